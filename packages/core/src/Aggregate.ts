@@ -1,0 +1,105 @@
+/** Aggregates: a state as a pure fold of one stream's events. */
+import * as Equal from "effect/Equal"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
+import type * as Event from "./Event.ts"
+import * as EventCodec from "./EventCodec.ts"
+import { codecOf, copier } from "./internal/codec.ts"
+import { evolver } from "./internal/evolve.ts"
+import { define, isCount } from "./internal/limits.ts"
+
+/** When snapshots are taken and how many are kept. */
+export interface SnapshotOptions {
+  /** Raise it when `evolve` changes meaning. Snapshots of another version are ignored. */
+  readonly version: number
+  /** Events between snapshots: 50 by default, 0 for never. */
+  readonly every?: number | undefined
+  /** Snapshots kept for each stream: 3 by default. */
+  readonly keep?: number | undefined
+}
+
+/** One pure function for each event. */
+export type Evolve<State, Ev extends Event.Tagged> = {
+  readonly [E in Ev as E["_tag"]]: (state: State, event: E) => State
+}
+
+/** The definition of an aggregate. */
+export interface Aggregate<State, Ev extends Event.Tagged, Tenancy extends boolean = boolean> {
+  readonly name: string
+  readonly events: ReadonlyArray<Event.Any<Ev>>
+  readonly codec: EventCodec.EventCodec<Ev>
+  readonly schema: Schema.Codec<State, unknown>
+  /** A fresh copy on each read. */
+  readonly initial: State
+  readonly evolve: (state: State, event: Ev) => State
+  readonly snapshot: { readonly version: number; readonly every: number; readonly keep: number }
+  readonly tenancy: Tenancy
+}
+
+/** Any aggregate. Its state and events go both in and out, which only `any` admits. */
+export type Any = Aggregate<any, any>
+
+/** Defines an aggregate. Throws `InvalidDefinition` if it cannot work. */
+export const make = <State, Events extends Event.Any, const Tenancy extends boolean = false>(options: {
+  /** The name under which its streams are stored. */
+  readonly name: string
+  readonly events: ReadonlyArray<Events>
+  readonly schema: Schema.Codec<State, unknown>
+  readonly initial: NoInfer<State>
+  readonly evolve: NoInfer<Evolve<State, Events["Type"]>>
+  /** Without it, no snapshots are taken. */
+  readonly snapshot?: SnapshotOptions | undefined
+  /** Gives each tenant its own streams, and makes every use need a `TenantResolver`. */
+  readonly tenancy?: Tenancy | undefined
+}): Aggregate<State, Events["Type"], NoInfer<Tenancy>> => {
+  const { events, name, schema } = options
+  const require = define("aggregate", name)
+  const codec = EventCodec.make<Events["Type"]>(events, `aggregate "${name}"`)
+  const { problem } = codecOf(schema).shape
+  require(problem === undefined, `${problem}`)
+
+  const { every = 50, keep = 3, version } = options.snapshot ?? { version: 1, every: 0 }
+  require(isCount(version, 1), "snapshot.version is a whole number from 1")
+  require(isCount(every, 0), "snapshot.every is a whole number from 0")
+  require(isCount(keep, 1), "snapshot.keep is a whole number from 1")
+
+  const initial = copier(schema, options.initial)
+  return {
+    name,
+    events,
+    codec,
+    schema,
+    get initial() {
+      return initial()
+    },
+    evolve: evolver(require, codec.names, options.evolve),
+    snapshot: { version, every, keep },
+    tenancy: (options.tenancy ?? false) as Tenancy // `Tenancy` is `false` when the option is absent
+  }
+}
+
+/** The state after `events`, starting at `from` or else at the initial state. */
+export const fold = <State, Ev extends Event.Tagged>(
+  aggregate: Aggregate<State, Ev>,
+  events: Iterable<NoInfer<Ev>>,
+  from: NoInfer<State> = aggregate.initial
+): State => {
+  let state = from
+  for (const event of events) state = aggregate.evolve(state, event)
+  return state
+}
+
+/** A state as a snapshot holds it. Fails, with the reason, unless the text decodes to an equal state. */
+export const encodeState = <State>(
+  { schema }: { readonly schema: Schema.Codec<State, unknown> },
+  state: State
+): Result.Result<string, string> =>
+  Result.flatMap(codecOf(schema).encode(state), ({ copy, text }) =>
+    Equal.equals(copy, state) ? Result.succeed(text) : Result.fail("the state holds more than its schema describes")
+  )
+
+/** The inverse of `encodeState`. */
+export const decodeState = <State>(
+  { schema }: { readonly schema: Schema.Codec<State, unknown> },
+  text: string
+): Result.Result<State, string> => codecOf(schema).decode(text)

@@ -1,0 +1,57 @@
+/** The store of followers' checkpoints. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { StorageError } from "./Errors.ts"
+
+/** What a checkpoint remembers of the definition that it was built by. */
+export interface Definition {
+  readonly kind: "view" | "projection"
+  readonly version: number
+  readonly events: ReadonlyArray<string> | "all"
+  /** Events that it once handled, and was declared to handle no more. */
+  readonly dropped: ReadonlyArray<string>
+  /** The aggregates whose appends write it. Empty unless it is inline. */
+  readonly inline: ReadonlyArray<string>
+  /** How a view's rows are keyed and indexed. */
+  readonly layout: string
+}
+
+/** How far a follower, or one generation of a view, has come. */
+export interface Checkpoint {
+  /** A projection's name; for a view, `name@version#generation`. */
+  readonly id: string
+  readonly name: string
+  /** A view's version has at most one live generation, which readers see. */
+  readonly role: "live" | "building" | "retired"
+  readonly definition: Definition
+  /** Every event up to here has been handled. */
+  readonly position: number
+  /** Grows with each change, except a change of `error` alone. */
+  readonly revision: number
+  /** Why it last failed, unless it has moved since. */
+  readonly error: string | null
+}
+
+/** Every method joins the caller's transaction. */
+export class CheckpointStore extends Context.Service<
+  CheckpointStore,
+  {
+    /** The `id` of the `Storage` whose transactions it joins. */
+    readonly storage: string
+    /** The checkpoints of one follower, or of all. */
+    readonly list: (name?: string) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
+    /**
+     * Lists a follower's checkpoints under a lock that lasts until the transaction ends. An exclusive lock also holds
+     * off changes to them. It fails as `Busy` rather than keep others waiting behind a long shared one.
+     */
+    readonly lock: (
+      name: string,
+      mode: "shared" | "exclusive"
+    ) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
+    /** Adds a checkpoint. The caller holds the exclusive lock. */
+    readonly create: (checkpoint: Checkpoint) => Effect.Effect<void, StorageError>
+    /** Replaces `expected` by `next` if the stored revision and position are still those of `expected`. */
+    readonly compareAndSet: (expected: Checkpoint, next: Checkpoint) => Effect.Effect<boolean, StorageError>
+    readonly remove: (id: string) => Effect.Effect<void, StorageError>
+  }
+>()("eventfold/CheckpointStore") {}

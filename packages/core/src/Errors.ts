@@ -1,0 +1,203 @@
+/** Every error of the library. None holds a value from an event's payload. */
+import * as Schema from "effect/Schema"
+import { describeStream } from "./Envelope.ts"
+
+const StreamId = Schema.Struct({ tenant: Schema.String, aggregate: Schema.String, id: Schema.String })
+
+/** Thrown by the `make` of an event, aggregate or follower that cannot work. */
+export class InvalidDefinition extends Schema.TaggedError<InvalidDefinition>()("InvalidDefinition", {
+  definition: Schema.String,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `Invalid ${this.definition}: ${this.problem}`
+  }
+}
+
+/** A layer option or an `EVENTFOLD_*` variable has a bad value, or the layers do not fit together. */
+export class InvalidSetting extends Schema.TaggedError<InvalidSetting>()("InvalidSetting", {
+  setting: Schema.String,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `Invalid setting ${this.setting}: ${this.problem}`
+  }
+}
+
+/** An argument, such as an id or a version, is malformed. */
+export class InvalidInput extends Schema.TaggedError<InvalidInput>()("InvalidInput", {
+  input: Schema.String,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `Invalid ${this.input}: ${this.problem}`
+  }
+}
+
+/** Something is larger than every storage allows. */
+export class LimitExceeded extends Schema.TaggedError<LimitExceeded>()("LimitExceeded", {
+  limit: Schema.String,
+  max: Schema.Number,
+  actual: Schema.Number
+}) {
+  override get message(): string {
+    return `The limit on ${this.limit} is ${this.max}, but this has ${this.actual}`
+  }
+}
+
+/** An event was refused, because it would not load again as it was given. */
+export class InvalidEvent extends Schema.TaggedError<InvalidEvent>()("InvalidEvent", {
+  event: Schema.String,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `Cannot store event "${this.event}": ${this.problem}`
+  }
+}
+
+/** A stored event that this code cannot read. Reading stops at it. */
+export class UnreadableEvent extends Schema.TaggedError<UnreadableEvent>()("UnreadableEvent", {
+  stream: StreamId,
+  version: Schema.Number,
+  event: Schema.String,
+  reason: Schema.Literals(["UnknownEvent", "NewerVersion", "BadPayload", "UpgradeFailed"]),
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `Cannot read event "${this.event}" at version ${this.version} of ${describeStream(this.stream)}: ${this.problem}`
+  }
+}
+
+/** The stream has no events. */
+export class AggregateNotFound extends Schema.TaggedError<AggregateNotFound>()("AggregateNotFound", {
+  stream: StreamId
+}) {
+  override get message(): string {
+    return `There is no ${describeStream(this.stream)}. A command that may start it needs { create: true }`
+  }
+}
+
+/** The stream is not at the version that the caller expected. Nothing was written. */
+export class VersionConflict extends Schema.TaggedError<VersionConflict>()("VersionConflict", {
+  stream: StreamId,
+  expected: Schema.Number,
+  actual: Schema.Number
+}) {
+  override get message(): string {
+    return `Expected ${describeStream(this.stream)} at version ${this.expected}, but it is at ${this.actual}`
+  }
+}
+
+/** An event id is in use already, and the append is not a resend. Nothing was written. */
+export class DuplicateEventId extends Schema.TaggedError<DuplicateEventId>()("DuplicateEventId", {
+  stream: StreamId,
+  id: Schema.String
+}) {
+  override get message(): string {
+    return `Cannot append to ${describeStream(this.stream)}: another event has the id ${JSON.stringify(this.id)}`
+  }
+}
+
+/** An idempotency key came back with another fingerprint. */
+export class IdempotencyKeyReused extends Schema.TaggedError<IdempotencyKeyReused>()("IdempotencyKeyReused", {
+  stream: StreamId,
+  key: Schema.String
+}) {
+  override get message(): string {
+    return `Idempotency key ${JSON.stringify(this.key)} of ${describeStream(this.stream)} belongs to a command with another fingerprint`
+  }
+}
+
+/** The tenant resolver had no answer. */
+export class TenantMissing extends Schema.TaggedError<TenantMissing>()("TenantMissing", {
+  subject: Schema.String
+}) {
+  override get message(): string {
+    return `No tenant is set, and ${this.subject} needs one. Wrap the call in TenantResolver.withTenant`
+  }
+}
+
+/** A call was made from a place where it could not keep its promise. */
+export class NotAllowed extends Schema.TaggedError<NotAllowed>()("NotAllowed", {
+  operation: Schema.String,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `${this.operation} is not allowed ${this.problem}`
+  }
+}
+
+/** The storage could not do its work. */
+export class StorageError extends Schema.TaggedError<StorageError>()("StorageError", {
+  /**
+   * - `Unavailable`: no connection, or a lost one. A write may have been committed.
+   * - `Deadlock`: the database ended the transaction in favour of another.
+   * - `Busy`: a lock was not released in time.
+   * - `Incompatible`: the tables are missing, or belong to another release.
+   * - `Failed`: anything else.
+   */
+  reason: Schema.Literals(["Unavailable", "Deadlock", "Busy", "Incompatible", "Failed"]),
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `Storage error (${this.reason}): ${this.problem}`
+  }
+}
+
+/** A follower's own code failed, and the follower stands before that event. */
+export class FollowerFailed extends Schema.TaggedError<FollowerFailed>()("FollowerFailed", {
+  follower: Schema.String,
+  /** Absent when no one event of the global stream is to blame. */
+  position: Schema.optional(Schema.Number),
+  /** What the follower failed or died with. */
+  cause: Schema.Defect()
+}) {
+  override get message(): string {
+    const place = this.position === undefined ? "" : ` at position ${this.position}`
+    return `Follower "${this.follower}" failed${place}: ${describeError(this.cause)}`
+  }
+}
+
+/** A follower's definition does not fit its checkpoint, so running it would give wrong rows. */
+export class FollowerMismatch extends Schema.TaggedError<FollowerMismatch>()("FollowerMismatch", {
+  follower: Schema.String,
+  /** `Outdated`: newer code has taken over. `Changed`: this code needs a higher version, or a rebuild. */
+  reason: Schema.Literals(["Outdated", "Changed"]),
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `Follower "${this.follower}" cannot run: ${this.problem}`
+  }
+}
+
+/** The view cannot answer yet, or holds a row that this code cannot read. */
+export class ViewUnavailable extends Schema.TaggedError<ViewUnavailable>()("ViewUnavailable", {
+  view: Schema.String,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `View "${this.view}" is unavailable: ${this.problem}`
+  }
+}
+
+/** The follower did not reach a write in time. The write itself stands. */
+export class WaitTimeout extends Schema.TaggedError<WaitTimeout>()("WaitTimeout", {
+  follower: Schema.String,
+  stream: StreamId,
+  version: Schema.Number
+}) {
+  override get message(): string {
+    return `Follower "${this.follower}" did not reach version ${this.version} of ${describeStream(this.stream)} in time. Is a Projector.layer running it?`
+  }
+}
+
+const encoder = new TextEncoder()
+
+/** Any error as one line of at most 4 KiB: its tag and its own message, with no fields, stack or control characters. */
+export const describeError = (error: unknown): string => {
+  const { _tag, message, name }: Record<string, unknown> = Object(error)
+  const parts = [_tag ?? name, typeof error === "string" ? error : message]
+  const text = parts.filter((part) => typeof part === "string" && part !== "").join(": ") || "Unknown error"
+  const line = text.slice(0, 4096).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ")
+  return line.slice(0, encoder.encodeInto(line, new Uint8Array(4096)).read)
+}

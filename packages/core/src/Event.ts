@@ -1,0 +1,89 @@
+/** Events: named schemas with a chain of older versions. */
+import type * as DateTime from "effect/DateTime"
+import * as Schema from "effect/Schema"
+import type { Header } from "./Envelope.ts"
+import { codecOf } from "./internal/codec.ts"
+import { define } from "./internal/limits.ts"
+
+/** The fields of an event. Their schemas may not need services. */
+export type Fields = { readonly [name: string]: Schema.ConstraintCodec<unknown, unknown> }
+
+/** One stored shape of an event. */
+export interface Version {
+  /** The fields, without `_tag`. */
+  readonly payload: Schema.Codec<object, unknown>
+  /** From the version before. The first has none. */
+  readonly upgrade: ((previous: object, header: Header) => unknown) | undefined
+}
+
+/** A schema whose values are `{ _tag: Name, ...fields }`. */
+export interface Event<Name extends string, F extends Fields> extends Schema.TaggedStruct<Name, F> {
+  /** The name under which it is stored. */
+  readonly name: Name
+  /** Oldest first. The last one is written. */
+  readonly versions: ReadonlyArray<Version>
+  /** Defines the next version. Stored events stay as they are, and `convert` runs whenever an older one is read. */
+  upgrade<const Next extends Fields>(
+    fields: Next,
+    convert: (previous: Schema.Struct.Type<F>, header: Header) => NoInfer<Schema.Struct.Type<Next>>
+  ): Event<Name, Next>
+}
+
+/** The value of any event. */
+export interface Tagged {
+  readonly _tag: string
+}
+
+/** The definition of any event, or of one whose values are `Value`. */
+export interface Any<Value extends Tagged = Tagged> {
+  readonly name: string
+  readonly versions: ReadonlyArray<Version>
+  readonly Type: Value
+}
+
+/** An event read without its definition: the stored JSON, not upgraded. */
+export interface Raw {
+  readonly _tag: string
+  readonly schemaVersion: number
+  readonly payload: Schema.Json
+}
+
+/** An event to append. Wrap it to give its id or the time it occurred. */
+export type Draft<Value> =
+  | Value
+  | {
+      readonly event: Value
+      readonly id?: string | undefined
+      readonly occurredAt?: DateTime.DateTime | Date | undefined
+    }
+
+/** The event inside a draft. */
+export const unwrap = <Value extends Tagged>(draft: Draft<Value>): Value => ("_tag" in draft ? draft : draft.event)
+
+const build = <Name extends string, F extends Fields>(
+  name: Name,
+  fields: F,
+  older: ReadonlyArray<Version>,
+  upgrade: Version["upgrade"]
+): Event<Name, F> => {
+  const require = define("event", name)
+  require(!Schema.isSchema(fields), "give its fields, as in { owner: Schema.String }, and not a schema")
+  require(!Object.hasOwn(fields, "_tag"), `"_tag" holds the event's name, and cannot be a field`)
+  for (const [key, field] of Object.entries(fields)) require(Schema.isSchema(field), `field "${key}" is not a schema`)
+
+  const payload: Version["payload"] = Schema.Struct<Fields>(fields)
+  const { problem } = codecOf(payload).shape
+  require(problem === undefined, `${problem}`)
+
+  const versions = [...older, { payload, upgrade }]
+  // The cast only declares the three properties that are defined here.
+  return Object.defineProperties(Schema.TaggedStruct(name, fields), {
+    name: { value: name },
+    versions: { value: versions },
+    upgrade: { value: (next: Fields, convert: Version["upgrade"]) => build(name, next, versions, convert) }
+  }) as Event<Name, F>
+}
+
+/** Defines version 1 of an event. Throws `InvalidDefinition` for a bad name or a field that cannot be stored. */
+export const make = <const Name extends string, const F extends Fields>(name: Name, fields: F): Event<Name, F> =>
+  build(name, fields, [], undefined)

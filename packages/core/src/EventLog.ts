@@ -1,0 +1,119 @@
+/** The global stream: every committed event, in one order that never changes. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import type { Positioned } from "./Envelope.ts"
+import type * as Errors from "./Errors.ts"
+import * as EventCodec from "./EventCodec.ts"
+import { EventStore } from "./EventStore.ts"
+import { decodePage } from "./internal/history.ts"
+import { badCount, badId, limits, refuse } from "./internal/limits.ts"
+import { outsideTransaction } from "./internal/stores.ts"
+import { listen, quietly } from "./internal/wake.ts"
+import { Storage } from "./Storage.ts"
+
+/** The type of `allTenants`. */
+export interface AllTenants {
+  readonly "~eventfold/EventLog/allTenants": true
+}
+
+/** Give it as `tenant` to read across tenants. Only this very object counts, so no request can name it. */
+export const allTenants: AllTenants = { "~eventfold/EventLog/allTenants": true }
+
+/** Which events to read. */
+export interface Options<Events extends EventCodec.Selection> {
+  /** Definitions to filter and decode by, or `"all"` for every event as raw JSON. */
+  readonly events: Events
+  /** The last position seen. 0, the default, is the start. */
+  readonly after?: number | undefined
+  readonly aggregates?: ReadonlyArray<{ readonly name: string }> | undefined
+  /** Whose events to read. Without it, only those of no tenant. */
+  readonly tenant?: string | AllTenants | undefined
+  /** The most events in a page: 1000 by default, and at most. A page also ends at about 4 MiB. */
+  readonly limit?: number | undefined
+}
+
+/** A page of the log. It is empty only when there is nothing more to read. */
+export interface Page<Ev> {
+  readonly envelopes: ReadonlyArray<Positioned<Ev>>
+  /** The `after` of the next page. It passes the events that the filter left out. */
+  readonly position: number
+}
+
+/** How reading the log can fail. */
+export type ReadError = Errors.UnreadableEvent | Errors.InvalidInput | Errors.LimitExceeded | Errors.StorageError
+
+/** The position of the last committed event. */
+export const head: Effect.Effect<number, Errors.StorageError, EventStore> = EventStore.use((store) => store.head)
+
+/** Checks the options, and gives the function that reads a page by them. */
+const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Selection>(options: Options<Events>) {
+  const { after = 0, tenant = "" } = options
+  yield* refuse(badCount("position", after) ?? badCount("limit", options.limit ?? 1, 1))
+  if (tenant !== allTenants && tenant !== "") yield* refuse(badId("tenant", tenant, limits.nameBytes))
+  const store = yield* EventStore
+  const limit = Math.min(options.limit ?? Infinity, limits.pageRows)
+  const decoder = EventCodec.decoderFor(options.events)
+  const filter = {
+    names: decoder.names,
+    aggregates: options.aggregates?.map(({ name }) => name),
+    tenant: typeof tenant === "string" ? tenant : undefined
+  }
+
+  return Effect.fnUntraced(function* (
+    after: number,
+    until: number
+  ): Effect.fn.Return<Page<EventCodec.Selected<Events>>, ReadError> {
+    for (let span = limit; after < until; span = limits.pageRows) {
+      const found = yield* store.readLog({ after, until }, span, filter)
+      const excess = found.events[limit]
+      const page =
+        excess === undefined ? found : { events: found.events.slice(0, limit), position: excess.position - 1 }
+      const { envelopes, position, unreadable } = decodePage(decoder, page)
+      if (envelopes.length > 0) return { envelopes, position }
+      if (unreadable !== undefined) return yield* unreadable
+      after = position
+    }
+    return { envelopes: [], position: after }
+  })
+})
+
+/** Reads one page. A reader that goes on from its `position` misses nothing. */
+export const read = <const Events extends EventCodec.Selection>(
+  options: Options<Events>
+): Effect.Effect<Page<EventCodec.Selected<Events>>, ReadError, EventStore> =>
+  Effect.flatMap(reader(options), (page) => Effect.flatMap(head, (until) => page(options.after ?? 0, until)))
+
+/** The events that are committed when it starts. */
+export const stream = <const Events extends EventCodec.Selection>(
+  options: Options<Events>
+): Stream.Stream<Positioned<EventCodec.Selected<Events>>, ReadError, EventStore> =>
+  Effect.gen(function* () {
+    const [page, until] = [yield* reader(options), yield* head]
+    return Stream.paginate(options.after ?? 0, (after) =>
+      Effect.map(page(after, until), ({ envelopes, position }) => [
+        envelopes,
+        position < until ? Option.some(position) : Option.none()
+      ])
+    )
+  }).pipe(Stream.unwrap)
+
+/** The history, then each event as it is committed, without end. It reads a page only when the last one is consumed. */
+export const subscribe = <const Events extends EventCodec.Selection>(
+  options: Options<Events>
+): Stream.Stream<Positioned<EventCodec.Selected<Events>>, ReadError | Errors.NotAllowed, EventStore | Storage> =>
+  Effect.gen(function* () {
+    const storage = yield* Storage
+    yield* outsideTransaction(storage, "EventLog.subscribe")
+    const page = yield* reader(options)
+    const wakeUp = yield* listen(storage, "events", storage.settings.pollInterval)
+    let until = 0
+    return Stream.paginate(
+      options.after ?? 0,
+      Effect.fnUntraced(function* (after: number) {
+        while (until <= after && (until = yield* quietly(head)) <= after) yield* wakeUp
+        const { envelopes, position } = yield* page(after, until)
+        return [envelopes, Option.some(position)] as const
+      })
+    )
+  }).pipe(Stream.unwrap)

@@ -1,0 +1,146 @@
+/** The store of encoded events. Applications use `Repository` and `EventLog`; a storage implements this. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import { type StreamId, streamKey } from "./Envelope.ts"
+import { DuplicateEventId, type StorageError, VersionConflict } from "./Errors.ts"
+
+/** An event to store. Times are milliseconds since the epoch. */
+export interface NewEvent {
+  readonly id: string
+  readonly name: string
+  readonly schemaVersion: number
+  /** JSON text, which comes back byte for byte. */
+  readonly payload: string
+  readonly occurredAt: number | null
+}
+
+/** One atomic write to one stream. */
+export interface Append {
+  readonly stream: StreamId
+  readonly expectedVersion: number
+  /** At least one, with distinct ids. */
+  readonly events: ReadonlyArray<NewEvent>
+  /** JSON text. */
+  readonly metadata: string
+  readonly recordedAt: number
+  /** The command's idempotency key, which the stream has not committed up to `expectedVersion`. */
+  readonly command?: { readonly key: string; readonly fingerprint: string | null } | undefined
+}
+
+/** An event as it was stored. */
+export interface StoredEvent extends NewEvent {
+  readonly stream: StreamId
+  readonly version: number
+  readonly metadata: string
+  readonly recordedAt: number
+}
+
+/** A stored event with its place in the global stream. */
+export interface LoggedEvent extends StoredEvent {
+  readonly position: number
+}
+
+/** The versions or positions above `after`, up to and including `until`. */
+export interface Range {
+  readonly after: number
+  readonly until: number
+}
+
+/** Which events of the global stream are wanted. An absent field lets all through. */
+export interface Filter {
+  readonly names?: ReadonlyArray<string> | undefined
+  readonly aggregates?: ReadonlyArray<string> | undefined
+  readonly tenant?: string | undefined
+}
+
+/** A page ends with the event that brings its payloads and metadata to this size. */
+export const pageBytes = 4 * 1024 * 1024
+
+/** Every method joins the caller's transaction. */
+export class EventStore extends Context.Service<
+  EventStore,
+  {
+    /** The `id` of the `Storage` whose transactions it joins. */
+    readonly storage: string
+    /** Stores all the events or none. The same ids at the same versions again are `"repeated"`, and write nothing. */
+    readonly append: (
+      append: Append
+    ) => Effect.Effect<"appended" | "repeated", VersionConflict | DuplicateEventId | StorageError>
+    /** The first page of a range of versions: at most `limit` events. `more` is false once nothing can follow. */
+    readonly readStream: (
+      stream: StreamId,
+      range: Range,
+      limit: number
+    ) => Effect.Effect<{ readonly events: ReadonlyArray<StoredEvent>; readonly more: boolean }, StorageError>
+    /** The versions that were appended under an idempotency key. */
+    readonly findCommand: (
+      stream: StreamId,
+      key: string
+    ) => Effect.Effect<(Range & { readonly fingerprint: string | null }) | undefined, StorageError>
+    /** Numbers all that is committed, and gives the last position. Inside a transaction it numbers nothing. */
+    readonly head: Effect.Effect<number, StorageError>
+    /**
+     * The wanted events among the first `limit` positions of a range that ends at or below a head. `position` says how
+     * far the page looked, and is above `range.after` unless the range is empty.
+     */
+    readonly readLog: (
+      range: Range,
+      limit: number,
+      filter: Filter
+    ) => Effect.Effect<{ readonly events: ReadonlyArray<LoggedEvent>; readonly position: number }, StorageError>
+    /**
+     * The position of a committed event, once a head has numbered it. A position at or below `floor` is given as
+     * `floor`, so that a store needs no index for this.
+     */
+    readonly positionOf: (
+      stream: StreamId,
+      version: number,
+      floor: number
+    ) => Effect.Effect<number | undefined, StorageError>
+    /** The committed versions that come after a position, numbered or not, in an order that the log could have. */
+    readonly appendedAfter: (
+      position: number,
+      aggregates: ReadonlyArray<string>
+    ) => Effect.Effect<ReadonlyArray<Range & { readonly stream: StreamId }>, StorageError>
+  }
+>()("eventfold/EventStore") {}
+
+/**
+ * For stores: what it means that an append cannot be written, given the stream's version and the stored events that
+ * have one of its ids.
+ */
+export const explainRefusal = (
+  { events, expectedVersion, stream }: Append,
+  actual: number,
+  taken: ReadonlyArray<Pick<StoredEvent, "id" | "stream" | "version">>
+): "repeated" | VersionConflict | DuplicateEventId => {
+  if (taken.length === 0) return new VersionConflict({ stream, expected: expectedVersion, actual })
+  const key = streamKey(stream)
+  const misplaced = taken.find(
+    (old) => streamKey(old.stream) !== key || events[old.version - expectedVersion - 1]?.id !== old.id
+  )
+  if (misplaced === undefined && taken.length === events.length) return "repeated"
+  return new DuplicateEventId({ stream, id: (misplaced ?? taken[0]!).id })
+}
+
+/** The events of an append, as reads give them once it is stored. */
+export const storedEventsOf = ({
+  events,
+  expectedVersion,
+  metadata,
+  recordedAt,
+  stream
+}: Append): Array<StoredEvent> => {
+  const ownStream = { ...stream }
+  return events.map(({ id, name, occurredAt, payload, schemaVersion }, index) => ({
+    id,
+    name,
+    schemaVersion,
+    payload,
+    occurredAt,
+    stream: ownStream,
+    version: expectedVersion + index + 1,
+    metadata,
+    recordedAt
+  }))
+}

@@ -1,0 +1,43 @@
+/** Projections: read models that the application stores itself. */
+import * as Effect from "effect/Effect"
+import type { Positioned } from "./Envelope.ts"
+import type * as EventCodec from "./EventCodec.ts"
+import type { Base, BaseOptions } from "./Follower.ts"
+import { defineFollower } from "./internal/definition.ts"
+
+/** How a projection takes its events: one by one, or a batch at a time. */
+export type Handler<Ev, E, R> =
+  | { readonly handle: (envelope: Positioned<Ev>) => Effect.Effect<unknown, E, R>; readonly handleBatch?: undefined }
+  | {
+      readonly handleBatch: (envelopes: ReadonlyArray<Positioned<Ev>>) => Effect.Effect<unknown, E, R>
+      readonly handle?: undefined
+    }
+
+/** The definition of a projection. */
+export interface Projection<Ev, E = never, R = never> extends Base<Ev> {
+  readonly kind: "projection"
+  readonly handler: Handler<Ev, E, R>
+  readonly reset: Effect.Effect<unknown, E, R>
+}
+
+/** Any projection. Its events go both in and out, which only `any` admits. */
+export type Any<E = unknown, R = unknown> = Projection<any, E, R>
+
+/**
+ * Defines a projection. Its handler runs in the transaction that moves its checkpoint, so what it writes through the
+ * storage's `SqlClient` happens exactly once, and anything else at least once. It may not append events.
+ */
+export const make = <const Events extends EventCodec.Selection, E = never, R = never, E2 = never, R2 = never>(
+  options: BaseOptions<Events> &
+    Handler<EventCodec.Selected<Events>, E, R> & {
+      /** Empties the read model. It runs before a rebuild, and when `version` is raised. */
+      readonly reset: Effect.Effect<unknown, E2, R2>
+    }
+): Projection<EventCodec.Selected<Events>, E | E2, R | R2> => {
+  const { base, require } = defineFollower("projection", options)
+  const { handle, handleBatch, reset } = options
+  require([handle, handleBatch].filter((f) => typeof f === "function").length ===
+    1, "give either handle or handleBatch")
+  require(Effect.isEffect(reset), "reset must be an Effect that empties the read model")
+  return { ...base, kind: "projection", handler: options, reset }
+}

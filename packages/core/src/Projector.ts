@@ -1,0 +1,173 @@
+/** Runs followers: supervised by `layer`, or by hand. Any number of processes may do either at once. */
+import * as Context from "effect/Context"
+import * as SecureRandom from "effect/crypto/SecureRandom"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import * as Layer from "effect/Layer"
+import * as Stream from "effect/Stream"
+import * as SubscriptionRef from "effect/SubscriptionRef"
+import type { CheckpointStore } from "./CheckpointStore.ts"
+import type { StreamId } from "./Envelope.ts"
+import * as Errors from "./Errors.ts"
+import type { EventStore } from "./EventStore.ts"
+import type * as Follower from "./Follower.ts"
+import { open } from "./internal/checkpoints.ts"
+import * as generations from "./internal/generations.ts"
+import * as rebuilds from "./internal/rebuild.ts"
+import * as runner from "./internal/runner.ts"
+import { outsideTransaction, type Stores, stores } from "./internal/stores.ts"
+import * as waits from "./internal/waitFor.ts"
+import { leaseName, supervise } from "./internal/worker.ts"
+import { Lock } from "./Lock.ts"
+import * as Settings from "./Settings.ts"
+import type { Storage } from "./Storage.ts"
+import type * as View from "./View.ts"
+import type { ViewStore } from "./ViewStore.ts"
+
+/** The stores that followers run on. Every storage layer provides them. */
+export type Services = Storage | EventStore | CheckpointStore | ViewStore
+
+/** How far a follower has come. It has caught up when `position` equals `head`. */
+export interface Progress {
+  readonly position: number
+  readonly head: number
+}
+
+/** What a supervised follower is doing. While it is standing by, another worker has its lease. */
+export type State =
+  | { readonly status: "catching-up" | "live" | "standing-by" }
+  | { readonly status: "failing"; readonly error: string }
+
+/** The state of one follower in this process. */
+export type Status = State & { readonly name: string; readonly version: number }
+
+/** The followers that `layer` supervises. */
+export class Projector extends Context.Service<
+  Projector,
+  {
+    readonly status: Effect.Effect<ReadonlyArray<Status>>
+    /** The present status, then every change. */
+    readonly changes: Stream.Stream<ReadonlyArray<Status>>
+  }
+>()("eventfold/Projector") {}
+
+/** What each supervised follower is doing. */
+export const status: Effect.Effect<ReadonlyArray<Status>, never, Projector> = Projector.use(({ status }) => status)
+
+/** The present `status`, then every change of it. */
+export const changes: Stream.Stream<ReadonlyArray<Status>, never, Projector> = Stream.unwrap(
+  Effect.map(Projector, ({ changes }) => changes)
+)
+
+/** Options of `layer`. The settings override the storage's. */
+export interface Options extends Pick<Settings.Options, "batchSize" | "pollInterval" | "leaseDuration"> {
+  /** Names this worker as the owner of its leases. A random suffix keeps it unique. */
+  readonly worker?: string | undefined
+}
+
+/**
+ * One supervised fiber for each follower. A failure stops only that follower, which retries with back-off. Closing the
+ * layer rolls back any unfinished batch and hands the leases over.
+ */
+export const layer = <F extends Follower.Any>(
+  followers: ReadonlyArray<F>,
+  { worker = "worker", ...options }: Options = {}
+): Layer.Layer<Projector, Errors.InvalidSetting | Errors.InvalidDefinition, Services | Lock | Follower.Services<F>> =>
+  Layer.effect(
+    Projector,
+    Effect.gen(function* () {
+      const keys = followers.map(({ kind, name, version }) => (kind === "view" ? leaseName(name, version) : name))
+      const twice = followers.find(
+        ({ kind, name }, index) =>
+          keys.indexOf(keys[index]!) < index || followers.some((other) => other.name === name && other.kind !== kind)
+      )
+      if (twice !== undefined) {
+        return yield* new Errors.InvalidDefinition({
+          definition: "Projector.layer",
+          problem: `two followers are named "${twice.name}"`
+        })
+      }
+
+      const base = yield* stores
+      const own = { ...base, settings: yield* Settings.resolve(options, base.settings) }
+      const lock = yield* Lock
+      const owner = `${Errors.describeError(worker).slice(0, 100)}/${SecureRandom.randomHexUnsafe(4)}`
+      const statuses = yield* SubscriptionRef.make<ReadonlyArray<Status>>(
+        followers.map(({ name, version }) => ({ name, version, status: "catching-up" }))
+      )
+
+      for (const [index, follower] of followers.entries()) {
+        const setState = (state: State): Effect.Effect<void> =>
+          Effect.suspend(() => {
+            const next = { name: follower.name, version: follower.version, ...state }
+            if (Equal.equals(next, SubscriptionRef.getUnsafe(statuses)[index])) return Effect.void
+            return SubscriptionRef.update(statuses, (all) => all.with(index, next))
+          })
+        // The checkpoint learns of new events before this process can append one, so no older worker passes it.
+        // If that fails, the worker meets the same failure and reports it.
+        yield* Effect.ignore(own.storage.detach(open(own, needs(follower))))
+        yield* Effect.forkScoped(own.storage.detach(supervise(own, lock, owner, needs(follower), setState)))
+      }
+      return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
+    })
+  )
+
+/** Restates a follower's type in terms of its services, which TypeScript cannot do for a conditional type. */
+const needs = <F extends Follower.Any>(follower: F) => follower as Follower.Any<Follower.Services<F>>
+
+const byHand = <A, E, R>(operation: string, run: (stores: Stores) => Effect.Effect<A, E, R>) =>
+  Effect.flatMap(stores, (stores) =>
+    Effect.andThen(outsideTransaction(stores.storage, `Projector.${operation}`), run(stores))
+  )
+
+/** Options of a run by hand. */
+export interface RunOptions {
+  /** Called after each batch. */
+  readonly onProgress?: ((progress: Progress) => Effect.Effect<void>) | undefined
+}
+
+const silent = (): Effect.Effect<void> => Effect.void
+
+/** Handles everything that is committed now. */
+export const catchUp = <F extends Follower.Any>(
+  follower: F,
+  { onProgress = silent }: RunOptions = {}
+): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
+  byHand("catchUp", (stores) => runner.catchUp(stores, needs(follower), onProgress))
+
+/** Handles one batch. */
+export const step = <F extends Follower.Any>(
+  follower: F
+): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
+  byHand("step", (stores) => runner.catchUp(stores, needs(follower), silent, 1))
+
+/**
+ * Builds a read model anew from the start of the log. A view is built beside the live one and swapped in whole. A
+ * projection is reset and caught up; an inline one in a single transaction, for which its writers wait.
+ */
+export const rebuild = <F extends Follower.Any>(
+  follower: F,
+  { onProgress = silent }: RunOptions = {}
+): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
+  byHand("rebuild", (stores) => rebuilds.rebuild(stores, needs(follower), onProgress))
+
+/** Drops the rows of a view's lower versions, once this one is live. Gives the number of generations dropped. */
+export const prune = (
+  view: View.Any
+): Effect.Effect<number, Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError, Services> =>
+  byHand("prune", (stores) => generations.prune(stores, view))
+
+/** Returns once the follower has handled a write, in whichever process. Give it the write's receipt. */
+export const waitFor = (
+  follower: Follower.Any,
+  write: { readonly stream: StreamId; readonly version: number },
+  options?: { readonly timeout?: Duration.Input | undefined }
+): Effect.Effect<
+  void,
+  Errors.WaitTimeout | Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError,
+  Services
+> =>
+  byHand("waitFor", (stores) =>
+    waits.waitFor(stores, follower, write.stream, write.version, options?.timeout ?? stores.settings.waitTimeout)
+  )

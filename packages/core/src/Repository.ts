@@ -1,0 +1,199 @@
+/** Loads an aggregate's streams and runs commands on them. */
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import * as Option from "effect/Option"
+import type * as Result from "effect/Result"
+import * as Stream from "effect/Stream"
+import type { Aggregate } from "./Aggregate.ts"
+import type { Envelope, Metadata, StreamId } from "./Envelope.ts"
+import * as Errors from "./Errors.ts"
+import type * as Event from "./Event.ts"
+import { EventStore } from "./EventStore.ts"
+import type * as Follower from "./Follower.ts"
+import { makeCommands } from "./internal/commands.ts"
+import { refuseInHandler } from "./internal/handlers.ts"
+import { lastVersion } from "./internal/history.ts"
+import { withInline } from "./internal/inline.ts"
+import { badCount, badId, refuse } from "./internal/limits.ts"
+import { makeLoader } from "./internal/loader.ts"
+import * as metrics from "./internal/metrics.ts"
+import { sameStorage } from "./internal/stores.ts"
+import { tenantFor } from "./internal/tenant.ts"
+import { makeWriter } from "./internal/writer.ts"
+import { SnapshotStore } from "./SnapshotStore.ts"
+import { Storage } from "./Storage.ts"
+import type * as TenantResolver from "./TenantResolver.ts"
+
+/** From a state to new events, or to a refusal. It may run more than once, so it should change nothing. */
+export type Decision<State, Ev, E = never, R = never> = (
+  state: State
+) => Result.Result<ReadonlyArray<Event.Draft<Ev>>, E> | Effect.Effect<ReadonlyArray<Event.Draft<Ev>>, E, R>
+
+/** A state, and the version of the last event in it. */
+export interface Versioned<State> {
+  readonly state: State
+  readonly version: number
+}
+
+/** What an append stored. */
+export interface Appended<Ev> {
+  readonly stream: StreamId
+  /** The stream's version after these events. */
+  readonly version: number
+  readonly events: ReadonlyArray<Ev>
+  readonly envelopes: ReadonlyArray<Envelope<Ev>>
+  /** Whether an earlier call stored them, so that this one wrote nothing. */
+  readonly replayed: boolean
+}
+
+/** What a command stored, and the state that it led to. */
+export interface Receipt<State, Ev> extends Appended<Ev> {
+  readonly state: State
+}
+
+/** Options of every write. */
+export interface WriteOptions {
+  /** Entries that override those of `Metadata.provide` and of contributors. */
+  readonly metadata?: Metadata | undefined
+}
+
+/** Options of `execute`. */
+export interface ExecuteOptions extends WriteOptions {
+  /** Lets the command start the stream. */
+  readonly create?: boolean | undefined
+  /** Fails with `VersionConflict` at any other version, and never decides again. */
+  readonly expectedVersion?: number | undefined
+  /** If the stream has committed a command with this key, its receipt comes back and nothing is decided. */
+  readonly idempotencyKey?: string | undefined
+  /** A digest of the request. The same key with another fingerprint fails with `IdempotencyKeyReused`. */
+  readonly fingerprint?: string | undefined
+}
+
+/** How a read can fail. */
+export type ReadError =
+  | Errors.InvalidInput
+  | Errors.LimitExceeded
+  | Errors.TenantMissing
+  | Errors.UnreadableEvent
+  | Errors.StorageError
+
+/** How a write can fail. */
+export type WriteError =
+  | ReadError
+  | Errors.VersionConflict
+  | Errors.DuplicateEventId
+  | Errors.InvalidEvent
+  | Errors.NotAllowed
+
+/** The streams of one aggregate. `E` and `R` come from its tenancy and its inline followers. */
+export interface Repository<State, Ev, E = never, R = never> {
+  /** The current state, or the state as of `version` if the stream has come further. */
+  readonly find: (
+    id: string,
+    options?: { readonly version?: number | undefined }
+  ) => Effect.Effect<Option.Option<Versioned<State>>, ReadError, R>
+  /** Like `find`, but a missing stream is an error. */
+  readonly get: (
+    id: string,
+    options?: { readonly version?: number | undefined }
+  ) => Effect.Effect<Versioned<State>, ReadError | Errors.AggregateNotFound, R>
+  /** The events above version `after`, oldest first, read a page at a time. */
+  readonly history: (
+    id: string,
+    options?: { readonly after?: number | undefined }
+  ) => Stream.Stream<Envelope<Ev>, ReadError, R>
+  /** Loads, decides and appends. After a conflict it decides again on the newer state. */
+  readonly execute: <E2 = never, R2 = never>(
+    id: string,
+    decide: Decision<State, Ev, E2, R2>,
+    options?: ExecuteOptions
+  ) => Effect.Effect<
+    Receipt<State, Ev>,
+    E2 | E | WriteError | Errors.AggregateNotFound | Errors.IdempotencyKeyReused,
+    R | R2
+  >
+  /** Folds the events onto the state at `expectedVersion`, which is 0 for a new stream, and appends them there. */
+  readonly save: (
+    id: string,
+    expectedVersion: number,
+    events: ReadonlyArray<Event.Draft<Ev>>,
+    options?: WriteOptions
+  ) => Effect.Effect<Receipt<State, Ev>, E | WriteError, R>
+  /** Like `save`, but neither loads nor folds. */
+  readonly append: (
+    id: string,
+    expectedVersion: number,
+    events: ReadonlyArray<Event.Draft<Ev>>,
+    options?: WriteOptions
+  ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
+}
+
+/**
+ * Makes the repository of an aggregate. `inline` views and projections are written in each append's transaction; one
+ * that is new or has changed is first built from the history.
+ */
+export const make = Effect.fnUntraced(function* <
+  State,
+  Ev extends Event.Tagged,
+  Tenancy extends boolean,
+  Inline extends Follower.Any = never
+>(
+  aggregate: Aggregate<State, Ev, Tenancy>,
+  options?: { readonly inline?: ReadonlyArray<Inline> | undefined }
+): Effect.fn.Return<
+  Repository<State, Ev, Follower.InlineError<Inline>, TenantResolver.Needed<Tenancy> | Follower.Services<Inline>>,
+  Errors.InvalidSetting | Follower.InlineSetupError<Inline>,
+  Storage | EventStore | SnapshotStore | Follower.InlineServices<Inline>
+> {
+  const storage = yield* Storage
+  const store = yield* sameStorage(storage, "EventStore", yield* EventStore)
+  const loader = makeLoader(aggregate, store, yield* SnapshotStore)
+  const writer = yield* makeWriter(
+    aggregate,
+    storage,
+    loader,
+    yield* withInline(aggregate, options?.inline ?? [], store)
+  )
+  const commands = makeCommands(aggregate, store, loader, writer, storage.settings)
+  const tenant = tenantFor(aggregate.tenancy, `aggregate "${aggregate.name}"`)
+  const count = Metric.update(Metric.withAttributes(metrics.commands, { aggregate: aggregate.name }), 1)
+
+  const streamOf = Effect.fnUntraced(function* (id: string) {
+    yield* refuse(badId("stream id", id))
+    return { tenant: yield* tenant, aggregate: aggregate.name, id } satisfies StreamId
+  })
+
+  const read = Effect.fnUntraced(function* (id: string, until = lastVersion) {
+    yield* refuse(badCount("version", until))
+    const stream = yield* streamOf(id)
+    const { state, version } = yield* loader.load(stream, until)
+    return { stream, found: version === 0 ? Option.none() : Option.some({ state, version }) }
+  })
+
+  const command = <A, E, R>(name: string, id: string, run: (stream: StreamId) => Effect.Effect<A, E, R>) =>
+    Effect.withSpan(
+      refuseInHandler.pipe(Effect.andThen(count), Effect.andThen(streamOf(id)), Effect.flatMap(run)),
+      `eventfold.${name}`,
+      { attributes: { "eventfold.aggregate": aggregate.name, "eventfold.stream": id }, captureStackTrace: false }
+    )
+
+  return {
+    find: (id, options) => Effect.map(read(id, options?.version), ({ found }) => found),
+    get: (id, options) =>
+      Effect.flatMap(read(id, options?.version), ({ found, stream }) =>
+        Option.isSome(found) ? Effect.succeed(found.value) : Effect.fail(new Errors.AggregateNotFound({ stream }))
+      ),
+    history: (id, { after = 0 } = {}) =>
+      refuse(badCount("version", after)).pipe(
+        Effect.andThen(streamOf(id)),
+        Effect.map((stream) => loader.history(stream, { after, until: lastVersion })),
+        Stream.unwrap
+      ),
+    execute: (id, decide, options = {}) =>
+      command("execute", id, (stream) => commands.execute(stream, decide, options)),
+    save: (id, expected, events, { metadata } = {}) =>
+      command("save", id, (stream) => commands.save(stream, expected, events, { metadata })),
+    append: (id, expected, events, { metadata } = {}) =>
+      command("append", id, (stream) => commands.append(stream, expected, events, { metadata }))
+  }
+})

@@ -1,0 +1,94 @@
+/** Settings. Each comes from a layer's options, else from its `EVENTFOLD_*` variable, else from its default. */
+import * as Config from "effect/Config"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as Str from "effect/String"
+import { InvalidSetting } from "./Errors.ts"
+import { limits } from "./internal/limits.ts"
+
+/** The settings of a storage, and of everything that runs on it. */
+export interface Settings {
+  /** The largest payload of one event. */
+  readonly maxEventBytes: number
+  /** Whether metadata keeps `userId`. */
+  readonly recordUser: boolean
+  /** How often `execute` decides again after a conflict. */
+  readonly conflictRetries: number
+  /** The positions that a follower reads for one batch. */
+  readonly batchSize: number
+  /** How long an idle reader waits for a wake-up before it looks for itself. */
+  readonly pollInterval: Duration.Duration
+  /** How long a worker that has gone silent keeps its follower. */
+  readonly leaseDuration: Duration.Duration
+  /** How long `Projector.waitFor` waits. */
+  readonly waitTimeout: Duration.Duration
+  /** The lag, in events, past which a health report is unhealthy. */
+  readonly maxLag: number
+}
+
+/** Settings as a layer takes them. */
+export type Options = {
+  readonly [K in keyof Settings]?: (Settings[K] extends Duration.Duration ? Duration.Input : Settings[K]) | undefined
+}
+
+/** The values that a setting takes, and how to say so. */
+export interface Kind<A> {
+  readonly schema: Schema.Codec<A, unknown>
+  readonly expected: string
+  /** From the looser form that an option may have. */
+  readonly fromOption?: (option: unknown) => unknown
+}
+
+/** A setting that is on or off. */
+export const flag: Kind<boolean> = { schema: Schema.Boolean, expected: "true or false" }
+
+const count = (minimum: number, maximum = Number.MAX_SAFE_INTEGER): Kind<number> => ({
+  schema: Schema.Int.check(Schema.isBetween({ minimum, maximum })),
+  expected: `a whole number from ${minimum}${maximum < Number.MAX_SAFE_INTEGER ? ` to ${maximum}` : ""}`
+})
+
+const duration = (minimum: number): Kind<Duration.Duration> => ({
+  schema: Schema.DurationFromString.check(
+    Schema.makeFilter((value) => Duration.toMillis(value) >= minimum && Duration.toDays(value) <= 1)
+  ),
+  expected: `a duration from ${minimum} ms to a day, such as "500 millis" or "30 seconds"`,
+  fromOption: (option) => Option.getOrUndefined(Duration.fromInput(option as Duration.Input)) // none for other values
+})
+
+/** Reads one setting. `name` is the option's; `batchSize` has the variable `EVENTFOLD_BATCH_SIZE`. */
+export const read = <A>(
+  name: string,
+  kind: Kind<A>,
+  option: unknown,
+  fallback: A
+): Effect.Effect<A, InvalidSetting> => {
+  const invalid = (setting: string): InvalidSetting =>
+    new InvalidSetting({ setting, problem: `expected ${kind.expected}` })
+  if (option !== undefined) {
+    const value = kind.fromOption === undefined ? option : kind.fromOption(option)
+    return Schema.is(kind.schema)(value) ? Effect.succeed(value) : Effect.fail(invalid(name))
+  }
+  const variable = `EVENTFOLD_${Str.constantCase(name)}`
+  return Config.schema(kind.schema, variable).pipe(
+    Config.withDefault(fallback),
+    Effect.mapError(() => invalid(variable))
+  )
+}
+
+/** Reads every setting. Those of `base` stand in for options that are absent. */
+export const resolve = (options: Options = {}, base?: Settings): Effect.Effect<Settings, InvalidSetting> => {
+  const setting = <A>(name: keyof Settings, kind: Kind<A>, fallback: A): Effect.Effect<A, InvalidSetting> =>
+    read(name, kind, options[name] ?? base?.[name], fallback)
+  return Effect.all({
+    maxEventBytes: setting("maxEventBytes", count(1, limits.valueBytes), 1024 * 1024),
+    recordUser: setting("recordUser", flag, true),
+    conflictRetries: setting("conflictRetries", count(0), 100),
+    batchSize: setting("batchSize", count(1, 10_000), 1000),
+    pollInterval: setting("pollInterval", duration(1), Duration.seconds(1)),
+    leaseDuration: setting("leaseDuration", duration(100), Duration.seconds(30)),
+    waitTimeout: setting("waitTimeout", duration(1), Duration.seconds(5)),
+    maxLag: setting("maxLag", count(0), Number.MAX_SAFE_INTEGER)
+  })
+}

@@ -1,0 +1,66 @@
+/** What the stores of one database share: transactions, wake-ups and settings. */
+import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as PubSub from "effect/PubSub"
+import type * as Scope from "effect/Scope"
+import type { CheckpointStore } from "./CheckpointStore.ts"
+import type { StorageError } from "./Errors.ts"
+import type { EventStore } from "./EventStore.ts"
+import type { Lock } from "./Lock.ts"
+import type { Settings } from "./Settings.ts"
+import type { SnapshotStore } from "./SnapshotStore.ts"
+import type { ViewStore } from "./ViewStore.ts"
+
+/** Everything that a storage layer provides. */
+export type Services = Storage | EventStore | SnapshotStore | CheckpointStore | ViewStore | Lock
+
+/** What a fiber can wait for: new events, a follower's progress, or a free lease. */
+export type Topic = "events" | "checkpoints" | "leases"
+
+/** Options of a transaction. */
+export interface TransactionOptions {
+  /** If this process stops responding for so long, the database ends the transaction and frees its locks. */
+  readonly abandonAfter?: Duration.Duration | undefined
+}
+
+/** The service behind `Storage.transaction`. Every storage layer provides it. */
+export class Storage extends Context.Service<
+  Storage,
+  {
+    /** Equal for the stores that share these transactions. */
+    readonly id: string
+    readonly settings: Settings
+    /** See the function `transaction`. */
+    readonly transaction: <A, E, R>(
+      effect: Effect.Effect<A, E, R>,
+      options?: TransactionOptions
+    ) => Effect.Effect<A, E | StorageError, R>
+    readonly inTransaction: Effect.Effect<boolean>
+    /** Runs `effect` without the transaction that its fiber inherited. For background work. */
+    readonly detach: <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+    /** Runs `effect` after the outermost commit, or now outside a transaction. A rollback drops it. */
+    readonly afterCommit: (effect: Effect.Effect<void>) => Effect.Effect<void>
+    /** Wakes the listeners, in other processes too if it can. Never waits. */
+    readonly notify: (topic: Topic) => Effect.Effect<void>
+    /** Wake-ups may be merged, spurious or lost, so a listener also polls. */
+    readonly listen: (topic: Topic) => Effect.Effect<PubSub.Subscription<void>, never, Scope.Scope>
+  }
+>()("eventfold/Storage") {}
+
+/**
+ * Commits everything that `effect` appends, or nothing. It is READ COMMITTED, and runs `effect` again after a deadlock.
+ * Inside another transaction it is a savepoint.
+ */
+export const transaction = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R | Storage> =>
+  Storage.use((storage) => storage.transaction(effect))
+
+/**
+ * One store of a storage layer, alone. Snapshots and the lock may come from anywhere. Events, checkpoints and views
+ * commit together, and a mix of them is refused.
+ */
+export const only = <Store extends Services, Shape, E, R>(
+  store: Context.Key<Store, Shape>,
+  storage: Layer.Layer<Services, E, R>
+): Layer.Layer<Store, E, R> => Layer.flatMap(storage, (all) => Layer.succeed(store, Context.getUnsafe(all, store)))

@@ -1,0 +1,197 @@
+/** Views: read models that are pure folds, with one value for each key. The library stores them. */
+import type * as DateTime from "effect/DateTime"
+import type * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type * as Schema from "effect/Schema"
+import type { CheckpointStore } from "./CheckpointStore.ts"
+import type { Envelope } from "./Envelope.ts"
+import type * as Errors from "./Errors.ts"
+import type * as Event from "./Event.ts"
+import type { Base, BaseOptions } from "./Follower.ts"
+import { codecOf, copier } from "./internal/codec.ts"
+import { defineFollower } from "./internal/definition.ts"
+import { evolver } from "./internal/evolve.ts"
+import { define } from "./internal/limits.ts"
+import * as reads from "./internal/viewReads.ts"
+import type * as TenantResolver from "./TenantResolver.ts"
+import type { ViewStore } from "./ViewStore.ts"
+
+/** The type of `remove`. */
+export interface Remove {
+  readonly "~eventfold/View/remove": true
+}
+
+const isRemove = (value: unknown): value is Remove => value === remove
+
+/** Return it from `evolve` to remove the row. A later event for that key starts from `initial` again. */
+export const remove: Remove = { "~eventfold/View/remove": true }
+
+/** `true`: each tenant has its own rows. `"shared"`: all tenants' events fold into one set. `false`: neither is allowed. */
+export type Tenancy = boolean | "shared"
+
+/** What an index can hold. */
+export type IndexValue = string | number | boolean | Date | DateTime.DateTime
+
+/** For each index, the entries of a row: one, several or none. */
+export type Indexes<Value> = {
+  readonly [name: string]: (value: Value) => IndexValue | ReadonlyArray<IndexValue> | null | undefined
+}
+
+/** One pure function for each event. */
+export type Evolve<Value, Ev extends Event.Tagged> = {
+  readonly [E in Ev as E["_tag"]]: (value: Value, event: E, envelope: Envelope<E>) => Value | Remove
+}
+
+/** The definition of a view. `Entries` has the type of each index's entries. */
+export interface View<Value, Ev extends Event.Tagged, T extends Tenancy = Tenancy, Entries = {}> extends Base<Ev> {
+  readonly kind: "view"
+  readonly schema: Schema.Codec<Value, unknown>
+  readonly tenancy: T
+  readonly indexes: Indexes<Value>
+  /** The row that an event belongs to, if any. */
+  readonly rowOf: (envelope: Envelope<Ev>) => { readonly tenant: string; readonly key: string } | undefined
+  readonly evolve: (row: Option.Option<Value>, envelope: Envelope<Ev>) => Option.Option<Value>
+  /** Exists only as a type. */
+  readonly Entries?: Entries
+}
+
+/** Any view. Its values and events go both in and out, which only `any` admits. */
+export type Any = View<any, any, Tenancy, unknown>
+
+/** The type of the entries that an index function returns. */
+export type Entry<Returned> = NonNullable<Returned extends ReadonlyArray<infer Item> ? Item : Returned>
+
+/** Defines a view. Throws `InvalidDefinition` if it cannot work. */
+export const make = <Value, Events extends Event.Any, const T extends Tenancy = false, I = unknown>(
+  options: BaseOptions<ReadonlyArray<Events>> & {
+    /** The row that an event belongs to. `undefined` passes the event by. */
+    readonly key: NoInfer<(envelope: Envelope<Events["Type"]>) => string | undefined>
+    readonly schema: Schema.Codec<Value, unknown>
+    readonly initial: NoInfer<Value>
+    readonly evolve: NoInfer<Evolve<Value, Events["Type"]>>
+    readonly indexes?: (I & NoInfer<Indexes<Value>>) | undefined
+    readonly tenancy?: T | undefined
+  }
+): View<
+  Value,
+  Events["Type"],
+  NoInfer<T>,
+  { readonly [K in keyof I]: I[K] extends (value: never) => infer Returned ? Entry<Returned> : never }
+> => {
+  type Ev = Events["Type"]
+  const { base, require } = defineFollower("view", options)
+  const { indexes = {}, schema } = options
+  const tenancy = (options.tenancy ?? false) as T // `T` is `false` when the option is absent
+  const { problem } = codecOf(schema).shape
+  require(problem === undefined, `${problem}`)
+  require([true, false, "shared"].includes(tenancy), `tenancy is true, false or "shared"`)
+  for (const name of Object.keys(indexes)) define("index", name)
+  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
+    require,
+    base.decoder.names ?? [],
+    options.evolve
+  )
+  const initial = copier(schema, options.initial)
+
+  return {
+    ...base,
+    kind: "view",
+    schema,
+    tenancy,
+    indexes,
+    rowOf: (envelope) => {
+      const key = options.key(envelope)
+      if (key === undefined) return undefined
+      const { tenant } = envelope.stream
+      require(typeof key === "string", "key must return a string")
+      require(tenant === "" || tenancy !== false, `it met a tenant's event. Declare tenancy: true or tenancy: "shared"`)
+      return { tenant: tenancy === true ? tenant : "", key }
+    },
+    evolve: (row, envelope) => {
+      const next = evolve(Option.getOrElse(row, initial), envelope.event, envelope)
+      return isRemove(next) ? Option.none() : Option.some(next)
+    }
+  }
+}
+
+/** The rows that these envelopes give, with no storage. Events that the view does not list are passed by. */
+export const fold = <Value, Ev extends Event.Tagged, T extends Tenancy>(
+  view: View<Value, Ev, T, unknown>,
+  envelopes: Iterable<Envelope<Event.Tagged>>,
+  ...[tenant]: [T] extends [true] ? [tenant: string] : [tenant?: string]
+): Map<string, Value> => {
+  const wanted = (envelope: Envelope<Event.Tagged>): envelope is Envelope<Ev> =>
+    view.decoder.names!.includes(envelope.event._tag)
+  const rows = new Map<string, Value>()
+  for (const envelope of envelopes) {
+    if (!wanted(envelope)) continue
+    const row = view.rowOf(envelope)
+    if (row?.tenant !== (view.tenancy === true ? tenant : "") || row === undefined) continue
+    const next = view.evolve(rows.has(row.key) ? Option.some(rows.get(row.key)!) : Option.none(), envelope)
+    if (Option.isSome(next)) rows.set(row.key, next.value)
+    else rows.delete(row.key)
+  }
+  return rows
+}
+
+/** Limits on a number or a time. */
+export interface Range<A> {
+  readonly gt?: A | undefined
+  readonly gte?: A | undefined
+  readonly lt?: A | undefined
+  readonly lte?: A | undefined
+}
+
+/** Conditions on indexes, all of which a row must meet. A row meets one if any of its entries does. */
+export type Where<Entries> = {
+  readonly [K in keyof Entries]?: [Entries[K]] extends [number | Date | DateTime.DateTime]
+    ? Entries[K] | Range<Entries[K]>
+    : Entries[K]
+}
+
+/** Options of `list`. */
+export interface ListOptions<Entries> {
+  readonly where?: Where<Entries> | undefined
+  /** Rows come in the order of the first range in `where`, then of their keys. */
+  readonly order?: "asc" | "desc" | undefined
+  /** 100 by default, 1000 at most. */
+  readonly limit?: number | undefined
+  /** The `next` of the page before. */
+  readonly after?: string | undefined
+}
+
+/** A page of a view. */
+export interface Page<Value> {
+  readonly rows: ReadonlyArray<{ readonly key: string; readonly value: Value }>
+  /** Absent on the last page. */
+  readonly next: string | undefined
+}
+
+/** How reading a view can fail. */
+export type ReadError =
+  | Errors.ViewUnavailable
+  | Errors.TenantMissing
+  | Errors.InvalidInput
+  | Errors.LimitExceeded
+  | Errors.StorageError
+
+/** What reading a view needs. */
+export type Services<T extends Tenancy> = ViewStore | CheckpointStore | TenantResolver.Needed<T>
+
+/** The value at a key. */
+export const get: <Value, Ev extends Event.Tagged, T extends Tenancy>(
+  view: View<Value, Ev, T, unknown>,
+  key: string
+) => Effect.Effect<Option.Option<Value>, ReadError, Services<T>> = reads.get
+
+/** A page of rows. */
+export const list: <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(
+  view: View<Value, Ev, T, Entries>,
+  options?: ListOptions<NoInfer<Entries>>
+) => Effect.Effect<Page<Value>, ReadError, Services<T>> = reads.list
+
+/** The number of rows. */
+export const count: <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(
+  view: View<Value, Ev, T, Entries>,
+  options?: { readonly where?: Where<NoInfer<Entries>> | undefined }
+) => Effect.Effect<number, ReadError, Services<T>> = reads.count

@@ -1,0 +1,73 @@
+/** The store of views' rows. Applications use `View`; a storage implements this. All text sorts by its UTF-8 bytes. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { StorageError } from "./Errors.ts"
+
+/** Which rows to read: those of one generation, or of whichever generation of a version is live at that moment. */
+export type Source = { readonly generation: string } | { readonly name: string; readonly version: number }
+
+/** A row's identity within a generation. */
+export interface RowId {
+  readonly tenant: string
+  /** At most 512 bytes. */
+  readonly key: string
+}
+
+/** An encoded row. */
+export interface Row extends RowId {
+  /** The fold's own key as JSON text, where `key` is only a digest of it. */
+  readonly fullKey: string | null
+  /** JSON text, or `null` for a removed row. Only `get` returns removed rows, and only those with a stream version. */
+  readonly value: string | null
+  /** For an inline view, the version of its stream that the row reflects. Otherwise 0. */
+  readonly streamVersion: number
+}
+
+/** A row with its distinct index entries, which are absent if the view has no indexes. */
+export interface IndexedRow extends Row {
+  readonly entries: ReadonlyArray<readonly [index: string, value: string]> | undefined
+}
+
+/** Holds for a row with an entry in the index from `from`, inclusive, to `to`, exclusive. */
+export interface Condition {
+  readonly index: string
+  readonly from: string
+  readonly to: string
+}
+
+/** A row's place in a listing: its lowest entry that meets the first condition (`""` without one), then its key. */
+export type Place = readonly [entry: string, key: string]
+
+/** The rows of a tenant that meet every condition. */
+export interface Query {
+  readonly tenant: string
+  readonly where: ReadonlyArray<Condition>
+}
+
+/** Which part of a listing to read. */
+export interface Paging {
+  readonly after: Place | undefined
+  readonly descending: boolean
+  readonly limit: number
+}
+
+/** Every method joins the caller's transaction, and each read sees one generation. */
+export class ViewStore extends Context.Service<
+  ViewStore,
+  {
+    /** The `id` of the `Storage` whose transactions it joins. */
+    readonly storage: string
+    /** Those of the rows that exist, in any order. */
+    readonly get: (source: Source, ids: ReadonlyArray<RowId>) => Effect.Effect<ReadonlyArray<Row>, StorageError>
+    /** Writes distinct rows, within a transaction. A row never replaces one with a higher stream version. */
+    readonly put: (generation: string, rows: ReadonlyArray<IndexedRow>) => Effect.Effect<void, StorageError>
+    readonly list: (
+      source: Source,
+      query: Query,
+      paging: Paging
+    ) => Effect.Effect<ReadonlyArray<Row & { readonly place: Place }>, StorageError>
+    readonly count: (source: Source, query: Query) => Effect.Effect<number, StorageError>
+    /** Removes a generation's rows, a bounded number in each statement. */
+    readonly drop: (generation: string) => Effect.Effect<void, StorageError>
+  }
+>()("eventfold/ViewStore") {}

@@ -1,0 +1,120 @@
+/** Moves a checkpoint by one batch. */
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import type { Checkpoint } from "../CheckpointStore.ts"
+import type { Positioned } from "../Envelope.ts"
+import { describeError, FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
+import type * as Event from "../Event.ts"
+import type * as Follower from "../Follower.ts"
+import { change, type Moved } from "./checkpoints.ts"
+import { handleBatch } from "./handlers.ts"
+import { decodePage } from "./history.ts"
+import { linkTo } from "./metadata.ts"
+import * as metrics from "./metrics.ts"
+import type { Stores } from "./stores.ts"
+import { foldBatch } from "./viewWrites.ts"
+
+type Batch = ReadonlyArray<Positioned<Event.Tagged>>
+
+export type BatchError = FollowerFailed | UnreadableEvent | StorageError | Moved
+
+/** A follower at its checkpoint, which each committed batch replaces. */
+export interface Cursor<R> {
+  readonly stores: Stores
+  readonly follower: Follower.Any<R>
+  checkpoint: Checkpoint
+}
+
+/** The most links that tracing back ends keep by default. */
+const maxLinks = 128
+
+/**
+ * Handles a batch that reaches up to `position`, or the start of it. The checkpoint moves first: that locks it, and
+ * keeps a worker with a stale one from running any handler.
+ */
+const handleAndMove = Effect.fnUntraced(function* <R>(
+  { checkpoint, follower, stores }: Cursor<R>,
+  batch: Batch,
+  position: number
+) {
+  const moved = yield* change(stores, checkpoint, { position })
+  if (follower.kind === "view") return yield* Effect.as(foldBatch(stores, follower, checkpoint, batch), moved)
+  const rest = batch[yield* handleBatch(follower, batch)]
+  return rest === undefined ? moved : yield* change(stores, moved, { position: rest.position - 1 })
+})
+
+const commit = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, batch: Batch, position: number) {
+  const { follower, stores } = cursor
+  const { settings, storage } = stores
+  if (position === cursor.checkpoint.position) return
+
+  cursor.checkpoint = yield* batch.length === 0
+    ? change(stores, cursor.checkpoint, { position })
+    : Effect.withSpan(
+        storage.transaction(handleAndMove(cursor, batch, position), { abandonAfter: settings.leaseDuration }),
+        "eventfold.batch",
+        {
+          attributes: {
+            "eventfold.follower": follower.name,
+            "eventfold.events": batch.length,
+            "eventfold.position": position
+          },
+          links: batch.slice(0, maxLinks).flatMap(({ metadata }) => linkTo(metadata)),
+          captureStackTrace: false
+        }
+      )
+  const attributes = { follower: follower.name }
+  const count = batch.findLastIndex((envelope) => envelope.position <= cursor.checkpoint.position) + 1
+  yield* Metric.update(Metric.withAttributes(metrics.batches, attributes), 1)
+  yield* Metric.update(Metric.withAttributes(metrics.handled, attributes), count)
+  yield* storage.afterCommit(storage.notify("checkpoints"))
+})
+
+/** Every attempt reads its own envelopes, since a failed one may have changed them. */
+const read = <R>({ checkpoint, follower, stores }: Cursor<R>, until: number) => {
+  const { inline } = checkpoint.definition
+  const filter = { names: follower.decoder.names, aggregates: inline.length > 0 ? inline : undefined }
+  return Effect.map(
+    stores.events.readLog({ after: checkpoint.position, until }, stores.settings.batchSize, filter),
+    (page) => decodePage<Event.Tagged>(follower.decoder, page)
+  )
+}
+
+/** Commits one batch of the events up to `until`. When an event fails, everything before it is committed first. */
+export const advance = Effect.fnUntraced(function* <R>(
+  cursor: Cursor<R>,
+  until: number
+): Effect.fn.Return<void, BatchError, R> {
+  const { envelopes, position, unreadable } = yield* read(cursor, until)
+  const positions = envelopes.map(({ position }) => position)
+  const outcome = yield* Effect.result(commit(cursor, envelopes, position))
+  if (outcome._tag === "Success") {
+    if (unreadable !== undefined && cursor.checkpoint.position === position) return yield* unreadable
+    return
+  }
+
+  const { failure } = outcome
+  // A batch that is part of a larger transaction cannot be undone by itself.
+  if (failure._tag !== "FollowerFailed" || (yield* cursor.stores.storage.inTransaction)) return yield* failure
+  const culprit = failure.position ?? (positions.length === 1 ? positions[0] : undefined)
+  if (culprit === undefined) {
+    // The batch failed as a whole, so its halves are tried in turn until one event is left.
+    yield* advanceTo(cursor, positions[positions.length >> 1]! - 1)
+    return yield* advanceTo(cursor, position)
+  }
+  yield* advanceTo(cursor, culprit - 1)
+  return yield* new FollowerFailed({ follower: failure.follower, position: culprit, cause: failure.cause })
+})
+
+export const advanceTo = <R>(cursor: Cursor<R>, until: number): Effect.Effect<void, BatchError, R> =>
+  Effect.whileLoop({
+    while: () => cursor.checkpoint.position < until,
+    body: () => advance(cursor, until),
+    step: () => {}
+  })
+
+/** Sets or clears the error on the checkpoint, unless someone has moved it since. */
+export const recordError = <R>({ checkpoint, stores }: Cursor<R>, error: unknown): Effect.Effect<void> =>
+  Effect.ignore(
+    stores.checkpoints.compareAndSet(checkpoint, { ...checkpoint, error: error === null ? null : describeError(error) })
+  )

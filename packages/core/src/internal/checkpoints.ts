@@ -1,0 +1,145 @@
+/** Finds, creates and moves the checkpoint that a follower's code may use. */
+import * as SecureRandom from "effect/crypto/SecureRandom"
+import * as Data from "effect/Data"
+import * as Effect from "effect/Effect"
+import type { Checkpoint, Definition } from "../CheckpointStore.ts"
+import type { FollowerFailed, FollowerMismatch, StorageError } from "../Errors.ts"
+import type * as Follower from "../Follower.ts"
+import { definitionOf, matches, mismatch, outdated } from "./definition.ts"
+import { reset } from "./handlers.ts"
+import { limits, refuse } from "./limits.ts"
+import type { Stores } from "./stores.ts"
+
+/** Someone else changed the checkpoint. Whoever meets this reads it again. */
+export class Moved extends Data.TaggedError("Moved") {}
+
+export const isMoved = (error: unknown): error is Moved => error instanceof Moved
+
+/** Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. */
+export const change = (
+  { checkpoints }: Stores,
+  from: Checkpoint,
+  changes: Partial<Pick<Checkpoint, "position" | "role" | "definition">>
+): Effect.Effect<Checkpoint, Moved | StorageError> => {
+  const next = { ...from, ...changes, revision: from.revision + 1, error: null }
+  return Effect.flatMap(checkpoints.compareAndSet(from, next), (done) =>
+    done ? Effect.succeed(next) : Effect.fail(new Moved())
+  )
+}
+
+/** A view's generations are never named alike, so that dropping an old one can never touch a new one. */
+export const create = (
+  { checkpoints }: Stores,
+  name: string,
+  definition: Definition,
+  role: Checkpoint["role"]
+): Effect.Effect<Checkpoint, StorageError> => {
+  const id = definition.kind === "view" ? `${name}@${definition.version}#${SecureRandom.randomHexUnsafe(4)}` : name
+  const checkpoint = { id, name, role, definition, position: 0, revision: 0, error: null }
+  return Effect.as(checkpoints.create(checkpoint), checkpoint)
+}
+
+/**
+ * Runs `body` in a transaction that has the follower's checkpoints to itself, so that no change of them can fail. It
+ * waits for as long as inline writers hold them.
+ */
+export const exclusively = Effect.fnUntraced(function* <A, E, R>(
+  { checkpoints, settings, storage }: Stores,
+  name: string,
+  body: (all: ReadonlyArray<Checkpoint>) => Effect.Effect<A, E | Moved, R>
+): Effect.fn.Return<A, Exclude<E, Moved> | StorageError, R> {
+  const lock = Effect.mapError(checkpoints.lock(name, "exclusive"), (error) =>
+    error.reason === "Busy" ? new Moved() : error
+  )
+  const attempt = storage.transaction(Effect.flatMap(lock, body), { abandonAfter: settings.leaseDuration })
+  while (true) {
+    const outcome = yield* Effect.catchIf(Effect.asSome(attempt), isMoved, () => Effect.succeedNone)
+    if (outcome._tag === "Some") return yield* Effect.as(storage.notify("checkpoints"), outcome.value)
+    yield* Effect.sleep("500 millis")
+  }
+})
+
+/** Those of a follower's checkpoints that are in use for this code's version. A projection has one for all versions. */
+export const ofVersion = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Array<Checkpoint> =>
+  all.filter(
+    ({ definition: { kind, version }, role }) =>
+      role !== "retired" && (kind === "projection" || follower.kind === "projection" || version === follower.version)
+  )
+
+/** The checkpoint that a worker moves: the live one, or else the one that is to become the first. */
+export const select = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Checkpoint | undefined => {
+  const own = ofVersion(follower, all)
+  return own.find(({ role }) => role === "live") ?? own[0]
+}
+
+/** Refuses a follower that has gained an event which its checkpoint has passed. Looks above position `after`. */
+const refuseIfPassed = Effect.fnUntraced(function* (
+  { events }: Stores,
+  follower: Follower.Any,
+  { definition: { events: known }, position: until }: Checkpoint,
+  after: number
+) {
+  const added = follower.decoder.names?.filter((name) => !known.includes(name))
+  if (known === "all" || added?.length === 0) return
+  while (after < until) {
+    const page = yield* events.readLog({ after, until }, limits.pageRows, { names: added })
+    const passed = page.events.find(({ name }) => !known.includes(name))
+    if (passed !== undefined) {
+      const problem = `it now handles "${passed.name}", but has passed one at position ${passed.position}. Raise its version`
+      return yield* mismatch(follower, "Changed", problem)
+    }
+    after = page.position
+  }
+})
+
+/** Why the follower cannot go on from this checkpoint of its own version, whatever is in the log. */
+const unfit = (follower: Follower.Any, { definition }: Checkpoint): FollowerMismatch | undefined => {
+  const old = outdated(follower, definition)
+  if (old !== undefined || definition.version < follower.version) return old
+  if (definition.layout !== definitionOf(follower).layout) {
+    return mismatch(follower, "Changed", "its indexes or tenancy have changed. Raise its version")
+  }
+  if (definition.inline.length === 0) return undefined
+  if (follower.kind === "projection") {
+    return mismatch(
+      follower,
+      "Changed",
+      "it is inline, so appends write it. To run it in a worker instead, raise its version"
+    )
+  }
+  return matches(follower, definition)
+    ? undefined
+    : mismatch(follower, "Changed", "it is inline, and its events have changed. Rebuild it")
+}
+
+/** The checkpoint to go on from, after recording in it whatever is new about the follower. */
+export const open = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  follower: Follower.Any<R>
+): Effect.fn.Return<Checkpoint, FollowerMismatch | FollowerFailed | StorageError, R> {
+  const seen = select(follower, yield* stores.checkpoints.list(follower.name))
+  if (seen !== undefined) {
+    yield* refuse(unfit(follower, seen))
+    if (matches(follower, seen.definition)) return seen
+    // Most of the log is searched before the lock is taken, so that a running worker waits only for the rest.
+    if (seen.definition.version === follower.version) yield* refuseIfPassed(stores, follower, seen, 0)
+  }
+
+  const definition = definitionOf(follower)
+  const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+    const current = select(follower, all)
+    // A view's new version stays out of sight until it has caught up. Its first has no rows to lose sight of.
+    if (current === undefined)
+      return yield* create(stores, follower.name, definition, all.length > 0 ? "building" : "live")
+    yield* refuse(unfit(follower, current))
+    if (matches(follower, current.definition)) return current
+    if (follower.kind === "projection" && current.definition.version < follower.version) {
+      yield* reset(follower)
+      return yield* change(stores, current, { definition, position: 0 })
+    }
+    yield* refuseIfPassed(stores, follower, current, seen?.definition.version === follower.version ? seen.position : 0)
+    const dropped = [...new Set([...current.definition.dropped, ...definition.dropped])]
+    return yield* change(stores, current, { definition: { ...definition, dropped } })
+  })
+  return yield* exclusively(stores, follower.name, register)
+})

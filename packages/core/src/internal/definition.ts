@@ -1,0 +1,65 @@
+import * as Equal from "effect/Equal"
+import type { Definition } from "../CheckpointStore.ts"
+import { FollowerMismatch } from "../Errors.ts"
+import * as EventCodec from "../EventCodec.ts"
+import type * as Follower from "../Follower.ts"
+import { define, isCount, type Require } from "./limits.ts"
+
+export const defineFollower = <Events extends EventCodec.Selection>(
+  kind: Definition["kind"],
+  { dropped = [], events, name, version }: Follower.BaseOptions<Events>
+): { readonly base: Follower.Base<EventCodec.Selected<Events>>; readonly require: Require } => {
+  const require = define(kind, name)
+  require(isCount(version, 1), "version is a whole number from 1")
+  require(events === "all" || (Array.isArray(events) && events.length > 0), "it lists no events")
+  const decoder = EventCodec.decoderFor(events, `${kind} "${name}"`)
+  for (const event of dropped) require(decoder.names?.includes(event) === false, `it both handles and drops "${event}"`)
+  return { base: { name, version, decoder, dropped }, require }
+}
+
+/** What a checkpoint records of this follower. */
+export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<string> = []): Definition => ({
+  kind: follower.kind,
+  version: follower.version,
+  events: follower.decoder.names ?? "all",
+  dropped: follower.dropped.toSorted(),
+  inline,
+  layout: follower.kind === "view" ? JSON.stringify([follower.tenancy, ...Object.keys(follower.indexes).sort()]) : ""
+})
+
+/** Whether the checkpoint was written by the same definition, as far as it can tell. */
+export const matches = (follower: Follower.Any, stored: Definition): boolean => {
+  const { events, kind, layout, version } = definitionOf(follower)
+  return (
+    kind === stored.kind &&
+    version === stored.version &&
+    layout === stored.layout &&
+    Equal.equals(events, stored.events)
+  )
+}
+
+export const mismatch = (
+  follower: Follower.Any,
+  reason: FollowerMismatch["reason"],
+  problem: string
+): FollowerMismatch => new FollowerMismatch({ follower: follower.name, reason, problem })
+
+/** Why this code may not take over the checkpoint, even from the start, if it may not. */
+export const outdated = (follower: Follower.Any, stored: Definition): FollowerMismatch | undefined => {
+  const refusal = (problem: string): FollowerMismatch => mismatch(follower, "Outdated", problem)
+  const { names } = follower.decoder
+  if (stored.kind !== follower.kind)
+    return mismatch(follower, "Changed", `its name belongs to a ${stored.kind}. Choose another`)
+  if (stored.version > follower.version)
+    return refusal(`version ${stored.version} has taken over from ${follower.version}`)
+  if (stored.version < follower.version || names === undefined) return undefined
+  if (stored.events === "all") return refusal("its checkpoint handles all events. To handle fewer, raise its version")
+
+  const revived = stored.dropped.find((name) => names.includes(name))
+  if (revived !== undefined)
+    return refusal(`other code has dropped "${revived}". To handle it again, raise its version`)
+  const missing = stored.events.find((name) => !names.includes(name) && !follower.dropped.includes(name))
+  return missing === undefined
+    ? undefined
+    : refusal(`other code also handles "${missing}". To stop handling it, list it in dropped or raise the version`)
+}

@@ -1,0 +1,19 @@
+import type * as Event from "../Event.ts"
+import type { Require } from "./limits.ts"
+
+/** Joins a table of functions, one for each event, into one function. */
+export const evolver = <State, Ev extends Event.Tagged, Next, Extra = void>(
+  require: Require,
+  names: ReadonlyArray<string>,
+  table: object
+): ((state: State, event: Ev, extra: Extra) => Next) => {
+  const steps = new Map<string, (state: State, event: Ev, extra: Extra) => Next>(Object.entries(table))
+  require(names.length > 0, "it lists no events")
+  for (const name of names) require(typeof steps.get(name) === "function", `evolve has no function for "${name}"`)
+  for (const name of steps.keys()) require(names.includes(name), `evolve has "${name}", which is not in events`)
+  return (state, event, extra) => {
+    const step = steps.get(event._tag)
+    if (step === undefined) require(false, `it does not declare the event "${event._tag}"`)
+    return step!(state, event, extra)
+  }
+}

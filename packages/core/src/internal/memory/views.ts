@@ -1,0 +1,73 @@
+import type { Checkpoint } from "../../CheckpointStore.ts"
+import type { Condition, IndexedRow, Place, Query, Source, ViewStore } from "../../ViewStore.ts"
+import { type Database, put } from "./database.ts"
+
+/** The order of UTF-8 bytes is that of code points, which `<` departs from above U+FFFF. */
+const compare = (a: string, b: string): number => {
+  let index = 0
+  while (index < a.length && a[index] === b[index]) index++
+  return (a.codePointAt(index) ?? -1) - (b.codePointAt(index) ?? -1)
+}
+
+const comparePlaces = (a: Place, b: Place): number => compare(a[0], b[0]) || compare(a[1], b[1])
+
+const lowestEntry = ({ entries = [] }: IndexedRow, { from, index, to }: Condition): string | undefined =>
+  entries
+    .filter(([name, entry]) => name === index && compare(entry, from) >= 0 && compare(entry, to) < 0)
+    .map(([, entry]) => entry)
+    .sort(compare)[0]
+
+/** A query looks at every row of its view. */
+export const makeViewStore = (
+  { run, storage }: Database,
+  checkpoints: ReadonlyMap<string, Checkpoint>
+): ViewStore["Service"] => {
+  const generations = new Map<string, Map<string, IndexedRow>>()
+
+  const rowsOf = (source: Source): ReadonlyMap<string, IndexedRow> | undefined => {
+    if ("generation" in source) return generations.get(source.generation)
+    const live = [...checkpoints.values()].find(
+      ({ definition, name, role }) => name === source.name && definition.version === source.version && role === "live"
+    )
+    return live && generations.get(live.id)
+  }
+
+  const matching = (source: Source, { tenant, where }: Query): Array<IndexedRow> =>
+    [...(rowsOf(source)?.values() ?? [])].filter(
+      (row) =>
+        row.tenant === tenant &&
+        row.value !== null &&
+        where.every((condition) => lowestEntry(row, condition) !== undefined)
+    )
+
+  return {
+    storage: storage.id,
+    get: (source, ids) =>
+      run(() => {
+        const rows = rowsOf(source)
+        return ids.flatMap(({ key, tenant }) => rows?.get(`${tenant}\0${key}`) ?? [])
+      }),
+    put: (generation, changed) =>
+      run((onRollback) => {
+        const rows = generations.get(generation) ?? new Map<string, IndexedRow>()
+        put(generations, generation, rows, onRollback)
+        for (const row of changed) {
+          const id = `${row.tenant}\0${row.key}`
+          if ((rows.get(id)?.streamVersion ?? 0) > row.streamVersion) continue
+          put(rows, id, row.value === null && row.streamVersion === 0 ? undefined : row, onRollback)
+        }
+      }),
+    list: (source, query, { after, descending, limit }) =>
+      run(() => {
+        const [first] = query.where
+        const direction = descending ? -1 : 1
+        return matching(source, query)
+          .map((row) => ({ ...row, place: [first === undefined ? "" : lowestEntry(row, first)!, row.key] as const }))
+          .filter(({ place }) => after === undefined || direction * comparePlaces(place, after) > 0)
+          .sort((a, b) => direction * comparePlaces(a.place, b.place))
+          .slice(0, limit)
+      }),
+    count: (source, query) => run(() => matching(source, query).length),
+    drop: (generation) => run((onRollback) => put(generations, generation, undefined, onRollback))
+  }
+}

@@ -1,0 +1,120 @@
+/** Builds a read model anew: on request, or because a repository needs it inline. */
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type { Checkpoint } from "../CheckpointStore.ts"
+import type { StoredEvent } from "../EventStore.ts"
+import type * as Follower from "../Follower.ts"
+import type * as Projection from "../Projection.ts"
+import type * as View from "../View.ts"
+import { change, create, exclusively, ofVersion, select } from "./checkpoints.ts"
+import { definitionOf, matches, mismatch, outdated } from "./definition.ts"
+import { startGeneration } from "./generations.ts"
+import { blame, handle, reset, unpositioned } from "./handlers.ts"
+import { decodeWanted, storedEvents } from "./history.ts"
+import { refuse } from "./limits.ts"
+import { catchUp, drive, type Report, type Run } from "./runner.ts"
+import { outsideTransaction, type Stores } from "./stores.ts"
+
+/** Finishes whichever generation is being built, so that two rebuilds at once share the work. */
+const finishGeneration = (stores: Stores, view: View.Any, report: Report): Run<never> => {
+  const find = Effect.flatMap(stores.checkpoints.list(view.name), (all) => {
+    const building = ofVersion(view, all).find(({ role }) => role === "building")
+    return building === undefined || matches(view, building.definition)
+      ? Effect.succeed(building)
+      : Effect.fail(mismatch(view, "Outdated", "a rebuild by other code has replaced this one"))
+  })
+  return drive(stores, view, find, report)
+}
+
+/** Hands an inline projection every committed event of its aggregates, those after `head` too. */
+const replayInline = Effect.fnUntraced(function* <R>(
+  { events, settings }: Stores,
+  projection: Projection.Any<unknown, R>,
+  aggregates: ReadonlyArray<string>,
+  head: number,
+  report: Report
+) {
+  const hand = (stored: ReadonlyArray<StoredEvent>) =>
+    Effect.flatMap(decodeWanted(projection.decoder, stored), (envelopes) =>
+      blame(projection.name)(handle(projection, envelopes.map(unpositioned)))
+    )
+  const filter = { names: projection.decoder.names, aggregates }
+  for (let position = 0; position < head; yield* report({ position, head })) {
+    const page = yield* events.readLog({ after: position, until: head }, settings.batchSize, filter)
+    yield* hand(page.events)
+    position = page.position
+  }
+  for (const { stream, ...range } of yield* events.appendedAfter(head, aggregates)) {
+    yield* Stream.runForEachArray(storedEvents(events, stream, range), hand)
+  }
+})
+
+/**
+ * Rewinds a projection's checkpoint, under the exclusive lock. An inline projection has no later chance to catch up, so
+ * it is replayed here, while that lock holds off its writers.
+ */
+const rewind = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  projection: Projection.Any<unknown, R>,
+  current: Checkpoint | undefined,
+  inline: ReadonlyArray<string>,
+  head: number,
+  report: Report
+) {
+  const definition = definitionOf(projection, inline)
+  yield* current === undefined
+    ? create(stores, projection.name, definition, "live")
+    : change(stores, current, { definition, position: 0 })
+  if (inline.length > 0) yield* replayInline(stores, projection, inline, head, report)
+})
+
+export const rebuild = Effect.fnUntraced(function* <R>(stores: Stores, follower: Follower.Any<R>, report: Report) {
+  if (follower.kind === "view") {
+    yield* exclusively(stores, follower.name, (all) => startGeneration(stores, follower, all))
+    return yield* finishGeneration(stores, follower, report)
+  }
+  const head = yield* stores.events.head
+  const restart = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+    const current = select(follower, all)
+    yield* refuse(current && outdated(follower, current.definition))
+    const inline = current?.definition.version === follower.version ? current.definition.inline : []
+    yield* reset(follower)
+    yield* rewind(stores, follower, current, inline, head, report)
+    return inline.length > 0
+  })
+  const wasInline = yield* exclusively(stores, follower.name, restart)
+  return wasInline ? { position: head, head } : yield* catchUp(stores, follower, report)
+})
+
+/** Builds the follower from the history of `aggregate`, unless appends to that have been writing it all along. */
+export const ensureInline = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  follower: Follower.Any<R>,
+  aggregate: string
+) {
+  const isInline = ({ definition }: Checkpoint): boolean =>
+    matches(follower, definition) && definition.inline.includes(aggregate)
+  const isReady = (current: Checkpoint | undefined): boolean =>
+    current?.role === "live" &&
+    // Older code goes on without a view, whose rows newer code repairs.
+    (isInline(current) || (follower.kind === "view" && outdated(follower, current.definition)?.reason === "Outdated"))
+  if (isReady(select(follower, yield* stores.checkpoints.list(follower.name)))) return
+
+  yield* outsideTransaction(stores.storage, `Building "${follower.name}" for Repository.make`)
+  const head = yield* stores.events.head
+  const begin = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+    const current = select(follower, all)
+    if (isReady(current)) return
+    yield* refuse(current && outdated(follower, current.definition))
+    const others = current?.definition.inline.filter((name) => name !== aggregate) ?? []
+    if (follower.kind === "projection") {
+      if (current !== undefined) yield* reset(follower)
+      return yield* rewind(stores, follower, current, [...others, aggregate], head, () => Effect.void)
+    }
+    if (others.length > 0)
+      return yield* mismatch(follower, "Changed", `it is inline for aggregate "${others[0]}" already`)
+    if (!ofVersion(follower, all).some(isInline)) yield* startGeneration(stores, follower, all, [aggregate])
+  })
+  yield* exclusively(stores, follower.name, begin)
+  if (follower.kind === "view") yield* finishGeneration(stores, follower, () => Effect.void)
+})

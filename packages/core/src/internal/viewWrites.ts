@@ -1,0 +1,178 @@
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import type { Checkpoint } from "../CheckpointStore.ts"
+import type { Envelope, Positioned, StreamId } from "../Envelope.ts"
+import { FollowerFailed, InvalidDefinition, type StorageError, type UnreadableEvent } from "../Errors.ts"
+import type * as Event from "../Event.ts"
+import type { StoredEvent } from "../EventStore.ts"
+import type * as View from "../View.ts"
+import type { IndexedRow, RowId } from "../ViewStore.ts"
+import { codecOf } from "./codec.ts"
+import { decodeWanted, storedEvents } from "./history.ts"
+import { limits, overBytes } from "./limits.ts"
+import type { Stores } from "./stores.ts"
+import { storedEntry, storedKey } from "./viewKeys.ts"
+import { decodeRow } from "./viewReads.ts"
+
+/** A row while events are folded into it. */
+interface Cell extends RowId {
+  readonly fullKey: string | null
+  value: Option.Option<unknown>
+  streamVersion: number
+  changed: boolean
+}
+
+const cellKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
+
+const failed = (view: View.Any, position?: number) => (cause: unknown) =>
+  new FollowerFailed({ follower: view.name, position, cause })
+
+const invalid = (view: View.Any, problem: string): InvalidDefinition =>
+  new InvalidDefinition({ definition: `view "${view.name}"`, problem })
+
+/** The row of an event. An inline view's has to be that of the event's own stream. */
+const rowOf = (view: View.Any, { definition }: Checkpoint, envelope: Envelope<Event.Tagged>): RowId | undefined => {
+  const row = view.rowOf(envelope)
+  const { aggregate, id } = envelope.stream
+  if (row === undefined || definition.inline.length === 0) return row
+  if (!definition.inline.includes(aggregate)) return undefined
+  if (row.key !== id) throw invalid(view, "it is inline, so its key must be stream.id")
+  return row
+}
+
+/** Reads rows in one statement. The result is keyed like `rows`, by `cellKey` of the fold's own keys. */
+const loadCells = Effect.fnUntraced(function* (
+  { views }: Stores,
+  view: View.Any,
+  generation: string,
+  rows: Iterable<RowId>
+) {
+  const cells = new Map<string, Cell>()
+  const byStoredKey = new Map<string, Cell>()
+  for (const row of rows) {
+    if (cells.has(cellKey(row))) continue
+    const key = yield* storedKey(row.key)
+    const fullKey = key === row.key ? null : JSON.stringify(row.key)
+    const cell: Cell = { tenant: row.tenant, key, fullKey, value: Option.none(), streamVersion: 0, changed: false }
+    cells.set(cellKey(row), cell)
+    byStoredKey.set(cellKey(cell), cell)
+  }
+  for (const row of yield* views.get({ generation }, [...cells.values()])) {
+    const cell = byStoredKey.get(cellKey(row))!
+    cell.streamVersion = row.streamVersion
+    if (row.value === null) continue
+    const decoded = decodeRow(view, row.value)
+    if (decoded._tag === "Failure") return yield* failed(view)(decoded.failure)
+    cell.value = Option.some(decoded.success)
+  }
+  return cells
+})
+
+const encodeCell = Effect.fnUntraced(function* (view: View.Any, cell: Cell) {
+  const { fullKey, key, streamVersion, tenant } = cell
+  const indexes = Object.entries(view.indexes)
+  const entries: Array<readonly [string, string]> = []
+  const row = { tenant, key, fullKey, streamVersion, value: null, entries: indexes.length > 0 ? entries : undefined }
+  if (Option.isNone(cell.value)) return row
+
+  const encoded = codecOf(view.schema).encode(cell.value.value)
+  if (encoded._tag === "Failure") return yield* invalid(view, `a value does not fit its schema: ${encoded.failure}`)
+  const { copy, text } = encoded.success
+  const tooLarge = overBytes("a view's value", text, limits.valueBytes)
+  if (tooLarge !== undefined) return yield* tooLarge
+
+  for (const [index, entriesOf] of indexes) {
+    const values = Arr.ensure(yield* Effect.try({ try: () => entriesOf(copy), catch: (error) => error }))
+    for (const entry of new Set(yield* Effect.forEach(values, storedEntry)))
+      if (entry !== undefined) entries.push([index, entry])
+  }
+  return { ...row, value: text }
+})
+
+const storeCells = Effect.fnUntraced(function* (
+  { views }: Stores,
+  view: View.Any,
+  generation: string,
+  cells: Iterable<Cell>
+) {
+  const changed = Arr.filter(cells, (cell) => cell.changed)
+  const rows: Array<IndexedRow> = yield* Effect.mapError(
+    Effect.forEach(changed, (cell) => encodeCell(view, cell)),
+    failed(view)
+  )
+  if (rows.length > 0) yield* views.put(generation, rows)
+})
+
+/** Folds a batch in memory, between one read and one write. */
+export const foldBatch = Effect.fnUntraced(function* (
+  stores: Stores,
+  view: View.Any,
+  checkpoint: Checkpoint,
+  envelopes: ReadonlyArray<Positioned<Event.Tagged>>
+): Effect.fn.Return<void, FollowerFailed | StorageError> {
+  const each = (
+    step: (envelope: Envelope<Event.Tagged>, index: number) => void
+  ): Effect.Effect<void, FollowerFailed> => {
+    let index = 0
+    return Effect.try({
+      try: () => {
+        for (; index < envelopes.length; index++) step(envelopes[index]!, index)
+      },
+      catch: (error) => failed(view, envelopes[index]!.position)(error)
+    })
+  }
+
+  const rows: Array<RowId | undefined> = []
+  yield* each((envelope) => rows.push(rowOf(view, checkpoint, envelope)))
+  const cells = yield* loadCells(
+    stores,
+    view,
+    checkpoint.id,
+    rows.filter((row) => row !== undefined)
+  )
+  const inline = checkpoint.definition.inline.length > 0
+  yield* each((envelope, index) => {
+    const row = rows[index]
+    const cell = row && cells.get(cellKey(row))
+    // An append has written this event into an inline row already.
+    if (cell === undefined || envelope.version <= cell.streamVersion) return
+    cell.value = view.evolve(cell.value, envelope)
+    cell.streamVersion = inline ? envelope.version : 0
+    cell.changed = true
+  })
+  yield* storeCells(stores, view, checkpoint.id, cells.values())
+})
+
+/**
+ * Brings a stream's row in an inline view up to version `until`. `fresh` are the last events of that range, if the
+ * caller has them; any others that the row lacks are read from the stream.
+ */
+export const foldStream = Effect.fnUntraced(function* (
+  stores: Stores,
+  view: View.Any,
+  checkpoint: Checkpoint,
+  stream: StreamId,
+  until: number,
+  fresh: ReadonlyArray<StoredEvent>
+): Effect.fn.Return<void, FollowerFailed | UnreadableEvent | StorageError> {
+  const cells = yield* loadCells(stores, view, checkpoint.id, [{ tenant: stream.tenant, key: stream.id }])
+  const cell = [...cells.values()][0]!
+  if (cell.streamVersion >= until) return
+
+  const fold = (events: ReadonlyArray<StoredEvent>) =>
+    Effect.flatMap(decodeWanted(view.decoder, events), (envelopes) =>
+      Effect.try({
+        try: () => {
+          for (const envelope of envelopes)
+            if (rowOf(view, checkpoint, envelope)) cell.value = view.evolve(cell.value, envelope)
+        },
+        catch: failed(view)
+      })
+    )
+  const gap = { after: cell.streamVersion, until: until - fresh.length }
+  if (gap.after < gap.until) yield* Stream.runForEachArray(storedEvents(stores.events, stream, gap), fold)
+  yield* fold(fresh)
+  yield* storeCells(stores, view, checkpoint.id, [{ ...cell, streamVersion: until, changed: true }])
+})

@@ -1,0 +1,44 @@
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { StreamId } from "../Envelope.ts"
+import { type StorageError, WaitTimeout } from "../Errors.ts"
+import type * as Follower from "../Follower.ts"
+import { select } from "./checkpoints.ts"
+import type { Stores } from "./stores.ts"
+import { storedKey } from "./viewKeys.ts"
+import { listen } from "./wake.ts"
+
+export const waitFor = (
+  { checkpoints, events, settings, storage, views }: Stores,
+  follower: Follower.Any,
+  stream: StreamId,
+  version: number,
+  timeout: Duration.Input
+): Effect.Effect<void, WaitTimeout | StorageError> => {
+  let target: number | undefined
+
+  const isHandled = Effect.gen(function* () {
+    const checkpoint = select(follower, yield* checkpoints.list(follower.name))
+    if (checkpoint?.role !== "live" || checkpoint.definition.version < follower.version) return false
+    if (checkpoint.definition.inline.length > 0) {
+      if (follower.kind === "projection") return true
+      const [row] = yield* views.get({ generation: checkpoint.id }, [
+        { tenant: stream.tenant, key: yield* storedKey(stream.id) }
+      ])
+      if (row !== undefined && row.streamVersion >= version) return true
+    }
+    target ??= yield* Effect.andThen(events.head, events.positionOf(stream, version, checkpoint.position))
+    return target !== undefined && checkpoint.position >= target
+  })
+
+  return Effect.gen(function* () {
+    const wakeUp = yield* listen(storage, "checkpoints", settings.pollInterval)
+    while (version > 0 && !(yield* isHandled)) yield* wakeUp
+  }).pipe(
+    Effect.scoped,
+    Effect.timeoutOrElse({
+      duration: timeout,
+      orElse: () => Effect.fail(new WaitTimeout({ follower: follower.name, stream, version }))
+    })
+  )
+}

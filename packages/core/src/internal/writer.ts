@@ -1,0 +1,81 @@
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import * as Stream from "effect/Stream"
+import type { Aggregate } from "../Aggregate.ts"
+import type { StreamId } from "../Envelope.ts"
+import { VersionConflict } from "../Errors.ts"
+import type * as Event from "../Event.ts"
+import { headerOf } from "../EventCodec.ts"
+import { type Append, type Range, storedEventsOf } from "../EventStore.ts"
+import * as Metadata from "../Metadata.ts"
+import type { Appended, ExecuteOptions, WriteError } from "../Repository.ts"
+import type { Storage } from "../Storage.ts"
+import type { Prepared } from "./drafts.ts"
+import type { Base, Loader } from "./loader.ts"
+import { gatherMetadata } from "./metadata.ts"
+import * as metrics from "./metrics.ts"
+
+export interface Writer<Ev, E, R> {
+  /** Appends checked events, and sees to all that follows a commit. */
+  readonly write: (
+    stream: StreamId,
+    base: Base,
+    prepared: ReadonlyArray<Prepared<Ev>>,
+    options: ExecuteOptions
+  ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
+  /** What an earlier call stored. */
+  readonly recall: (stream: StreamId, range: Range) => Effect.Effect<Appended<Ev>, WriteError>
+}
+
+export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.Tagged, E, R>(
+  aggregate: Aggregate<State, Ev>,
+  storage: Storage["Service"],
+  loader: Loader<State, Ev>,
+  store: (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>
+): Effect.fn.Return<Writer<Ev, E, R>> {
+  const contributors = yield* Metadata.Contributors
+  const appended = Metric.withAttributes(metrics.appended, { aggregate: aggregate.name })
+  const conflicts = Metric.withAttributes(metrics.conflicts, { aggregate: aggregate.name })
+  const countConflict = (error: unknown) =>
+    error instanceof VersionConflict ? Metric.update(conflicts, 1) : Effect.void
+
+  const recall: Writer<Ev, E, R>["recall"] = (stream, range) =>
+    Effect.map(Stream.runCollect(loader.history(stream, range)), (envelopes) => ({
+      stream,
+      version: range.until,
+      events: envelopes.map(({ event }) => event),
+      envelopes,
+      replayed: true
+    }))
+
+  const write: Writer<Ev, E, R>["write"] = Effect.fnUntraced(function* (stream, base, prepared, options) {
+    const version = base.version + prepared.length
+    const events = prepared.map(({ event }) => event)
+    if (prepared.length === 0) return { stream, version, events, envelopes: [], replayed: false }
+
+    const { fingerprint = null, idempotencyKey: key } = options
+    const append: Append = {
+      stream,
+      expectedVersion: base.version,
+      events: prepared,
+      metadata: yield* gatherMetadata(contributors, options.metadata, storage.settings.recordUser),
+      recordedAt: Math.floor(yield* Clock.currentTimeMillis),
+      command: key === undefined ? undefined : { key, fingerprint }
+    }
+    const outcome = yield* Effect.tapError(store(append), countConflict)
+    // A resend need not have the first attempt's payloads, and it is the first that counts.
+    if (outcome === "repeated") return yield* recall(stream, { after: base.version, until: version })
+
+    const snapshot = loader.snapshotIfDue(stream, base, version) ?? Effect.void
+    yield* storage.afterCommit(
+      storage.notify("events").pipe(Effect.andThen(Metric.update(appended, prepared.length)), Effect.andThen(snapshot))
+    )
+    const envelopes = storedEventsOf(append).map((stored, index) =>
+      Object.assign(headerOf(stored), { event: events[index]! })
+    )
+    return { stream, version, events, envelopes, replayed: false }
+  })
+
+  return { write, recall }
+})

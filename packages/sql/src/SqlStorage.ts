@@ -1,0 +1,88 @@
+/** Every store on one `SqlClient`, for PostgreSQL or SQLite. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import { SqlClient } from "effect/sql/SqlClient"
+import { CheckpointStore } from "eventfold/CheckpointStore"
+import { InvalidSetting, type StorageError } from "eventfold/Errors"
+import { EventStore } from "eventfold/EventStore"
+import { Lock } from "eventfold/Lock"
+import * as Settings from "eventfold/Settings"
+import { SnapshotStore } from "eventfold/SnapshotStore"
+import { type Services, Storage } from "eventfold/Storage"
+import { ViewStore } from "eventfold/ViewStore"
+import { makeCheckpointStore } from "./internal/checkpoints.ts"
+import { makeDatabase } from "./internal/database.ts"
+import { makeEventStore } from "./internal/events.ts"
+import { makeLock } from "./internal/lock.ts"
+import { ensureFormat, script, storedFormat } from "./internal/migrations.ts"
+import { postgres } from "./internal/postgres.ts"
+import { makeSnapshotStore } from "./internal/snapshots.ts"
+import { sqlite } from "./internal/sqlite.ts"
+import { makeViewStore } from "./internal/views.ts"
+import { makeWakeUps } from "./internal/wakeups.ts"
+
+/** Says which tables to use. */
+export interface TableOptions {
+  /** Starts the name of every table and function: `eventfold_` by default. Variable: `EVENTFOLD_TABLE_PREFIX`. */
+  readonly tablePrefix?: string | undefined
+}
+
+/** Options of `layer`. */
+export interface Options extends TableOptions, Settings.Options {
+  /** Whether the layer creates and upgrades the tables, as it does by default. Variable: `EVENTFOLD_MIGRATE`. */
+  readonly migrate?: boolean | undefined
+}
+
+/** Short enough for PostgreSQL's 63 bytes a name. */
+const prefixKind: Settings.Kind<string> = {
+  schema: Schema.String.check(Schema.isPattern(/^[a-z_][a-z0-9_]{0,39}$/)),
+  expected: `1 to 40 lower-case letters, digits and "_", not starting with a digit`
+}
+
+const connect = Effect.fnUntraced(function* (options: TableOptions) {
+  const prefix = yield* Settings.read("tablePrefix", prefixKind, options.tablePrefix, "eventfold_")
+  const sql = (yield* SqlClient).withoutTransforms()
+  const vendor = sql.onDialectOrElse({ pg: () => postgres, sqlite: () => sqlite, orElse: () => undefined })
+  if (vendor === undefined) {
+    return yield* new InvalidSetting({
+      setting: "SqlClient",
+      problem: `expected PostgreSQL or SQLite, and not ${sql.driver}`
+    })
+  }
+  return { prefix, vendor, database: yield* makeDatabase(sql, vendor, prefix) }
+})
+
+/** Every store. Any number of processes may start at once; tables from a newer release are refused. */
+export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetting | StorageError, SqlClient> =>
+  Layer.effectContext(
+    Effect.gen(function* () {
+      const settings = yield* Settings.resolve(options)
+      const migrate = yield* Settings.read("migrate", Settings.flag, options.migrate, true)
+      const { database, prefix, vendor } = yield* connect(options)
+      yield* ensureFormat(database, vendor, prefix, migrate)
+
+      const { afterCommit, detach, dialect, id, inTransaction, transaction } = database
+      const wakeUps = yield* detach(Effect.withTracerEnabled(makeWakeUps(dialect.channel), false))
+      return Context.make(Storage, { id, settings, transaction, inTransaction, detach, afterCommit, ...wakeUps }).pipe(
+        Context.add(EventStore, makeEventStore(database)),
+        Context.add(SnapshotStore, makeSnapshotStore(database)),
+        Context.add(CheckpointStore, makeCheckpointStore(database)),
+        Context.add(ViewStore, makeViewStore(database)),
+        Context.add(Lock, makeLock(database))
+      )
+    })
+  )
+
+/** Creates or upgrades the tables, as a step of its own. */
+export const migrate = (options: TableOptions = {}): Effect.Effect<void, InvalidSetting | StorageError, SqlClient> =>
+  Effect.flatMap(connect(options), ({ database, prefix, vendor }) => ensureFormat(database, vendor, prefix, true))
+
+/** What `migrate` would do to this database, as a script. It changes nothing. */
+export const migrationScript = (
+  options: TableOptions = {}
+): Effect.Effect<string, InvalidSetting | StorageError, SqlClient> =>
+  Effect.flatMap(connect(options), ({ database, prefix, vendor }) =>
+    Effect.map(storedFormat(database, prefix), (from) => script(vendor, prefix, from))
+  )

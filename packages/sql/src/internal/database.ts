@@ -1,0 +1,42 @@
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Statement } from "effect/sql/Statement"
+import type { StorageError } from "eventfold/Errors"
+import type { Dialect, Names, Vendor } from "./dialect.ts"
+import { makeTransactions, type Transactions } from "./transactions.ts"
+
+type Query = <Row extends ReadonlyArray<unknown> = []>(
+  statement: Statement<object>
+) => Effect.Effect<ReadonlyArray<Row>, StorageError>
+
+/** What every SQL store is made from. */
+export interface Database extends Transactions {
+  /** Equal for stores on the same client and tables. */
+  readonly id: string
+  readonly sql: SqlClient
+  readonly names: Names
+  readonly dialect: Dialect
+  readonly select: Query
+  /** Runs a statement that writes, and does no harm if it runs twice. */
+  readonly execute: Query
+}
+
+/** The prefix is checked to be an identifier that needs no quoting. */
+export const makeDatabase = Effect.fnUntraced(function* (
+  sql: SqlClient,
+  vendor: Vendor,
+  prefix: string
+): Effect.fn.Return<Database> {
+  const names: Names = (name) => sql.literal(`${prefix}${name}`)
+  const dialect = yield* vendor.make(sql, prefix, names)
+  const transactions = makeTransactions(sql, dialect)
+  return {
+    ...transactions,
+    id: `${sql.transactionService.key}/${prefix}`,
+    sql,
+    names,
+    dialect,
+    select: (statement) => transactions.read(dialect.run(statement)),
+    execute: (statement) => transactions.write(dialect.run(statement))
+  }
+})

@@ -1,0 +1,79 @@
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import type { Fragment, Statement } from "effect/sql/Statement"
+import type * as Stream from "effect/Stream"
+import type { StreamId } from "eventfold/Envelope"
+import type { Append, Range } from "eventfold/EventStore"
+import type { RowId } from "eventfold/ViewStore"
+
+/** Rows as arrays. A whole number may arrive as a bigint. */
+export type Rows<Row extends ReadonlyArray<unknown>> = Effect.Effect<ReadonlyArray<Row>, SqlError>
+export type Int = number | bigint
+
+export type Column = readonly [name: string, type: "text" | "bigint", values: ReadonlyArray<string | number | null>]
+
+/** The names of the library's tables and functions. */
+export type Names = (name: string) => Fragment
+
+/** What each database does in its own way. Everything else is SQL that all of them share. */
+export interface Dialect {
+  /** Runs a statement with a plan that suits the tables as they are now. */
+  readonly run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => Rows<Row>
+  /** Opens a transaction in which each statement sees all that was committed before it. */
+  readonly begin: string | undefined
+  /** Has the database end the open transaction once it has been idle for so long. */
+  readonly abandonAfter: ((duration: Duration.Duration) => Effect.Effect<unknown, SqlError>) | undefined
+  /** The database's time, in milliseconds since the epoch. */
+  readonly now: Fragment
+  readonly hasTable: (name: string) => Statement<object>
+  /** Columns of values as a table named `given`, in a fixed number of parameters. */
+  readonly given: (columns: ReadonlyArray<Column>) => Fragment
+  /** A condition that finds the rows of a view table with these ids, each by its key. */
+  readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
+
+  /** Writes everything in one statement. If it cannot, it gives the stream's version and the transaction stays usable. */
+  readonly append: (append: Append) => Effect.Effect<number | undefined, SqlError>
+  /** Numbers all that is committed, and gives the last position. */
+  readonly number: Effect.Effect<number, SqlError>
+  /** The last position that is known to be numbered and committed. */
+  readonly head: Effect.Effect<number, SqlError>
+  /** The events in a range of positions as a table, with a column `position`. */
+  readonly log: (range: Range) => Fragment
+  /** Selects the lowest position above this one. */
+  readonly nextPosition: (after: number) => Statement<object>
+  /** Selects what `EventStore.positionOf` gives. */
+  readonly positionOf: (stream: StreamId, version: number, floor: number) => Statement<object>
+  /** Selects the tenant, aggregate, stream id, first and last version of what `EventStore.appendedAfter` gives. */
+  readonly appendedAfter: (position: number, aggregates: ReadonlyArray<string>) => Statement<object>
+
+  /** Selects version, seal and state; or, where a failure would spoil the transaction, a fourth column that describes it. */
+  readonly latestSnapshot: (stream: StreamId, shape: string, until: number) => Statement<object>
+  readonly lockFollower: (name: string, mode: "shared" | "exclusive") => Effect.Effect<unknown, SqlError>
+  /** Messages between processes, if the database carries any. */
+  readonly channel: Channel | undefined
+}
+
+export interface Channel {
+  readonly send: (message: string) => Effect.Effect<unknown, SqlError>
+  /** Absent where listening would starve or confuse the pool. */
+  readonly open: Effect.Effect<Stream.Stream<string, SqlError>, SqlError, Scope.Scope> | undefined
+}
+
+/** One kind of database. */
+export interface Vendor {
+  /** The statements of each migration, oldest first. Released ones never change. */
+  readonly migrations: (prefix: string) => ReadonlyArray<ReadonlyArray<string>>
+  readonly make: (sql: SqlClient, prefix: string, names: Names) => Effect.Effect<Dialect>
+}
+
+/** The condition that picks one stream's rows. */
+export const ofStream = (sql: SqlClient, { aggregate, id, tenant }: StreamId): Fragment =>
+  sql`stream_id = ${id} AND aggregate = ${aggregate} AND tenant = ${tenant}`
+
+export const idColumns = (ids: ReadonlyArray<RowId>): Array<Column> => [
+  ["tenant", "text", ids.map(({ tenant }) => tenant)],
+  ["row_key", "text", ids.map(({ key }) => key)]
+]

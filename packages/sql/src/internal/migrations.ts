@@ -1,0 +1,73 @@
+import * as Effect from "effect/Effect"
+import * as Migrator from "effect/sql/Migrator"
+import { SqlClient } from "effect/sql/SqlClient"
+import { isSqlError } from "effect/sql/SqlError"
+import { StorageError } from "eventfold/Errors"
+import type { Database } from "./database.ts"
+import type { Int, Vendor } from "./dialect.ts"
+import { toStorageError } from "./errors.ts"
+
+const migrationName = "eventfold"
+
+/** The number of migrations that have run. It takes no lock, so a start waits for no backup and needs no rights. */
+export const storedFormat = Effect.fnUntraced(function* ({ dialect, names, select, sql }: Database, prefix: string) {
+  if ((yield* select(dialect.hasTable(`${prefix}migrations`))).length === 0) return 0
+  const [row] = yield* select<[Int | null]>(sql`SELECT max(migration_id) FROM ${names("migrations")}`)
+  return Number(row![0])
+})
+
+const runMigrations = ({ sql }: Database, migrations: ReturnType<Vendor["migrations"]>, prefix: string) =>
+  Migrator.make({})({
+    table: `${prefix}migrations`,
+    loader: Effect.succeed(
+      migrations.map((statements, index) => [
+        index + 1,
+        migrationName,
+        Effect.succeed(Effect.forEach(statements, (statement) => sql.unsafe(statement).unprepared))
+      ])
+    )
+  }).pipe(
+    Effect.provideService(SqlClient, sql),
+    Effect.mapError((error) => {
+      const cause = isSqlError(error) ? error : error.cause
+      return isSqlError(cause) ? toStorageError(cause) : new StorageError({ reason: "Failed", problem: error.message })
+    })
+  )
+
+/** Makes sure that the tables are those of this release, creating or upgrading them if `migrate` allows. */
+export const ensureFormat = Effect.fnUntraced(function* (
+  database: Database,
+  vendor: Vendor,
+  prefix: string,
+  migrate: boolean
+) {
+  const migrations = vendor.migrations(prefix)
+  const known = migrations.length
+  let stored = yield* storedFormat(database, prefix)
+  if (stored < known && migrate) {
+    yield* runMigrations(database, migrations, prefix)
+    stored = yield* storedFormat(database, prefix)
+  }
+  if (stored === known) return
+  const problem =
+    stored > known
+      ? `the tables "${prefix}*" have format ${stored}, from a newer eventfold than this one, which knows ${known}. Upgrade it`
+      : `the tables "${prefix}*" are missing or out of date. Run "eventfold migrate", or turn the setting migrate on`
+  return yield* new StorageError({ reason: "Incompatible", problem })
+})
+
+/** The migrations after format `from` as a script, which also records that they ran. */
+export const script = (vendor: Vendor, prefix: string, from: number): string => {
+  const history = `CREATE TABLE IF NOT EXISTS ${prefix}migrations (
+  migration_id integer NOT NULL PRIMARY KEY,
+  created_at timestamp with time zone NOT NULL DEFAULT current_timestamp,
+  name text NOT NULL
+)`
+  const steps = vendor
+    .migrations(prefix)
+    .map((statements, index) => [
+      `INSERT INTO ${prefix}migrations (migration_id, name) VALUES (${index + 1}, '${migrationName}')`,
+      ...statements
+    ])
+  return ["BEGIN", history, ...steps.slice(from).flat(), "COMMIT"].map((statement) => `${statement};\n`).join("\n")
+}

@@ -1,0 +1,141 @@
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type * as Queue from "effect/Queue"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import type { Statement } from "effect/sql/Statement"
+import * as Stream from "effect/Stream"
+import {
+  type Channel,
+  type Column,
+  type Dialect,
+  idColumns,
+  type Int,
+  ofStream,
+  type Rows,
+  type Vendor
+} from "./dialect.ts"
+import { migrations, numberingBatch } from "./postgresSchema.ts"
+
+/** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
+interface Extras {
+  readonly config: { readonly prepare?: boolean | undefined }
+  readonly poolStats: Effect.Effect<{ readonly max: number }>
+  readonly listen: (
+    channel: string
+  ) => Effect.Effect<Queue.Dequeue<{ readonly payload: string }, SqlError>, SqlError, Scope.Scope>
+}
+
+const makeChannel = Effect.fnUntraced(function* (
+  sql: SqlClient & Partial<Extras>,
+  name: string
+): Effect.fn.Return<Channel> {
+  const { config, listen, poolStats } = sql
+  // Listening keeps one connection of the pool. `prepare: false` is the sign of a pooler, which cannot carry LISTEN.
+  const canListen =
+    listen !== undefined && poolStats !== undefined && (yield* poolStats).max > 2 && config?.prepare !== false
+  return {
+    send: (message) => sql`SELECT 1 FROM pg_notify(${name}, ${message})`,
+    open: canListen
+      ? Effect.map(listen(name), (queue) => Stream.map(Stream.fromQueue(queue), ({ payload }) => payload))
+      : undefined
+  }
+})
+
+/** As text, since the driver cannot bind an array whose numbers differ in size. */
+const asText = (values: Column[2]): Array<string | null> =>
+  values.map((value) => (value === null ? null : String(value)))
+
+const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): Effect.fn.Return<Dialect> {
+  const [events, log, pending] = [names("events"), names("log"), names("pending")]
+  const call = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) =>
+    Effect.map(statement.values as Rows<Row>, (rows) => rows[0]!)
+
+  const given: Dialect["given"] = (columns) =>
+    sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${asText(values)}::${sql.literal(type)}[]`))})
+      AS given (${sql.csv(columns.map(([name]) => name))})`
+
+  const numberOnce = Effect.retry(call<[Int, Int]>(sql`SELECT * FROM ${names("number")}(${numberingBatch})`), {
+    while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
+    schedule: Schedule.recurs(100)
+  })
+
+  return {
+    run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.valuesUnprepared as Rows<Row>,
+    begin: "BEGIN ISOLATION LEVEL READ COMMITTED",
+    abandonAfter: (duration) =>
+      sql`SELECT set_config('idle_in_transaction_session_timeout', ${String(Math.ceil(Duration.toMillis(duration)))}, true)`,
+    now: sql`(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
+    hasTable: (name) => sql`SELECT 1 WHERE to_regclass(${name}) IS NOT NULL`,
+    given,
+    // Statistics know nothing of a new generation, and a join planned on them would scan it once for each key.
+    among: (table, generation, ids) => sql`ctid = ANY (ARRAY(
+      SELECT found.ctid FROM ${given(idColumns(ids))}, LATERAL (
+        SELECT ctid FROM ${table}
+        WHERE generation = ${generation} AND tenant = given.tenant AND row_key = given.row_key OFFSET 0
+      ) found))`,
+
+    append: ({ command, events: all, expectedVersion, metadata, recordedAt, stream }) =>
+      call<[Int | null]>(sql`SELECT ${names("append")}(
+        ${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${expectedVersion}, ${String(recordedAt)}, ${metadata},
+        ${command?.key ?? null}, ${command?.fingerprint ?? null},
+        ${all.map(({ id }) => id)}, ${all.map(({ name }) => name)}, ${all.map(({ schemaVersion }) => schemaVersion)},
+        ${asText(all.map(({ occurredAt }) => occurredAt))}, ${all.map(({ payload }) => payload)})`).pipe(
+        Effect.map(([actual]) => (actual === null ? undefined : Number(actual)))
+      ),
+    number: numberOnce.pipe(
+      Effect.repeat({ while: ([moved]) => Number(moved) === numberingBatch }),
+      Effect.map(([, head]) => Number(head))
+    ),
+    head: Effect.map(call<[Int]>(sql`SELECT ${names("head")}()`), ([head]) => Number(head)),
+    log: ({ after, until }) => sql`(
+        SELECT found.*, l.position + found.version - l.first_version AS position FROM ${log} l, LATERAL (
+          SELECT * FROM ${events}
+          WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
+            AND version >= l.first_version + greatest(0, ${after}::bigint + 1 - l.position)
+            AND version < l.first_version + least(l.size, ${until}::bigint + 1 - l.position)
+          OFFSET 0
+        ) found
+        WHERE l.position <= ${until}
+          AND l.position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${after + 1})
+      ) e`,
+    nextPosition: (after) => sql`SELECT coalesce(
+      (SELECT ${after + 1}::bigint FROM (SELECT * FROM ${log} WHERE position <= ${after + 1} ORDER BY position DESC LIMIT 1) l
+        WHERE position + size > ${after + 1}),
+      (SELECT min(position) FROM ${log} WHERE position > ${after}))`,
+    positionOf: (stream, version, floor) => {
+      const holdsIt = sql`${ofStream(sql, stream)} AND ${version} BETWEEN first_version AND first_version + size - 1`
+      return sql`
+        SELECT greatest(${floor}, (
+          SELECT position + ${version} - first_version FROM ${log}
+          WHERE ${holdsIt} AND position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${floor})
+          ORDER BY position DESC LIMIT 1))
+        FROM ${events}
+        WHERE ${ofStream(sql, stream)} AND version = ${version} AND NOT EXISTS (SELECT FROM ${pending} WHERE ${holdsIt})`
+    },
+    appendedAfter: (position, aggregates) => sql`
+      SELECT tenant, aggregate, stream_id, first, last FROM (
+        SELECT 0 AS part, position AS place, tenant, aggregate, stream_id,
+          first_version + greatest(0, ${position}::bigint + 1 - position) AS first, first_version + size - 1 AS last
+        FROM ${log} WHERE position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${position})
+        UNION ALL
+        SELECT 1, seq, tenant, aggregate, stream_id, first_version, first_version + size - 1 FROM ${pending}
+      ) tail WHERE first <= last AND aggregate IN ${sql.in(aggregates)} ORDER BY part, place`,
+
+    latestSnapshot: ({ aggregate, id, tenant }, shape, until) =>
+      sql`SELECT * FROM ${names("latest_snapshot")}(${tenant}, ${aggregate}, ${id}, ${shape}, ${until})`,
+    lockFollower: (name, mode) => {
+      if (mode === "shared") {
+        return sql`SELECT 1 FROM pg_advisory_xact_lock_shared(${`${prefix}checkpoints`}::regclass::oid::integer, hashtext(${name}))`
+      }
+      // The rows come first, so that writers are not held up while a batch finishes; and again, in case of new ones.
+      const lockRows = sql`SELECT 1 FROM ${names("checkpoints")} WHERE name = ${name} ORDER BY id FOR UPDATE`
+      return Effect.all([lockRows, sql`SELECT 1 FROM ${names("lock_follower")}(${name})`, lockRows])
+    },
+    channel: yield* makeChannel(sql, `${prefix}wake`)
+  }
+})
+
+export const postgres: Vendor = { migrations, make }

@@ -1,0 +1,103 @@
+/** SQLite has one writer at a time, so an event's rowid is its position from the start. */
+import * as Effect from "effect/Effect"
+import type { Statement } from "effect/sql/Statement"
+import { type Dialect, idColumns, type Int, ofStream, type Rows, type Vendor } from "./dialect.ts"
+import { sharedTables } from "./tables.ts"
+
+const migrations: Vendor["migrations"] = (p) => [
+  [
+    `CREATE TABLE ${p}events (
+  position INTEGER PRIMARY KEY,
+  tenant TEXT NOT NULL,
+  aggregate TEXT NOT NULL,
+  stream_id TEXT NOT NULL,
+  version INTEGER NOT NULL,
+  id TEXT NOT NULL,
+  name TEXT NOT NULL,
+  schema_version INTEGER NOT NULL,
+  recorded_at INTEGER NOT NULL,
+  occurred_at INTEGER,
+  command_key TEXT,
+  command_fingerprint TEXT,
+  command_size INTEGER,
+  metadata TEXT NOT NULL,
+  payload TEXT NOT NULL,
+  UNIQUE (stream_id, aggregate, tenant, version)
+)`,
+    ...sharedTables(p, { text: "TEXT", int: "INTEGER" })
+  ]
+]
+
+const make: Vendor["make"] = (sql, _prefix, names) =>
+  Effect.sync((): Dialect => {
+    const events = names("events")
+    const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.values as Rows<Row>
+    const scalar = (statement: Statement<object>) =>
+      Effect.map(run<[Int | null]>(statement), (rows) => Number(rows[0]![0]))
+
+    const given: Dialect["given"] = (columns) => {
+      const rows = columns[0]![2].map((_, row) => columns.map(([, , values]) => values[row]))
+      const select = sql.csv(columns.map(([name], index) => `value ->> ${index} AS ${name}`))
+      return sql`(SELECT ${select} FROM json_each(${JSON.stringify(rows)})) AS given`
+    }
+
+    // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.
+    let numbered = 0
+
+    return {
+      run,
+      begin: undefined,
+      abandonAfter: undefined,
+      now: sql`CAST(unixepoch('subsec') * 1000 AS INTEGER)`,
+      hasTable: (name) => sql`SELECT 1 FROM sqlite_schema WHERE name = ${name}`,
+      given,
+      among: (_table, generation, ids) =>
+        sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${given(idColumns(ids))})`,
+
+      append: ({ command, events: all, expectedVersion, metadata, recordedAt, stream }) => {
+        const version = sql`SELECT coalesce(max(version), 0) FROM ${events} WHERE ${ofStream(sql, stream)}`
+        const rows = all.map(({ id, name, occurredAt, payload, schemaVersion }) => [
+          id,
+          name,
+          schemaVersion,
+          occurredAt,
+          payload
+        ])
+        const insert = sql`
+          INSERT INTO ${events} (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
+            recorded_at, metadata, command_key, command_fingerprint, command_size)
+          SELECT ${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${expectedVersion} + key + 1,
+            value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, ${recordedAt}, ${metadata},
+            iif(key = 0, ${command?.key ?? null}, NULL), iif(key = 0, ${command?.fingerprint ?? null}, NULL),
+            iif(key = 0, ${command === undefined ? null : all.length}, NULL)
+          FROM json_each(${JSON.stringify(rows)})
+          WHERE (${version}) = ${expectedVersion}`
+        return insert.raw.pipe(
+          Effect.map((result) => Number(Object(result).changes) > 0),
+          Effect.catchIf(
+            (error) => error.reason._tag === "UniqueViolation",
+            () => Effect.succeed(false)
+          ),
+          Effect.flatMap((written) => (written ? Effect.undefined : scalar(version)))
+        )
+      },
+      number: Effect.map(scalar(sql`SELECT max(position) FROM ${events}`), (head) => (numbered = head)),
+      head: Effect.sync(() => numbered),
+      log: ({ after, until }) => sql`(SELECT * FROM ${events} WHERE position > ${after} AND position <= ${until}) AS e`,
+      nextPosition: (after) => sql`SELECT min(position) FROM ${events} WHERE position > ${after}`,
+      positionOf: (stream, version, floor) =>
+        sql`SELECT max(position, ${floor}) FROM ${events} WHERE ${ofStream(sql, stream)} AND version = ${version}`,
+      appendedAfter: (position, aggregates) => sql`
+        SELECT tenant, aggregate, stream_id, version, version FROM ${events}
+        WHERE position > ${position} AND aggregate IN ${sql.in(aggregates)} ORDER BY position`,
+
+      latestSnapshot: (stream, shape, until) => sql`
+        SELECT version, seal, state FROM ${names("snapshots")}
+        WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`,
+      // The driver's transactions are IMMEDIATE: each holds the only write lock.
+      lockFollower: () => Effect.void,
+      channel: undefined
+    }
+  })
+
+export const sqlite: Vendor = { migrations, make }

@@ -1,0 +1,156 @@
+/** How statements meet transactions: joining the caller's, opening one, and what is safe to run again. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as Random from "effect/Random"
+import * as Schedule from "effect/Schedule"
+import { BeginTransaction, type SqlClient } from "effect/sql/SqlClient"
+import { isSqlError, type SqlError } from "effect/sql/SqlError"
+import { StorageError } from "eventfold/Errors"
+import type { Storage, TransactionOptions } from "eventfold/Storage"
+import type { Dialect } from "./dialect.ts"
+import { toStorageError } from "./errors.ts"
+
+type Run = <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, StorageError>
+
+export interface Transactions extends Pick<
+  Storage["Service"],
+  "transaction" | "inTransaction" | "detach" | "afterCommit"
+> {
+  /** Within a transaction it is not interrupted, since cancelling a statement aborts the transaction. */
+  readonly read: Run
+  /** Outside a transaction, both run again after a lost connection or a deadlock; so a write must be idempotent. */
+  readonly write: Run
+  /** A write that no sibling fiber's savepoint can undo. */
+  readonly writeInTurn: Run
+}
+
+/** Notes a deadlock in the library's statements, so that the transaction reruns even if its body catches the error. */
+const Attempt = Context.Reference<{ deadlock?: StorageError }>("eventfold/sql/Attempt", { defaultValue: () => ({}) })
+
+const isDeadlock = (reason: Cause.Reason<unknown>): boolean => {
+  const error = Cause.squash(Cause.fromReasons([reason]))
+  const known = isSqlError(error) ? toStorageError(error) : error
+  return known instanceof StorageError && known.reason === "Deadlock"
+}
+
+/** Failures of BEGIN, COMMIT and savepoints, some of which the client raises as defects. */
+const controlFailure = (cause: Cause.Cause<unknown>): Effect.Effect<never, StorageError> => {
+  const error = Cause.squash(cause)
+  return isSqlError(error) ? Effect.fail(toStorageError(error)) : Effect.failCause(cause as Cause.Cause<never>) // no other `E`
+}
+
+export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions => {
+  const isOpen = (context: Context.Context<never>): boolean =>
+    Context.getOrUndefined(context, sql.transactionService) !== undefined
+
+  const joined = <A, E>(effect: Effect.Effect<A, E | StorageError>): Effect.Effect<A, E | StorageError> =>
+    Effect.tapError(effect, (error) =>
+      Effect.map(Attempt, (attempt) => {
+        if (error instanceof StorageError && error.reason === "Deadlock") attempt.deadlock = error
+      })
+    )
+
+  const retries = {
+    while: ({ reason }: StorageError) => reason === "Unavailable" || reason === "Deadlock",
+    schedule: Schedule.jittered(Schedule.exponential("20 millis")),
+    times: 6
+  }
+
+  const runner =
+    (inside: Run): Run =>
+    (statements) =>
+      Effect.withFiber((fiber) => {
+        if (isOpen(fiber.context)) return joined(inside(statements))
+        const attempt = Effect.mapError(statements, toStorageError)
+        return Effect.catchIf(attempt, retries.while, () => Effect.retry(attempt, retries))
+      })
+
+  /** The client's transaction or savepoint. A failure of the body comes out as it went in, whatever the rollback does. */
+  const enclose = <A, E, R>(body: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R> =>
+    Effect.suspend(() => {
+      let failure: Cause.Cause<E> | undefined
+      return sql
+        .withTransaction(Effect.onError(body, (cause) => Effect.sync(() => (failure = cause))))
+        .pipe(
+          Effect.catchCause((cause): Effect.Effect<never, E | StorageError> =>
+            failure ? Effect.failCause(failure) : controlFailure(cause)
+          )
+        )
+    })
+
+  /**
+   * The client runs sibling savepoints one at a time, so a savepoint is the way to wait for theirs. This one is never
+   * rolled back, which would undo siblings' plain statements: a failure leaves the transaction aborted instead. For the
+   * same reason an interrupted write gets a moment to finish before it is cancelled.
+   */
+  const inSavepoint: Run = (statements) =>
+    Effect.uninterruptibleMask((restore) => {
+      let outcome: Exit.Exit<Effect.Success<typeof statements>, StorageError> | undefined
+      const body = Effect.gen(function* () {
+        const fiber = yield* Effect.forkChild(Effect.mapError(statements, toStorageError), { startImmediately: true })
+        if (Exit.isFailure(yield* Effect.exit(restore(Fiber.await(fiber))))) {
+          yield* Effect.timeoutOption(Fiber.await(fiber), "1 second")
+          yield* Fiber.interrupt(fiber)
+        }
+        return (outcome = yield* Fiber.await(fiber))
+      })
+      return Effect.flatten(
+        Effect.catch(enclose(body), (error) =>
+          outcome?._tag === "Failure" ? Effect.succeed(outcome) : Effect.fail(error)
+        )
+      )
+    })
+
+  /** While the process is alive, its pings keep a slow body from counting as abandoned. */
+  const watched = <A, E, R>(body: Effect.Effect<A, E, R>, { abandonAfter }: TransactionOptions = {}) => {
+    if (abandonAfter === undefined || dialect.abandonAfter === undefined) return body
+    const ping = Effect.delay(Effect.uninterruptible(Effect.ignore(sql`SELECT 1`)), Duration.toMillis(abandonAfter) / 3)
+    return Effect.andThen(
+      Effect.mapError(dialect.abandonAfter(abandonAfter), toStorageError),
+      Effect.acquireUseRelease(Effect.forkChild(Effect.forever(ping)), () => body, Fiber.interrupt)
+    )
+  }
+
+  const outermost = Effect.fnUntraced(function* <A, E, R>(
+    body: Effect.Effect<A, E, R>
+  ): Effect.fn.Return<A, E | StorageError, R> {
+    const begin = yield* BeginTransaction
+    for (let reruns = 0; ; reruns++) {
+      const attempt: { began?: true; deadlock?: StorageError } = {}
+      const exit = yield* Effect.sync(() => (attempt.began = true)).pipe(
+        Effect.andThen(body),
+        Effect.tap(() => (attempt.deadlock === undefined ? Effect.void : Effect.fail(attempt.deadlock))),
+        Effect.provideService(Attempt, attempt),
+        Effect.provideService(BeginTransaction, begin),
+        enclose,
+        Effect.provideService(BeginTransaction, dialect.begin),
+        Effect.exit
+      )
+      if (Exit.isSuccess(exit)) return exit.value
+      const error = Cause.squash(exit.cause)
+      const neverBegan = attempt.began === undefined && error instanceof StorageError && error.reason === "Unavailable"
+      const deadlocked = attempt.deadlock !== undefined || exit.cause.reasons.some(isDeadlock)
+      if (!(neverBegan ? reruns < retries.times : deadlocked && reruns < 20)) return yield* exit
+      yield* Effect.sleep((yield* Random.next) * Math.min(1000, 20 * 2 ** reruns))
+    }
+  })
+
+  return {
+    read: runner((statements) => Effect.uninterruptible(Effect.mapError(statements, toStorageError))),
+    write: runner(Effect.mapError(toStorageError)),
+    writeInTurn: runner(inSavepoint),
+    transaction: (body, options) =>
+      Effect.withFiber((fiber) => (isOpen(fiber.context) ? enclose(body) : outermost(watched(body, options)))),
+    inTransaction: Effect.withFiberSucceed((fiber) => isOpen(fiber.context)),
+    detach: <A, E, R>(effect: Effect.Effect<A, E, R>) =>
+      Effect.updateContext(
+        effect,
+        (context: Context.Context<R>) => Context.omit(sql.transactionService)(context) as Context.Context<R>
+      ),
+    afterCommit: sql.afterCommit
+  }
+}

@@ -1,0 +1,139 @@
+import * as Effect from "effect/Effect"
+import type { Fragment } from "effect/sql/Statement"
+import type { Condition, IndexedRow, Query, Row, RowId, Source, ViewStore } from "eventfold/ViewStore"
+import type { Database } from "./database.ts"
+import { idColumns, type Int } from "./dialect.ts"
+
+type StoredRow = [
+  tenant: string,
+  key: string,
+  fullKey: string | null,
+  value: string | null,
+  streamVersion: Int,
+  entry?: string
+]
+
+const toRow = ([tenant, key, fullKey, value, streamVersion]: StoredRow): Row => ({
+  tenant,
+  key,
+  fullKey,
+  value,
+  streamVersion: Number(streamVersion)
+})
+
+export const makeViewStore = (database: Database): ViewStore["Service"] => {
+  const { dialect, execute, names, select, sql } = database
+  const [rows, entries] = [names("view_rows"), names("view_entries")]
+
+  /** A subquery, so that one statement finds the live generation and reads it, whatever swap comes between. */
+  const generationOf = (source: Source): Fragment =>
+    "generation" in source
+      ? sql`${source.generation}`
+      : sql`(SELECT id FROM ${names("checkpoints")} WHERE name = ${source.name} AND version = ${source.version} AND role = 'live')`
+
+  const remove = (table: Fragment, generation: string, ids: ReadonlyArray<RowId>) =>
+    ids.length === 0
+      ? Effect.void
+      : execute(sql`DELETE FROM ${table} WHERE ${dialect.among(table, sql`${generation}`, ids)}`)
+
+  /** Gives the rows that were written. */
+  const upsert = Effect.fnUntraced(function* (generation: string, given: ReadonlyArray<IndexedRow>) {
+    if (given.length === 0) return given
+    const source = dialect.given([
+      ...idColumns(given),
+      ["full_key", "text", given.map(({ fullKey }) => fullKey)],
+      ["value", "text", given.map(({ value }) => value)],
+      ["stream_version", "bigint", given.map(({ streamVersion }) => streamVersion)]
+    ])
+    const statement = sql`
+      INSERT INTO ${rows} AS stored (generation, tenant, row_key, full_key, value, stream_version)
+      SELECT ${generation}, given.* FROM ${source} WHERE true
+      ON CONFLICT (generation, tenant, row_key) DO UPDATE SET value = excluded.value, stream_version = excluded.stream_version
+      WHERE stored.stream_version <= excluded.stream_version`
+    if (given.every(({ entries }) => entries === undefined)) return yield* Effect.as(execute(statement), given)
+    const written = new Set(
+      (yield* execute<[string, string]>(sql`${statement} RETURNING tenant, row_key`)).map((id) => id.join("\0"))
+    )
+    return given.filter(({ key, tenant }) => written.has(`${tenant}\0${key}`))
+  })
+
+  const meets = ({ from, index, to }: Condition): Fragment =>
+    sql`index_name = ${index} AND entry >= ${from} AND entry < ${to}`
+  const sameRow = sql`generation = e.generation AND tenant = e.tenant AND row_key = e.row_key`
+  const lowestEntry = (condition: Condition): Fragment =>
+    sql`(SELECT min(entry) FROM ${entries} WHERE ${sameRow} AND ${meets(condition)})`
+
+  /** One row named `e` for each match: the view's row, or its lowest entry that meets the first condition. */
+  const matches = (source: Source, { tenant, where: [first, ...others] }: Query): Fragment => {
+    const own = sql`generation = ${generationOf(source)} AND tenant = ${tenant}`
+    if (first === undefined) return sql`${rows} e WHERE ${own} AND value IS NOT NULL`
+    return sql`${entries} e WHERE ${own} AND ${meets(first)} AND length(entry) > 0 AND entry = ${lowestEntry(first)}
+      AND ${sql.and(others.map((other) => sql`${lowestEntry(other)} IS NOT NULL`))}`
+  }
+
+  return {
+    storage: database.id,
+
+    get: (source, ids) =>
+      select<StoredRow>(sql`
+        SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
+        WHERE ${dialect.among(rows, generationOf(source), ids)}`).pipe(Effect.map((found) => found.map(toRow))),
+
+    put: Effect.fnUntraced(function* (generation, changed) {
+      const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0
+      const gone = changed.filter(isGone)
+      yield* remove(rows, generation, gone)
+      const written = yield* upsert(
+        generation,
+        changed.filter((row) => !isGone(row))
+      )
+
+      const indexed = [...gone, ...written].filter(({ entries }) => entries !== undefined)
+      yield* remove(entries, generation, indexed)
+      const added = indexed.flatMap(({ entries = [], key, tenant }) =>
+        entries.map(([index, entry]) => ({ tenant, key, index, entry }))
+      )
+      if (added.length === 0) return
+      const source = dialect.given([
+        ...idColumns(added),
+        ["index_name", "text", added.map(({ index }) => index)],
+        ["entry", "text", added.map(({ entry }) => entry)]
+      ])
+      yield* execute(sql`
+        INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) SELECT ${generation}, given.* FROM ${source}`)
+    }),
+
+    list: (source, query, { after, descending, limit }) => {
+      const byEntry = query.where.length > 0
+      const column = (name: string): Fragment =>
+        byEntry ? sql`(SELECT ${sql.literal(name)} FROM ${rows} WHERE ${sameRow})` : sql.literal(name)
+      const [beyond, direction] = descending ? [sql`<`, sql`DESC`] : [sql`>`, sql`ASC`]
+      const next =
+        after &&
+        (byEntry ? sql`(entry, row_key) ${beyond} (${after[0]}, ${after[1]})` : sql`row_key ${beyond} ${after[1]}`)
+      return select<StoredRow>(sql`
+        SELECT tenant, row_key, ${column("full_key")}, ${column("value")}, ${column("stream_version")}, ${byEntry ? sql`entry` : sql`''`}
+        FROM ${matches(source, query)} AND ${next ?? sql`true`}
+        ORDER BY ${byEntry ? sql`entry ${direction},` : sql``} row_key ${direction} LIMIT ${limit}`).pipe(
+        Effect.map((found) => found.map((row) => ({ ...toRow(row), place: [row[5]!, row[1]] as const })))
+      )
+    },
+
+    count: (source, query) =>
+      Effect.map(select<[Int]>(sql`SELECT count(*) FROM ${matches(source, query)}`), ([row]) => Number(row![0])),
+
+    drop: Effect.fnUntraced(function* (generation) {
+      let beyond: Fragment = sql`true`
+      while (true) {
+        const found = yield* select<[string, string]>(sql`
+          SELECT tenant, row_key FROM ${rows} WHERE generation = ${generation} AND ${beyond} ORDER BY tenant, row_key LIMIT 1000`)
+        const ids = found.map(([tenant, key]) => ({ tenant, key }))
+        const last = ids.at(-1)
+        if (last === undefined) return
+        yield* remove(entries, generation, ids)
+        yield* remove(rows, generation, ids)
+        beyond = sql`(tenant, row_key) > (${last.tenant}, ${last.key})`
+      }
+    })
+  }
+}

@@ -1,0 +1,69 @@
+/** Wake-ups within the process, and through the database's channel to other processes. */
+import * as SecureRandom from "effect/crypto/SecureRandom"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as PubSub from "effect/PubSub"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import type { Storage, Topic } from "eventfold/Storage"
+import type { Channel } from "./dialect.ts"
+
+const allTopics: ReadonlyArray<Topic> = ["events", "checkpoints", "leases"]
+
+export const makeWakeUps = Effect.fnUntraced(function* (
+  channel: Channel | undefined
+): Effect.fn.Return<Pick<Storage["Service"], "notify" | "listen">, never, Scope.Scope> {
+  const wakeUps = PubSub.sliding<void>(1)
+  const local = yield* Effect.all({ events: wakeUps, checkpoints: wakeUps, leases: wakeUps })
+  const wake = (topics: ReadonlyArray<Topic>) =>
+    Effect.forEach(topics, (topic) => PubSub.publish(local[topic], undefined), { discard: true })
+
+  const self = SecureRandom.randomHexUnsafe(8)
+  const unsent = new Set<Topic>()
+  const hasUnsent = Latch.makeUnsafe()
+  const hasListener = Latch.makeUnsafe()
+
+  if (channel !== undefined) {
+    // One message in flight stands for every commit meanwhile. A NOTIFY inside each commit would serialise them all.
+    const send = Effect.suspend(() => {
+      const topics = [...unsent]
+      unsent.clear()
+      hasUnsent.closeUnsafe()
+      if (topics.length === 0) return Effect.void
+      return channel.send([self, ...topics].join(" ")).pipe(
+        Effect.onInterrupt(() => Effect.sync(() => topics.forEach((topic) => unsent.add(topic)))),
+        Effect.ignore
+      )
+    })
+    yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.interruptible(send), "1 second"))
+    yield* Effect.forkScoped(Effect.forever(hasUnsent.whenOpen(send)))
+  }
+
+  if (channel?.open !== undefined) {
+    const receive = (message: string) => {
+      const words = message.split(" ")
+      return wake(words[0] === self ? [] : allTopics.filter((topic) => words.includes(topic)))
+    }
+    yield* channel.open.pipe(
+      // Whatever was sent while nobody listened is made up for.
+      Effect.tap(wake(allTopics)),
+      Effect.flatMap(Stream.runForEach(receive)),
+      Effect.scoped,
+      Effect.ignoreCause({ log: "Debug", message: "The connection for wake-ups was lost" }),
+      Effect.repeat(Schedule.jittered(Schedule.spaced("250 millis"))),
+      (listen) => hasListener.whenOpen(listen),
+      Effect.forkScoped
+    )
+  }
+
+  return {
+    notify: (topic) =>
+      Effect.suspend(() => {
+        unsent.add(topic)
+        hasUnsent.openUnsafe()
+        return wake([topic])
+      }),
+    listen: (topic) => Effect.andThen(hasListener.open, PubSub.subscribe(local[topic]))
+  }
+})

@@ -1,0 +1,75 @@
+/** The tests that every storage must pass. Run them on a storage of your own, or on your database's configuration. */
+import { describe, it } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import type * as Layer from "effect/Layer"
+import * as References from "effect/References"
+import type * as Settings from "eventfold/Settings"
+import type * as Storage from "eventfold/Storage"
+import { commands } from "./internal/conformance/commands.ts"
+import { deployments } from "./internal/conformance/deployments.ts"
+import { events } from "./internal/conformance/events.ts"
+import type { Check, Kit } from "./internal/conformance/fixtures.ts"
+import { followers } from "./internal/conformance/followers.ts"
+import { inline } from "./internal/conformance/inline.ts"
+import { log } from "./internal/conformance/log.ts"
+import { snapshots } from "./internal/conformance/snapshots.ts"
+import { streams } from "./internal/conformance/streams.ts"
+import { tenants } from "./internal/conformance/tenants.ts"
+import { transactions } from "./internal/conformance/transactions.ts"
+import { views } from "./internal/conformance/views.ts"
+import { workers } from "./internal/conformance/workers.ts"
+
+/** The storage under test. */
+export interface Subject<Extra = never> {
+  /** Each build of this layer must give an empty storage, with these settings. */
+  readonly layer: (settings: Settings.Options) => Layer.Layer<Storage.Services | Extra, unknown>
+  /** Whether several transactions can be open at once. The tests that need this are skipped otherwise. */
+  readonly concurrentWriters: boolean
+  /** Makes an empty log go on after this position. Without it, the test of large positions is skipped. */
+  readonly raisePositions?: ((position: number) => Effect.Effect<unknown, unknown, Extra>) | undefined
+  /** Reports every test as skipped, as when the server is absent. */
+  readonly skip?: boolean | undefined
+}
+
+const areas = {
+  events,
+  streams,
+  commands,
+  transactions,
+  snapshots,
+  log,
+  tenants,
+  views,
+  followers,
+  workers,
+  deployments,
+  inline
+}
+
+/** Declares the tests. */
+export const suite = <Extra = never>(name: string, subject: Subject<Extra>): void => {
+  const { concurrentWriters, raisePositions } = subject
+  const checkIf =
+    (condition: boolean): Check =>
+    (behaviour, body, settings = {}) =>
+      it.live.skipIf(!condition)(
+        behaviour,
+        () =>
+          Effect.scoped(Effect.gen(body)).pipe(
+            Effect.provide(subject.layer(settings)),
+            // Many tests make followers fail on purpose.
+            Effect.provideService(References.MinimumLogLevel, "None")
+          ),
+        60_000
+      )
+  const kit: Kit = {
+    check: checkIf(true),
+    checkIf,
+    concurrentWriters,
+    // The subject's layer provides `Extra` to every test.
+    raisePositions: raisePositions as Kit["raisePositions"]
+  }
+  describe.skipIf(subject.skip === true)(name, () => {
+    for (const [area, declare] of Object.entries(areas)) describe(area, () => declare(kit))
+  })
+}

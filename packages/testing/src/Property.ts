@@ -1,0 +1,199 @@
+/** Property checks of an aggregate, over the states that its own decisions can reach. */
+import * as Arbitrary from "effect/Arbitrary"
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
+import { format } from "effect/Formatter"
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as Aggregate from "eventfold/Aggregate"
+import type { Envelope } from "eventfold/Envelope"
+import { describeError } from "eventfold/Errors"
+import * as Event from "eventfold/Event"
+import type { Decision } from "eventfold/Repository"
+import type * as View from "eventfold/View"
+import { envelop } from "./internal/envelopes.ts"
+import { Broken, pureStep, throughStorage, withoutMutation } from "./internal/foldChecks.ts"
+
+/** A check that did not hold, with the shortest sequence of decisions that was found to break it. */
+export class PropertyFailed extends Schema.TaggedError<PropertyFailed>()("PropertyFailed", {
+  problem: Schema.String,
+  steps: Schema.Array(Schema.String),
+  seed: Schema.Number
+}) {
+  override get message(): string {
+    const steps = this.steps.map((step, index) => `\n  ${index + 1}. ${step}`).join("")
+    return `${this.problem}${steps === "" ? "" : `\nafter these decisions:${steps}`}\nRepeat it with { seed: ${this.seed} }`
+  }
+}
+
+/** What to generate, and what must hold. */
+export interface Options<State, Ev, Inputs> {
+  /** For each decision, the schema of its input and the function that makes it. Refused ones change nothing. */
+  readonly decisions: {
+    readonly [K in keyof Inputs]: readonly [
+      input: Schema.Schema<Inputs[K]>,
+      make: NoInfer<(input: Inputs[K]) => Decision<State, Ev, unknown>>
+    ]
+  }
+  /** Checked at the start and after each decision. One fails by returning `false` or by throwing. */
+  readonly invariants?:
+    | Readonly<Record<string, (state: State, history: ReadonlyArray<Envelope<Ev>>) => boolean | void>>
+    | undefined
+  /** Views whose folds get the same built-in checks as the aggregate's. */
+  readonly views?: ReadonlyArray<View.Any> | undefined
+  /** Sequences to try: 100 by default. */
+  readonly runs?: number | undefined
+  /** Decisions in a sequence: at most 40 by default. */
+  readonly maxLength?: number | undefined
+  /** 1 by default. The same seed tries the same sequences. */
+  readonly seed?: number | undefined
+}
+
+interface Step<State, Ev> {
+  readonly name: string
+  readonly input: unknown
+  readonly decide: () => Decision<State, Ev, unknown>
+}
+
+const foldView = (view: View.Any, history: ReadonlyArray<Envelope<Event.Tagged>>): void => {
+  const label = `View "${view.name}"`
+  const rows = new Map<string, Option.Option<unknown>>()
+  for (const envelope of history) {
+    const key = view.decoder.names!.includes(envelope.event._tag) ? view.rowOf(envelope)?.key : undefined
+    if (key === undefined) continue
+    const row = rows.get(key) ?? Option.none()
+    const next = pureStep(label, row, envelope.event, () => view.evolve(row, envelope))
+    rows.set(
+      key,
+      Option.map(next, (value) => throughStorage(label, view, value))
+    )
+  }
+}
+
+const checkSnapshots = <State, Ev extends Event.Tagged>(
+  aggregate: Aggregate.Aggregate<State, Ev>,
+  events: ReadonlyArray<Ev>
+): void => {
+  const replayed = Aggregate.fold(aggregate, events)
+  let state = aggregate.initial
+  for (const [index, event] of events.entries()) {
+    state = aggregate.evolve(state, event)
+    const label = `A snapshot at version ${index + 1}`
+    const resumed = Aggregate.fold(aggregate, events.slice(index + 1), throughStorage(label, aggregate, state))
+    if (!Equal.equals(resumed, replayed))
+      throw new Broken(`${label} leads to ${format(resumed)}, but a full replay to ${format(replayed)}`)
+  }
+}
+
+/** Plays one sequence. Gives the names of the decisions that made events, or what broke. */
+const play = <State, Ev extends Event.Tagged>(
+  aggregate: Aggregate.Aggregate<State, Ev>,
+  { invariants = {}, views = [] }: Pick<Options<State, Ev, unknown>, "invariants" | "views">,
+  steps: ReadonlyArray<Step<State, Ev>>
+): Effect.Effect<ReadonlyArray<string>, { readonly problem: string; readonly steps: ReadonlyArray<string> }> => {
+  const told: Array<string> = []
+  return Effect.gen(function* () {
+    const stream = { tenant: aggregate.tenancy ? "tenant" : "", aggregate: aggregate.name, id: "id" }
+    const history: Array<Envelope<Ev>> = []
+    const accepted: Array<string> = []
+    let state = aggregate.initial
+
+    const checkInvariants = (): void => {
+      for (const [name, holds] of Object.entries(invariants)) {
+        const held = Result.try(() => holds(state, history))
+        if (Result.isSuccess(held) && held.success !== false) continue
+        throw new Broken(
+          `Invariant "${name}" fails on ${format(state)}${Result.isFailure(held) ? `: ${describeError(held.failure)}` : ""}`
+        )
+      }
+    }
+
+    checkInvariants()
+    for (const { decide, input, name } of steps) {
+      const call = `${name}(${input === undefined ? "" : format(input)})`
+      told.push(call)
+      const decided = withoutMutation(`Decision "${name}"`, { state }, () => decide()(state))
+      const outcome = Result.isResult(decided) ? decided : yield* Effect.result(decided)
+      const gave = Result.isSuccess(outcome)
+        ? format(outcome.success.map(Event.unwrap))
+        : `refused: ${describeError(outcome.failure)}`
+      told[told.length - 1] = `${call} → ${gave}`
+      if (Result.isFailure(outcome) || outcome.success.length === 0) continue
+
+      accepted.push(name)
+      for (const draft of outcome.success) {
+        const { event } = Result.getOrThrowWith(
+          aggregate.codec.encode(Event.unwrap(draft)),
+          (error) => new Broken(`An event does not survive encoding. ${error.message}`)
+        )
+        history.push({ ...envelop(stream, history.length + 1, draft), event })
+        state = pureStep(`The fold of "${event._tag}"`, state, event, () => aggregate.evolve(state, event))
+      }
+      checkInvariants()
+    }
+    checkSnapshots(
+      aggregate,
+      history.map(({ event }) => event)
+    )
+    for (const view of views) foldView(view, history)
+    return accepted
+  }).pipe(
+    Effect.catchCause((cause) => {
+      const error = Cause.squash(cause)
+      return Effect.fail({
+        problem: error instanceof Broken ? error.message : `It threw ${describeError(error)}`,
+        steps: told
+      })
+    })
+  )
+}
+
+/**
+ * Plays generated sequences of decisions, and checks the invariants. It also checks that the fold mutates nothing and
+ * is deterministic, that events survive encoding, and that a snapshot at any point plus the rest equals a full replay.
+ * Gives how often each decision made events, which shows whether the sequences reach the states that matter.
+ */
+export const check = Effect.fnUntraced(function* <State, Ev extends Event.Tagged, Inputs>(
+  aggregate: Aggregate.Aggregate<State, Ev>,
+  options: Options<NoInfer<State>, NoInfer<Ev>, Inputs>
+): Effect.fn.Return<Record<keyof Inputs, number>, PropertyFailed> {
+  const { maxLength = 40, runs = 100, seed = 1 } = options
+  const decisions: Record<string, readonly [Schema.Schema<unknown>, (input: unknown) => Decision<State, Ev, unknown>]> =
+    Object(options.decisions)
+  const names = Object.keys(decisions)
+  const accepted = Object.fromEntries(names.map((name) => [name, 0]))
+  const kinds = Object.entries(decisions).map(([name, [schema, make]]) =>
+    Arbitrary.map(Arbitrary.schema(schema), (input): Step<State, Ev> => ({ name, input, decide: () => make(input) }))
+  )
+  const step = Arbitrary.flatMap(Arbitrary.schema(Schema.Literals(names)), (name) => kinds[names.indexOf(name)]!)
+  const property = (steps: ReadonlyArray<Step<State, Ev>>) =>
+    Effect.map(play(aggregate, options, steps), (made) => {
+      for (const name of made) accepted[name]!++
+      return true
+    })
+
+  // Shrinking stops at a sequence that no one cut improves, so the search is repeated among shorter ones.
+  let shortest: PropertyFailed | undefined
+  for (let length = maxLength; length >= 0 && names.length > 0; length = shortest.steps.length - 1) {
+    const sequences = Arbitrary.array(step, { maxLength: length })
+    const result = yield* Arbitrary.checkEffect(sequences, property, { runs, seed, size: maxLength, maxShrinks: 2000 })
+    if (result._tag === "Passed") break
+    if (result._tag !== "Falsified" || result.failure._tag !== "PropertyError") {
+      return yield* (
+        shortest ?? new PropertyFailed({ problem: `${Arbitrary.formatCheckFailure(result)}`, steps: [], seed })
+      )
+    }
+    shortest = new PropertyFailed({ ...result.failure.error, seed })
+  }
+  if (shortest !== undefined) return yield* shortest
+  if (Object.values(accepted).every((count) => count === 0)) {
+    return yield* new PropertyFailed({
+      problem: "No decision ever made an event, so nothing was checked",
+      steps: [],
+      seed
+    })
+  }
+  return accepted as Record<keyof Inputs, number> // it has the keys of `decisions`
+})

@@ -1,0 +1,3 @@
+export * as Conformance from "./Conformance.ts"
+export * as Property from "./Property.ts"
+export * as Scenario from "./Scenario.ts"

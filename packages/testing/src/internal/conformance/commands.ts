@@ -1,0 +1,120 @@
+import { expect } from "@effect/vitest"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { add, added, appendRaw, counters, fails, type Kit, ones, wholeLog } from "./fixtures.ts"
+
+/** A decision that loses the race for its first `times` attempts, and notes the states that it saw. */
+const overtaken = (rival: Effect.Effect<unknown, unknown>, times: number) => {
+  const seen: Array<number> = []
+  const decide = (state: number) => Effect.as(seen.push(state) <= times ? rival : Effect.void, [added(1)])
+  return { decide, seen }
+}
+
+export const commands = ({ check }: Kit): void => {
+  check("a command needs its stream, unless it may create it", function* () {
+    const repository = yield* counters
+    yield* fails(repository.execute("c", add(1)), { _tag: "AggregateNotFound" })
+    expect(yield* repository.execute("c", add(1), { create: true })).toMatchObject({
+      version: 1,
+      state: 1,
+      events: [added(1)]
+    })
+    expect(yield* repository.execute("c", add(2), { create: true })).toMatchObject({ version: 2, state: 3 })
+  })
+
+  check("a refusal or an empty result writes nothing, and rests on what another process wrote last", function* () {
+    const repository = yield* counters
+    yield* repository.save("c", 0, [added(1)])
+    yield* appendRaw("c", 1, "counter.added", 1, `{"amount":10}`)
+    yield* fails(
+      repository.execute("c", (state) => Result.fail({ state })),
+      { state: 11 }
+    )
+    yield* appendRaw("c", 2, "counter.added", 1, `{"amount":100}`)
+    expect(yield* repository.execute("c", () => Result.succeed([]))).toMatchObject({
+      version: 3,
+      state: 111,
+      events: []
+    })
+    expect(yield* wholeLog).toHaveLength(3)
+  })
+
+  check("32 commands racing on one stream all succeed, once each", function* () {
+    const repository = yield* counters
+    const race = ones(32).map(() => repository.execute("c", add(1), { create: true }))
+    const receipts = yield* Effect.all(race, { concurrency: "unbounded" })
+    expect(new Set(receipts.map(({ state }) => state)).size).toBe(32)
+    expect(yield* repository.get("c")).toEqual({ state: 32, version: 32 })
+  })
+
+  check(
+    "after a conflict a command decides again, a bounded number of times",
+    function* () {
+      const repository = yield* counters
+      const rival = Effect.flatMap(repository.get("c"), ({ version }) => repository.append("c", version, [added(10)]))
+      yield* repository.save("c", 0, [added(0)])
+
+      const lucky = overtaken(rival, 2)
+      expect(yield* repository.execute("c", lucky.decide)).toMatchObject({ state: 21 })
+      expect(lucky.seen).toEqual([0, 10, 20])
+
+      const unlucky = overtaken(rival, Infinity)
+      yield* fails(repository.execute("c", unlucky.decide), { _tag: "VersionConflict" })
+      expect(unlucky.seen).toEqual([21, 31, 41])
+    },
+    { conflictRetries: 2 }
+  )
+
+  check("with an expected version a command never decides again", function* () {
+    const repository = yield* counters
+    yield* repository.save("c", 0, [added(0)])
+    const { decide, seen } = overtaken(repository.append("c", 1, [added(10)]), 1)
+    yield* fails(repository.execute("c", decide, { expectedVersion: 1 }), {
+      _tag: "VersionConflict",
+      expected: 1,
+      actual: 2
+    })
+    yield* fails(repository.execute("c", decide, { expectedVersion: 5 }), {
+      _tag: "VersionConflict",
+      expected: 5,
+      actual: 2
+    })
+    expect(seen).toEqual([0])
+  })
+
+  check("an idempotency key gives back its outcome without deciding, whatever the expected version", function* () {
+    const options = { create: true, expectedVersion: 0, idempotencyKey: "key", fingerprint: "body" }
+    const first = yield* (yield* counters).execute("c", () => Result.succeed([added(1), added(2)]), options)
+    const elsewhere = yield* counters
+    yield* elsewhere.execute("c", add(100))
+
+    expect(yield* elsewhere.execute("c", () => Effect.die("decided"), options)).toEqual({ ...first, replayed: true })
+    for (const fingerprint of ["another body", undefined]) {
+      yield* fails(elsewhere.execute("c", add(1), { ...options, fingerprint }), {
+        _tag: "IdempotencyKeyReused",
+        key: "key"
+      })
+    }
+    expect(yield* elsewhere.execute("other", add(1), options)).toMatchObject({ replayed: false })
+  })
+
+  check("commands racing with one idempotency key are stored once", function* () {
+    const repository = yield* counters
+    const race = ones(10).map(() =>
+      repository.execute("c", add(1), { create: true, expectedVersion: 0, idempotencyKey: "key" })
+    )
+    const receipts = yield* Effect.all(race, { concurrency: "unbounded" })
+    expect(receipts.filter(({ replayed }) => !replayed)).toHaveLength(1)
+    expect(yield* repository.get("c")).toEqual({ state: 1, version: 1 })
+  })
+
+  check("a refusal is not remembered under its idempotency key", function* () {
+    const repository = yield* counters
+    const options = { create: true, idempotencyKey: "key" }
+    yield* fails(
+      repository.execute("c", () => Result.fail({ no: true }), options),
+      { no: true }
+    )
+    expect(yield* repository.execute("c", add(1), options)).toMatchObject({ replayed: false, state: 1 })
+  })
+}

@@ -1,0 +1,59 @@
+import { PgClient } from "@effect/sql-pg"
+import { SqliteClient } from "@effect/sql-sqlite-node"
+import { Effect, Layer, Redacted } from "effect"
+import { SqlClient } from "effect/sql"
+import { randomBytes } from "node:crypto"
+import { mkdtempSync, rmSync } from "node:fs"
+import { tmpdir } from "node:os"
+import { join } from "node:path"
+
+/** The URL of a server for the tests. Without one its tests are skipped, which CI does not accept. */
+export const server = (variable: string) => {
+  const url = process.env[variable] || undefined
+  if (url === undefined && process.env["EVENTFOLD_TEST_REQUIRE_SERVERS"]) throw new Error(`${variable} is not set`)
+  return url
+}
+
+export const postgresUrl = server("EVENTFOLD_TEST_POSTGRES")
+
+export const scratchFolder = Effect.acquireRelease(
+  Effect.sync(() => mkdtempSync(join(tmpdir(), "eventfold-test-"))),
+  (folder) => Effect.sync(() => rmSync(folder, { recursive: true, force: true }))
+)
+
+export const postgres = (url: string, config: PgClient.PgPoolConfig = {}) =>
+  PgClient.layer({ url: Redacted.make(url), ...config })
+
+/** Runs one statement on a connection of its own. */
+export const query = (url: string, statement: string) =>
+  SqlClient.SqlClient.use((sql) => sql.unsafe(statement).valuesUnprepared).pipe(
+    Effect.provide(postgres(url, { maxConnections: 1 }), { local: true }),
+    Effect.orDie
+  )
+
+const scratchName = () => `eventfold_test_${randomBytes(6).toString("hex")}`
+
+/** The URL of an empty database, which is dropped afterwards. */
+export const scratchDatabase = (options = "") =>
+  Effect.gen(function* () {
+    const name = scratchName()
+    yield* Effect.acquireRelease(query(postgresUrl!, `CREATE DATABASE ${name} ${options}`), () =>
+      query(postgresUrl!, `DROP DATABASE ${name} WITH (FORCE)`)
+    )
+    return Object.assign(new URL(postgresUrl!), { pathname: name }).href
+  })
+
+/** A client whose tables go into an empty schema, which is dropped afterwards. It is quicker to make than a database. */
+export const postgresScratch = (config: PgClient.PgPoolConfig = {}) =>
+  Effect.gen(function* () {
+    const name = scratchName()
+    yield* Effect.acquireRelease(query(postgresUrl!, `CREATE SCHEMA ${name}`), () =>
+      query(postgresUrl!, `DROP SCHEMA ${name} CASCADE`)
+    )
+    return postgres(postgresUrl!, { ...config, startupParameters: { search_path: name, ...config.startupParameters } })
+  }).pipe(Layer.unwrap)
+
+export const sqliteScratch = (config: Partial<SqliteClient.SqliteClientConfig> = {}) =>
+  Layer.unwrap(
+    Effect.map(scratchFolder, (folder) => SqliteClient.layer({ filename: join(folder, "test.sqlite"), ...config }))
+  )

@@ -1,0 +1,10 @@
+const project = (name: string, folder: string) => ({
+  extends: true as const,
+  test: { name, include: [`${folder}/**/*.test.ts`] }
+})
+
+export default [
+  ...["core", "sql", "testing", "node"].map((name) => project(name, `packages/${name}/test`)),
+  project("examples", "examples"),
+  project("project", "test")
+]
