@@ -16,6 +16,12 @@ export const server = (variable: string) => {
 
 export const postgresUrl = server("EVENTFOLD_TEST_POSTGRES")
 
+/** A PgBouncer in transaction mode that passes every database on to the server at `postgresUrl`. */
+export const pgBouncerUrl = postgresUrl && server("EVENTFOLD_TEST_PGBOUNCER")
+
+export const throughPgBouncer = (url: string) =>
+  Object.assign(new URL(pgBouncerUrl!), { pathname: new URL(url).pathname }).href
+
 export const scratchFolder = Effect.acquireRelease(
   Effect.sync(() => mkdtempSync(join(tmpdir(), "eventfold-test-"))),
   (folder) => Effect.sync(() => rmSync(folder, { recursive: true, force: true }))

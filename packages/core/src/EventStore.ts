@@ -1,8 +1,11 @@
 /** The store of encoded events. Applications use `Repository` and `EventLog`; a storage implements this. */
 import * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
 import { type StreamId, streamKey } from "./Envelope.ts"
 import { DuplicateEventId, type StorageError, VersionConflict } from "./Errors.ts"
+import { limits } from "./internal/limits.ts"
 
 /** An event to store. Times are milliseconds since the epoch. */
 export interface NewEvent {
@@ -104,6 +107,19 @@ export class EventStore extends Context.Service<
     ) => Effect.Effect<ReadonlyArray<Range & { readonly stream: StreamId }>, StorageError>
   }
 >()("eventfold/EventStore") {}
+
+/** A range of one stream, a page to each chunk. */
+export const readAll = (
+  store: EventStore["Service"],
+  stream: StreamId,
+  { after, until }: Range
+): Stream.Stream<StoredEvent, StorageError> =>
+  Stream.paginate(after, (after) =>
+    Effect.map(store.readStream(stream, { after, until }, limits.pageRows), ({ events, more }) => [
+      events,
+      more ? Option.some(events.at(-1)!.version) : Option.none()
+    ])
+  )
 
 /**
  * For stores: what it means that an append cannot be written, given the stream's version and the stored events that

@@ -24,10 +24,20 @@ import { SnapshotStore } from "./SnapshotStore.ts"
 import { Storage } from "./Storage.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
 
+/** New events, or a refusal. An `Effect` serves where the decision needs the clock or a service. */
+export type Decided<Ev, E = never, R = never> =
+  | Result.Result<ReadonlyArray<Event.Draft<Ev>>, E>
+  | Effect.Effect<ReadonlyArray<Event.Draft<Ev>>, E, R>
+
 /** From a state to new events, or to a refusal. It may run more than once, so it should change nothing. */
-export type Decision<State, Ev, E = never, R = never> = (
-  state: State
-) => Result.Result<ReadonlyArray<Event.Draft<Ev>>, E> | Effect.Effect<ReadonlyArray<Event.Draft<Ev>>, E, R>
+export type Decision<State, Ev, E = never, R = never> = (state: State) => Decided<Ev, E, R>
+
+/** Every refusal that a decision returns. Each of its `return`s has a type of its own, so they are gathered one by one. */
+export type Refusal<D> =
+  D extends Result.Failure<unknown, infer E> ? E : D extends Effect.Effect<unknown, infer E, unknown> ? E : never
+
+/** The services that a decision needs. */
+export type Needs<D> = D extends Effect.Effect<unknown, unknown, infer R> ? R : never
 
 /** A state, and the version of the last event in it. */
 export interface Versioned<State> {
@@ -103,14 +113,14 @@ export interface Repository<State, Ev, E = never, R = never> {
     options?: { readonly after?: number | undefined }
   ) => Stream.Stream<Envelope<Ev>, ReadError, R>
   /** Loads, decides and appends. After a conflict it decides again on the newer state. */
-  readonly execute: <E2 = never, R2 = never>(
+  readonly execute: <D extends Decision<State, Ev, unknown, unknown>>(
     id: string,
-    decide: Decision<State, Ev, E2, R2>,
+    decide: D,
     options?: ExecuteOptions
   ) => Effect.Effect<
     Receipt<State, Ev>,
-    E2 | E | WriteError | Errors.AggregateNotFound | Errors.IdempotencyKeyReused,
-    R | R2
+    Refusal<ReturnType<D>> | E | WriteError | Errors.AggregateNotFound | Errors.IdempotencyKeyReused,
+    Needs<ReturnType<D>> | R
   >
   /** Folds the events onto the state at `expectedVersion`, which is 0 for a new stream, and appends them there. */
   readonly save: (
@@ -189,8 +199,11 @@ export const make = Effect.fnUntraced(function* <
         Effect.map((stream) => loader.history(stream, { after, until: lastVersion })),
         Stream.unwrap
       ),
-    execute: (id, decide, options = {}) =>
-      command("execute", id, (stream) => commands.execute(stream, decide, options)),
+    execute: <D extends Decision<State, Ev, unknown, unknown>>(id: string, decide: D, options = {}) =>
+      command("execute", id, (stream) =>
+        // `Refusal` and `Needs` are by definition the last two parameters of `D`.
+        commands.execute(stream, decide as Decision<State, Ev, Refusal<ReturnType<D>>, Needs<ReturnType<D>>>, options)
+      ),
     save: (id, expected, events, { metadata } = {}) =>
       command("save", id, (stream) => commands.save(stream, expected, events, { metadata })),
     append: (id, expected, events, { metadata } = {}) =>

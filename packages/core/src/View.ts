@@ -86,11 +86,7 @@ export const make = <Value, Events extends Event.Any, const T extends Tenancy = 
   require(problem === undefined, `${problem}`)
   require([true, false, "shared"].includes(tenancy), `tenancy is true, false or "shared"`)
   for (const name of Object.keys(indexes)) define("index", name)
-  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
-    require,
-    base.decoder.names ?? [],
-    options.evolve
-  )
+  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(require, base.decoder.names ?? [], options.evolve)
   const initial = copier(schema, options.initial)
 
   return {

@@ -4,6 +4,7 @@ import * as Result from "effect/Result"
 import * as Aggregate from "eventfold/Aggregate"
 import { type Envelope, type StreamId, streamKey } from "eventfold/Envelope"
 import * as Event from "eventfold/Event"
+import type { Needs, Refusal } from "eventfold/Repository"
 import * as View from "eventfold/View"
 import { envelop } from "./internal/envelopes.ts"
 import { assertSame } from "./internal/same.ts"
@@ -20,11 +21,13 @@ export interface Outcome<State, Ev, E> {
 
 /** An aggregate with a history. */
 export interface Given<State, Ev> {
-  readonly when: <E = never>(decide: (state: State) => Result.Result<Drafts<Ev>, E>) => Outcome<State, Ev, E>
+  readonly when: <D extends Result.Result<Drafts<Ev>, unknown>>(
+    decide: (state: State) => D
+  ) => Outcome<State, Ev, Refusal<D>>
   /** For a decision that needs the clock or a service. */
-  readonly whenEffect: <E = never, R = never>(
-    decide: (state: State) => Effect.Effect<Drafts<Ev>, E, R>
-  ) => Effect.Effect<Outcome<State, Ev, E>, never, R>
+  readonly whenEffect: <D extends Effect.Effect<Drafts<Ev>, unknown, unknown>>(
+    decide: (state: State) => D
+  ) => Effect.Effect<Outcome<State, Ev, Refusal<D>>, never, Needs<D>>
 }
 
 /** Starts a test of a decision. Events pass through their stored form, so one that cannot be stored fails here too. */
@@ -36,17 +39,17 @@ export const given = <State, Ev extends Event.Tagged>(
     drafts.map((draft) => Result.getOrThrow(aggregate.codec.encode(Event.unwrap(draft))).event)
   const before = (): State => Aggregate.fold(aggregate, stored(history))
 
-  const outcomeOf = <E>(decided: Result.Result<Drafts<Ev>, E>): Outcome<State, Ev, E> => {
+  const outcomeOf = (decided: Result.Result<Drafts<Ev>, unknown>): Outcome<State, Ev, unknown> => {
     const check = (
       onEvents: (events: Array<Ev>) => object,
       expected: object,
       message: string
-    ): Outcome<State, Ev, E> => {
+    ): Outcome<State, Ev, unknown> => {
       const actual = Result.isSuccess(decided) ? onEvents(stored(decided.success)) : { refused: decided.failure }
       assertSame(actual, expected, message)
       return outcome
     }
-    const outcome: Outcome<State, Ev, E> = {
+    const outcome: Outcome<State, Ev, unknown> = {
       thenEvents: (events) => check((events) => ({ events }), { events }, "The decision's events"),
       thenRefused: (refused) => check((events) => ({ events }), { refused }, "The decision's refusal"),
       thenState: (state) =>
@@ -61,7 +64,12 @@ export const given = <State, Ev extends Event.Tagged>(
 
   return {
     when: (decide) => outcomeOf(decide(before())),
-    whenEffect: (decide) => Effect.map(Effect.result(Effect.suspend(() => decide(before()))), outcomeOf)
+    whenEffect: <D extends Effect.Effect<Drafts<Ev>, unknown, unknown>>(decide: (state: State) => D) =>
+      // `Needs` is by definition the last parameter of `D`.
+      Effect.map(
+        Effect.result(Effect.suspend(() => decide(before()) as Effect.Effect<Drafts<Ev>, unknown, Needs<D>>)),
+        outcomeOf
+      )
   }
 }
 

@@ -1,27 +1,11 @@
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Result from "effect/Result"
-import * as Stream from "effect/Stream"
-import type { Envelope, Positioned, StreamId } from "../Envelope.ts"
-import type { StorageError, UnreadableEvent } from "../Errors.ts"
+import type { Envelope, Positioned } from "../Envelope.ts"
+import type { UnreadableEvent } from "../Errors.ts"
 import type { Decoder } from "../EventCodec.ts"
-import type { EventStore, LoggedEvent, Range, StoredEvent } from "../EventStore.ts"
-import { limits } from "./limits.ts"
+import type { LoggedEvent, StoredEvent } from "../EventStore.ts"
 
 export const lastVersion = Number.MAX_SAFE_INTEGER
-
-/** A range of one stream, a page to each chunk. */
-export const storedEvents = (
-  store: EventStore["Service"],
-  stream: StreamId,
-  { after, until }: Range
-): Stream.Stream<StoredEvent, StorageError> =>
-  Stream.paginate(after, (after) =>
-    Effect.map(store.readStream(stream, { after, until }, limits.pageRows), ({ events, more }) => [
-      events,
-      more ? Option.some(events.at(-1)!.version) : Option.none()
-    ])
-  )
 
 /** Decodes those of the events that the decoder asks for. */
 export const decodeWanted = <Ev>(

@@ -8,10 +8,10 @@ import * as Aggregate from "../Aggregate.ts"
 import { describeStream, type Envelope, type StreamId } from "../Envelope.ts"
 import { describeError, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
-import type { EventStore, Range } from "../EventStore.ts"
+import { type EventStore, type Range, readAll } from "../EventStore.ts"
 import type { Snapshot, SnapshotStore } from "../SnapshotStore.ts"
 import { codecOf } from "./codec.ts"
-import { lastVersion, storedEvents } from "./history.ts"
+import { lastVersion } from "./history.ts"
 import { limits, overBytes, refuse } from "./limits.ts"
 
 /** The version that an append builds on. */
@@ -110,9 +110,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
   return {
     load,
     history: (stream, range) =>
-      Stream.mapEffect(storedEvents(events, stream, range), (stored) =>
-        Effect.fromResult(aggregate.codec.decode(stored))
-      ),
+      Stream.mapEffect(readAll(events, stream, range), (stored) => Effect.fromResult(aggregate.codec.decode(stored))),
     snapshotIfDue: (stream, before, version) => {
       if (every === 0) return undefined
       const passedMultiple = Math.floor(version / every) > Math.floor(before.version / every)

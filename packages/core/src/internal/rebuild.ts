@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Checkpoint } from "../CheckpointStore.ts"
-import type { StoredEvent } from "../EventStore.ts"
+import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type * as Projection from "../Projection.ts"
 import type * as View from "../View.ts"
@@ -10,7 +10,7 @@ import { change, create, exclusively, ofVersion, select } from "./checkpoints.ts
 import { definitionOf, matches, mismatch, outdated } from "./definition.ts"
 import { startGeneration } from "./generations.ts"
 import { blame, handle, reset, unpositioned } from "./handlers.ts"
-import { decodeWanted, storedEvents } from "./history.ts"
+import { decodeWanted } from "./history.ts"
 import { refuse } from "./limits.ts"
 import { catchUp, drive, type Report, type Run } from "./runner.ts"
 import { outsideTransaction, type Stores } from "./stores.ts"
@@ -45,7 +45,7 @@ const replayInline = Effect.fnUntraced(function* <R>(
     position = page.position
   }
   for (const { stream, ...range } of yield* events.appendedAfter(head, aggregates)) {
-    yield* Stream.runForEachArray(storedEvents(events, stream, range), hand)
+    yield* Stream.runForEachArray(readAll(events, stream, range), hand)
   }
 })
 

@@ -6,11 +6,11 @@ import type { Checkpoint } from "../CheckpointStore.ts"
 import type { Envelope, Positioned, StreamId } from "../Envelope.ts"
 import { FollowerFailed, InvalidDefinition, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
-import type { StoredEvent } from "../EventStore.ts"
+import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as View from "../View.ts"
 import type { IndexedRow, RowId } from "../ViewStore.ts"
 import { codecOf } from "./codec.ts"
-import { decodeWanted, storedEvents } from "./history.ts"
+import { decodeWanted } from "./history.ts"
 import { limits, overBytes } from "./limits.ts"
 import type { Stores } from "./stores.ts"
 import { storedEntry, storedKey } from "./viewKeys.ts"
@@ -172,7 +172,7 @@ export const foldStream = Effect.fnUntraced(function* (
       })
     )
   const gap = { after: cell.streamVersion, until: until - fresh.length }
-  if (gap.after < gap.until) yield* Stream.runForEachArray(storedEvents(stores.events, stream, gap), fold)
+  if (gap.after < gap.until) yield* Stream.runForEachArray(readAll(stores.events, stream, gap), fold)
   yield* fold(fresh)
   yield* storeCells(stores, view, checkpoint.id, [{ ...cell, streamVersion: until, changed: true }])
 })

@@ -1,0 +1,83 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Layer, Schema } from "effect"
+import { MemoryStorage, View } from "eventfold"
+import { SqlStorage } from "eventfold/sql"
+import { Property, Scenario } from "eventfold/testing"
+import { postgresScratch, postgresUrl, sqliteScratch } from "../../test/support/databases.ts"
+import * as L from "./loan.ts"
+import { LoanBook } from "./loanBook.ts"
+import { tour } from "./tour.ts"
+
+const applied = L.Applied.make({ borrower: "Ada", cents: 1000_00 })
+const approved = L.Approved.make({ approver: "Grace", feeCents: 50_00 })
+const disbursed = L.Disbursed.make({ cents: 1000_00, dueCents: 1050_00 })
+
+describe("a loan", () => {
+  it("is approved with a fee of 5%, but not by its borrower", () => {
+    Scenario.given(L.Loan, [applied]).when(L.approve("Grace")).thenEvents([approved])
+    Scenario.given(L.Loan, [applied]).when(L.approve("Ada")).thenRefused(new L.OwnLoan())
+  })
+
+  it("is not paid out before approval", () => {
+    Scenario.given(L.Loan, [applied])
+      .when(L.disburse())
+      .thenRefused(new L.WrongStatus({ status: "applied" }))
+  })
+
+  it("cannot be overpaid, or closed while money is owed", () => {
+    const running = Scenario.given(L.Loan, [applied, approved, disbursed])
+    running.when(L.repay(1050_01)).thenRefused(new L.BadAmount({ min: 1, max: 1050_00 }))
+    running.when(L.close()).thenRefused(new L.StillOwed({ cents: 1050_00 }))
+  })
+
+  it("shows in the loan book with what is still owed", () => {
+    Scenario.view(LoanBook)
+      .given("loan-1", [applied, approved, disbursed])
+      .when("loan-1", [L.Repaid.make({ cents: 50_00 })])
+      .thenRows({ "loan-1": { borrower: "Ada", status: "disbursed", principal: 1000_00, owed: 1000_00 } })
+  })
+
+  it.effect("keeps its invariants, whatever is asked of it", () =>
+    Effect.gen(function* () {
+      const Person = Schema.Literals(["Ada", "Grace"])
+      const Cents = Schema.Int.check(Schema.isBetween({ minimum: -1, maximum: 60_000_00 }))
+      const accepted = yield* Property.check(L.Loan, {
+        decisions: {
+          apply: [Schema.Tuple([Person, Cents]), ([borrower, cents]) => L.apply(borrower, 99_99 + cents)],
+          approve: [Person, L.approve],
+          disburse: [Schema.Void, L.disburse],
+          repay: [Schema.UndefinedOr(Cents), L.repay],
+          close: [Schema.Void, L.close]
+        },
+        invariants: {
+          "the debt is between nothing and all that was due": ({ fee, owed, principal }) =>
+            owed >= 0 && owed <= principal + fee,
+          "a closed loan owes nothing": ({ owed, status }) => status !== "closed" || owed === 0,
+          "money is paid out once": (_, history) =>
+            history.filter(({ event }) => event._tag === "loan.disbursed").length <= 1,
+          "the loan book agrees": ({ owed }, history) => (View.fold(LoanBook, history).get("id")?.owed ?? 0) === owed
+        },
+        views: [LoanBook]
+      })
+      expect(Math.min(...Object.values(accepted))).toBeGreaterThan(10)
+    })
+  )
+})
+
+describe("the tour gives the same report, twice over", () => {
+  const storages = [
+    ["memory", true, MemoryStorage.layer],
+    ["SQLite", true, Layer.provide(SqlStorage.layer(), sqliteScratch())],
+    ["PostgreSQL", postgresUrl !== undefined, Layer.provide(SqlStorage.layer(), postgresScratch())]
+  ] as const
+  for (const [name, available, layer] of storages) {
+    it.live.skipIf(!available)(`on ${name}`, () =>
+      Effect.gen(function* () {
+        const report = yield* tour
+        expect(report).toContain(`1  loan.applied    {"borrower":"Ada","cents":120000}`)
+        expect(report).toMatch(/applied +loan-3.*\n +disbursed +loan-2 .*€6,000.00 owed\n +closed +loan-1/)
+        expect(yield* tour).toBe(report)
+      }).pipe(Effect.provide(layer))
+    )
+  }
+})

@@ -1,0 +1,21 @@
+import { Schema } from "effect"
+import { View } from "eventfold"
+import { Applied, Approved, Closed, Disbursed, Repaid, Status } from "./loan.ts"
+
+/** One row for each loan, to be listed by status. */
+export const LoanBook = View.make({
+  name: "loan-book",
+  version: 1,
+  events: [Applied, Approved, Disbursed, Repaid, Closed],
+  key: ({ stream }) => stream.id,
+  schema: Schema.Struct({ borrower: Schema.String, status: Status, principal: Schema.Int, owed: Schema.Int }),
+  initial: { borrower: "", status: "new", principal: 0, owed: 0 },
+  evolve: {
+    "loan.applied": (row, { borrower, cents }) => ({ ...row, borrower, status: "applied", principal: cents }),
+    "loan.approved": (row) => ({ ...row, status: "approved" }),
+    "loan.disbursed": (row, { dueCents }) => ({ ...row, status: "disbursed", owed: dueCents }),
+    "loan.repaid": (row, { cents }) => ({ ...row, owed: row.owed - cents }),
+    "loan.closed": (row) => ({ ...row, status: "closed" })
+  },
+  indexes: { status: (row) => row.status, owed: (row) => row.owed }
+})

@@ -1,0 +1,61 @@
+/** A few loans from start to finish. It names no storage, and gives the same report however often it runs. */
+import { Effect, Schema, Stream } from "effect"
+import { Aggregate, Projector, Repository, View } from "eventfold"
+import { AppliedInEuros, apply, approve, close, disburse, Loan, repay } from "./loan.ts"
+import { LoanBook } from "./loanBook.ts"
+
+/** Stores an application as last year's release would have: in euros. */
+const applyAsLastYear = Effect.gen(function* () {
+  const OldLoan = Aggregate.make({
+    name: "loan",
+    events: [AppliedInEuros],
+    schema: Schema.Null,
+    initial: null,
+    evolve: { "loan.applied": () => null }
+  })
+  const event = AppliedInEuros.make({ borrower: "Ada", euros: 1200 })
+  yield* (yield* Repository.make(OldLoan)).append("loan-1", 0, [{ id: "loan-1-application", event }])
+})
+
+const euros = (cents: number): string => (cents / 100).toLocaleString("en-IE", { style: "currency", currency: "EUR" })
+
+export const tour = Effect.gen(function* () {
+  const loans = yield* Repository.make(Loan)
+  const lines: Array<string> = []
+
+  yield* applyAsLastYear
+  const steps = [
+    ["loan-1", approve("Grace")],
+    ["loan-2", apply("Edsger", 8_000_00)],
+    ["loan-1", disburse()],
+    ["loan-2", approve("Grace")],
+    ["loan-1", repay(500_00)],
+    ["loan-2", disburse()],
+    ["loan-3", apply("Grace", 300_00)],
+    ["loan-1", repay()],
+    ["loan-1", close()],
+    ["loan-2", repay(2_400_00)]
+  ] as const
+  for (const [index, [id, decide]] of steps.entries()) {
+    const receipt = yield* loans.execute(id, decide, { create: true, idempotencyKey: `step-${index}` })
+    yield* Projector.waitFor(LoanBook, receipt)
+  }
+
+  lines.push("History of loan-1 (its first event was stored in euros, and is read in cents)")
+  for (const {
+    event: { _tag, ...fields },
+    version
+  } of yield* Stream.runCollect(loans.history("loan-1"))) {
+    lines.push(`  ${version}  ${_tag.padEnd(15)} ${JSON.stringify(fields)}`)
+  }
+
+  const refusal = yield* Effect.flip(loans.execute("loan-3", approve("Grace")))
+  lines.push("", `Grace approves her own loan: refused with ${refusal._tag}`, "", "Loan book")
+  for (const status of ["applied", "disbursed", "closed"] as const) {
+    for (const { key, value } of (yield* View.list(LoanBook, { where: { status } })).rows) {
+      const amounts = `${euros(value.principal).padStart(10)} asked ${euros(value.owed).padStart(10)} owed`
+      lines.push(`  ${status.padEnd(10)} ${key}  ${value.borrower.padEnd(7)} ${amounts}`)
+    }
+  }
+  return lines.join("\n")
+}).pipe(Effect.provide(Projector.layer([LoanBook])))

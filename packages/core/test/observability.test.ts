@@ -1,0 +1,117 @@
+import { expect, it } from "@effect/vitest"
+import { Effect, Fiber, Latch, Layer, Logger, Metric, Stream, Tracer } from "effect"
+import { TestClock } from "effect/testing"
+import {
+  Aggregate,
+  EventStore,
+  Health,
+  MemoryStorage,
+  Projection,
+  Projector,
+  Repository,
+  StorageError
+} from "eventfold"
+import { Account, accountOptions, deposit, Deposited, Opened, PaidIn } from "./account.ts"
+
+const Noop = Projection.make({
+  name: "noop",
+  version: 1,
+  events: [Opened],
+  handle: () => Effect.void,
+  reset: Effect.void
+})
+
+it.effect("a handler's span links to the command that caused its event, and no span holds a payload", () =>
+  Effect.gen(function* () {
+    const spans: Array<Tracer.NativeSpan> = []
+    const tracer = Tracer.make({ span: (options) => spans[spans.push(new Tracer.NativeSpan(options)) - 1]! })
+    const accounts = yield* Repository.make(Account)
+    yield* Effect.withTracer(
+      Effect.andThen(accounts.save("a", 0, [Opened.make({ owner: "secret" })]), Projector.catchUp(Noop)),
+      tracer
+    )
+
+    expect(spans.map(({ name }) => name)).toEqual(["eventfold.save", "eventfold.batch", "eventfold.handle"])
+    for (const { links } of spans.slice(1))
+      expect(links).toMatchObject([{ span: { traceId: spans[0]!.traceId, spanId: spans[0]!.spanId } }])
+    expect(JSON.stringify(spans.map(({ attributes }) => [...attributes]))).not.toContain("secret")
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
+it.effect("metrics count commands, conflicts, events, batches and lag", () =>
+  Effect.gen(function* () {
+    const accounts = yield* Repository.make(Account)
+    yield* accounts.save(
+      "a",
+      0,
+      [1, 2, 3].map((cents) => Deposited.make({ cents }))
+    )
+    yield* Effect.flip(accounts.append("a", 0, [Deposited.make({ cents: 1 })]))
+    yield* Projector.step(PaidIn)
+    const values = (yield* Metric.snapshot).map(({ id, state }) => [id, Object(state).count ?? Object(state).value])
+    expect(Object.fromEntries(values)).toEqual({
+      eventfold_commands_total: 2,
+      eventfold_conflicts_total: 1,
+      eventfold_events_appended_total: 3,
+      eventfold_batches_total: 1,
+      eventfold_events_handled_total: 2,
+      eventfold_follower_lag: 1
+    })
+  }).pipe(
+    Effect.provide(MemoryStorage.layerWith({ batchSize: 2 })),
+    Effect.provideService(Metric.MetricRegistry, new Map())
+  )
+)
+
+it.effect("a state that cannot be a snapshot is one log line, without the state", () =>
+  Effect.gen(function* () {
+    const lines: Array<unknown> = []
+    const accounts = yield* Repository.make(Aggregate.make({ ...accountOptions, snapshot: { version: 1, every: 5 } }))
+    const commands = Effect.replicateEffect(accounts.execute("a", deposit(777), { create: true }), 9)
+    yield* Effect.provide(commands, Logger.layer([Logger.make(({ message }) => lines.push(message))]))
+    expect(lines).toEqual([[expect.stringMatching(/^A snapshot of account "a" was not kept\. .* at owner$/)]])
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
+it.effect("a failing follower backs off ever longer, and its state can be watched", () =>
+  Effect.gen(function* () {
+    let attempts = 0
+    const flaky = Projection.make({
+      ...Noop,
+      events: [Opened],
+      handle: () => (++attempts < 6 ? Effect.fail("down") : Effect.void)
+    })
+    yield* (yield* Repository.make(Account)).save("a", 0, [Opened.make({ owner: "Ada" })])
+    const worker = yield* Layer.build(Projector.layer([flaky]))
+    const watcher = yield* Projector.changes.pipe(
+      Stream.map(([state]) => state!.status),
+      Stream.filter((status) => status !== "catching-up"),
+      Stream.takeUntil((status) => status === "live"),
+      Stream.runCollect,
+      Effect.provide(worker),
+      Effect.forkChild({ startImmediately: true })
+    )
+    yield* TestClock.adjust("700 millis")
+    expect(attempts).toBeOneOf([3, 4])
+    yield* TestClock.adjust("10 seconds")
+    expect([yield* Fiber.join(watcher), attempts]).toEqual([["failing", "live"], 6])
+  }).pipe(Effect.provide([MemoryStorage.layer, Logger.layer([])]))
+)
+
+it.effect("a storage that fails or does not answer is unhealthy", () =>
+  Effect.gen(function* () {
+    const store = yield* EventStore.EventStore
+    const check = (head: typeof store.head) =>
+      Effect.provideService(Health.check(), EventStore.EventStore, { ...store, head })
+    const down = yield* check(Effect.fail(new StorageError({ reason: "Unavailable", problem: "refused" })))
+    expect(down).toMatchObject({ healthy: false, head: null, problems: [expect.stringContaining("refused")] })
+
+    const asked = yield* Latch.make()
+    const silent = yield* Effect.forkChild(check(Effect.andThen(asked.open, Effect.never)))
+    yield* asked.whenOpen(TestClock.adjust("5 seconds"))
+    expect(yield* Fiber.join(silent)).toMatchObject({
+      healthy: false,
+      problems: [expect.stringContaining("did not answer")]
+    })
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)

@@ -1,0 +1,88 @@
+import { expect, it } from "@effect/vitest"
+import { ConfigProvider, Duration, Effect, Layer } from "effect"
+import {
+  CheckpointStore,
+  EventStore,
+  Lock,
+  MemoryStorage,
+  Projector,
+  Repository,
+  Settings,
+  SnapshotStore,
+  Storage,
+  ViewStore
+} from "eventfold"
+import { Account, deposit, PaidIn } from "./account.ts"
+
+const withEnv = (env: Record<string, string>) =>
+  Effect.provideService(ConfigProvider.ConfigProvider, ConfigProvider.fromEnv({ env }))
+
+it.effect("an option beats a variable, which beats the default", () =>
+  Effect.gen(function* () {
+    const env = {
+      EVENTFOLD_BATCH_SIZE: "5",
+      EVENTFOLD_POLL_INTERVAL: "2 seconds",
+      EVENTFOLD_RECORD_USER: "false",
+      EVENTFOLD_MAX_LAG: ""
+    }
+    expect(yield* Settings.resolve({ batchSize: 7 }).pipe(withEnv(env))).toMatchObject({
+      batchSize: 7,
+      pollInterval: Duration.seconds(2),
+      recordUser: false,
+      leaseDuration: Duration.seconds(30),
+      maxEventBytes: 2 ** 20
+    })
+  })
+)
+
+it.effect.each([
+  ["EVENTFOLD_BATCH_SIZE", "0"],
+  ["EVENTFOLD_BATCH_SIZE", "1,000"],
+  ["EVENTFOLD_POLL_INTERVAL", "500"],
+  ["EVENTFOLD_LEASE_DURATION", "Infinity"],
+  ["EVENTFOLD_RECORD_USER", "maybe"]
+] as const)("%s=%s stops the start, by name", ([setting, value]) =>
+  Effect.gen(function* () {
+    const error = yield* Effect.flip(Layer.build(MemoryStorage.layer)).pipe(withEnv({ [setting]: value }))
+    expect(error).toMatchObject({ _tag: "InvalidSetting", setting, problem: expect.stringMatching(/^expected /) })
+  })
+)
+
+it.effect("a bad option stops the start, by name", () =>
+  Effect.gen(function* () {
+    expect(yield* Effect.flip(Layer.build(MemoryStorage.layerWith({ maxEventBytes: 2 ** 30 })))).toMatchObject({
+      setting: "maxEventBytes"
+    })
+    const worker = Layer.provide(Projector.layer([PaidIn], { pollInterval: "soon" as never }), MemoryStorage.layer)
+    expect(yield* Effect.flip(Layer.build(worker))).toMatchObject({ setting: "pollInterval" })
+  })
+)
+
+const work = Effect.gen(function* () {
+  const receipt = yield* (yield* Repository.make(Account)).execute("a", deposit(1), { create: true })
+  yield* Projector.waitFor(PaidIn, receipt)
+  return receipt.version
+}).pipe(Effect.provide(Projector.layer([PaidIn])))
+const other = MemoryStorage.layerWith({})
+
+it.effect("snapshots and the lock may come from another storage", () =>
+  Effect.gen(function* () {
+    const mix = [Storage.only(SnapshotStore.SnapshotStore, other), Storage.only(Lock.Lock, other)] as const
+    expect(yield* work.pipe(Effect.provide(Layer.mergeAll(...mix)), Effect.provide(MemoryStorage.layer))).toBe(1)
+  })
+)
+
+it.effect.each([
+  ["EventStore", Storage.only(EventStore.EventStore, other)],
+  ["CheckpointStore", Storage.only(CheckpointStore.CheckpointStore, other)],
+  ["ViewStore", Storage.only(ViewStore.ViewStore, other)]
+] as const)("the %s of another storage is refused", ([setting, layer]) =>
+  Effect.gen(function* () {
+    const error = yield* work.pipe(
+      Effect.provide(layer as Layer.Layer<never, unknown>),
+      Effect.provide(MemoryStorage.layer),
+      Effect.flip
+    )
+    expect(error).toMatchObject({ _tag: "InvalidSetting", setting })
+  })
+)

@@ -1,0 +1,59 @@
+/** The `eventfold` command line, for an application to mount or for the `eventfold` bin to load. */
+import * as Command from "effect/cli/Command"
+import * as Layer from "effect/Layer"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Stdio } from "effect/Stdio"
+import type * as Aggregate from "eventfold/Aggregate"
+import type * as Follower from "eventfold/Follower"
+import * as SqlStorage from "eventfold/sql/SqlStorage"
+import type * as Storage from "eventfold/Storage"
+import type { App } from "./internal/app.ts"
+import { health, migrate } from "./internal/database.ts"
+import { events } from "./internal/events.ts"
+import { projections } from "./internal/projections.ts"
+import * as NodeStorage from "./NodeStorage.ts"
+
+/** What the CLI provides to followers by itself. `SqlClient` is absent on `memory:`. */
+export type Provided = Storage.Services | SqlClient
+
+/** What the CLI needs to know of an application. */
+export interface Options<F extends Follower.Any> {
+  readonly followers?: ReadonlyArray<F> | undefined
+  readonly aggregates?: ReadonlyArray<Aggregate.Any> | undefined
+  /** The options that the application gives its storage, such as `tablePrefix`. */
+  readonly storage?: NodeStorage.Options | undefined
+  /** A client to use in place of the one that the URL names. */
+  readonly client?: Layer.Layer<SqlClient, unknown> | undefined
+}
+
+/** The layer of the other services that followers need. It is required exactly when they need some. */
+export type LayerOption<R> = [R] extends [never]
+  ? { readonly layer?: Layer.Layer<never, unknown, Provided> | undefined }
+  : { readonly layer: Layer.Layer<R, unknown, Provided> }
+
+/** A failure that has been printed. It carries the exit code for `runMain`. */
+export interface Failure extends Error {
+  readonly exitCode: number
+}
+
+/** The command, with the subcommands `projections`, `events`, `migrate` and `health`. */
+export const make = <F extends Follower.Any = never>(
+  options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
+): Command.Command<"eventfold", {}, {}, Failure, Stdio> => {
+  const { aggregates = [], client, followers = [], layer = Layer.empty, storage: settings = {} } = options
+  const storage =
+    client === undefined ? NodeStorage.layer(settings) : Layer.provideMerge(SqlStorage.layer(settings), client)
+  const app: App = {
+    aggregates,
+    tables: settings,
+    client: client ?? NodeStorage.layerClient(settings),
+    storage,
+    // The type of `options` has checked that these two fit each other.
+    followers: followers as App["followers"],
+    services: Layer.provideMerge(layer as Layer.Layer<never, unknown>, storage)
+  }
+  return Command.make("eventfold").pipe(
+    Command.withDescription("Operate an eventfold database. EVENTFOLD_DATABASE_URL says which."),
+    Command.withSubcommands([projections(app), events(app), migrate(app), health(app)])
+  )
+}

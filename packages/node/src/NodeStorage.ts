@@ -1,0 +1,54 @@
+/** The whole storage from one URL. */
+import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import type * as Redacted from "effect/Redacted"
+import type { SqlClient } from "effect/sql/SqlClient"
+import { InvalidSetting, type StorageError } from "eventfold/Errors"
+import * as MemoryStorage from "eventfold/MemoryStorage"
+import * as SqlStorage from "eventfold/sql/SqlStorage"
+import type * as Storage from "eventfold/Storage"
+import { clientFor } from "./internal/drivers.ts"
+
+/** Says which database to use, and how. */
+export interface ConnectionOptions {
+  /** `postgres://…`, `postgresql://…`, `sqlite:path` or `memory:`. Variable: `EVENTFOLD_DATABASE_URL`. */
+  readonly url?: string | Redacted.Redacted | undefined
+  /** Used when neither `url` nor its variable is set. Without it, that is an error. */
+  readonly defaultUrl?: string | undefined
+  /** Connections to PostgreSQL: 10 by default. Variable: `EVENTFOLD_POOL_SIZE`. */
+  readonly poolSize?: number | undefined
+  /** Set it behind a pooler in transaction mode, such as PgBouncer. Variable: `EVENTFOLD_POOLER`. */
+  readonly pooler?: boolean | undefined
+}
+
+/** Options of `layer` and `layerSql`. */
+export interface Options extends ConnectionOptions, SqlStorage.Options {}
+
+/** The storage that the URL names. */
+export const layer = (options: Options = {}): Layer.Layer<Storage.Services, InvalidSetting | StorageError> =>
+  Layer.unwrap(
+    Effect.map(clientFor(options), (client) =>
+      client === undefined ? MemoryStorage.layerWith(options) : Layer.provideMerge(SqlStorage.layer(options), client)
+    )
+  )
+
+/** Only the `SqlClient` that the URL names. It refuses `memory:`. */
+export const layerClient = (options: ConnectionOptions = {}): Layer.Layer<SqlClient, InvalidSetting | StorageError> =>
+  Layer.unwrap(
+    Effect.flatMap(clientFor(options), (client) =>
+      client === undefined
+        ? Effect.fail(
+            new InvalidSetting({
+              setting: "EVENTFOLD_DATABASE_URL",
+              problem: "this needs a SQL database, and memory: is none"
+            })
+          )
+        : Effect.succeed(client)
+    )
+  )
+
+/** The storage with its `SqlClient`, for projections that write their own tables. It refuses `memory:`. */
+export const layerSql = (
+  options: Options = {}
+): Layer.Layer<Storage.Services | SqlClient, InvalidSetting | StorageError> =>
+  Layer.provideMerge(SqlStorage.layer(options), layerClient(options))

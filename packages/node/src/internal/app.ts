@@ -1,0 +1,17 @@
+import type * as Layer from "effect/Layer"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type * as Aggregate from "eventfold/Aggregate"
+import type * as Follower from "eventfold/Follower"
+import type { TableOptions } from "eventfold/sql/SqlStorage"
+import type * as Storage from "eventfold/Storage"
+
+/** The application as the commands see it. `Cli.make` has checked that `services` satisfies the followers. */
+export interface App {
+  readonly followers: ReadonlyArray<Follower.Any<never>>
+  readonly aggregates: ReadonlyArray<Aggregate.Any>
+  readonly tables: TableOptions
+  readonly client: Layer.Layer<SqlClient, unknown>
+  readonly storage: Layer.Layer<Storage.Services, unknown>
+  /** The storage, and what the followers need besides. */
+  readonly services: Layer.Layer<Storage.Services, unknown>
+}

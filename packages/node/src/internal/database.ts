@@ -1,0 +1,54 @@
+/** The commands about the database as a whole. */
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Effect from "effect/Effect"
+import { describeError, StorageError } from "eventfold/Errors"
+import * as Health from "eventfold/Health"
+import * as SqlStorage from "eventfold/sql/SqlStorage"
+import type { App } from "./app.ts"
+import { fail, reported } from "./failures.ts"
+import { jsonFlag, print } from "./output.ts"
+import { followersTable } from "./projections.ts"
+
+const printFlag = Flag.Boolean("print").pipe(
+  Flag.withDescription("Print the SQL, and change nothing"),
+  Flag.withDefault(false)
+)
+
+const runMigrate = Effect.fnUntraced(function* (
+  { tables }: App,
+  config: { readonly print: boolean; readonly json: boolean }
+) {
+  if (!config.print) {
+    yield* SqlStorage.migrate(tables)
+    return yield* print(config.json ? JSON.stringify({ upToDate: true }) : "The tables are up to date.")
+  }
+  const sql = yield* SqlStorage.migrationScript(tables)
+  yield* print(...(config.json ? [JSON.stringify({ sql })] : sql.trimEnd().split("\n")))
+})
+
+export const migrate = (app: App) =>
+  Command.make("migrate", { print: printFlag, json: jsonFlag }, (config) =>
+    reported(Effect.provide(runMigrate(app, config), app.client))
+  ).pipe(Command.withDescription("Create or upgrade the tables"))
+
+const runHealth = Effect.fnUntraced(function* ({ followers, storage }: App, json: boolean) {
+  const report = yield* Health.check(followers.length > 0 ? followers : undefined).pipe(
+    Effect.provide(storage),
+    Effect.catchIf(
+      (error) => error instanceof StorageError,
+      (error): Effect.Effect<Health.Report> =>
+        Effect.succeed({ healthy: false, problems: [describeError(error)], head: null, followers: [] })
+    )
+  )
+  if (json) yield* print(JSON.stringify(report))
+  else if (report.head !== null)
+    yield* print(`${report.healthy ? "healthy" : "unhealthy"}, head at ${report.head}`, ...followersTable(report))
+  if (!report.healthy)
+    return yield* fail(report.head === null ? "storage" : "failed", `unhealthy: ${report.problems.join(". ")}`)
+})
+
+export const health = (app: App) =>
+  Command.make("health", { json: jsonFlag }, ({ json }) => reported(runHealth(app, json))).pipe(
+    Command.withDescription("Report on the storage and the followers; exit non-zero if unhealthy")
+  )

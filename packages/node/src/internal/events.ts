@@ -1,0 +1,114 @@
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
+import * as Stream from "effect/Stream"
+import { describeStream, type Envelope } from "eventfold/Envelope"
+import type * as Event from "eventfold/Event"
+import * as EventCodec from "eventfold/EventCodec"
+import * as EventLog from "eventfold/EventLog"
+import { EventStore, readAll } from "eventfold/EventStore"
+import type { App } from "./app.ts"
+import { fail, reported, untilStopped } from "./failures.ts"
+import { jsonFlag, printLines, table, tell } from "./output.ts"
+
+const toJson = ({ event: { _tag, payload, schemaVersion }, ...header }: Envelope<Event.Raw>): string =>
+  JSON.stringify({ ...header, name: _tag, schemaVersion, payload })
+
+const cells = ({ event, recordedAt }: Envelope<Event.Raw>): Array<string> => [
+  DateTime.formatIso(recordedAt),
+  `${event._tag} v${event.schemaVersion}`,
+  JSON.stringify(event.payload)
+]
+
+const tenantFlag = Flag.String("tenant").pipe(
+  Flag.withDescription("The tenant whose events to read"),
+  Flag.withDefault("")
+)
+
+const showConfig = {
+  aggregate: Argument.String("aggregate"),
+  id: Argument.String("id"),
+  tenant: tenantFlag,
+  json: jsonFlag
+}
+
+const show = Effect.fnUntraced(function* (
+  app: App,
+  { json, ...stream }: Command.Command.Config.Infer<typeof showConfig>
+) {
+  if (stream.tenant === "" && app.aggregates.some(({ name, tenancy }) => tenancy && name === stream.aggregate)) {
+    return yield* fail("usage", `aggregate "${stream.aggregate}" has tenants. Name one with --tenant`)
+  }
+  const store = yield* EventStore
+  const first = yield* store.readStream(stream, { after: 0, until: 1 }, 1)
+  if (first.events.length === 0) return yield* fail("failed", `there is no ${describeStream(stream)}`)
+
+  const envelopes = Stream.mapEffect(readAll(store, stream, { after: 0, until: Number.MAX_SAFE_INTEGER }), (stored) =>
+    Effect.fromResult(EventCodec.raw.decode(stored))
+  )
+  if (json) {
+    const items = Stream.map(envelopes, (envelope) => `${envelope.version === 1 ? "[" : ","}${toJson(envelope)}`)
+    return yield* printLines(Stream.concat(items, Stream.make("]")))
+  }
+  const header = ["VERSION", "RECORDED", "EVENT", "PAYLOAD"]
+  const pages = Stream.map(Stream.grouped(envelopes, 100), (page) =>
+    table(
+      header,
+      page.map((envelope) => [envelope.version, ...cells(envelope)])
+    ).slice(page[0].version === 1 ? 0 : 1)
+  )
+  yield* printLines(Stream.flattenIterable(pages))
+})
+
+const tailConfig = {
+  after: Flag.Int("after").pipe(
+    Flag.withSchema(Schema.Natural),
+    Flag.withDescription("Start after this position, and not ten before the head"),
+    Flag.optional
+  ),
+  follow: Flag.Boolean("follow").pipe(
+    Flag.withDescription("Wait for new events; --no-follow stops at the head"),
+    Flag.withDefault(true)
+  ),
+  tenant: tenantFlag,
+  allTenants: Flag.Boolean("all-tenants").pipe(
+    Flag.withDescription("Read every tenant's events"),
+    Flag.withDefault(false)
+  ),
+  json: jsonFlag
+}
+
+const tail = Effect.fnUntraced(function* (app: App, config: Command.Command.Config.Infer<typeof tailConfig>) {
+  const { allTenants, follow, json, tenant } = config
+  if (allTenants && tenant !== "") return yield* fail("usage", "give --tenant or --all-tenants, not both")
+  if (!allTenants && tenant === "" && app.aggregates.some(({ tenancy }) => tenancy)) {
+    yield* tell("Tenants' events are left out. Add --tenant or --all-tenants to see them.")
+  }
+  const head = yield* EventLog.head
+  const after = Option.getOrElse(config.after, () => Math.max(0, head - 10))
+  const options = { events: "all", after, tenant: allTenants ? EventLog.allTenants : tenant } as const
+  const lines = Stream.map(follow ? EventLog.subscribe(options) : EventLog.stream(options), (envelope) => {
+    const [recordedAt, ...rest] = cells(envelope)
+    return json
+      ? toJson(envelope)
+      : [envelope.position, recordedAt, `${describeStream(envelope.stream)} #${envelope.version}`, ...rest].join("  ")
+  })
+  yield* follow ? untilStopped(printLines(lines)) : printLines(lines)
+})
+
+export const events = (app: App) =>
+  Command.make("events").pipe(
+    Command.withDescription("Read stored events, as they were written"),
+    Command.withSubcommands([
+      Command.make("show", showConfig, (config) => reported(Effect.provide(show(app, config), app.storage))).pipe(
+        Command.withDescription("Print one stream's history")
+      ),
+      Command.make("tail", tailConfig, (config) => reported(Effect.provide(tail(app, config), app.storage))).pipe(
+        Command.withDescription("Print the latest events, then each new one; with --json, one object a line")
+      )
+    ])
+  )

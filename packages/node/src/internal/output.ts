@@ -1,0 +1,61 @@
+/** All that the CLI prints passes through here, so that stored text cannot drive the terminal. */
+import * as Flag from "effect/cli/Flag"
+import * as Effect from "effect/Effect"
+import * as Logger from "effect/Logger"
+import type { PlatformError } from "effect/PlatformError"
+import { Stdio } from "effect/Stdio"
+import * as Stream from "effect/Stream"
+
+export const jsonFlag = Flag.Boolean("json").pipe(Flag.withDescription("Print JSON"), Flag.withDefault(false))
+
+/** Writes control and direction characters as JSON escapes, so JSON stays the same JSON. */
+export const printable = (text: string): string =>
+  text.replace(
+    /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`
+  )
+
+const isClosedPipe = ({ reason }: PlatformError): boolean => Object(reason.cause).code === "EPIPE"
+
+/** Prints lines as fast as they are read, and stops when the reader has had enough, as `head` does. */
+export const printLines = <E, R>(
+  lines: Stream.Stream<string, E, R>
+): Effect.Effect<void, E | PlatformError, R | Stdio> =>
+  Stdio.use((stdio) =>
+    Stream.mapArray(lines, (chunk) => [chunk.map((line) => `${printable(line)}\n`).join("")]).pipe(
+      Stream.run(stdio.stdout({ endOnDone: false })),
+      Effect.catchIf(
+        (error): error is PlatformError => Object(error)._tag === "PlatformError" && isClosedPipe(Object(error)),
+        () => Effect.void
+      )
+    )
+  )
+
+export const print = (...lines: ReadonlyArray<string>): Effect.Effect<void, PlatformError, Stdio> =>
+  printLines(Stream.fromArray(lines))
+
+/** A line for the person, and not for the pipe. */
+export const tell = (line: string): Effect.Effect<void> =>
+  Effect.sync(() => void process.stderr.write(`${printable(line)}\n`))
+
+export type Cell = string | number | null
+
+/** Columns of numbers are set to the right. */
+export const table = (header: ReadonlyArray<string>, rows: ReadonlyArray<ReadonlyArray<Cell>>): Array<string> => {
+  const texts = [header, ...rows].map((row) => row.map((cell) => printable(String(cell ?? "-"))))
+  const widths = header.map((_, column) => Math.max(...texts.map((row) => row[column]!.length)))
+  const pad = (text: string, column: number): string => {
+    if (typeof rows[0]?.[column] === "number") return text.padStart(widths[column]!)
+    return column === header.length - 1 ? text : text.padEnd(widths[column]!)
+  }
+  return texts.map((row) => row.map(pad).join("  "))
+}
+
+/** One line for each entry, on standard error, with no stack. */
+export const logger = Logger.layer([
+  Logger.make(({ date, logLevel, message }) => {
+    process.stderr.write(
+      `${date.toISOString()} ${logLevel.toUpperCase()} ${printable([message].flat().map(String).join(" "))}\n`
+    )
+  })
+])

@@ -1,0 +1,158 @@
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import { CheckpointStore } from "eventfold/CheckpointStore"
+import type * as Follower from "eventfold/Follower"
+import * as Health from "eventfold/Health"
+import * as Projector from "eventfold/Projector"
+import { hostname } from "node:os"
+import type { App } from "./app.ts"
+import { fail, reported, untilStopped } from "./failures.ts"
+import { jsonFlag, print, table, tell } from "./output.ts"
+import { progressMeter } from "./progress.ts"
+
+export const followersTable = ({ followers, head }: Health.Report): Array<string> =>
+  table(
+    ["NAME", "VERSION", "KIND", "MODE", "POSITION", "HEAD", "LAG", "OWNER", "LAST ERROR"],
+    followers.map(({ error, kind, lag, mode, name, owner, position, version }) => [
+      name,
+      version,
+      kind,
+      mode,
+      position,
+      head,
+      lag,
+      owner,
+      error
+    ])
+  )
+
+/** Every checkpoint, and those of the application's followers that have none yet. */
+const list = (app: App, json: boolean) =>
+  Effect.gen(function* () {
+    const [stored, own] = [yield* Health.check(), yield* Health.check(app.followers)]
+    if (stored.head === null) return yield* fail("storage", stored.problems.join(". "))
+    const isNew = ({ name, version }: Health.FollowerReport): boolean =>
+      !stored.followers.some((other) => other.name === name && other.version === version)
+    const followers = [...stored.followers, ...own.followers.filter(isNew)]
+    yield* json
+      ? print(JSON.stringify(followers.map((follower) => ({ ...follower, head: stored.head }))))
+      : print(...followersTable({ ...stored, followers }))
+  })
+
+/** Of several versions, the highest. */
+const named = (app: App, name: string) => {
+  const [follower] = app.followers.filter((follower) => follower.name === name).sort((a, b) => b.version - a.version)
+  if (follower !== undefined) return Effect.succeed(follower)
+  const known = app.followers.map(({ name }) => name).join(", ")
+  return fail("usage", `there is no follower "${name}". ${known ? `The application has: ${known}` : noFollowers}`)
+}
+
+const noFollowers = "No followers are defined: name the application's module with --app"
+
+/** All but the projections that appends write. */
+const runnable = Effect.fnUntraced(function* (app: App) {
+  if (app.followers.length === 0) return yield* fail("usage", noFollowers)
+  const checkpoints = yield* (yield* CheckpointStore).list()
+  const inline = checkpoints.filter(
+    ({ definition }) => definition.kind === "projection" && definition.inline.length > 0
+  )
+  return app.followers.filter(({ name }) => !inline.some((checkpoint) => checkpoint.name === name))
+})
+
+const followLive = (followers: ReadonlyArray<Follower.Any<never>>, json: boolean) =>
+  Projector.changes.pipe(
+    Stream.mapAccum(
+      (): ReadonlyArray<Projector.Status> => [],
+      (before, now) => [now, now.filter((status, index) => status !== before[index])]
+    ),
+    Stream.runForEach((status) => print(json ? JSON.stringify(status) : `${status.name}: ${status.status}`)),
+    Effect.provide(Projector.layer(followers, { worker: `${hostname()}:${process.pid}` }))
+  )
+
+/** One follower's failure does not stop the others. */
+const catchUp = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.Any<never>>, json: boolean) {
+  const results = yield* Effect.forEach(followers, (follower) => Effect.result(Projector.catchUp(follower)), {
+    concurrency: 4
+  })
+  const rows = results.map((result, index) => ({
+    name: followers[index]!.name,
+    ...(result._tag === "Success"
+      ? { ...result.success, error: null }
+      : { position: null, head: null, error: result.failure.message })
+  }))
+  const lines = rows.map(({ error, name, position }) =>
+    error === null ? `${name}: caught up at ${position}` : `${name}: failed`
+  )
+  yield* print(...(json ? [JSON.stringify(rows)] : lines))
+  const [first, ...others] = results.filter((result) => result._tag === "Failure")
+  for (const { failure } of others) yield* tell(`eventfold: ${failure.message}`)
+  if (first !== undefined) return yield* first.failure
+})
+
+const units: Record<string, string> = { "": "seconds", ms: "millis", s: "seconds", m: "minutes", h: "hours" }
+
+const parseDuration = (text: string): Option.Option<Duration.Duration> => {
+  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([a-z]*)$/.exec(text) ?? []
+  return Duration.fromInput(`${amount} ${units[unit] ?? unit}` as Duration.Input) // none unless it is one
+}
+
+const nameArgument = Argument.String("name").pipe(Argument.withDescription("A view or projection"))
+
+const runConfig = {
+  names: Argument.variadic(nameArgument),
+  live: Flag.Boolean("live").pipe(Flag.withDescription("Follow until SIGINT or SIGTERM"), Flag.withDefault(false)),
+  maxRuntime: Flag.String("max-runtime").pipe(
+    Flag.filterMap(parseDuration, () => "a duration such as 90s, 5m or 1h"),
+    Flag.withDescription("Stop after this long, such as 90s or 5m"),
+    Flag.optional
+  ),
+  json: jsonFlag
+}
+
+const run = Effect.fnUntraced(function* (
+  app: App,
+  { json, live, maxRuntime, names }: Command.Command.Config.Infer<typeof runConfig>
+) {
+  const followers =
+    names.length === 0 ? yield* runnable(app) : yield* Effect.forEach(new Set(names), (name) => named(app, name))
+  const limit = Option.getOrElse(maxRuntime, () => Duration.infinity)
+  if (live) return yield* Effect.asVoid(untilStopped(Effect.timeoutOption(followLive(followers, json), limit)))
+  const orElse = () => fail("outOfTime", "the time ran out before every follower had caught up. Run it again to go on")
+  yield* Effect.timeoutOrElse(catchUp(followers, json), { duration: limit, orElse })
+})
+
+const rebuild = Effect.fnUntraced(function* (app: App, name: string, json: boolean) {
+  const progress = yield* Projector.rebuild(yield* named(app, name), { onProgress: progressMeter(name) })
+  yield* print(json ? JSON.stringify({ name, ...progress }) : `${name}: rebuilt up to ${progress.position}`)
+})
+
+const prune = Effect.fnUntraced(function* (app: App, name: string, json: boolean) {
+  const view = yield* named(app, name)
+  if (view.kind !== "view") return yield* fail("usage", `"${name}" is a ${view.kind}, and only views have generations`)
+  const dropped = yield* Projector.prune(view)
+  yield* print(json ? JSON.stringify({ name, dropped }) : `${name}: old generations dropped: ${dropped}`)
+})
+
+export const projections = (app: App) =>
+  Command.make("projections").pipe(
+    Command.withDescription("Inspect, run and rebuild views and projections"),
+    Command.withSubcommands([
+      Command.make("list", { json: jsonFlag }, ({ json }) =>
+        reported(Effect.provide(list(app, json), app.storage))
+      ).pipe(Command.withDescription("Show each follower's mode, position, lag, owner and last error")),
+      Command.make("run", runConfig, (config) => reported(Effect.provide(run(app, config), app.services))).pipe(
+        Command.withDescription("Catch up and exit, or keep following with --live")
+      ),
+      Command.make("rebuild", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
+        reported(Effect.provide(rebuild(app, name, json), app.services))
+      ).pipe(Command.withDescription("Build a read model anew from the start of the log")),
+      Command.make("prune", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
+        reported(Effect.provide(prune(app, name, json), app.storage))
+      ).pipe(Command.withDescription("Drop the rows of a view's older versions"))
+    ])
+  )

@@ -1,0 +1,264 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Option } from "effect"
+import { Projector, Repository, TenantResolver, View } from "eventfold"
+import { DatabaseSync } from "node:sqlite"
+import { postgresUrl, scratchDatabase, scratchFolder } from "../../../test/support/databases.ts"
+import { eventually, run } from "../../../test/support/processes.ts"
+import { Account, Journal, Noted, Paid, Payments, TenantAccount, Totals } from "./fixtures/bank.ts"
+import { bin, deployment } from "./support.ts"
+
+const sqlite = Effect.map(scratchFolder, (folder) => `sqlite:${folder}/events.db`)
+const onSqlite = Effect.flatMap(sqlite, (url) => deployment(url))
+const append = (id: string, version: number, ...events: Array<typeof Paid.Type | typeof Noted.Type>) =>
+  Effect.flatMap(Repository.make(Account), (accounts) => accounts.append(id, version, events))
+const paid = (cents: number) => Paid.make({ cents })
+const oneLine = (text: string) => expect.stringMatching(new RegExp(`^eventfold: [^\\n]*${text}[^\\n]*\\n$`))
+const controls = /[^\P{Cc}\n]|\p{Bidi_Control}/u
+
+describe("projections", () => {
+  it.live("run catches up and exits, and list shows where each follower is", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(append("a", 0, paid(1), paid(2)))
+      expect(yield* cli("projections run totals")).toEqual({ code: 0, stdout: "totals: caught up at 2\n", stderr: "" })
+      expect((yield* cli("projections list")).stdout).toBe(
+        [
+          "NAME     VERSION  KIND        MODE   POSITION  HEAD  LAG  OWNER  LAST ERROR",
+          "totals         1  view        async         2     2    0  -      -",
+          "journal        1  projection  async         0     2    2  -      -\n"
+        ].join("\n")
+      )
+    })
+  )
+
+  it.live("a failing follower stops no other, and its error is one harmless line", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(append("a", 0, paid(1), paid(13)))
+      const result = yield* cli("projections run")
+      expect(result).toMatchObject({
+        code: 1,
+        stdout: "totals: caught up at 2\njournal: failed\n",
+        stderr: oneLine("position 2.*unlucky")
+      })
+      expect(result.stderr).not.toMatch(controls)
+      expect(JSON.parse((yield* cli("projections list --json")).stdout)).toMatchObject([
+        {
+          name: "journal",
+          mode: "async",
+          position: 1,
+          head: 2,
+          lag: 1,
+          owner: null,
+          error: expect.stringContaining("unlucky")
+        },
+        { name: "totals", lag: 0, error: null }
+      ])
+      expect(yield* cli("health --json", { EVENTFOLD_MAX_LAG: "0" })).toMatchObject({
+        code: 1,
+        stdout: expect.stringContaining(`"healthy":false`)
+      })
+      expect(yield* cli("health")).toMatchObject({ code: 0, stdout: expect.stringMatching(/^healthy/) })
+    })
+  )
+
+  it.live.each(["SIGINT", "SIGTERM"] as const)(
+    "run --live follows until %s, then frees its leases and exits with 0",
+    (signal) =>
+      Effect.gen(function* () {
+        const { cli, here, spawn } = yield* onSqlite
+        const worker = yield* spawn("projections run --live")
+        yield* here(
+          Effect.flatMap(append("a", 0, paid(1)), (receipt) =>
+            Projector.waitFor(Journal, receipt, { timeout: "30 seconds" })
+          )
+        )
+        expect((yield* cli("projections list")).stdout).toContain(`:${worker.child.pid}/`)
+        yield* worker.signal(signal)
+        expect(yield* worker.exit).toMatchObject({
+          code: 0,
+          stdout: expect.stringContaining("journal: live"),
+          stderr: ""
+        })
+        expect(JSON.parse((yield* cli("projections list --json")).stdout)).toMatchObject([
+          { owner: null },
+          { owner: null }
+        ])
+      })
+  )
+
+  it.live("--max-runtime ends a live run well, and an unfinished catch-up with its own code", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      expect(yield* cli("projections run --live --max-runtime 0.2")).toMatchObject({ code: 0 })
+      yield* here(append("a", 0, paid(999)))
+      expect(yield* cli("projections run --max-runtime 200ms")).toMatchObject({
+        code: 4,
+        stderr: oneLine("time ran out")
+      })
+    })
+  )
+
+  it.live("run leaves an inline projection to its writers", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(Repository.make(Account, { inline: [Journal] }))
+      expect(yield* cli("projections run")).toMatchObject({ code: 0, stdout: "totals: caught up at 0\n" })
+    })
+  )
+
+  it.live("rebuild shows progress, rate and time left, and prune drops the old version", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(Effect.andThen(append("a", 0, paid(5), paid(5), paid(5), paid(5)), Projector.catchUp(Totals)))
+      const { code, stderr, stdout } = yield* cli("projections rebuild totals", {
+        RELEASE: "new",
+        EVENTFOLD_BATCH_SIZE: "1"
+      })
+      expect([code, stdout]).toEqual([0, "totals: rebuilt up to 4\n"])
+      expect(stderr).toMatch(
+        /^totals: 1 of 4 \(25%\), [\d,]+ events\/s, \d+ s left\n(.*\n)*totals: 4 of 4 \(100%\).*done\n$/
+      )
+      expect(yield* here(View.get(Payments, "a"))).toEqual(Option.some(4))
+      expect((yield* cli("projections prune totals --json", { RELEASE: "new" })).stdout).toBe(
+        `{"name":"totals","dropped":1}\n`
+      )
+    })
+  )
+})
+
+describe("events", () => {
+  const nasty = "\x1b]0;title\x07\x9b2J\u202e"
+
+  it.live("show prints a history as a table or as JSON, and stored text cannot drive the terminal", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(append(nasty, 0, paid(1), Noted.make({ text: nasty })))
+      const [table, json, tail] = yield* Effect.forEach(
+        [`show account ${nasty}`, `show account ${nasty} --json`, "tail --no-follow"],
+        (line) => cli(`events ${line}`)
+      )
+      expect(table!.stdout).toMatch(/^VERSION +RECORDED +EVENT +PAYLOAD\n +1 +\S+Z +paid v1 +\{"cents":1\}\n +2 /)
+      expect(JSON.parse(json!.stdout)).toMatchObject([
+        { version: 1, name: "paid", stream: { id: nasty }, recordedAt: expect.stringMatching(/Z$/) },
+        { payload: { text: nasty } }
+      ])
+      expect(tail!.stdout.split("\n")).toHaveLength(3)
+      expect(table!.stdout + json!.stdout + tail!.stdout).not.toMatch(controls)
+      expect(yield* cli("events show account nobody")).toMatchObject({
+        code: 1,
+        stderr: oneLine(`no account "nobody"`)
+      })
+    })
+  )
+
+  it.live("a tenant's events are shown only when asked for", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(Effect.flatMap(Repository.make(TenantAccount), ({ save }) => save("a", 0, [paid(7)]))).pipe(
+        Effect.provide(TenantResolver.layerFixed("acme"))
+      )
+      expect(yield* cli("events show tenant-account a")).toMatchObject({ code: 2, stderr: oneLine("--tenant") })
+      expect(yield* cli("events tail --no-follow")).toMatchObject({
+        stdout: "",
+        stderr: expect.stringContaining("--all-tenants")
+      })
+      for (const line of ["show tenant-account a --tenant acme", "tail --no-follow --all-tenants"]) {
+        expect((yield* cli(`events ${line}`)).stdout).toContain(`{"cents":7}`)
+      }
+    })
+  )
+
+  it.live("tail follows new events, and ends quietly when its reader does", () =>
+    Effect.gen(function* () {
+      const { here, spawn } = yield* onSqlite
+      yield* here(append("a", 0, paid(1)))
+      const tail = yield* spawn("events tail --json --all-tenants", { EVENTFOLD_POLL_INTERVAL: "20 millis" })
+      const lines = Effect.sync(() =>
+        tail.output.stdout
+          .split("\n")
+          .filter(Boolean)
+          .map((line) => JSON.parse(line))
+      )
+      yield* eventually(lines, [{ position: 1 }])
+      yield* here(append("a", 1, paid(2)))
+      yield* eventually(lines, [{ position: 1 }, { position: 2, payload: { cents: 2 } }])
+
+      tail.child.stdout.destroy()
+      yield* here(append("a", 2, paid(3)))
+      expect(yield* tail.exit).toMatchObject({ code: 0, stderr: "" })
+    })
+  )
+})
+
+describe("the database", () => {
+  const cli = (url: string, ...args: Array<string>) =>
+    run([bin, ...args], { env: { EVENTFOLD_DATABASE_URL: url, EVENTFOLD_MIGRATE: "false" } })
+
+  it.live("migrate --print changes nothing, and its output makes the tables", () =>
+    Effect.gen(function* () {
+      const url = yield* sqlite
+      const { stdout } = yield* cli(url, "migrate", "--print")
+      expect(yield* cli(url, "projections", "list")).toMatchObject({ code: 3, stderr: oneLine("eventfold migrate") })
+      using database = new DatabaseSync(url.slice("sqlite:".length))
+      database.exec(stdout)
+      expect(yield* cli(url, "health")).toMatchObject({ code: 0 })
+    })
+  )
+
+  for (const [name, available, database] of [
+    ["SQLite", true, sqlite],
+    ["PostgreSQL", postgresUrl !== undefined, scratchDatabase()]
+  ] as const) {
+    it.live.skipIf(!available)(`several processes start at once on an empty ${name} database`, () =>
+      Effect.gen(function* () {
+        const url = yield* database
+        const results = yield* Effect.all(
+          Array.from({ length: 6 }, () => cli(url, "migrate")),
+          { concurrency: "unbounded" }
+        )
+        expect(results).toEqual(Array(6).fill({ code: 0, stdout: "The tables are up to date.\n", stderr: "" }))
+      })
+    )
+  }
+
+  it.live("health reports a database that it cannot reach, without the password", () =>
+    Effect.gen(function* () {
+      const socket = encodeURIComponent(yield* scratchFolder)
+      const { code, stderr, stdout } = yield* cli(`postgres://user:hunter2@${socket}/db`, "health", "--json")
+      expect([code, JSON.parse(stdout), stderr]).toMatchObject([
+        3,
+        { healthy: false, head: null },
+        oneLine("Unavailable")
+      ])
+      expect(stdout + stderr).not.toContain("hunter2")
+    })
+  )
+
+  it.live.each([
+    ["projections list", {}, "EVENTFOLD_DATABASE_URL"],
+    ["health", { EVENTFOLD_DATABASE_URL: "memory:", EVENTFOLD_BATCH_SIZE: "many" }, "EVENTFOLD_BATCH_SIZE"],
+    ["projections run", { EVENTFOLD_DATABASE_URL: "memory:" }, "--app"],
+    [
+      "projections rebuild nope --app packages/node/test/fixtures/app.ts",
+      { EVENTFOLD_DATABASE_URL: "memory:" },
+      "totals, journal"
+    ],
+    ["health --app nowhere.ts", {}, "no module"],
+    ["health --app packages/node/test/fixtures/bank.ts", {}, "export default"]
+  ] as const)("%s with %j is a usage error", ([line, env, problem]) =>
+    Effect.map(run([bin, ...line.split(" ")], { env }), (result) =>
+      expect(result).toEqual({ code: 2, stdout: "", stderr: oneLine(problem) })
+    )
+  )
+
+  it.live("an unknown flag is a usage error, and --help is none", () =>
+    Effect.gen(function* () {
+      expect(yield* run([bin, "health", "--jsno"])).toMatchObject({
+        code: 2,
+        stderr: expect.stringContaining("--jsno")
+      })
+      expect(yield* run([bin, "--help"])).toMatchObject({ code: 0, stdout: expect.stringContaining("--app") })
+    })
+  )
+})

@@ -1,0 +1,30 @@
+import { Effect, Layer } from "effect"
+import { SqlClient } from "effect/sql"
+import { Aggregate, Projection, Repository } from "eventfold"
+import { SqlStorage } from "eventfold/sql"
+import { accountOptions, Deposited } from "../../core/test/account.ts"
+
+export { deposit, Deposited, Opened, PaidIn } from "../../core/test/account.ts"
+
+export const Account = Aggregate.make({
+  ...accountOptions,
+  initial: { owner: "nobody", balance: 0 },
+  snapshot: { version: 1 }
+})
+export const accounts = Repository.make(Account)
+
+export const storageOn = <E, R>(client: Layer.Layer<SqlClient.SqlClient, E, R>, options?: SqlStorage.Options) =>
+  Layer.provideMerge(SqlStorage.layer(options), client)
+
+export const rows = (statement: string) => SqlClient.SqlClient.use((sql) => sql.unsafe(statement).valuesUnprepared)
+
+/** Its table has no key, so an event that is handled twice shows. */
+export const Statement = Projection.make({
+  name: "statement",
+  version: 1,
+  events: [Deposited],
+  handle: ({ event }) => SqlClient.SqlClient.use((sql) => sql`INSERT INTO statement VALUES (${event.cents})`),
+  reset: Effect.asVoid(rows("DELETE FROM statement"))
+})
+export const createStatement = rows("CREATE TABLE statement (cents integer CHECK (cents <> 13))")
+export const statement = Effect.map(rows("SELECT cents FROM statement ORDER BY cents"), (found) => found.flat())
