@@ -16,7 +16,12 @@ const isInstant = (text: string): boolean =>
   !Number.isNaN(Date.parse(text)) &&
   new Date(text.slice(0, 10)).toISOString().startsWith(text.slice(0, 10))
 
-const Name = Schema.NonEmptyString.check(Schema.isTrimmed())
+/** U+FFFD is what bytes that are not UTF-8 decode to, and would make two names into one. */
+const Name = Schema.NonEmptyString.check(
+  Schema.isTrimmed(),
+  Schema.isMaxLength(80),
+  Schema.isPattern(/^[^\p{Cc}\p{Cs}\uFFFD]*$/u, { expected: "printable text in UTF-8" })
+)
 
 const decode = Schema.decodeUnknownResult(
   Schema.fromJsonString(

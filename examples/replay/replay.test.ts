@@ -52,7 +52,8 @@ it.effect.each([
   ["{oops", "JSON"],
   [`{"application":"1"}`, "activity"],
   [lines[0]!.replace(`"1"`, "1"), "application"],
-  [lines[0]!.replace(`"1"`, `"${"1".repeat(600)}"`), "stream id"],
+  [lines[0]!.replace(`"1"`, `"${"1".repeat(600)}"`), "application"],
+  [lines[0]!.replace("A_", "\uFFFD"), "UTF-8"],
   [lines[0]!.replace("+02:00", ""), "a time like"],
   [lines[0]!.replace("10-01", "02-30"), "a time like"]
 ] as const)("a bad line is reported with its number, and the corrected input can be fed again: %#", ([bad, problem]) =>

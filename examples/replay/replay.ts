@@ -5,7 +5,7 @@ import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
 import * as View from "eventfold/View"
 import { Application, Applications, record } from "./application.ts"
-import { BadLine, type Line, parseLines } from "./lines.ts"
+import { type Line, parseLines } from "./lines.ts"
 
 /**
  * Runs each line as a command, while a fiber keeps the view up to date. It stops at a bad line with all before it
@@ -14,18 +14,11 @@ import { BadLine, type Line, parseLines } from "./lines.ts"
 export const replay = Effect.fnUntraced(
   function* <E>(input: Stream.Stream<Uint8Array, E>, onProgress: (lines: number) => Effect.Effect<void>) {
     const applications = yield* Repository.make(Application)
-    const run = ({ activity, application, at, number, transition }: Line) =>
-      applications
-        .execute(application, record(activity, transition, at), {
-          create: true,
-          idempotencyKey: JSON.stringify([at.getTime(), transition, activity])
-        })
-        .pipe(
-          Effect.catchTag(
-            ["InvalidInput", "LimitExceeded"],
-            ({ message }) => new BadLine({ line: number, problem: message })
-          )
-        )
+    const run = ({ activity, application, at, transition }: Line) =>
+      applications.execute(application, record(activity, transition, at), {
+        create: true,
+        idempotencyKey: `${at.getTime()}\t${transition}\t${activity}`
+      })
 
     yield* Stream.runForEach(
       Stream.grouped(parseLines(input), 2000),

@@ -1,12 +1,13 @@
 /** Aggregates: a state as a pure fold of one stream's events. */
-import * as Equal from "effect/Equal"
+
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Event from "./Event.ts"
 import * as EventCodec from "./EventCodec.ts"
-import { codecOf, copier } from "./internal/codec.ts"
+import { codecOf } from "./internal/codec.ts"
 import { evolver } from "./internal/evolve.ts"
 import { define, isCount } from "./internal/limits.ts"
+import { copy, isSame } from "./internal/values.ts"
 
 /** When snapshots are taken and how many are kept. */
 export interface SnapshotOptions {
@@ -63,14 +64,14 @@ export const make = <State, Events extends Event.Any, const Tenancy extends bool
   require(isCount(every, 0), "snapshot.every is a whole number from 0")
   require(isCount(keep, 1), "snapshot.keep is a whole number from 1")
 
-  const initial = copier(schema, options.initial)
+  const initial = copy(options.initial)
   return {
     name,
     events,
     codec,
     schema,
     get initial() {
-      return initial()
+      return copy(initial)
     },
     evolve: evolver(require, codec.names, options.evolve),
     snapshot: { version, every, keep },
@@ -94,8 +95,8 @@ export const encodeState = <State>(
   { schema }: { readonly schema: Schema.Codec<State, unknown> },
   state: State
 ): Result.Result<string, string> =>
-  Result.flatMap(codecOf(schema).encode(state), ({ copy, text }) =>
-    Equal.equals(copy, state) ? Result.succeed(text) : Result.fail("the state holds more than its schema describes")
+  Result.flatMap(codecOf(schema).encode(state), ({ copy: stored, text }) =>
+    isSame(state, stored) ? Result.succeed(text) : Result.fail("the state holds more than its schema describes")
   )
 
 /** The inverse of `encodeState`. */

@@ -1,5 +1,6 @@
 /** The store of followers' checkpoints. */
 import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { StorageError } from "./Errors.ts"
 
@@ -21,7 +22,7 @@ export interface Checkpoint {
   /** A projection's name; for a view, `name@version#generation`. */
   readonly id: string
   readonly name: string
-  /** A view's version has at most one live generation, which readers see. */
+  /** Readers see a view's one live generation. A projection is `building` until its `reset` has run. */
   readonly role: "live" | "building" | "retired"
   readonly definition: Definition
   /** Every event up to here has been handled. */
@@ -31,6 +32,9 @@ export interface Checkpoint {
   /** Why it last failed, unless it has moved since. */
   readonly error: string | null
 }
+
+/** Shared lockers queue behind an exclusive one, so that fails as `Busy` once it has waited so long. */
+export type LockMode = "shared" | { readonly exclusiveWithin: Duration.Duration }
 
 /** Every method joins the caller's transaction. */
 export class CheckpointStore extends Context.Service<
@@ -42,12 +46,9 @@ export class CheckpointStore extends Context.Service<
     readonly list: (name?: string) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
     /**
      * Lists a follower's checkpoints under a lock that lasts until the transaction ends. An exclusive lock also holds
-     * off changes to them. It fails as `Busy` rather than keep others waiting behind a long shared one.
+     * off changes to them.
      */
-    readonly lock: (
-      name: string,
-      mode: "shared" | "exclusive"
-    ) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
+    readonly lock: (name: string, mode: LockMode) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
     /** Adds a checkpoint. The caller holds the exclusive lock. */
     readonly create: (checkpoint: Checkpoint) => Effect.Effect<void, StorageError>
     /** Replaces `expected` by `next` if the stored revision and position are still those of `expected`. */

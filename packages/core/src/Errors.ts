@@ -193,10 +193,16 @@ export class WaitTimeout extends Schema.TaggedError<WaitTimeout>()("WaitTimeout"
 
 const encoder = new TextEncoder()
 
+/** A `SqlError`'s own message says only that a query failed. The database's says why, but quotes bad data (class 22). */
+const sqlDetail = (error: unknown): unknown => {
+  const { code, message } = Object(Object(Object(error).reason).cause)
+  return String(code).startsWith("22") ? `SQLSTATE ${code}` : message
+}
+
 /** Any error as one line of at most 4 KiB: its tag and its own message, with no fields, stack or control characters. */
 export const describeError = (error: unknown): string => {
   const { _tag, message, name }: Record<string, unknown> = Object(error)
-  const parts = [_tag ?? name, typeof error === "string" ? error : message]
+  const parts = [_tag ?? name, typeof error === "string" ? error : message, _tag === "SqlError" && sqlDetail(error)]
   const text = parts.filter((part) => typeof part === "string" && part !== "").join(": ") || "Unknown error"
   const line = text.slice(0, 4096).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ")
   return line.slice(0, encoder.encodeInto(line, new Uint8Array(4096)).read)

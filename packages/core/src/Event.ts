@@ -1,8 +1,11 @@
 /** Events: named schemas with a chain of older versions. */
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
+import * as SchemaIssue from "effect/SchemaIssue"
+import * as SchemaParser from "effect/SchemaParser"
 import type { Header } from "./Envelope.ts"
-import { codecOf } from "./internal/codec.ts"
+import { InvalidEvent } from "./Errors.ts"
+import { codecOf, explain, parseOptions } from "./internal/codec.ts"
 import { define } from "./internal/limits.ts"
 
 /** The fields of an event. Their schemas may not need services. */
@@ -16,7 +19,7 @@ export interface Version {
   readonly upgrade: ((previous: object, header: Header) => unknown) | undefined
 }
 
-/** A schema whose values are `{ _tag: Name, ...fields }`. */
+/** A schema whose values are `{ _tag: Name, ...fields }`. Its `make` throws `InvalidEvent` for bad fields. */
 export interface Event<Name extends string, F extends Fields> extends Schema.TaggedStruct<Name, F> {
   /** The name under which it is stored. */
   readonly name: Name
@@ -72,12 +75,24 @@ const build = <Name extends string, F extends Fields>(
   for (const [key, field] of Object.entries(fields)) require(Schema.isSchema(field), `field "${key}" is not a schema`)
 
   const payload: Version["payload"] = Schema.Struct<Fields>(fields)
-  const { problem } = codecOf(payload).shape
-  require(problem === undefined, `${problem}`)
+  const { shape } = codecOf(payload)
+  require(shape.problem === undefined, `${shape.problem}`)
 
   const versions = [...older, { payload, upgrade }]
-  // The cast only declares the three properties that are defined here.
-  return Object.defineProperties(Schema.TaggedStruct(name, fields), {
+  const schema = Schema.TaggedStruct(name, fields)
+  const construct = SchemaParser.make(schema)
+  const options = parseOptions(shape)
+  const make: typeof construct = (input, given) => {
+    try {
+      return construct(input, options === undefined ? given : { parseOptions: options, ...given })
+    } catch (error) {
+      const issue = Object(error).cause
+      throw SchemaIssue.isIssue(issue) ? new InvalidEvent({ event: name, problem: explain(shape, issue) }) : error
+    }
+  }
+  // The cast only declares the properties that are defined here.
+  return Object.defineProperties(schema, {
+    make: { value: make },
     name: { value: name },
     versions: { value: versions },
     upgrade: { value: (next: Fields, convert: Version["upgrade"]) => build(name, next, versions, convert) }

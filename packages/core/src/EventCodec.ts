@@ -25,11 +25,22 @@ export interface Decoder<Value> {
 /** The codec of a set of events. */
 export interface EventCodec<Value> extends Decoder<Value> {
   readonly names: ReadonlyArray<string>
+  /** The event alone, which is quicker. */
+  readonly decodeEvent: (stored: StoredEvent) => Result.Result<Value, UnreadableEvent>
   /** Fails unless the event is declared and would be read back equal. */
   readonly encode: (event: Value) => Result.Result<Encoded<Value>, InvalidEvent>
 }
 
-type Problem = Pick<UnreadableEvent, "reason" | "problem">
+type DecodeEvent<Value> = EventCodec<Value>["decodeEvent"]
+
+const unreadable = (
+  stored: StoredEvent,
+  reason: UnreadableEvent["reason"],
+  problem: string
+): Result.Result<never, UnreadableEvent> =>
+  Result.fail(
+    new UnreadableEvent({ stream: stored.stream, version: stored.version, event: stored.name, reason, problem })
+  )
 
 /** The header of a stored event. */
 export const headerOf = (stored: StoredEvent): Header => {
@@ -44,49 +55,39 @@ export const headerOf = (stored: StoredEvent): Header => {
   }
 }
 
-const decodeWith =
-  <Value>(read: (stored: StoredEvent, header: Header) => Result.Result<Value, Problem>): Decoder<Value>["decode"] =>
+const withHeader =
+  <Value>(decodeEvent: DecodeEvent<Value>): Decoder<Value>["decode"] =>
   (stored) => {
-    let result: Result.Result<Value, Problem>
     try {
-      const header = headerOf(stored)
-      result = read(stored, header)
-      if (result._tag === "Success") return Result.succeed(Object.assign(header, { event: result.success }))
+      return Result.map(decodeEvent(stored), (event) => Object.assign(headerOf(stored), { event }))
     } catch (error) {
-      result = Result.fail({ reason: "BadPayload", problem: threw(error) })
+      return unreadable(stored, "BadPayload", threw(error))
     }
-    const { name: event, stream, version } = stored
-    return Result.fail(new UnreadableEvent({ stream, version, event, ...Result.getOrThrow(Result.flip(result)) }))
   }
 
-const readPayload = (
-  versions: Event.Any["versions"],
-  stored: StoredEvent,
-  header: Header
-): Result.Result<object, Problem> => {
-  const written = versions[stored.schemaVersion - 1]
+const readPayload = (versions: Event.Any["versions"], stored: StoredEvent): Result.Result<object, UnreadableEvent> => {
+  const { schemaVersion } = stored
+  const written = versions[schemaVersion - 1]
   if (written === undefined) {
-    const problem = `it has schema version ${stored.schemaVersion}, and this code knows ${versions.length}. Deploy newer code`
-    return Result.fail({ reason: "NewerVersion", problem })
-  }
-  let payload = codecOf(written.payload).decode(stored.payload)
-  if (payload._tag === "Failure") return Result.fail({ reason: "BadPayload", problem: payload.failure })
-
-  for (let index = stored.schemaVersion; index < versions.length; index++) {
-    const previous: object = payload.success
-    const next = versions[index]!
-    payload = Result.flatMap(
-      Result.try({ try: () => next.upgrade!(previous, header), catch: threw }),
-      codecOf(next.payload).validate
+    return unreadable(
+      stored,
+      "NewerVersion",
+      `it has schema version ${schemaVersion}, and this code knows ${versions.length}. Deploy newer code`
     )
-    if (payload._tag === "Failure") {
-      return Result.fail({
-        reason: "UpgradeFailed",
-        problem: `the upgrade to version ${index + 1} failed: ${payload.failure}`
-      })
-    }
   }
-  return Result.succeed(payload.success)
+  const decoded = codecOf(written.payload).decode(stored.payload)
+  if (decoded._tag === "Failure") return unreadable(stored, "BadPayload", decoded.failure)
+
+  let payload = decoded.success
+  for (let index = schemaVersion; index < versions.length; index++) {
+    const next = versions[index]!
+    const converted = Result.try({ try: () => next.upgrade!(payload, headerOf(stored)), catch: threw })
+    const upgraded = Result.flatMap(converted, codecOf(next.payload).validate)
+    if (upgraded._tag === "Failure")
+      return unreadable(stored, "UpgradeFailed", `the upgrade to version ${index + 1} failed: ${upgraded.failure}`)
+    payload = upgraded.success
+  }
+  return Result.succeed(payload)
 }
 
 /** Builds the codec. Throws `InvalidDefinition`, naming `owner`, if two events share a name. */
@@ -106,6 +107,12 @@ export const make = <Value extends Event.Tagged>(
   const tagged = (name: string, payload: object): Value => ({ _tag: name, ...payload }) as Value
   const undeclared = `${owner} does not declare it`
 
+  const decodeEvent: DecodeEvent<Value> = (stored) => {
+    const versions = byName.get(stored.name)
+    if (versions === undefined) return unreadable(stored, "UnknownEvent", undeclared)
+    return Result.map(readPayload(versions, stored), (payload) => tagged(stored.name, payload))
+  }
+
   return {
     names: [...byName.keys()].sort(),
 
@@ -123,18 +130,15 @@ export const make = <Value extends Event.Tagged>(
       })
     },
 
-    decode: decodeWith((stored, header) => {
-      const versions = byName.get(stored.name)
-      if (versions === undefined) return Result.fail({ reason: "UnknownEvent", problem: undeclared })
-      return Result.map(readPayload(versions, stored, header), (payload) => tagged(stored.name, payload))
-    })
+    decodeEvent,
+    decode: withHeader(decodeEvent)
   }
 }
 
 /** Reads any event as its stored JSON. */
 export const raw: Decoder<Event.Raw> = {
   names: undefined,
-  decode: decodeWith(({ name, payload, schemaVersion }) =>
+  decode: withHeader(({ name, payload, schemaVersion }) =>
     Result.succeed({ _tag: name, schemaVersion, payload: JSON.parse(payload) })
   )
 }

@@ -33,7 +33,7 @@ export interface Options<Events extends EventCodec.Selection> {
   readonly limit?: number | undefined
 }
 
-/** A page of the log. It is empty only when there is nothing more to read. */
+/** A page of the log. Outside a transaction, it is empty only when there is nothing more to read. */
 export interface Page<Ev> {
   readonly envelopes: ReadonlyArray<Positioned<Ev>>
   /** The `after` of the next page. It passes the events that the filter left out. */

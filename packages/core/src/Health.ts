@@ -6,6 +6,7 @@ import type { Checkpoint } from "./CheckpointStore.ts"
 import { describeError } from "./Errors.ts"
 import type * as Follower from "./Follower.ts"
 import { select } from "./internal/checkpoints.ts"
+import { covers } from "./internal/definition.ts"
 import * as metrics from "./internal/metrics.ts"
 import { stores } from "./internal/stores.ts"
 import { leaseName } from "./internal/worker.ts"
@@ -17,7 +18,7 @@ export const FollowerReport = Schema.Struct({
   name: Schema.String,
   version: Schema.Int,
   kind: Schema.Literals(["view", "projection"]),
-  /** `building`: a view that readers cannot see yet. */
+  /** `building`: this version has no rows for readers yet. */
   mode: Schema.Literals(["async", "inline", "building"]),
   position: Schema.Int,
   lag: Schema.Int,
@@ -47,7 +48,10 @@ const subjectOf = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subj
   const { kind, name, version } = follower
   const own = all.filter((checkpoint) => checkpoint.name === name)
   const checkpoint = select(follower, own)
-  if (checkpoint !== undefined && checkpoint.definition.version >= version) return checkpoint
+  if (checkpoint !== undefined && covers(follower, checkpoint.definition)) return checkpoint
+  if (checkpoint?.definition.version === version) {
+    return { ...checkpoint, role: "building", error: "Its checkpoint was made for other events or indexes" }
+  }
   const role = kind === "view" && own.length > 0 ? "building" : "live"
   return { name, role, position: 0, error: null, definition: { kind, version, inline: [] } }
 }

@@ -105,8 +105,8 @@ export const layer = <F extends Follower.Any>(
             return SubscriptionRef.update(statuses, (all) => all.with(index, next))
           })
         // The checkpoint learns of new events before this process can append one, so no older worker passes it.
-        // If that fails, the worker meets the same failure and reports it.
-        yield* Effect.ignore(own.storage.detach(open(own, needs(follower))))
+        // If that fails or takes long, the worker goes on with it and reports what it meets.
+        yield* Effect.ignore(Effect.timeout(own.storage.detach(open(own, follower)), "5 seconds"))
         yield* Effect.forkScoped(own.storage.detach(supervise(own, lock, owner, needs(follower), setState)))
       }
       return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
@@ -127,12 +127,10 @@ export interface RunOptions {
   readonly onProgress?: ((progress: Progress) => Effect.Effect<void>) | undefined
 }
 
-const silent = (): Effect.Effect<void> => Effect.void
-
 /** Handles everything that is committed now. */
 export const catchUp = <F extends Follower.Any>(
   follower: F,
-  { onProgress = silent }: RunOptions = {}
+  { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
   byHand("catchUp", (stores) => runner.catchUp(stores, needs(follower), onProgress))
 
@@ -140,7 +138,7 @@ export const catchUp = <F extends Follower.Any>(
 export const step = <F extends Follower.Any>(
   follower: F
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("step", (stores) => runner.catchUp(stores, needs(follower), silent, 1))
+  byHand("step", (stores) => runner.catchUp(stores, needs(follower), runner.silent, 1))
 
 /**
  * Builds a read model anew from the start of the log. A view is built beside the live one and swapped in whole. A
@@ -148,7 +146,7 @@ export const step = <F extends Follower.Any>(
  */
 export const rebuild = <F extends Follower.Any>(
   follower: F,
-  { onProgress = silent }: RunOptions = {}
+  { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
   byHand("rebuild", (stores) => rebuilds.rebuild(stores, needs(follower), onProgress))
 
@@ -157,6 +155,12 @@ export const prune = (
   view: View.Any
 ): Effect.Effect<number, Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError, Services> =>
   byHand("prune", (stores) => generations.prune(stores, view))
+
+/** Forgets a follower that no code runs any more: its checkpoints, and a view's rows. Gives the number of checkpoints. */
+export const remove = (
+  name: string
+): Effect.Effect<number, Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError, Services> =>
+  byHand("remove", (stores) => generations.remove(stores, name))
 
 /** Returns once the follower has handled a write, in whichever process. Give it the write's receipt. */
 export const waitFor = (

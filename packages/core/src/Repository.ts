@@ -17,6 +17,7 @@ import { withInline } from "./internal/inline.ts"
 import { badCount, badId, refuse } from "./internal/limits.ts"
 import { makeLoader } from "./internal/loader.ts"
 import * as metrics from "./internal/metrics.ts"
+import { makeRecent } from "./internal/recent.ts"
 import { sameStorage } from "./internal/stores.ts"
 import { tenantFor } from "./internal/tenant.ts"
 import { makeWriter } from "./internal/writer.ts"
@@ -157,14 +158,16 @@ export const make = Effect.fnUntraced(function* <
 > {
   const storage = yield* Storage
   const store = yield* sameStorage(storage, "EventStore", yield* EventStore)
-  const loader = makeLoader(aggregate, store, yield* SnapshotStore)
+  const recent = makeRecent(storage.settings.cacheBytes)
+  const loader = makeLoader(aggregate, store, yield* SnapshotStore, recent)
   const writer = yield* makeWriter(
     aggregate,
     storage,
+    recent,
     loader,
     yield* withInline(aggregate, options?.inline ?? [], store)
   )
-  const commands = makeCommands(aggregate, store, loader, writer, storage.settings)
+  const commands = makeCommands(aggregate, storage, store, recent, loader, writer)
   const tenant = tenantFor(aggregate.tenancy, `aggregate "${aggregate.name}"`)
   const count = Metric.update(Metric.withAttributes(metrics.commands, { aggregate: aggregate.name }), 1)
 

@@ -16,12 +16,16 @@ export interface Settings {
   readonly recordUser: boolean
   /** How often `execute` decides again after a conflict. */
   readonly conflictRetries: number
+  /** The memory in which each repository keeps recent streams, so that a command need not read them. */
+  readonly cacheBytes: number
   /** The positions that a follower reads for one batch. */
   readonly batchSize: number
   /** How long an idle reader waits for a wake-up before it looks for itself. */
   readonly pollInterval: Duration.Duration
   /** How long a worker that has gone silent keeps its follower. */
   readonly leaseDuration: Duration.Duration
+  /** How long a projection's handler may take before it counts as failed. */
+  readonly handlerTimeout: Duration.Duration
   /** How long `Projector.waitFor` waits. */
   readonly waitTimeout: Duration.Duration
   /** The lag, in events, past which a health report is unhealthy. */
@@ -85,9 +89,11 @@ export const resolve = (options: Options = {}, base?: Settings): Effect.Effect<S
     maxEventBytes: setting("maxEventBytes", count(1, limits.valueBytes), 1024 * 1024),
     recordUser: setting("recordUser", flag, true),
     conflictRetries: setting("conflictRetries", count(0), 100),
+    cacheBytes: setting("cacheBytes", count(0), 16 * 1024 * 1024),
     batchSize: setting("batchSize", count(1, 10_000), 1000),
     pollInterval: setting("pollInterval", duration(1), Duration.seconds(1)),
     leaseDuration: setting("leaseDuration", duration(100), Duration.seconds(30)),
+    handlerTimeout: setting("handlerTimeout", duration(1), Duration.minutes(5)),
     waitTimeout: setting("waitTimeout", duration(1), Duration.seconds(5)),
     maxLag: setting("maxLag", count(0), Number.MAX_SAFE_INTEGER)
   })

@@ -19,10 +19,12 @@ export type Services = Storage | EventStore | SnapshotStore | CheckpointStore | 
 /** What a fiber can wait for: new events, a follower's progress, or a free lease. */
 export type Topic = "events" | "checkpoints" | "leases"
 
-/** Options of a transaction. */
+/** Limits on the transactions of followers. A storage with one writer at a time has no use for them. */
 export interface TransactionOptions {
   /** If this process stops responding for so long, the database ends the transaction and frees its locks. */
-  readonly abandonAfter?: Duration.Duration | undefined
+  readonly abandonAfter: Duration.Duration
+  /** A statement that waits so long for a lock fails as `Busy`. */
+  readonly lockTimeout?: Duration.Duration | undefined
 }
 
 /** The service behind `Storage.transaction`. Every storage layer provides it. */

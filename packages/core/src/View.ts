@@ -8,10 +8,11 @@ import type { Envelope } from "./Envelope.ts"
 import type * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
-import { codecOf, copier } from "./internal/codec.ts"
+import { codecOf } from "./internal/codec.ts"
 import { defineFollower } from "./internal/definition.ts"
 import { evolver } from "./internal/evolve.ts"
 import { define } from "./internal/limits.ts"
+import { copy } from "./internal/values.ts"
 import * as reads from "./internal/viewReads.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
 import type { ViewStore } from "./ViewStore.ts"
@@ -87,7 +88,7 @@ export const make = <Value, Events extends Event.Any, const T extends Tenancy = 
   require([true, false, "shared"].includes(tenancy), `tenancy is true, false or "shared"`)
   for (const name of Object.keys(indexes)) define("index", name)
   const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(require, base.decoder.names ?? [], options.evolve)
-  const initial = copier(schema, options.initial)
+  const initial = copy(options.initial)
 
   return {
     ...base,
@@ -104,7 +105,7 @@ export const make = <Value, Events extends Event.Any, const T extends Tenancy = 
       return { tenant: tenancy === true ? tenant : "", key }
     },
     evolve: (row, envelope) => {
-      const next = evolve(Option.getOrElse(row, initial), envelope.event, envelope)
+      const next = evolve(Option.isSome(row) ? row.value : copy(initial), envelope.event, envelope)
       return isRemove(next) ? Option.none() : Option.some(next)
     }
   }

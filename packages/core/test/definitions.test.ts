@@ -83,6 +83,56 @@ describe("definitions", () => {
     expect(Account.initial).not.toBe(Account.initial)
   })
 
+  it("the initial state is copied whole, whatever its schema", () => {
+    const initial = { words: Object.create(null), note: undefined, seen: new Set([1]) }
+    const schema = Schema.Struct({
+      words: Schema.Record(Schema.String, Schema.Int),
+      note: Schema.optional(Schema.NullOr(Schema.String)),
+      seen: Schema.ReadonlySet(Schema.Int)
+    })
+    const Words = Aggregate.make({
+      name: "words",
+      events: [Opened],
+      schema,
+      initial,
+      evolve: { "account.opened": (state) => state }
+    })
+    expect(Words.initial).toStrictEqual(initial)
+    expect([Words.initial.words["constructor"], Words.initial.seen === initial.seen]).toEqual([undefined, false])
+    expect(Aggregate.encodeState(Words, Words.initial)._tag).toBe("Failure")
+    expect(Aggregate.encodeState(Words, { ...Words.initial, words: {} })._tag).toBe("Success")
+  })
+
+  class Cat extends Schema.Class<Cat>("Cat")({ name: Schema.String }) {}
+  class Kitten extends Cat.extend<Kitten>("Kitten")({ weeks: Schema.Int }) {}
+  const street = { street: Schema.String }
+  it.each<[Schema.Codec<unknown, unknown>, unknown]>([
+    [
+      Schema.Union([Schema.Struct(street), Schema.Struct({ ...street, flat: Schema.String })]),
+      { street: "s", flat: "2b" }
+    ],
+    [
+      Schema.Union([Schema.Struct({ email: Schema.optionalKey(Schema.String) }), Schema.Struct(street)]),
+      { street: "s" }
+    ],
+    [Schema.Union([Cat, Kitten]), new Kitten({ name: "Tom", weeks: 3 })]
+  ])("members of a union that overlap keep their fields: %#", (schema, value) => {
+    const Holder = Event.make("holder", { value: schema })
+    expect(Result.getOrThrow(EventCodec.make([Holder]).encode(Holder.make({ value }))).event.value).toStrictEqual(value)
+  })
+
+  it("a key that a record would drop, or JSON too deep to read, is refused", () => {
+    const Odd = Event.make("odd", {
+      record: Schema.Record(Schema.String.check(Schema.isLowercased()), Schema.Int),
+      json: Schema.Json
+    })
+    const { encode } = EventCodec.make([Odd])
+    expect(encode({ _tag: "odd", record: { a: 1, B: 2 }, json: null })._tag).toBe("Failure")
+    expect(encode({ _tag: "odd", record: {}, json: JSON.parse("[".repeat(50_000) + "]".repeat(50_000)) })._tag).toBe(
+      "Failure"
+    )
+  })
+
   it("a recursive schema can be stored", () => {
     interface Tree {
       readonly children: ReadonlyArray<Tree>

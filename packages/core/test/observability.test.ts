@@ -98,6 +98,18 @@ it.effect("a failing follower backs off ever longer, and its state can be watche
   }).pipe(Effect.provide([MemoryStorage.layer, Logger.layer([])]))
 )
 
+it.effect("two workers back off from a failing event too", () =>
+  Effect.gen(function* () {
+    let attempts = 0
+    const handle = () => Effect.delay(Effect.fail(++attempts), "200 millis")
+    const broken = Projection.make({ ...Noop, events: [Opened], handle })
+    yield* (yield* Repository.make(Account)).save("a", 0, [Opened.make({ owner: "Ada" })])
+    for (const worker of ["one", "two"]) yield* Layer.build(Projector.layer([broken], { worker }))
+    yield* TestClock.adjust("20 seconds")
+    expect(attempts).toSatisfy((count: number) => count > 6 && count < 24)
+  }).pipe(Effect.provide([MemoryStorage.layer, Logger.layer([])]))
+)
+
 it.effect("a storage that fails or does not answer is unhealthy", () =>
   Effect.gen(function* () {
     const store = yield* EventStore.EventStore

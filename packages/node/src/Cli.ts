@@ -1,6 +1,9 @@
 /** The `eventfold` command line, for an application to mount or for the `eventfold` bin to load. */
+import * as CliError from "effect/cli/CliError"
 import * as Command from "effect/cli/Command"
+import * as Exit from "effect/Exit"
 import * as Layer from "effect/Layer"
+import * as Runtime from "effect/Runtime"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Stdio } from "effect/Stdio"
 import type * as Aggregate from "eventfold/Aggregate"
@@ -10,6 +13,7 @@ import type * as Storage from "eventfold/Storage"
 import type { App } from "./internal/app.ts"
 import { health, migrate } from "./internal/database.ts"
 import { events } from "./internal/events.ts"
+import { exitCodes } from "./internal/failures.ts"
 import { projections } from "./internal/projections.ts"
 import * as NodeStorage from "./NodeStorage.ts"
 
@@ -41,19 +45,29 @@ export const make = <F extends Follower.Any = never>(
   options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
 ): Command.Command<"eventfold", {}, {}, Failure, Stdio> => {
   const { aggregates = [], client, followers = [], layer = Layer.empty, storage: settings = {} } = options
-  const storage =
-    client === undefined ? NodeStorage.layer(settings) : Layer.provideMerge(SqlStorage.layer(settings), client)
+  const storageWith = (options: NodeStorage.Options) =>
+    client === undefined ? NodeStorage.layer(options) : Layer.provideMerge(SqlStorage.layer(options), client)
   const app: App = {
     aggregates,
     tables: settings,
     client: client ?? NodeStorage.layerClient(settings),
-    storage,
+    storage: storageWith({ ...settings, migrate: false }),
     // The type of `options` has checked that these two fit each other.
     followers: followers as App["followers"],
-    services: Layer.provideMerge(layer as Layer.Layer<never, unknown>, storage)
+    services: Layer.provideMerge(layer as Layer.Layer<never, unknown>, storageWith(settings))
   }
   return Command.make("eventfold").pipe(
     Command.withDescription("Operate an eventfold database. EVENTFOLD_DATABASE_URL says which."),
     Command.withSubcommands([projections(app), events(app), migrate(app), health(app)])
+  )
+}
+
+/** For `runMain`: exits with 2 on a bad argument, and with 0 when a signal stops a live command. */
+export const teardown: Runtime.Teardown = (exit, done) => {
+  const error = Exit.findErrorOption(exit)
+  const isUsage =
+    error._tag === "Some" && CliError.isCliError(error.value) && Runtime.getErrorExitCode(error.value) !== 0
+  Runtime.defaultTeardown(exit, (code) =>
+    done(isUsage ? exitCodes.usage : Exit.hasInterrupts(exit) ? Number(process.exitCode ?? code) : code)
   )
 }

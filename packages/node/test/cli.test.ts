@@ -3,7 +3,7 @@ import { Effect, Option } from "effect"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
 import { DatabaseSync } from "node:sqlite"
 import { postgresUrl, scratchDatabase, scratchFolder } from "../../../test/support/databases.ts"
-import { eventually, run } from "../../../test/support/processes.ts"
+import { eventually, run, start } from "../../../test/support/processes.ts"
 import { Account, Journal, Noted, Paid, Payments, TenantAccount, Totals } from "./fixtures/bank.ts"
 import { bin, deployment } from "./support.ts"
 
@@ -99,11 +99,46 @@ describe("projections", () => {
     })
   )
 
+  it.live("mounted in an application's own command, it keeps its logs out of standard output", () =>
+    Effect.gen(function* () {
+      const url = yield* sqlite
+      yield* (yield* deployment(url)).here(append("a", 0, paid(13)))
+      const args = "packages/node/test/fixtures/mounted.ts eventfold projections run --live --json".split(" ")
+      const worker = yield* start(args, { env: { EVENTFOLD_DATABASE_URL: url } })
+      yield* eventually(
+        Effect.sync(() => worker.output.stdout),
+        expect.stringContaining("failing")
+      )
+      const { code, stderr, stdout } = yield* Effect.andThen(worker.signal("SIGTERM"), worker.exit)
+      expect(
+        stdout
+          .trim()
+          .split("\n")
+          .map((line) => JSON.parse(line))
+      ).toContainEqual(expect.objectContaining({ name: "journal", status: "failing" }))
+      expect([code, stderr]).toEqual([0, expect.stringMatching(/^[^\n]*unlucky[^\n]*\n$/)])
+      expect(stderr).not.toMatch(controls)
+    })
+  )
+
+  it.live("remove forgets a follower, unless the application still has it", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(Projector.catchUp(Totals))
+      expect(yield* cli("projections remove totals")).toMatchObject({ code: 2 })
+      expect(yield* cli("projections remove totals", { EVENTFOLD_APP: "" })).toMatchObject({
+        code: 0,
+        stdout: "totals: removed\n"
+      })
+    })
+  )
+
   it.live("run leaves an inline projection to its writers", () =>
     Effect.gen(function* () {
       const { cli, here } = yield* onSqlite
       yield* here(Repository.make(Account, { inline: [Journal] }))
-      expect(yield* cli("projections run")).toMatchObject({ code: 0, stdout: "totals: caught up at 0\n" })
+      const stderr = "journal: inline, so appends write it\n"
+      expect(yield* cli("projections run")).toEqual({ code: 0, stdout: "totals: caught up at 0\n", stderr })
     })
   )
 
@@ -192,8 +227,7 @@ describe("events", () => {
 })
 
 describe("the database", () => {
-  const cli = (url: string, ...args: Array<string>) =>
-    run([bin, ...args], { env: { EVENTFOLD_DATABASE_URL: url, EVENTFOLD_MIGRATE: "false" } })
+  const cli = (url: string, ...args: Array<string>) => run([bin, ...args], { env: { EVENTFOLD_DATABASE_URL: url } })
 
   it.live("migrate --print changes nothing, and its output makes the tables", () =>
     Effect.gen(function* () {

@@ -64,7 +64,7 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       yield* ensureFormat(database, vendor, prefix, migrate)
 
       const { afterCommit, detach, dialect, id, inTransaction, transaction } = database
-      const wakeUps = yield* detach(Effect.withTracerEnabled(makeWakeUps(dialect.channel), false))
+      const wakeUps = yield* makeWakeUps(dialect.channel, database.background)
       return Context.make(Storage, { id, settings, transaction, inTransaction, detach, afterCommit, ...wakeUps }).pipe(
         Context.add(EventStore, makeEventStore(database)),
         Context.add(SnapshotStore, makeSnapshotStore(database)),

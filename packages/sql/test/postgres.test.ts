@@ -114,6 +114,37 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
     }).pipe(Effect.provide(storageOn(postgresScratch({ maxConnections }), neverPoll)))
   )
 
+  it.live("a batch that fails only at its commit stops at its event, with the database's reason", () =>
+    Effect.gen(function* () {
+      yield* rows("CREATE TABLE statement (cents integer UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+      for (const cents of [1, 2, 3, 2, 5]) yield* pay("a", cents)
+      expect(yield* Effect.flip(Projector.catchUp(Statement))).toMatchObject({
+        position: 4,
+        message: expect.stringContaining("duplicate key")
+      })
+      yield* rows("DROP TABLE statement")
+      expect((yield* Effect.flip(Projector.catchUp(Statement))).message).toContain(`"statement" does not exist`)
+    }).pipe(Effect.provide(storageOn(postgresScratch())))
+  )
+
+  it.live("a backlog larger than one round of numbering keeps each stream's order, around a late commit", () =>
+    Effect.gen(function* () {
+      const [repository, commit] = [yield* accounts, yield* Latch.make()]
+      const append = (id: string, version: number) => repository.append(id, version, [Deposited.make({ cents: 1 })])
+      const appended = yield* Latch.make()
+      const late = yield* Effect.forkChild(
+        Storage.transaction(Effect.all([append("late", 0), appended.open, commit.await]))
+      )
+      yield* appended.await
+      yield* Effect.forEach(Array(10_100).keys(), (n) => append(`a${n}`, 0), { concurrency: 200 })
+      expect(yield* EventLog.head).toBe(10_100)
+
+      yield* Effect.all([commit.open, Fiber.join(late), append("late", 1)])
+      const { envelopes } = yield* EventLog.read({ events: "all", after: 10_100 })
+      expect(envelopes).toMatchObject([1, 2].map((version) => ({ stream: { id: "late" }, version })))
+    }).pipe(Effect.provide(storageOn(postgresScratch())))
+  )
+
   it.live("a handler that is slower than the lease is not taken for dead", () =>
     Effect.gen(function* () {
       yield* pay("a", 1)

@@ -144,7 +144,7 @@ describe.each([
         const script = yield* SqlStorage.migrationScript({ tablePrefix: "es_" })
         expect(Exit.isFailure(yield* Effect.exit(rows("SELECT * FROM es_migrations")))).toBe(true)
         const sql = yield* SqlClient.SqlClient
-        yield* sql.withTransaction(Effect.forEach(script.split(/;\n\n/).slice(1, -1), rows))
+        yield* sql.withTransaction(Effect.forEach(script.split(/;\n\n(?=[A-Z])/).slice(1, -1), rows))
         expect(yield* use({ tablePrefix: "es_", migrate: false })).toMatchObject({ version: 1 })
         expect(yield* SqlStorage.migrationScript({ tablePrefix: "es_" })).not.toContain("es_events")
       }).pipe(bare))

@@ -78,8 +78,8 @@ export type Stream = string | (Partial<StreamId> & { readonly id: string })
 
 /** A view with a history. `given` and `when` do the same, and either may be repeated. */
 export interface GivenView<Value> {
-  readonly given: (stream: Stream, events: Drafts<Event.Tagged>) => GivenView<Value>
-  readonly when: (stream: Stream, events: Drafts<Event.Tagged>) => GivenView<Value>
+  readonly given: <const Events extends Drafts<Event.Tagged>>(stream: Stream, events: Events) => GivenView<Value>
+  readonly when: <const Events extends Drafts<Event.Tagged>>(stream: Stream, events: Events) => GivenView<Value>
   /** All rows by key; for a view with `tenancy: true`, all those of `tenant`. */
   readonly thenRows: (expected: Readonly<Record<string, Value>>, tenant?: string) => GivenView<Value>
 }

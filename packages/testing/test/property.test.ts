@@ -70,6 +70,20 @@ const mutating = (state: State, event: typeof Pushed.Type) => (
 )
 catches("a fold that mutates its state", "mutates its state", 1, Property.check(stack(mutating), { decisions }))
 
+class Opaque extends Schema.Class<Opaque>("Opaque")(State.fields) {
+  override toString() {
+    return "Opaque"
+  }
+}
+const opaque = Aggregate.make({
+  name: "stack",
+  events: [Pushed, Popped],
+  schema: Opaque,
+  initial: new Opaque({ items: [], depth: 0 }),
+  evolve: { "stack.pushed": (state) => (state.items.push(""), state), "stack.popped": (state) => state }
+})
+catches("a mutation that toString hides", "mutates its state", 1, Property.check(opaque, { decisions }))
+
 const scribbling = (state: State, event: typeof Pushed.Type) => pushed(state, Object.assign(event, { item: "seen" }))
 catches("a fold that mutates its event", "mutates its event", 1, Property.check(stack(scribbling), { decisions }))
 

@@ -1,12 +1,15 @@
 /** Moves a checkpoint by one batch. */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Metric from "effect/Metric"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import type { Positioned } from "../Envelope.ts"
 import { describeError, FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
+import type { EventStore, Range } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
-import { change, type Moved } from "./checkpoints.ts"
+import { change, Moved } from "./checkpoints.ts"
 import { handleBatch } from "./handlers.ts"
 import { decodePage } from "./history.ts"
 import { linkTo } from "./metadata.ts"
@@ -14,6 +17,7 @@ import * as metrics from "./metrics.ts"
 import type { Stores } from "./stores.ts"
 import { foldBatch } from "./viewWrites.ts"
 
+type Page = Effect.Success<ReturnType<EventStore["Service"]["readLog"]>>
 type Batch = ReadonlyArray<Positioned<Event.Tagged>>
 
 export type BatchError = FollowerFailed | UnreadableEvent | StorageError | Moved
@@ -23,6 +27,9 @@ export interface Cursor<R> {
   readonly stores: Stores
   readonly follower: Follower.Any<R>
   checkpoint: Checkpoint
+  /** Whether to read the next page while this one is handled. */
+  readonly readsAhead: boolean
+  ahead: { readonly range: Range; readonly page: Fiber.Fiber<Page, StorageError> } | undefined
 }
 
 /** The most links that tracing back ends keep by default. */
@@ -39,30 +46,45 @@ const handleAndMove = Effect.fnUntraced(function* <R>(
 ) {
   const moved = yield* change(stores, checkpoint, { position })
   if (follower.kind === "view") return yield* Effect.as(foldBatch(stores, follower, checkpoint, batch), moved)
-  const rest = batch[yield* handleBatch(follower, batch)]
+  const rest = batch[yield* handleBatch(follower, batch, stores.settings.handlerTimeout)]
   return rest === undefined ? moved : yield* change(stores, moved, { position: rest.position - 1 })
 })
 
+/** Inline writers wait for the rows that a batch has locked, so there it backs off rather than wait for one of theirs. */
+const inTransaction = <A, R>({ checkpoint, follower, stores }: Cursor<R>, body: Effect.Effect<A, BatchError, R>) => {
+  const sharesRows = checkpoint.role === "live" && checkpoint.definition.inline.length > 0
+  const options = {
+    abandonAfter: stores.settings.leaseDuration,
+    lockTimeout: sharesRows ? Duration.millis(20) : undefined
+  }
+  return Effect.catchTag(
+    stores.storage.transaction(body, options),
+    "StorageError",
+    (error): Effect.Effect<never, BatchError> => {
+      if (sharesRows && error.reason === "Busy") return Effect.delay(Effect.fail(new Moved()), "250 millis")
+      // A projection's own statements can make the commit fail, as a deferred constraint does.
+      const isOwn = follower.kind === "projection" && error.reason === "Failed"
+      return Effect.fail(isOwn ? new FollowerFailed({ follower: follower.name, cause: error }) : error)
+    }
+  )
+}
+
 const commit = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, batch: Batch, position: number) {
   const { follower, stores } = cursor
-  const { settings, storage } = stores
+  const { storage } = stores
   if (position === cursor.checkpoint.position) return
 
   cursor.checkpoint = yield* batch.length === 0
     ? change(stores, cursor.checkpoint, { position })
-    : Effect.withSpan(
-        storage.transaction(handleAndMove(cursor, batch, position), { abandonAfter: settings.leaseDuration }),
-        "eventfold.batch",
-        {
-          attributes: {
-            "eventfold.follower": follower.name,
-            "eventfold.events": batch.length,
-            "eventfold.position": position
-          },
-          links: batch.slice(0, maxLinks).flatMap(({ metadata }) => linkTo(metadata)),
-          captureStackTrace: false
-        }
-      )
+    : Effect.withSpan(inTransaction(cursor, handleAndMove(cursor, batch, position)), "eventfold.batch", {
+        attributes: {
+          "eventfold.follower": follower.name,
+          "eventfold.events": batch.length,
+          "eventfold.position": position
+        },
+        links: batch.slice(0, maxLinks).flatMap(({ metadata }) => linkTo(metadata)),
+        captureStackTrace: false
+      })
   const attributes = { follower: follower.name }
   const count = batch.findLastIndex((envelope) => envelope.position <= cursor.checkpoint.position) + 1
   yield* Metric.update(Metric.withAttributes(metrics.batches, attributes), 1)
@@ -71,14 +93,21 @@ const commit = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, batch: Batch, 
 })
 
 /** Every attempt reads its own envelopes, since a failed one may have changed them. */
-const read = <R>({ checkpoint, follower, stores }: Cursor<R>, until: number) => {
+const read = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, until: number) {
+  const { ahead, checkpoint, follower, stores } = cursor
   const { inline } = checkpoint.definition
   const filter = { names: follower.decoder.names, aggregates: inline.length > 0 ? inline : undefined }
-  return Effect.map(
-    stores.events.readLog({ after: checkpoint.position, until }, stores.settings.batchSize, filter),
-    (page) => decodePage<Event.Tagged>(follower.decoder, page)
-  )
-}
+  const readLog = (range: Range) => stores.events.readLog(range, stores.settings.batchSize, filter)
+
+  const isAhead = ahead?.range.after === checkpoint.position && ahead.range.until === until
+  const page = yield* isAhead ? Fiber.join(ahead.page) : readLog({ after: checkpoint.position, until })
+  const range = { after: page.position, until }
+  cursor.ahead =
+    cursor.readsAhead && range.after < until
+      ? { range, page: yield* Effect.forkChild(readLog(range), { startImmediately: true }) }
+      : undefined
+  return decodePage<Event.Tagged>(follower.decoder, page)
+})
 
 /** Commits one batch of the events up to `until`. When an event fails, everything before it is committed first. */
 export const advance = Effect.fnUntraced(function* <R>(

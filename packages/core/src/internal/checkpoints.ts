@@ -1,12 +1,13 @@
 /** Finds, creates and moves the checkpoint that a follower's code may use. */
 import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Data from "effect/Data"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Checkpoint, Definition } from "../CheckpointStore.ts"
-import type { FollowerFailed, FollowerMismatch, StorageError } from "../Errors.ts"
+import type { FollowerMismatch, StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
-import { definitionOf, matches, mismatch, outdated } from "./definition.ts"
-import { reset } from "./handlers.ts"
+import { changedLayout, definitionOf, matches, mismatch, outdated } from "./definition.ts"
+
 import { limits, refuse } from "./limits.ts"
 import type { Stores } from "./stores.ts"
 
@@ -48,14 +49,16 @@ export const exclusively = Effect.fnUntraced(function* <A, E, R>(
   name: string,
   body: (all: ReadonlyArray<Checkpoint>) => Effect.Effect<A, E | Moved, R>
 ): Effect.fn.Return<A, Exclude<E, Moved> | StorageError, R> {
-  const lock = Effect.mapError(checkpoints.lock(name, "exclusive"), (error) =>
-    error.reason === "Busy" ? new Moved() : error
-  )
-  const attempt = storage.transaction(Effect.flatMap(lock, body), { abandonAfter: settings.leaseDuration })
-  while (true) {
+  for (let wait = 200; ; wait = Math.min(2 * wait, 10_000)) {
+    const lock = Effect.mapError(checkpoints.lock(name, { exclusiveWithin: Duration.millis(wait) }), (error) =>
+      error.reason === "Busy" ? new Moved() : error
+    )
+    const attempt = storage.transaction(Effect.flatMap(lock, body), { abandonAfter: settings.leaseDuration })
     const outcome = yield* Effect.catchIf(Effect.asSome(attempt), isMoved, () => Effect.succeedNone)
     if (outcome._tag === "Some") return yield* Effect.as(storage.notify("checkpoints"), outcome.value)
-    yield* Effect.sleep("500 millis")
+    if (wait > 1000)
+      yield* Effect.logWarning(`Follower "${name}" is waiting for open transactions that write it inline`)
+    yield* Effect.sleep(2 * wait)
   }
 })
 
@@ -96,9 +99,7 @@ const refuseIfPassed = Effect.fnUntraced(function* (
 const unfit = (follower: Follower.Any, { definition }: Checkpoint): FollowerMismatch | undefined => {
   const old = outdated(follower, definition)
   if (old !== undefined || definition.version < follower.version) return old
-  if (definition.layout !== definitionOf(follower).layout) {
-    return mismatch(follower, "Changed", "its indexes or tenancy have changed. Raise its version")
-  }
+  if (definition.layout !== definitionOf(follower).layout) return changedLayout(follower)
   if (definition.inline.length === 0) return undefined
   if (follower.kind === "projection") {
     return mismatch(
@@ -113,10 +114,10 @@ const unfit = (follower: Follower.Any, { definition }: Checkpoint): FollowerMism
 }
 
 /** The checkpoint to go on from, after recording in it whatever is new about the follower. */
-export const open = Effect.fnUntraced(function* <R>(
+export const open = Effect.fnUntraced(function* (
   stores: Stores,
-  follower: Follower.Any<R>
-): Effect.fn.Return<Checkpoint, FollowerMismatch | FollowerFailed | StorageError, R> {
+  follower: Follower.Any
+): Effect.fn.Return<Checkpoint, FollowerMismatch | StorageError> {
   const seen = select(follower, yield* stores.checkpoints.list(follower.name))
   if (seen !== undefined) {
     yield* refuse(unfit(follower, seen))
@@ -133,10 +134,8 @@ export const open = Effect.fnUntraced(function* <R>(
       return yield* create(stores, follower.name, definition, all.length > 0 ? "building" : "live")
     yield* refuse(unfit(follower, current))
     if (matches(follower, current.definition)) return current
-    if (follower.kind === "projection" && current.definition.version < follower.version) {
-      yield* reset(follower)
-      return yield* change(stores, current, { definition, position: 0 })
-    }
+    if (current.definition.version < follower.version)
+      return yield* change(stores, current, { definition, position: 0, role: "building" })
     yield* refuseIfPassed(stores, follower, current, seen?.definition.version === follower.version ? seen.position : 0)
     const dropped = [...new Set([...current.definition.dropped, ...definition.dropped])]
     return yield* change(stores, current, { definition: { ...definition, dropped } })

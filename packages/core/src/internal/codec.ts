@@ -1,11 +1,12 @@
-import * as Equal from "effect/Equal"
 import { memoize } from "effect/Function"
-import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
+import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import { type Shape, shapeOf } from "./schemaShape.ts"
+import { withoutUndefined } from "./values.ts"
 
 /** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
 export interface Codec<A> {
@@ -18,81 +19,67 @@ export interface Codec<A> {
 
 const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
 
+/** The keys of a record are payload too, so a path shows only what the schema declares. */
+export const explain = ({ fields }: Shape, issue: SchemaIssue.Issue): string => {
+  const { message, path = [] } = listIssues(issue).issues[0]!
+  const keys = path.map((key) => (typeof key === "number" || fields.has(String(key)) ? String(key) : "*"))
+  return keys.length === 0 ? message : `${message} at ${keys.join(".")}`
+}
+
 /** A thrown message may quote the payload, so only the kind of error is reported. */
 export const threw = (error: unknown): string => `it threw ${error instanceof Error ? error.name : "a value"}`
 
-const withoutUndefined = (value: unknown): unknown => {
-  if (Array.isArray(value)) return value.map(withoutUndefined)
-  if (!Predicate.isObject(value) || Object.getPrototypeOf(value) !== Object.prototype) return value
-  const defined = Object.entries(value).filter(([, field]) => field !== undefined)
-  return Object.fromEntries(defined.map(([key, field]) => [key, withoutUndefined(field)]))
-}
+/** Where members of a union overlap, ignoring extra keys would let the first one win and drop the other's fields. */
+export const parseOptions = ({ overlaps }: Shape): SchemaAST.ParseOptions | undefined =>
+  overlaps ? { onExcessProperty: "error" } : undefined
 
 const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const shape = shapeOf(schema.ast)
   // A schema with a problem is refused by its definition, and may not even have a JSON codec.
   const json = shape.problem === undefined ? Schema.toCodecJson(schema) : schema
-  const toJson = SchemaParser.encodeUnknownResult(json)
-  const fromJson = SchemaParser.decodeUnknownResult(json)
-  const fromType = SchemaParser.decodeUnknownResult(Schema.toType(schema))
+  for (const ast of [json.ast, SchemaAST.flip(json.ast)]) SchemaJITCompiler.enable(ast)
+  const options = parseOptions(shape)
+  const toJson = SchemaParser.encodeUnknownResult(json, options)
+  const exactly = SchemaParser.decodeUnknownResult(json, options)
+  const leniently = SchemaParser.decodeUnknownResult(json)
+  // What is stored may have a key that this code does not know.
+  const fromJson = shape.overlaps
+    ? (value: unknown) => Result.orElse(exactly(value), () => leniently(value))
+    : leniently
+  const fromType = SchemaParser.decodeUnknownResult(Schema.toType(schema), options)
   const equivalent = Schema.toEquivalence(schema)
 
-  // The keys of a record are payload too, so a path shows only what the schema declares.
-  const explain = (issue: SchemaIssue.Issue): string => {
-    const { message, path = [] } = listIssues(issue).issues[0]!
-    const keys = path.map((key) => (typeof key === "number" || shape.fields.has(String(key)) ? String(key) : "*"))
-    return keys.length === 0 ? message : `${message} at ${keys.join(".")}`
-  }
-
-  const parse = <In, Out>(
-    parser: (input: In) => Result.Result<Out, SchemaIssue.Issue>,
-    input: In
-  ): Result.Result<Out, string> => {
-    try {
-      return Result.mapError(parser(input), explain)
-    } catch (error) {
-      return Result.fail(threw(error))
+  const guarded =
+    <In, Out>(parse: (input: In) => Result.Result<Out, SchemaIssue.Issue | string>) =>
+    (input: In): Result.Result<Out, string> => {
+      try {
+        return Result.mapError(parse(input), (issue) => (typeof issue === "string" ? issue : explain(shape, issue)))
+      } catch (error) {
+        return Result.fail(threw(error))
+      }
     }
-  }
-  const fromText = (text: string): ReturnType<typeof fromJson> => fromJson(JSON.parse(text))
-  const toText = (value: A): Result.Result<string, SchemaIssue.Issue> =>
-    Result.map(toJson(value), (json) => JSON.stringify(json))
-  const decode: Codec<A>["decode"] = (text) => parse(fromText, text)
 
-  const roundTrip: Codec<A>["encode"] = (value) => {
-    const encoded = parse(toText, value)
-    if (encoded._tag === "Failure") return Result.fail(encoded.failure)
-    const text = encoded.success
-    return Result.flatMap(decode(text), (copy) =>
-      equivalent(value, copy)
-        ? Result.succeed({ text, copy })
-        : Result.fail("it would be read back as another value. Is a union ambiguous in JSON, like String | Date?")
-    )
-  }
+  const roundTrip = (value: A): Result.Result<{ text: string; copy: A }, SchemaIssue.Issue | string> =>
+    Result.flatMap(toJson(value), (encoded) => {
+      const text = JSON.stringify(encoded)
+      return Result.flatMap(fromJson(JSON.parse(text)), (copy) =>
+        equivalent(value, copy)
+          ? Result.succeed({ text, copy })
+          : Result.fail("it would be read back as another value. Is a union ambiguous in JSON, like String | Date?")
+      )
+    })
 
   return {
     shape,
-    decode,
+    decode: guarded((text) => fromJson(JSON.parse(text))),
     // JSON writes `undefined` as `null`. Where a field allows both, only leaving its key out keeps them apart.
-    encode: (value) =>
+    encode: guarded((value) =>
       Result.orElse(roundTrip(value), (problem) =>
         Result.mapError(roundTrip(withoutUndefined(value) as A), () => problem)
-      ),
-    validate: (value) => parse(fromType, value)
+      )
+    ),
+    validate: guarded(fromType)
   }
 }
 
 export const codecOf = memoize(makeCodec) as <A>(schema: Schema.Codec<A, unknown>) => Codec<A> // `memoize` drops generics
-
-/**
- * Hands out copies of a fold's starting value, so that changing one result cannot change the next. The value may break
- * the schema's checks, as a blank name does. One that the schema cannot copy exactly is shared.
- */
-export const copier = <A>(schema: Schema.Codec<A, unknown>, value: A): (() => A) => {
-  if (!Predicate.isObjectKeyword(value)) return () => value
-  const json = Schema.toCodecJson(schema)
-  const decode = SchemaParser.decodeUnknownSync(json, { disableChecks: true })
-  const text = Result.try(() => JSON.stringify(SchemaParser.encodeSync(json, { disableChecks: true })(value)))
-  const copy = (): A => decode(JSON.parse(Result.getOrThrow(text)))
-  return Equal.equals(Result.try(copy), Result.succeed(value)) ? copy : () => value
-}

@@ -1,15 +1,28 @@
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Metric from "effect/Metric"
+
 import * as Result from "effect/Result"
 import * as Aggregate from "../Aggregate.ts"
-import type { StreamId } from "../Envelope.ts"
-import { AggregateNotFound, IdempotencyKeyReused, InvalidInput, VersionConflict } from "../Errors.ts"
+import { type StreamId, streamKey } from "../Envelope.ts"
+import {
+  AggregateNotFound,
+  DuplicateEventId,
+  IdempotencyKeyReused,
+  InvalidEvent,
+  InvalidInput,
+  VersionConflict
+} from "../Errors.ts"
 import type * as Event from "../Event.ts"
 import type { EventStore } from "../EventStore.ts"
 import type { Appended, Decision, ExecuteOptions, Receipt, WriteError, WriteOptions } from "../Repository.ts"
-import type { Settings } from "../Settings.ts"
+import type { Storage } from "../Storage.ts"
 import { prepare } from "./drafts.ts"
 import { badCount, badId, refuse } from "./limits.ts"
 import type { Loaded, Loader } from "./loader.ts"
+import * as metrics from "./metrics.ts"
+import type { Recent } from "./recent.ts"
+import { makeTurns } from "./turns.ts"
 import type { Writer } from "./writer.ts"
 
 type Drafts<Ev> = ReadonlyArray<Event.Draft<Ev>>
@@ -35,27 +48,47 @@ export interface Commands<State, Ev, E, R> {
   ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
 }
 
-const run = <A, E, R>(decided: Result.Result<A, E> | Effect.Effect<A, E, R>): Effect.Effect<A, E | InvalidInput, R> => {
-  if (Effect.isEffect(decided)) return decided
-  if (Result.isResult(decided)) return Effect.fromResult(decided)
-  return Effect.fail(
-    new InvalidInput({
-      input: "decision",
-      problem: "it must return a Result or an Effect, as in Result.succeed([event])"
-    })
+/** An event's `make` throws on bad input, which is no bug, and so becomes a failure. */
+const run = <State, Ev, E, R>(
+  decide: Decision<State, Ev, E, R>,
+  state: State
+): Effect.Effect<Drafts<Ev>, E | InvalidInput | InvalidEvent, R> =>
+  Effect.catchDefect(
+    Effect.suspend((): Effect.Effect<Drafts<Ev>, E | InvalidInput, R> => {
+      const decided = decide(state)
+      if (Result.isResult(decided)) return Effect.fromResult(decided)
+      if (Effect.isEffect(decided)) return decided
+      return Effect.fail(
+        new InvalidInput({
+          input: "decision",
+          problem: "it must return a Result or an Effect, as in Result.succeed([event])"
+        })
+      )
+    }),
+    (defect) => (defect instanceof InvalidEvent ? Effect.fail(defect) : Effect.die(defect))
   )
-}
 
 const expectVersion = (stream: StreamId, expected: number, actual: number): Effect.Effect<void, VersionConflict> =>
   expected === actual ? Effect.void : Effect.fail(new VersionConflict({ stream, expected, actual }))
 
+const badOptions = ({ expectedVersion, fingerprint, idempotencyKey }: ExecuteOptions) =>
+  (idempotencyKey === undefined ? undefined : badId("idempotency key", idempotencyKey)) ??
+  (fingerprint === undefined ? undefined : badId("fingerprint", fingerprint)) ??
+  (expectedVersion === undefined ? undefined : badCount("expected version", expectedVersion))
+
 export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
   aggregate: Aggregate.Aggregate<State, Ev>,
+  storage: Storage["Service"],
   store: EventStore["Service"],
-  { load }: Loader<State, Ev>,
-  { recall, write }: Writer<Ev, E, R>,
-  { conflictRetries, maxEventBytes }: Settings
+  recent: Recent,
+  { guess, load, resume }: Loader<State, Ev>,
+  { recall, write }: Writer<Ev, E, R>
 ): Commands<State, Ev, E, R> => {
+  const { conflictRetries, maxEventBytes } = storage.settings
+  const turns = makeTurns()
+  const conflicts = Metric.update(Metric.withAttributes(metrics.conflicts, { aggregate: aggregate.name }), 1)
+  const countConflict = (error: unknown) => (error instanceof VersionConflict ? conflicts : Effect.void)
+
   const encode = (stream: StreamId, drafts: Drafts<Ev>) =>
     Effect.fromResult(prepare(aggregate.codec, stream, drafts, maxEventBytes))
 
@@ -63,53 +96,96 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     Effect.map(load(earlier.stream, earlier.version), ({ state }): Receipt<State, Ev> => ({ ...earlier, state }))
 
   /** Folds before it writes, so that an event which breaks the fold is never stored. */
-  const commit = Effect.fnUntraced(function* (
-    stream: StreamId,
-    loaded: Loaded<State>,
-    drafts: Drafts<Ev>,
-    options: ExecuteOptions
-  ) {
-    const prepared = yield* encode(stream, drafts)
-    const state = Aggregate.fold(
-      aggregate,
-      prepared.map(({ event }) => event),
-      loaded.state
-    )
-    const appended = yield* write(stream, loaded, prepared, options)
-    return appended.replayed ? yield* withStateAsOf(appended) : { ...appended, state }
-  })
+  const foldAndWrite = (stream: StreamId, loaded: Loaded<State>, drafts: Drafts<Ev>) =>
+    Effect.map(encode(stream, drafts), (prepared) => {
+      const state = Aggregate.fold(
+        aggregate,
+        prepared.map(({ event }) => event),
+        loaded.state
+      )
+      const commit = (options: ExecuteOptions) =>
+        Effect.flatMap(write(stream, loaded, prepared, options), (appended) =>
+          appended.replayed ? withStateAsOf(appended) : Effect.succeed({ ...appended, state })
+        )
+      return { commit, isEmpty: prepared.length === 0 }
+    })
 
-  const replay = Effect.fnUntraced(function* (stream: StreamId, key: string, fingerprint: string | null) {
-    const earlier = yield* store.findCommand(stream, key)
-    if (earlier === undefined) return undefined
-    if (earlier.fingerprint !== fingerprint) return yield* new IdempotencyKeyReused({ stream, key })
+  /** The receipt of the command that has committed this idempotency key, if one has. */
+  const replay = Effect.fnUntraced(function* (stream: StreamId, { fingerprint, idempotencyKey: key }: ExecuteOptions) {
+    const earlier = key === undefined ? undefined : yield* store.findCommand(stream, key)
+    if (key === undefined || earlier === undefined) return undefined
+    if (earlier.fingerprint !== (fingerprint ?? null)) return yield* new IdempotencyKeyReused({ stream, key })
     return yield* withStateAsOf(yield* recall(stream, earlier))
   })
 
-  const execute: Commands<State, Ev, E, R>["execute"] = Effect.fnUntraced(function* (stream, decide, options) {
-    const { create, expectedVersion, fingerprint, idempotencyKey: key } = options
-    if (key !== undefined) yield* refuse(badId("idempotency key", key))
-    if (fingerprint !== undefined) yield* refuse(badId("fingerprint", fingerprint))
-    if (expectedVersion !== undefined) yield* refuse(badCount("expected version", expectedVersion))
+  /**
+   * Loads, decides and appends once. It gives the conflict if it lost a race. The state may be a guess from memory:
+   * then a stored append proves the guess, and anything else stands only if the stream is found not to have moved.
+   */
+  const attempt = Effect.fnUntraced(function* <E2, R2>(
+    stream: StreamId,
+    decide: Decision<State, Ev, E2, R2>,
+    options: ExecuteOptions,
+    loaded: Loaded<State>,
+    isGuess: boolean
+  ) {
+    // This comes after the load: whoever commits the key later also moves the stream, and so causes a conflict.
+    const earlier =
+      loaded.version > 0 && options.idempotencyKey !== undefined ? yield* replay(stream, options) : undefined
+    if (earlier !== undefined) return earlier
+    if (loaded.version === 0 && options.create !== true) return yield* new AggregateNotFound({ stream })
+    yield* expectVersion(stream, options.expectedVersion ?? loaded.version, loaded.version)
 
-    let lost: VersionConflict | undefined
-    for (let retries = 0; ; retries++) {
-      const loaded = yield* load(stream)
-      // This comes after the load: whoever commits the key later also moves the stream, and so causes a conflict.
-      const earlier =
-        key !== undefined && loaded.version > 0 ? yield* replay(stream, key, fingerprint ?? null) : undefined
-      if (earlier !== undefined) return earlier
-      if (loaded.version === 0 && create !== true) return yield* new AggregateNotFound({ stream })
-      yield* expectVersion(stream, expectedVersion ?? loaded.version, loaded.version)
-      // If the version has not moved, the transaction's isolation hides the winner and always will.
-      if (lost !== undefined && (retries > conflictRetries || loaded.version === lost.expected)) return yield* lost
-
-      const drafts = yield* run(decide(loaded.state))
-      const outcome = yield* Effect.result(commit(stream, loaded, drafts, options))
-      if (outcome._tag === "Success") return outcome.success
-      if (!(outcome.failure instanceof VersionConflict)) return yield* Effect.fail(outcome.failure)
-      lost = outcome.failure
+    const planned = yield* Effect.exit(
+      Effect.flatMap(run(decide, loaded.state), (drafts) => foldAndWrite(stream, loaded, drafts))
+    )
+    if (isGuess && (Exit.isFailure(planned) || planned.value.isEmpty)) {
+      const { last, version } = yield* resume(stream, loaded.trail)
+      if (last?.id !== loaded.last?.id)
+        return new VersionConflict({ stream, expected: loaded.version, actual: version })
     }
+    const outcome = yield* Effect.result((yield* planned).commit(options))
+    if (outcome._tag === "Failure" && outcome.failure instanceof VersionConflict) return outcome.failure
+    // A rival with the same event ids may also have had the same key.
+    const isResend = outcome._tag === "Success" ? outcome.success.replayed : outcome.failure instanceof DuplicateEventId
+    return (isResend ? yield* replay(stream, options) : undefined) ?? (yield* Effect.fromResult(outcome))
+  })
+
+  const execute: Commands<State, Ev, E, R>["execute"] = Effect.fnUntraced(function* (stream, decide, options) {
+    yield* refuse(badOptions(options))
+    // Memory holds what is committed, which is not what a transaction sees. Nor may a transaction wait for a turn.
+    const alone = !(yield* storage.inTransaction)
+    let lost: VersionConflict | undefined
+    let retriesLeft = conflictRetries
+
+    const once = Effect.fnUntraced(function* () {
+      const trail = alone ? recent.get(stream) : undefined
+      const version = trail?.events.at(-1)?.version
+      const isGuess = lost === undefined && version !== undefined && version === (options.expectedVersion ?? version)
+      const loaded = yield* isGuess ? guess(trail!) : resume(stream, trail)
+      if (alone && !isGuess && loaded.version > 0) recent.set(stream, loaded.trail)
+      // If the version has not moved, the transaction's isolation hides the winner and always will.
+      if (!alone && loaded.version === lost?.expected) return yield* lost
+
+      const outcome = yield* attempt(stream, decide, options, loaded, isGuess)
+      if (!(outcome instanceof VersionConflict)) return outcome
+      yield* conflicts
+      lost = outcome
+      // A wrong guess is never the last word.
+      if (retriesLeft-- > 0 || isGuess) return undefined
+      return (yield* replay(stream, options)) ?? (yield* lost)
+    })
+
+    const key = streamKey(stream)
+    const receipt = alone && turns.isContended(key) ? undefined : yield* once()
+    if (receipt !== undefined) return receipt
+    const untilDone = Effect.gen(function* () {
+      while (true) {
+        const receipt = yield* once()
+        if (receipt !== undefined) return receipt
+      }
+    })
+    return yield* alone ? turns.inTurn(key, untilDone) : untilDone
   })
 
   const save: Commands<State, Ev, E, R>["save"] = Effect.fnUntraced(function* (stream, expected, drafts, options) {
@@ -117,15 +193,15 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     // A stream that has come further is for the store to judge, since this may be a resend.
     const loaded = yield* drafts?.length === 0 ? load(stream) : load(stream, expected)
     yield* expectVersion(stream, expected, loaded.version)
-    return yield* commit(stream, loaded, drafts, options)
-  })
+    return yield* (yield* foldAndWrite(stream, loaded, drafts)).commit(options)
+  }, Effect.tapError(countConflict))
 
   const append: Commands<State, Ev, E, R>["append"] = Effect.fnUntraced(function* (stream, expected, drafts, options) {
     yield* refuse(badCount("expected version", expected))
     const prepared = yield* encode(stream, drafts)
     if (prepared.length === 0) yield* expectVersion(stream, expected, (yield* load(stream)).version)
-    return yield* write(stream, { version: expected, snapshotVersion: expected }, prepared, options)
-  })
+    return yield* write(stream, { version: expected, snapshotVersion: expected, trail: undefined }, prepared, options)
+  }, Effect.tapError(countConflict))
 
   return { execute, save, append }
 }

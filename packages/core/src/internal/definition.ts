@@ -44,6 +44,17 @@ export const mismatch = (
   problem: string
 ): FollowerMismatch => new FollowerMismatch({ follower: follower.name, reason, problem })
 
+export const changedLayout = (follower: Follower.Any): FollowerMismatch =>
+  mismatch(follower, "Changed", "its indexes or tenancy have changed. Raise its version")
+
+/** Whether what was built under the stored definition has all that this follower expects of it. */
+export const covers = (follower: Follower.Any, stored: Definition): boolean => {
+  const { events, layout, version } = definitionOf(follower)
+  if (stored.version !== version) return stored.version > version
+  const known = (name: string): boolean => stored.events.includes(name) || stored.dropped.includes(name)
+  return layout === stored.layout && (stored.events === "all" || (events !== "all" && events.every(known)))
+}
+
 /** Why this code may not take over the checkpoint, even from the start, if it may not. */
 export const outdated = (follower: Follower.Any, stored: Definition): FollowerMismatch | undefined => {
   const refusal = (problem: string): FollowerMismatch => mismatch(follower, "Outdated", problem)

@@ -19,8 +19,13 @@ export interface Prepared<Ev> extends NewEvent {
 const isDraft = (draft: unknown): boolean =>
   Predicate.isObject(draft) && ("_tag" in draft || Predicate.isObject(draft["event"]))
 
+/** Whole milliseconds, or `NaN` for what no `Date` can hold. */
 const millisOf = (time: unknown): number =>
-  time instanceof Date ? time.getTime() : DateTime.isDateTime(time) ? DateTime.toEpochMillis(time) : Number.NaN
+  DateTime.isDateTime(time)
+    ? new Date(DateTime.toEpochMillis(time)).getTime()
+    : time instanceof Date
+      ? time.getTime()
+      : Number.NaN
 
 /** Checks and encodes the events of one append. */
 export const prepare = <Ev extends Event.Tagged>(
@@ -64,7 +69,14 @@ export const prepare = <Ev extends Event.Tagged>(
         new LimitExceeded({ limit: "the characters of one append", max: limits.appendSize, actual: size })
       )
     }
-    prepared.push({ id: given.id ?? SecureRandom.uuidV7Unsafe(), name, schemaVersion, payload, occurredAt, event })
+    prepared.push({
+      id: given.id ?? SecureRandom.uuidV7Unsafe(),
+      name,
+      schemaVersion,
+      payload,
+      occurredAt,
+      event
+    })
   }
   return Result.succeed(prepared)
 }

@@ -20,7 +20,7 @@ const dropRetired = Effect.fnUntraced(function* ({ checkpoints, views }: Stores,
   }
 })
 
-/** Starts an empty generation, in place of any unfinished one. It is inline for `inline`, or as the last one was. */
+/** Starts an empty generation, in place of any unfinished one. It is inline for `inline`, or as the live one is. */
 export const startGeneration = (
   stores: Stores,
   view: View.Any,
@@ -34,7 +34,7 @@ export const startGeneration = (
       stores,
       own.filter(({ role }) => role === "building")
     )
-    const wasInline = own.flatMap(({ definition }) => definition.inline).slice(0, 1)
+    const wasInline = own.find(({ role }) => role === "live")?.definition.inline ?? []
     return yield* create(stores, view.name, definitionOf(view, inline ?? wasInline), "building")
   })
 
@@ -49,7 +49,7 @@ export const promote = Effect.fnUntraced(function* <R>(
     const building = own.find(({ id, role }) => id === cursor.checkpoint.id && role === "building")
     if (building === undefined) return undefined
 
-    const next = { ...cursor, checkpoint: building }
+    const next = { ...cursor, checkpoint: building, readsAhead: false, ahead: undefined }
     const live = own.filter(({ role }) => role === "live")
     for (const { definition, position } of live) {
       yield* refuse(outdated(view, definition))
@@ -79,5 +79,12 @@ export const prune = Effect.fnUntraced(function* (stores: Stores, view: View.Any
     return Effect.as(retire(stores, old), old.length)
   })
   yield* dropRetired(stores, view.name)
+  return count
+})
+
+/** Drops every checkpoint of a name, with its views' rows. Gives the number dropped. */
+export const remove = Effect.fnUntraced(function* (stores: Stores, name: string) {
+  const count = yield* exclusively(stores, name, (all) => Effect.as(retire(stores, all), all.length))
+  yield* dropRetired(stores, name)
   return count
 })

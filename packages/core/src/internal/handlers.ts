@@ -2,6 +2,7 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Envelope, Positioned } from "../Envelope.ts"
 import { FollowerFailed, NotAllowed } from "../Errors.ts"
@@ -56,27 +57,35 @@ const handleOne = <E, R>(
 const turnMillis = 250
 
 /** Handles the start of a batch, or all of it, and says how many events that was. */
-export const handleBatch = Effect.fnUntraced(
-  function* <R>(
-    { handler, name }: Projection.Any<unknown, R>,
-    envelopes: ReadonlyArray<Positioned<unknown>>
-  ): Effect.fn.Return<number, FollowerFailed, R> {
-    if (handler.handleBatch !== undefined) {
-      yield* blame(name)(Effect.suspend(() => handler.handleBatch(envelopes)))
-      return envelopes.length
-    }
-    const clock = yield* Clock.Clock
-    const deadline = clock.currentTimeMillisUnsafe() + turnMillis
-    let done = 0
-    yield* Effect.whileLoop({
-      while: () => done < envelopes.length && (done === 0 || clock.currentTimeMillisUnsafe() < deadline),
-      body: () => handleOne(name, handler.handle, envelopes[done]!),
-      step: () => void done++
-    }).pipe(Effect.catchCause((cause) => blame(name, envelopes[done]!.position)(Effect.failCause(cause))))
-    return done
-  },
-  (effect, { name }) => Effect.provideService(effect, Running, name)
-)
+export const handleBatch = Effect.fnUntraced(function* <R>(
+  { handler, name }: Projection.Any<unknown, R>,
+  envelopes: ReadonlyArray<Positioned<unknown>>,
+  timeout: Duration.Duration
+): Effect.fn.Return<number, FollowerFailed, R> {
+  const clock = yield* Clock.Clock
+  const deadline = clock.currentTimeMillisUnsafe() + turnMillis
+  const { handle, handleBatch } = handler
+  let done = 0
+  const work =
+    handle === undefined
+      ? Effect.map(
+          Effect.suspend(() => handleBatch(envelopes)),
+          () => void (done = envelopes.length)
+        )
+      : Effect.whileLoop({
+          while: () => done < envelopes.length && (done === 0 || clock.currentTimeMillisUnsafe() < deadline),
+          body: () => handleOne(name, handle, envelopes[done]!),
+          step: () => void done++
+        })
+  const orElse = () =>
+    Effect.fail(new Cause.TimeoutError(`its handler took over ${Duration.format(timeout)} (setting handlerTimeout)`))
+  yield* work.pipe(
+    Effect.provideService(Running, name),
+    Effect.timeoutOrElse({ duration: timeout, orElse }),
+    Effect.catchCause((cause) => blame(name, handle && envelopes[done]?.position)(Effect.failCause(cause)))
+  )
+  return done
+})
 
 export const reset = <R>({ name, reset }: Projection.Any<unknown, R>): Effect.Effect<unknown, FollowerFailed, R> =>
   reset.pipe(Effect.provideService(Running, name), blame(name))

@@ -8,32 +8,41 @@ import * as Aggregate from "../Aggregate.ts"
 import { describeStream, type Envelope, type StreamId } from "../Envelope.ts"
 import { describeError, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
-import { type EventStore, type Range, readAll } from "../EventStore.ts"
+import { type EventStore, type Range, readAll, type StoredEvent } from "../EventStore.ts"
 import type { Snapshot, SnapshotStore } from "../SnapshotStore.ts"
-import { codecOf } from "./codec.ts"
+import { codecOf, threw } from "./codec.ts"
 import { lastVersion } from "./history.ts"
 import { limits, overBytes, refuse } from "./limits.ts"
+import type { Recent, Trail } from "./recent.ts"
 
 /** The version that an append builds on. */
 export interface Base {
   readonly version: number
   /** The version of the snapshot that its load began at, or 0. */
   readonly snapshotVersion: number
+  /** All that the load folded, unless that was more than a page. */
+  readonly trail: Trail | undefined
 }
 
 export interface Loaded<State> extends Base {
   readonly state: State
-  /** The id of the event at `version`. */
-  readonly lastId: string
+  /** The event at `version`. */
+  readonly last: StoredEvent | undefined
 }
+
+type Load<State> = Effect.Effect<Loaded<State>, UnreadableEvent | StorageError>
 
 export interface Loader<State, Ev> {
   /** The state at version `until`, or at the stream's end if that comes first. */
-  readonly load: (stream: StreamId, until?: number) => Effect.Effect<Loaded<State>, UnreadableEvent | StorageError>
+  readonly load: (stream: StreamId, until?: number) => Load<State>
+  /** The state at the end of a trail, with no reading. The stream may have come further. */
+  readonly guess: (trail: Trail) => Load<State>
+  /** The current state, reading only what follows a trail. */
+  readonly resume: (stream: StreamId, trail: Trail | undefined) => Load<State>
   readonly history: (stream: StreamId, range: Range) => Stream.Stream<Envelope<Ev>, UnreadableEvent | StorageError>
   /**
    * The work of taking a snapshot, if one is due after an append that took the stream from `before` to `version`. It
-   * loads the stream anew, so that a snapshot never holds a state that a caller has had in hand.
+   * folds the stream anew, so that a snapshot never holds a state that a caller has had in hand.
    */
   readonly snapshotIfDue: (stream: StreamId, before: Base, version: number) => Effect.Effect<void> | undefined
 }
@@ -44,80 +53,119 @@ const shapeOf = memoize(({ events, schema, snapshot }: Aggregate.Any): string =>
   return `${snapshot.version}:${Fnv1a.hash64(`${versions}${codecOf(schema).shape.description}`).toString(16)}`
 })
 
-const sealOf = (lastId: string, state: string): string => Fnv1a.hash32(state, Fnv1a.hash32(lastId)).toString(16)
+const sealOf = (event: StoredEvent, state: string): string => Fnv1a.hash32(state, Fnv1a.hash32(event.id)).toString(16)
 
 const warn = (stream: StreamId, problem: string): Effect.Effect<undefined> =>
   Effect.as(Effect.logWarning(`A snapshot of ${describeStream(stream)} ${problem}`), undefined)
 
+const describeCause = (cause: Cause.Cause<unknown>): string =>
+  (Cause.hasFails(cause) ? describeError : threw)(Cause.squash(cause))
+
 export const makeLoader = <State, Ev extends Event.Tagged>(
   aggregate: Aggregate.Aggregate<State, Ev>,
-  events: EventStore["Service"],
-  snapshots: SnapshotStore["Service"]
+  store: EventStore["Service"],
+  snapshots: SnapshotStore["Service"],
+  recent: Recent
 ): Loader<State, Ev> => {
   const { every, keep } = aggregate.snapshot
+  const read = (stream: StreamId, after: number, until: number) =>
+    store.readStream(stream, { after, until }, limits.pageRows)
 
-  /** Folds on from `snapshot`. The first read includes the snapshot's own event, to check the seal against. */
-  const replay = Effect.fnUntraced(function* (
-    stream: StreamId,
-    until: number,
-    snapshot: Snapshot | undefined
-  ): Effect.fn.Return<Loaded<State>, UnreadableEvent | StorageError> {
-    const snapshotVersion = snapshot?.version ?? 0
-    let page = yield* events.readStream(stream, { after: Math.max(0, snapshotVersion - 1), until }, limits.pageRows)
-    const start =
-      snapshot === undefined
-        ? Result.succeed(aggregate.initial)
-        : page.events[0]?.version === snapshotVersion && snapshot.seal === sealOf(page.events[0].id, snapshot.state)
-          ? Aggregate.decodeState(aggregate, snapshot.state)
-          : Result.failVoid
-    if (start._tag === "Failure")
-      return yield* replay(stream, until, yield* warn(stream, "is damaged, and was ignored"))
-
-    let [state, version, lastId] = [start.success, 0, ""]
-    while (true) {
-      for (const stored of page.events) {
-        ;({ id: lastId, version } = stored)
-        if (version <= snapshotVersion) continue
-        const decoded = aggregate.codec.decode(stored)
-        if (decoded._tag === "Failure") return yield* decoded.failure
-        state = aggregate.evolve(state, decoded.success.event)
-      }
-      if (!page.more) return { state, version, lastId, snapshotVersion }
-      page = yield* events.readStream(stream, { after: version, until }, limits.pageRows)
+  /** Folds those of the events that are above the version of `from`. */
+  const foldOn = (
+    from: Omit<Loaded<State>, "trail">,
+    events: ReadonlyArray<StoredEvent>,
+    trail?: Trail
+  ): Load<State> => {
+    let { state } = from
+    for (const stored of events) {
+      if (stored.version <= from.version) continue
+      const event = aggregate.codec.decodeEvent(stored)
+      if (event._tag === "Failure") return Effect.fail(event.failure)
+      state = aggregate.evolve(state, event.success)
     }
+    const last = events.at(-1) ?? from.last
+    return Effect.succeed({ state, version: last?.version ?? 0, snapshotVersion: from.snapshotVersion, last, trail })
+  }
+
+  const guess: Loader<State, Ev>["guess"] = (trail) => {
+    const { events, snapshot } = trail
+    const state =
+      snapshot === undefined ? aggregate.initial : Result.getOrThrow(Aggregate.decodeState(aggregate, snapshot.state))
+    const version = snapshot?.version ?? 0
+    return foldOn({ state, version, snapshotVersion: version, last: undefined }, events, trail)
+  }
+
+  /** Folds a trail and then, if `more` follows it, the rest of the stream. */
+  const foldAll = Effect.fnUntraced(function* (stream: StreamId, until: number, trail: Trail, more: boolean) {
+    let loaded = yield* guess(trail)
+    while (more) {
+      const page = yield* read(stream, loaded.version, until)
+      loaded = yield* foldOn(loaded, page.events)
+      more = page.more
+    }
+    return loaded
   })
+
+  const isSound = ({ seal, state, version }: Snapshot, event: StoredEvent | undefined): boolean =>
+    event?.version === version &&
+    seal === sealOf(event, state) &&
+    Result.isSuccess(Aggregate.decodeState(aggregate, state))
+
+  /** The first read includes the snapshot's own event, to check its seal against. */
+  const loadFrom = (stream: StreamId, until: number, snapshot: Snapshot | undefined): Load<State> =>
+    Effect.flatMap(read(stream, Math.max(0, (snapshot?.version ?? 0) - 1), until), ({ events, more }) =>
+      snapshot === undefined || isSound(snapshot, events[0])
+        ? foldAll(stream, until, { snapshot, events }, more)
+        : Effect.andThen(warn(stream, "is damaged, and was ignored"), loadFrom(stream, until, undefined))
+    )
 
   const load: Loader<State, Ev>["load"] = (stream, until = lastVersion) =>
     every === 0
-      ? replay(stream, until, undefined)
+      ? loadFrom(stream, until, undefined)
       : snapshots.latest(stream, shapeOf(aggregate), until).pipe(
-          Effect.catchCause((cause) => warn(stream, `could not be read. ${describeError(Cause.squash(cause))}`)),
-          Effect.flatMap((snapshot) => replay(stream, until, snapshot))
+          Effect.catchCause((cause) => warn(stream, `could not be read. ${describeCause(cause)}`)),
+          Effect.flatMap((snapshot) => loadFrom(stream, until, snapshot))
         )
+
+  const resume: Loader<State, Ev>["resume"] = (stream, trail) => {
+    const last = trail?.events.at(-1)
+    if (trail === undefined || last === undefined) return load(stream)
+    // The trail's last event is read again, in case the database was restored to a time before it.
+    return Effect.flatMap(read(stream, last.version - 1, lastVersion), ({ events, more }) =>
+      events[0]?.id !== last.id || more
+        ? load(stream)
+        : guess({ ...trail, events: [...trail.events, ...events.slice(1)] })
+    )
+  }
 
   let lastWasKept = true
 
-  const snapshot = Effect.fnUntraced(function* (stream: StreamId) {
-    const { lastId, snapshotVersion, state: value, version } = yield* load(stream)
-    if (version === snapshotVersion) return
+  const takeSnapshot = Effect.fnUntraced(function* (stream: StreamId) {
+    const { last, snapshotVersion, state: value, version } = yield* resume(stream, recent.get(stream))
+    if (last === undefined || version === snapshotVersion) return
     lastWasKept = false
     const state = yield* Effect.fromResult(Aggregate.encodeState(aggregate, value))
     yield* refuse(overBytes("a snapshot", state, limits.valueBytes))
-    yield* snapshots.save(stream, { version, shape: shapeOf(aggregate), seal: sealOf(lastId, state), state }, keep)
+    const snapshot = { version, shape: shapeOf(aggregate), seal: sealOf(last, state), state }
+    yield* snapshots.save(stream, snapshot, keep)
+    recent.set(stream, { snapshot, events: [last] })
     lastWasKept = true
   })
 
   return {
     load,
+    guess,
+    resume,
     history: (stream, range) =>
-      Stream.mapEffect(readAll(events, stream, range), (stored) => Effect.fromResult(aggregate.codec.decode(stored))),
+      Stream.mapEffect(readAll(store, stream, range), (stored) => Effect.fromResult(aggregate.codec.decode(stored))),
     snapshotIfDue: (stream, before, version) => {
       if (every === 0) return undefined
       const passedMultiple = Math.floor(version / every) > Math.floor(before.version / every)
       const overdue = lastWasKept && before.version - before.snapshotVersion >= every
       if (!passedMultiple && !overdue) return undefined
-      return Effect.catchCause(snapshot({ ...stream }), (cause) =>
-        warn(stream, `was not kept. ${describeError(Cause.squash(cause))}`)
+      return Effect.catchCause(takeSnapshot({ ...stream }), (cause) =>
+        warn(stream, `was not kept. ${describeCause(cause)}`)
       )
     }
   }

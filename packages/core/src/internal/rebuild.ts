@@ -2,17 +2,18 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Checkpoint } from "../CheckpointStore.ts"
+import { describeError } from "../Errors.ts"
 import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type * as Projection from "../Projection.ts"
 import type * as View from "../View.ts"
 import { change, create, exclusively, ofVersion, select } from "./checkpoints.ts"
-import { definitionOf, matches, mismatch, outdated } from "./definition.ts"
+import { changedLayout, definitionOf, matches, mismatch, outdated } from "./definition.ts"
 import { startGeneration } from "./generations.ts"
 import { blame, handle, reset, unpositioned } from "./handlers.ts"
 import { decodeWanted } from "./history.ts"
 import { refuse } from "./limits.ts"
-import { catchUp, drive, type Report, type Run } from "./runner.ts"
+import { catchUp, drive, type Report, type Run, silent } from "./runner.ts"
 import { outsideTransaction, type Stores } from "./stores.ts"
 
 /** Finishes whichever generation is being built, so that two rebuilds at once share the work. */
@@ -49,24 +50,17 @@ const replayInline = Effect.fnUntraced(function* <R>(
   }
 })
 
-/**
- * Rewinds a projection's checkpoint, under the exclusive lock. An inline projection has no later chance to catch up, so
- * it is replayed here, while that lock holds off its writers.
- */
-const rewind = Effect.fnUntraced(function* <R>(
+const rewind = (
   stores: Stores,
-  projection: Projection.Any<unknown, R>,
+  projection: Projection.Any,
   current: Checkpoint | undefined,
-  inline: ReadonlyArray<string>,
-  head: number,
-  report: Report
-) {
-  const definition = definitionOf(projection, inline)
-  yield* current === undefined
-    ? create(stores, projection.name, definition, "live")
-    : change(stores, current, { definition, position: 0 })
-  if (inline.length > 0) yield* replayInline(stores, projection, inline, head, report)
-})
+  inline: ReadonlyArray<string>
+) => {
+  const [definition, role] = [definitionOf(projection, inline), inline.length > 0 ? "live" : "building"] as const
+  return current === undefined
+    ? create(stores, projection.name, definition, role)
+    : change(stores, current, { definition, role, position: 0 })
+}
 
 export const rebuild = Effect.fnUntraced(function* <R>(stores: Stores, follower: Follower.Any<R>, report: Report) {
   if (follower.kind === "view") {
@@ -78,13 +72,24 @@ export const rebuild = Effect.fnUntraced(function* <R>(stores: Stores, follower:
     const current = select(follower, all)
     yield* refuse(current && outdated(follower, current.definition))
     const inline = current?.definition.version === follower.version ? current.definition.inline : []
-    yield* reset(follower)
-    yield* rewind(stores, follower, current, inline, head, report)
+    yield* rewind(stores, follower, current, inline)
+    // An inline projection has no later chance to catch up, so it does so here, while the lock holds off its writers.
+    if (inline.length > 0) yield* Effect.andThen(reset(follower), replayInline(stores, follower, inline, head, report))
     return inline.length > 0
   })
   const wasInline = yield* exclusively(stores, follower.name, restart)
   return wasInline ? { position: head, head } : yield* catchUp(stores, follower, report)
 })
+
+/** Other code may have appended without the view since it was last followed, as before a release is rolled back. */
+const repairGaps = (stores: Stores, view: View.Any) =>
+  Effect.flatMap(stores.storage.inTransaction, (open) =>
+    open ? Effect.void : catchUp<never>(stores, view, silent)
+  ).pipe(
+    Effect.catch((error) =>
+      Effect.logWarning(`Inline view "${view.name}" could not be checked for gaps. ${describeError(error)}`)
+    )
+  )
 
 /** Builds the follower from the history of `aggregate`, unless appends to that have been writing it all along. */
 export const ensureInline = Effect.fnUntraced(function* <R>(
@@ -98,7 +103,10 @@ export const ensureInline = Effect.fnUntraced(function* <R>(
     current?.role === "live" &&
     // Older code goes on without a view, whose rows newer code repairs.
     (isInline(current) || (follower.kind === "view" && outdated(follower, current.definition)?.reason === "Outdated"))
-  if (isReady(select(follower, yield* stores.checkpoints.list(follower.name)))) return
+  if (isReady(select(follower, yield* stores.checkpoints.list(follower.name)))) {
+    if (follower.kind === "view") yield* repairGaps(stores, follower)
+    return
+  }
 
   yield* outsideTransaction(stores.storage, `Building "${follower.name}" for Repository.make`)
   const head = yield* stores.events.head
@@ -109,12 +117,16 @@ export const ensureInline = Effect.fnUntraced(function* <R>(
     const others = current?.definition.inline.filter((name) => name !== aggregate) ?? []
     if (follower.kind === "projection") {
       if (current !== undefined) yield* reset(follower)
-      return yield* rewind(stores, follower, current, [...others, aggregate], head, () => Effect.void)
+      yield* rewind(stores, follower, current, [...others, aggregate])
+      return yield* replayInline(stores, follower, [...others, aggregate], head, silent)
     }
+    // Old and new code would each rebuild it their own way at every start.
+    if (current !== undefined && current.definition.layout !== definitionOf(follower).layout)
+      return yield* changedLayout(follower)
     if (others.length > 0)
       return yield* mismatch(follower, "Changed", `it is inline for aggregate "${others[0]}" already`)
     if (!ofVersion(follower, all).some(isInline)) yield* startGeneration(stores, follower, all, [aggregate])
   })
   yield* exclusively(stores, follower.name, begin)
-  if (follower.kind === "view") yield* finishGeneration(stores, follower, () => Effect.void)
+  if (follower.kind === "view") yield* finishGeneration(stores, follower, silent)
 })

@@ -1,4 +1,4 @@
-import type * as AST from "effect/SchemaAST"
+import * as AST from "effect/SchemaAST"
 
 /** What the library needs to know of a schema besides its parser. */
 export interface Shape {
@@ -6,6 +6,8 @@ export interface Shape {
   readonly description: string
   /** Every property name that the schema declares. */
   readonly fields: ReadonlySet<PropertyKey>
+  /** Whether a parser that ignores extra keys could drop one that the type allows. */
+  readonly overlaps: boolean
   /** Why the schema cannot be stored, if it cannot. */
   readonly problem: string | undefined
 }
@@ -21,10 +23,31 @@ const whyNotStorable = (ast: AST.Declaration): string | undefined => {
   return (toCodecJson ?? toCodec) === undefined ? "has no JSON form" : undefined
 }
 
+/** Several objects that no literal field tells apart, or several arrays. */
+const membersOverlap = (union: AST.Union): boolean => {
+  const flatten = (ast: AST.AST): ReadonlyArray<AST.AST> => (AST.isUnion(ast) ? ast.types.flatMap(flatten) : [ast])
+  const members = flatten(AST.toEncoded(union))
+  const objects = members.filter(AST.isObjects)
+  const literalsAt = (key: PropertyKey): Array<unknown> =>
+    objects.flatMap(({ propertySignatures }) =>
+      propertySignatures.flatMap(({ name, type }) =>
+        name === key && AST.isLiteral(type) && !AST.isOptional(type) ? [type.literal] : []
+      )
+    )
+  const tagged = objects[0]?.propertySignatures.some(({ name }) => new Set(literalsAt(name)).size === objects.length)
+  const opaque = members.filter((member) => AST.isSuspend(member) || AST.isDeclaration(member)).length
+  return (
+    (objects.length > 1 && !tagged) ||
+    members.filter(AST.isArrays).length > 1 ||
+    (opaque > 0 && opaque + objects.length > 1)
+  )
+}
+
 export const shapeOf = (root: AST.AST): Shape => {
   const fields = new Set<PropertyKey>()
   const suspended: Array<AST.AST> = []
   let problem: string | undefined
+  let overlaps = false
 
   // `stored` is false on the decoded side of a transformation, which never reaches the storage.
   const describe = (ast: AST.AST, path: string, stored: boolean): unknown => [
@@ -39,6 +62,9 @@ export const shapeOf = (root: AST.AST): Shape => {
     const each = (nodes: ReadonlyArray<AST.AST>): unknown => nodes.map((node) => describe(node, path, stored))
     switch (ast._tag) {
       case "Objects":
+        overlaps ||= ast.indexSignatures.some(
+          ({ parameter }) => !AST.isString(parameter) || parameter.checks !== undefined
+        )
         return [
           ast.propertySignatures.map(({ name, type }) => {
             fields.add(name)
@@ -59,6 +85,7 @@ export const shapeOf = (root: AST.AST): Shape => {
       case "Arrays":
         return [each(ast.elements), each(ast.rest)]
       case "Union":
+        overlaps ||= membersOverlap(ast)
         return each(ast.types)
       case "TemplateLiteral":
         return each(ast.parts)
@@ -72,5 +99,5 @@ export const shapeOf = (root: AST.AST): Shape => {
   }
 
   const description = JSON.stringify(describe(root, "schema", true))
-  return { description, fields, problem }
+  return { description, fields, overlaps, problem }
 }

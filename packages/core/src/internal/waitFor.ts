@@ -4,6 +4,7 @@ import type { StreamId } from "../Envelope.ts"
 import { type StorageError, WaitTimeout } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import { select } from "./checkpoints.ts"
+import { covers } from "./definition.ts"
 import type { Stores } from "./stores.ts"
 import { storedKey } from "./viewKeys.ts"
 import { listen } from "./wake.ts"
@@ -19,7 +20,7 @@ export const waitFor = (
 
   const isHandled = Effect.gen(function* () {
     const checkpoint = select(follower, yield* checkpoints.list(follower.name))
-    if (checkpoint?.role !== "live" || checkpoint.definition.version < follower.version) return false
+    if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
     if (checkpoint.definition.inline.length > 0) {
       if (follower.kind === "projection") return true
       const [row] = yield* views.get({ generation: checkpoint.id }, [

@@ -7,7 +7,7 @@ import * as Random from "effect/Random"
 import { describeError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Lock } from "../Lock.ts"
-import type { State } from "../Projector.ts"
+import type { Progress, State } from "../Projector.ts"
 import { open } from "./checkpoints.ts"
 import * as metrics from "./metrics.ts"
 import { catchUp } from "./runner.ts"
@@ -33,10 +33,12 @@ export const supervise = <R>(
   let failures = 0
   let lastError: string | undefined
 
-  const enter = (status: Exclude<State["status"], "failing">) =>
+  /** Only a committed step ends a run of failures. Standing by does not, or two workers would take turns at full speed. */
+  const onProgress = ({ head, position }: Progress) =>
     Effect.suspend(() => {
-      ;[failures, lastError] = [0, undefined]
-      return setState({ status })
+      failures = 0
+      lastError = undefined
+      return setState({ status: position < head ? "catching-up" : "live" })
     })
 
   // A lease that cannot be given back runs out by itself.
@@ -46,7 +48,7 @@ export const supervise = <R>(
 
   const standBy = Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "leases", settings.pollInterval)
-    while (!(yield* acquire)) yield* Effect.andThen(enter("standing-by"), wakeUp)
+    while (!(yield* acquire)) yield* Effect.andThen(setState({ status: "standing-by" }), wakeUp)
   }).pipe(Effect.scoped)
 
   /** Ends when another worker has taken the lease. */
@@ -56,9 +58,9 @@ export const supervise = <R>(
 
   const follow = Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
-    if (failures === 0) yield* enter("catching-up")
+    if (failures === 0) yield* setState({ status: "catching-up" })
     while (true) {
-      yield* catchUp(stores, follower, ({ head, position }) => enter(position < head ? "catching-up" : "live"))
+      yield* catchUp(stores, follower, onProgress)
       yield* wakeUp
     }
   }).pipe(Effect.scoped)

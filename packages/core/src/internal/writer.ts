@@ -4,7 +4,7 @@ import * as Metric from "effect/Metric"
 import * as Stream from "effect/Stream"
 import type { Aggregate } from "../Aggregate.ts"
 import type { StreamId } from "../Envelope.ts"
-import { VersionConflict } from "../Errors.ts"
+
 import type * as Event from "../Event.ts"
 import { headerOf } from "../EventCodec.ts"
 import { type Append, type Range, storedEventsOf } from "../EventStore.ts"
@@ -15,6 +15,7 @@ import type { Prepared } from "./drafts.ts"
 import type { Base, Loader } from "./loader.ts"
 import { gatherMetadata } from "./metadata.ts"
 import * as metrics from "./metrics.ts"
+import type { Recent } from "./recent.ts"
 
 export interface Writer<Ev, E, R> {
   /** Appends checked events, and sees to all that follows a commit. */
@@ -31,14 +32,12 @@ export interface Writer<Ev, E, R> {
 export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.Tagged, E, R>(
   aggregate: Aggregate<State, Ev>,
   storage: Storage["Service"],
+  recent: Recent,
   loader: Loader<State, Ev>,
   store: (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>
 ): Effect.fn.Return<Writer<Ev, E, R>> {
   const contributors = yield* Metadata.Contributors
   const appended = Metric.withAttributes(metrics.appended, { aggregate: aggregate.name })
-  const conflicts = Metric.withAttributes(metrics.conflicts, { aggregate: aggregate.name })
-  const countConflict = (error: unknown) =>
-    error instanceof VersionConflict ? Metric.update(conflicts, 1) : Effect.void
 
   const recall: Writer<Ev, E, R>["recall"] = (stream, range) =>
     Effect.map(Stream.runCollect(loader.history(stream, range)), (envelopes) => ({
@@ -61,19 +60,24 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
       events: prepared,
       metadata: yield* gatherMetadata(contributors, options.metadata, storage.settings.recordUser),
       recordedAt: Math.floor(yield* Clock.currentTimeMillis),
+
       command: key === undefined ? undefined : { key, fingerprint }
     }
-    const outcome = yield* Effect.tapError(store(append), countConflict)
+    const outcome = yield* store(append)
     // A resend need not have the first attempt's payloads, and it is the first that counts.
     if (outcome === "repeated") return yield* recall(stream, { after: base.version, until: version })
 
+    const stored = storedEventsOf(append)
     const snapshot = loader.snapshotIfDue(stream, base, version) ?? Effect.void
-    yield* storage.afterCommit(
-      storage.notify("events").pipe(Effect.andThen(Metric.update(appended, prepared.length)), Effect.andThen(snapshot))
-    )
-    const envelopes = storedEventsOf(append).map((stored, index) =>
-      Object.assign(headerOf(stored), { event: events[index]! })
-    )
+    const { trail } = base
+    const committed = Effect.suspend(() => {
+      recent.set(stored[0]!.stream, trail && { snapshot: trail.snapshot, events: [...trail.events, ...stored] })
+      return storage
+        .notify("events")
+        .pipe(Effect.andThen(Metric.update(appended, stored.length)), Effect.andThen(snapshot))
+    })
+    yield* storage.afterCommit(committed)
+    const envelopes = stored.map((event, index) => Object.assign(headerOf(event), { event: events[index]! }))
     return { stream, version, events, envelopes, replayed: false }
   })
 

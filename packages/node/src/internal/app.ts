@@ -11,6 +11,7 @@ export interface App {
   readonly aggregates: ReadonlyArray<Aggregate.Any>
   readonly tables: TableOptions
   readonly client: Layer.Layer<SqlClient, unknown>
+  /** For looking. It never creates or upgrades tables, so a wrong URL shows as an error. */
   readonly storage: Layer.Layer<Storage.Services, unknown>
   /** The storage, and what the followers need besides. */
   readonly services: Layer.Layer<Storage.Services, unknown>

@@ -1,12 +1,12 @@
 #!/usr/bin/env node
 /** The `eventfold` bin: loads the application's module, and runs the command that it exports. */
-import * as CliError from "effect/cli/CliError"
+
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
+
 import * as Result from "effect/Result"
-import * as Runtime from "effect/Runtime"
+
 import { describeError } from "eventfold/Errors"
 import { existsSync } from "node:fs"
 import { createRequire } from "node:module"
@@ -14,8 +14,7 @@ import { pathToFileURL } from "node:url"
 import { parseArgs } from "node:util"
 import * as Cli from "../Cli.ts"
 import { load } from "./drivers.ts"
-import { exitCodes, fail, reported } from "./failures.ts"
-import { logger } from "./output.ts"
+import { fail, reported } from "./failures.ts"
 
 const defaultModules = ["eventfold.config.ts", "eventfold.config.js", "eventfold.config.mjs"]
 
@@ -43,15 +42,6 @@ const loadApp = Effect.gen(function* () {
   return command
 })
 
-const teardown: Runtime.Teardown = (exit, done) => {
-  const error = Exit.findErrorOption(exit)
-  const isUsage =
-    error._tag === "Some" && CliError.isCliError(error.value) && Runtime.getErrorExitCode(error.value) !== 0
-  Runtime.defaultTeardown(exit, (code) =>
-    done(isUsage ? exitCodes.usage : Exit.hasInterrupts(exit) ? Number(process.exitCode ?? code) : code)
-  )
-}
-
 const platform = await Effect.runPromise(
   load("@effect/platform-node", "for the CLI", () =>
     Promise.all([import("@effect/platform-node/NodeRuntime"), import("@effect/platform-node/NodeServices")])
@@ -63,6 +53,6 @@ const [NodeRuntime, NodeServices] = platform.success
 const { version } = createRequire(import.meta.url)("eventfold/package.json")
 reported(loadApp).pipe(
   Effect.flatMap((command) => Command.run(Command.withSharedFlags(command, { app: appFlag }), { version })),
-  Effect.provide([NodeServices.layer, logger]),
-  NodeRuntime.runMain({ teardown })
+  Effect.provide(NodeServices.layer),
+  NodeRuntime.runMain({ teardown: Cli.teardown })
 )

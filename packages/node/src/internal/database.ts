@@ -35,6 +35,10 @@ export const migrate = (app: App) =>
 const runHealth = Effect.fnUntraced(function* ({ followers, storage }: App, json: boolean) {
   const report = yield* Health.check(followers.length > 0 ? followers : undefined).pipe(
     Effect.provide(storage),
+    Effect.timeoutOrElse({
+      duration: "5 seconds",
+      orElse: () => new StorageError({ reason: "Unavailable", problem: "no answer in 5 seconds" })
+    }),
     Effect.catchIf(
       (error) => error instanceof StorageError,
       (error): Effect.Effect<Health.Report> =>

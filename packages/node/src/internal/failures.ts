@@ -4,7 +4,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Runtime from "effect/Runtime"
 import { describeError } from "eventfold/Errors"
-import { tell } from "./output.ts"
+import { logger, tell } from "./output.ts"
 
 export const exitCodes = { failed: 1, usage: 2, storage: 3, outOfTime: 4 } as const
 
@@ -29,7 +29,7 @@ const exitCodeOf = (error: unknown): number => {
 }
 
 export const reported = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, CommandFailed, R> =>
-  Effect.catchCause(effect, (cause) => {
+  Effect.catchCause(Effect.provide(effect, logger), (cause) => {
     const error = Cause.squash(cause)
     const message = describeError(Object(error).message || error)
     const failure = error instanceof CommandFailed ? error : new CommandFailed({ message, exitCode: exitCodeOf(error) })

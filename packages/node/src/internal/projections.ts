@@ -61,7 +61,10 @@ const runnable = Effect.fnUntraced(function* (app: App) {
   const inline = checkpoints.filter(
     ({ definition }) => definition.kind === "projection" && definition.inline.length > 0
   )
-  return app.followers.filter(({ name }) => !inline.some((checkpoint) => checkpoint.name === name))
+  const isInline = ({ name, version }: Follower.Any): boolean =>
+    inline.some((checkpoint) => checkpoint.name === name && checkpoint.definition.version >= version)
+  for (const { name } of app.followers.filter(isInline)) yield* tell(`${name}: inline, so appends write it`)
+  return app.followers.filter((follower) => !isInline(follower))
 })
 
 const followLive = (followers: ReadonlyArray<Follower.Any<never>>, json: boolean) =>
@@ -114,17 +117,17 @@ const runConfig = {
   json: jsonFlag
 }
 
-const run = Effect.fnUntraced(function* (
-  app: App,
-  { json, live, maxRuntime, names }: Command.Command.Config.Infer<typeof runConfig>
-) {
-  const followers =
-    names.length === 0 ? yield* runnable(app) : yield* Effect.forEach(new Set(names), (name) => named(app, name))
+const run = (app: App, { json, live, maxRuntime, names }: Command.Command.Config.Infer<typeof runConfig>) => {
+  const work = Effect.gen(function* () {
+    const followers =
+      names.length === 0 ? yield* runnable(app) : yield* Effect.forEach(new Set(names), (name) => named(app, name))
+    yield* live ? followLive(followers, json) : catchUp(followers, json)
+  }).pipe(Effect.provide(app.services))
   const limit = Option.getOrElse(maxRuntime, () => Duration.infinity)
-  if (live) return yield* Effect.asVoid(untilStopped(Effect.timeoutOption(followLive(followers, json), limit)))
+  if (live) return Effect.asVoid(untilStopped(Effect.timeoutOption(work, limit)))
   const orElse = () => fail("outOfTime", "the time ran out before every follower had caught up. Run it again to go on")
-  yield* Effect.timeoutOrElse(catchUp(followers, json), { duration: limit, orElse })
-})
+  return Effect.timeoutOrElse(work, { duration: limit, orElse })
+}
 
 const rebuild = Effect.fnUntraced(function* (app: App, name: string, json: boolean) {
   const progress = yield* Projector.rebuild(yield* named(app, name), { onProgress: progressMeter(name) })
@@ -138,6 +141,14 @@ const prune = Effect.fnUntraced(function* (app: App, name: string, json: boolean
   yield* print(json ? JSON.stringify({ name, dropped }) : `${name}: old generations dropped: ${dropped}`)
 })
 
+const remove = Effect.fnUntraced(function* (app: App, name: string, json: boolean) {
+  if (app.followers.some((follower) => follower.name === name))
+    return yield* fail("usage", `the application still has "${name}"`)
+  const removed = yield* Projector.remove(name)
+  if (removed === 0) return yield* fail("failed", `there is no checkpoint of "${name}"`)
+  yield* print(json ? JSON.stringify({ name, removed }) : `${name}: removed`)
+})
+
 export const projections = (app: App) =>
   Command.make("projections").pipe(
     Command.withDescription("Inspect, run and rebuild views and projections"),
@@ -145,7 +156,7 @@ export const projections = (app: App) =>
       Command.make("list", { json: jsonFlag }, ({ json }) =>
         reported(Effect.provide(list(app, json), app.storage))
       ).pipe(Command.withDescription("Show each follower's mode, position, lag, owner and last error")),
-      Command.make("run", runConfig, (config) => reported(Effect.provide(run(app, config), app.services))).pipe(
+      Command.make("run", runConfig, (config) => reported(run(app, config))).pipe(
         Command.withDescription("Catch up and exit, or keep following with --live")
       ),
       Command.make("rebuild", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
@@ -153,6 +164,9 @@ export const projections = (app: App) =>
       ).pipe(Command.withDescription("Build a read model anew from the start of the log")),
       Command.make("prune", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
         reported(Effect.provide(prune(app, name, json), app.storage))
-      ).pipe(Command.withDescription("Drop the rows of a view's older versions"))
+      ).pipe(Command.withDescription("Drop the rows of a view's older versions")),
+      Command.make("remove", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
+        reported(Effect.provide(remove(app, name, json), app.storage))
+      ).pipe(Command.withDescription("Forget a follower that the application no longer has"))
     ])
   )

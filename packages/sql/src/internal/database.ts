@@ -1,8 +1,10 @@
+import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
 import type { StorageError } from "eventfold/Errors"
 import type { Dialect, Names, Vendor } from "./dialect.ts"
+import { inRealTime } from "./time.ts"
 import { makeTransactions, type Transactions } from "./transactions.ts"
 
 type Query = <Row extends ReadonlyArray<unknown> = []>(
@@ -13,6 +15,8 @@ type Query = <Row extends ReadonlyArray<unknown> = []>(
 export interface Database extends Transactions {
   /** Equal for stores on the same client and tables. */
   readonly id: string
+  /** For work that belongs to no caller: no transaction, no tracing, real time. */
+  readonly background: Context.Context<never>
   readonly sql: SqlClient
   readonly names: Names
   readonly dialect: Dialect
@@ -32,6 +36,7 @@ export const makeDatabase = Effect.fnUntraced(function* (
   const transactions = makeTransactions(sql, dialect)
   return {
     ...transactions,
+    background: yield* Effect.context<never>().pipe(transactions.detach, Effect.withTracerEnabled(false), inRealTime),
     id: `${sql.transactionService.key}/${prefix}`,
     sql,
     names,

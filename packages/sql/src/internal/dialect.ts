@@ -1,12 +1,13 @@
-import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type * as Stream from "effect/Stream"
+import type { LockMode } from "eventfold/CheckpointStore"
 import type { StreamId } from "eventfold/Envelope"
 import type { Append, Range } from "eventfold/EventStore"
+import type { TransactionOptions } from "eventfold/Storage"
 import type { RowId } from "eventfold/ViewStore"
 
 /** Rows as arrays. A whole number may arrive as a bigint. */
@@ -14,6 +15,9 @@ export type Rows<Row extends ReadonlyArray<unknown>> = Effect.Effect<ReadonlyArr
 export type Int = number | bigint
 
 export type Column = readonly [name: string, type: "text" | "bigint", values: ReadonlyArray<string | number | null>]
+
+/** Of one append: stored, refused at this version of its stream, or not stored for now. */
+export type Outcome = "written" | number | "blocked"
 
 /** The names of the library's tables and functions. */
 export type Names = (name: string) => Fragment
@@ -24,18 +28,28 @@ export interface Dialect {
   readonly run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => Rows<Row>
   /** Opens a transaction in which each statement sees all that was committed before it. */
   readonly begin: string | undefined
-  /** Has the database end the open transaction once it has been idle for so long. */
-  readonly abandonAfter: ((duration: Duration.Duration) => Effect.Effect<unknown, SqlError>) | undefined
+  /** Applies the options to the open transaction. Absent where they mean nothing. */
+  readonly configure: ((options: TransactionOptions) => Effect.Effect<unknown, SqlError>) | undefined
   /** The database's time, in milliseconds since the epoch. */
   readonly now: Fragment
   readonly hasTable: (name: string) => Statement<object>
   /** Columns of values as a table named `given`, in a fixed number of parameters. */
   readonly given: (columns: ReadonlyArray<Column>) => Fragment
+  /** Joins `given` to `table`, named `e`, by one lookup for each given row, whatever the statistics say. */
+  readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment) => Fragment
   /** A condition that finds the rows of a view table with these ids, each by its key. */
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
 
-  /** Writes everything in one statement. If it cannot, it gives the stream's version and the transaction stays usable. */
-  readonly append: (append: Append) => Effect.Effect<number | undefined, SqlError>
+  /**
+   * Writes appends to distinct streams, in one commit. A refusal leaves the transaction usable. Impatient appends are
+   * outside any transaction, and are all blocked if one would have to wait, or if they clash with each other.
+   */
+  readonly append: (
+    appends: ReadonlyArray<Append>,
+    mode: "patient" | "impatient"
+  ) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
+  /** How many shared statements of one kind are worth having in flight. */
+  readonly lanes: number
   /** Numbers all that is committed, and gives the last position. */
   readonly number: Effect.Effect<number, SqlError>
   /** The last position that is known to be numbered and committed. */
@@ -51,7 +65,7 @@ export interface Dialect {
 
   /** Selects version, seal and state; or, where a failure would spoil the transaction, a fourth column that describes it. */
   readonly latestSnapshot: (stream: StreamId, shape: string, until: number) => Statement<object>
-  readonly lockFollower: (name: string, mode: "shared" | "exclusive") => Effect.Effect<unknown, SqlError>
+  readonly lockFollower: (name: string, mode: LockMode) => Effect.Effect<unknown, SqlError>
   /** Messages between processes, if the database carries any. */
   readonly channel: Channel | undefined
 }
@@ -72,6 +86,17 @@ export interface Vendor {
 /** The condition that picks one stream's rows. */
 export const ofStream = (sql: SqlClient, { aggregate, id, tenant }: StreamId): Fragment =>
   sql`stream_id = ${id} AND aggregate = ${aggregate} AND tenant = ${tenant}`
+
+/** Streams as columns for `given`, with each one's place in the list as `n`. */
+export const streamColumns = (streams: ReadonlyArray<StreamId>): Array<Column> => [
+  ["n", "bigint", streams.map((_, n) => n)],
+  ["tenant", "text", streams.map(({ tenant }) => tenant)],
+  ["aggregate", "text", streams.map(({ aggregate }) => aggregate)],
+  ["stream_id", "text", streams.map(({ id }) => id)]
+]
+
+export const ofGivenStream = (sql: SqlClient): Fragment =>
+  sql`e.stream_id = given.stream_id AND e.aggregate = given.aggregate AND e.tenant = given.tenant`
 
 export const idColumns = (ids: ReadonlyArray<RowId>): Array<Column> => [
   ["tenant", "text", ids.map(({ tenant }) => tenant)],

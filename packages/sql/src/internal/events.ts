@@ -1,17 +1,12 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { StreamId } from "eventfold/Envelope"
-import {
-  type Append,
-  type EventStore,
-  explainRefusal,
-  type Filter,
-  type LoggedEvent,
-  pageBytes,
-  type StoredEvent
-} from "eventfold/EventStore"
+import type { StorageError } from "eventfold/Errors"
+import { type EventStore, type Filter, type LoggedEvent, pageBytes, type StoredEvent } from "eventfold/EventStore"
+import { makeAppend } from "./appends.ts"
+import { makeBatcher } from "./batcher.ts"
 import type { Database } from "./database.ts"
-import { type Int, ofStream } from "./dialect.ts"
+import { type Int, ofGivenStream, ofStream, streamColumns } from "./dialect.ts"
 
 type EventRow = readonly [
   /** The version or the position, whichever the page is ordered by. */
@@ -79,32 +74,44 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       ...(tenant === undefined ? [] : [sql`tenant = ${tenant}`])
     ])
 
-  const eventsWithIds = Effect.fnUntraced(function* ({ events: all, stream: { tenant } }: Append) {
-    const ids = dialect.given([["id", "text", all.map(({ id }) => id)]])
-    const column = (name: string) =>
-      sql`(SELECT ${sql.literal(name)} FROM ${events} WHERE id = given.id AND tenant = ${tenant})`
-    const rows = yield* select<[string, string, string, Int]>(sql`
-      SELECT id, ${column("aggregate")}, ${column("stream_id")}, ${column("version")}
-      FROM ${ids} WHERE ${column("version")} IS NOT NULL`)
-    return rows.map(([id, aggregate, streamId, version]) => ({
-      id,
-      stream: { tenant, aggregate, id: streamId },
-      version: Number(version)
-    }))
-  })
+  /** Shares a statement with concurrent calls, unless it is in a transaction. */
+  const shared = <In, Out>(
+    run: (inputs: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>,
+    lanes: number
+  ) => {
+    const together = makeBatcher(database.background, lanes, run)
+    return (input: In) =>
+      Effect.flatMap(database.inTransaction, (open) =>
+        open ? Effect.map(run([input]), (all) => all[0]!) : together(input)
+      )
+  }
+
+  const findCommands = (wanted: ReadonlyArray<readonly [StreamId, string]>) => {
+    const given = dialect.given([
+      ...streamColumns(wanted.map(([stream]) => stream)),
+      ["command_key", "text", wanted.map(([, key]) => key)]
+    ])
+    return select<[Int, Int, Int, string | null]>(sql`
+      SELECT n, version, command_size, command_fingerprint
+      FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`)}`).pipe(
+      Effect.map((rows) => {
+        const found = new Map(rows.map((row) => [Number(row[0]), row]))
+        return wanted.map((_, n) => {
+          const row = found.get(n)
+          return row && { after: Number(row[1]) - 1, until: Number(row[1]) - 1 + Number(row[2]), fingerprint: row[3] }
+        })
+      })
+    )
+  }
+  const findCommand = shared(findCommands, dialect.lanes)
+
+  const number = makeBatcher(database.background, 1, (callers: ReadonlyArray<void>) =>
+    Effect.map(database.write(dialect.number), (head) => callers.map(() => head))
+  )
 
   return {
     storage: database.id,
-
-    append: Effect.fnUntraced(function* (append) {
-      let sent = 0
-      const actual = yield* database.writeInTurn(Effect.suspend(() => (sent++, dialect.append(append))))
-      if (actual === undefined) return "appended"
-      const refusal = explainRefusal(append, actual, yield* eventsWithIds(append))
-      if (refusal !== "repeated") return yield* refusal
-      // If it was sent twice here, the first one arrived and only its reply was lost.
-      return sent > 1 ? "appended" : "repeated"
-    }),
+    append: makeAppend(database),
 
     readStream: (stream, { after, until }, limit) =>
       readPage(
@@ -120,19 +127,9 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
         }))
       ),
 
-    findCommand: (stream, key) =>
-      select<[Int, Int, string | null]>(sql`
-        SELECT version, command_size, command_fingerprint FROM ${events}
-        WHERE command_key = ${key} AND ${ofStream(sql, stream)}`).pipe(
-        Effect.map(
-          ([row]) =>
-            row && { after: Number(row[0]) - 1, until: Number(row[0]) - 1 + Number(row[1]), fingerprint: row[2] }
-        )
-      ),
+    findCommand: (stream, key) => findCommand([stream, key]),
 
-    head: Effect.flatMap(database.inTransaction, (open) =>
-      open ? read(dialect.head) : database.write(dialect.number)
-    ),
+    head: Effect.flatMap(database.inTransaction, (open) => (open ? read(dialect.head) : number())),
 
     readLog: Effect.fnUntraced(function* ({ after, until }, limit, filter) {
       const end = Math.max(after, Math.min(until, after + limit))

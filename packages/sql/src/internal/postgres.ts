@@ -1,7 +1,7 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Queue from "effect/Queue"
-import * as Schedule from "effect/Schedule"
+
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
@@ -44,9 +44,10 @@ const makeChannel = Effect.fnUntraced(function* (
   }
 })
 
-/** As text, since the driver cannot bind an array whose numbers differ in size. */
-const asText = (values: Column[2]): Array<string | null> =>
-  values.map((value) => (value === null ? null : String(value)))
+/** As an array literal, since the driver cannot bind an array whose numbers differ in size. */
+const numbers = (values: Column[2]): string => `{${values.map((value) => value ?? "NULL").join(",")}}`
+
+const millis = (duration: Duration.Duration): string => String(Math.ceil(Duration.toMillis(duration)))
 
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): Effect.fn.Return<Dialect> {
   const [events, log, pending] = [names("events"), names("log"), names("pending")]
@@ -54,22 +55,68 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     Effect.map(statement.values as Rows<Row>, (rows) => rows[0]!)
 
   const given: Dialect["given"] = (columns) =>
-    sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${asText(values)}::${sql.literal(type)}[]`))})
+    sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${type === "text" ? values : numbers(values)}::${sql.literal(type)}[]`))})
       AS given (${sql.csv(columns.map(([name]) => name))})`
 
-  const numberOnce = Effect.retry(call<[Int, Int]>(sql`SELECT * FROM ${names("number")}(${numberingBatch})`), {
-    while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
-    schedule: Schedule.recurs(100)
-  })
+  /** It is dropped now and then, so that nothing can stay hidden behind it for long. */
+  let hint: { readonly values: ReadonlyArray<unknown>; readonly expiresAt: number } | undefined
+
+  const numberOnce = Effect.suspend(() => {
+    const { expiresAt, values } =
+      hint !== undefined && hint.expiresAt > Date.now() ? hint : { values: [], expiresAt: Date.now() + 60_000 }
+    const [origin = null, seen = null, done = null] = values
+    return call<[moved: Int, head: Int, ...hint: Array<unknown>]>(
+      sql`SELECT moved, head, origin, seen::text, done::text FROM ${names("number")}(${numberingBatch}, ${origin}, ${seen}, ${done})`
+    ).pipe(Effect.tap(([, , ...values]) => Effect.sync(() => (hint = { values, expiresAt }))))
+  }).pipe(
+    Effect.retry({
+      while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
+      times: 100
+    })
+  )
+
+  const appendStatement = `SELECT ${prefix}append(${Array.from({ length: 17 }, (_, index) => `$${index + 1}`)})`
+
+  const append: Dialect["append"] = (appends, mode) => {
+    const events = appends.flatMap(({ events }) => events)
+    let first = 1
+    const parameters = [
+      mode === "impatient",
+      appends.map(({ stream }) => stream.tenant),
+      appends.map(({ stream }) => stream.aggregate),
+      appends.map(({ stream }) => stream.id),
+      numbers(appends.map(({ expectedVersion }) => expectedVersion)),
+      numbers(appends.map(({ events }) => events.length)),
+      numbers(appends.map(({ recordedAt }) => recordedAt)),
+      appends.map(({ metadata }) => metadata),
+      appends.map(({ command }) => command?.key ?? null),
+      appends.map(({ command }) => command?.fingerprint ?? null),
+      numbers(appends.map(({ events }) => (first += events.length) - events.length)),
+      numbers(appends.flatMap(({ events }, index) => events.map(() => index + 1))),
+      events.map(({ id }) => id),
+      events.map(({ name }) => name),
+      numbers(events.map(({ schemaVersion }) => schemaVersion)),
+      numbers(events.map(({ occurredAt }) => occurredAt)),
+      events.map(({ payload }) => payload)
+    ]
+    return Effect.map(call<[ReadonlyArray<Int> | null]>(sql.unsafe(appendStatement, parameters)), ([outcomes]) =>
+      appends.map((_, index) =>
+        outcomes === null ? "blocked" : outcomes[index]! < 0 ? "written" : Number(outcomes[index])
+      )
+    )
+  }
 
   return {
     run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.valuesUnprepared as Rows<Row>,
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED",
-    abandonAfter: (duration) =>
-      sql`SELECT set_config('idle_in_transaction_session_timeout', ${String(Math.ceil(Duration.toMillis(duration)))}, true)`,
+    configure: ({ abandonAfter, lockTimeout }) => sql`
+      SELECT set_config('idle_in_transaction_session_timeout', ${millis(abandonAfter)}, true),
+        set_config('lock_timeout', coalesce(${lockTimeout === undefined ? null : millis(lockTimeout)}, current_setting('lock_timeout')), true)`,
     now: sql`(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
     hasTable: (name) => sql`SELECT 1 WHERE to_regclass(${name}) IS NOT NULL`,
     given,
+    lookUp: (given, table, condition) =>
+      sql`${given}, LATERAL (SELECT * FROM ${table} e WHERE ${condition} OFFSET 0) e`,
     // Statistics know nothing of a new generation, and a join planned on them would scan it once for each key.
     among: (table, generation, ids) => sql`ctid = ANY (ARRAY(
       SELECT found.ctid FROM ${given(idColumns(ids))}, LATERAL (
@@ -77,14 +124,8 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
         WHERE generation = ${generation} AND tenant = given.tenant AND row_key = given.row_key OFFSET 0
       ) found))`,
 
-    append: ({ command, events: all, expectedVersion, metadata, recordedAt, stream }) =>
-      call<[Int | null]>(sql`SELECT ${names("append")}(
-        ${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${expectedVersion}, ${String(recordedAt)}, ${metadata},
-        ${command?.key ?? null}, ${command?.fingerprint ?? null},
-        ${all.map(({ id }) => id)}, ${all.map(({ name }) => name)}, ${all.map(({ schemaVersion }) => schemaVersion)},
-        ${asText(all.map(({ occurredAt }) => occurredAt))}, ${all.map(({ payload }) => payload)})`).pipe(
-        Effect.map(([actual]) => (actual === null ? undefined : Number(actual)))
-      ),
+    append,
+    lanes: 2,
     number: numberOnce.pipe(
       Effect.repeat({ while: ([moved]) => Number(moved) === numberingBatch }),
       Effect.map(([, head]) => Number(head))
@@ -132,7 +173,11 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
       }
       // The rows come first, so that writers are not held up while a batch finishes; and again, in case of new ones.
       const lockRows = sql`SELECT 1 FROM ${names("checkpoints")} WHERE name = ${name} ORDER BY id FOR UPDATE`
-      return Effect.all([lockRows, sql`SELECT 1 FROM ${names("lock_follower")}(${name})`, lockRows])
+      return Effect.all([
+        lockRows,
+        sql`SELECT 1 FROM ${names("lock_follower")}(${name}, ${millis(mode.exclusiveWithin)})`,
+        lockRows
+      ])
     },
     channel: yield* makeChannel(sql, `${prefix}wake`)
   }

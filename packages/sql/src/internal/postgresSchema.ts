@@ -8,10 +8,16 @@ import { sharedTables } from "./tables.ts"
 const text = `text COLLATE "C"`
 
 /** A function keeps its plans. One made while a table was nearly empty would otherwise scan that table for ever. */
-const byIndex = "SET enable_seqscan = off SET jit = off"
+const byIndex = "SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan"
 
 /** The most appends that one call of `number` moves. */
 export const numberingBatch = 10_000
+
+/** The first pending row that the hint does not rule out. `+ 0` keeps the planner on the index of `tx`. */
+const lowestPending = (p: string): string => `least(
+    (SELECT min(seq) FROM ${p}pending WHERE seq > done),
+    (SELECT min(seq + 0) FROM ${p}pending WHERE tx >= pg_snapshot_xmax(seen)),
+    (SELECT min(seq + 0) FROM ${p}pending WHERE tx = ANY (ARRAY(SELECT pg_snapshot_xip(seen)))))`
 
 export const migrations: Vendor["migrations"] = (p) => [
   [
@@ -34,12 +40,14 @@ export const migrations: Vendor["migrations"] = (p) => [
 )`,
     `CREATE TABLE ${p}pending (
   seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+  tx xid8 NOT NULL DEFAULT pg_current_xact_id(),
   first_version bigint NOT NULL,
   size integer NOT NULL,
   tenant ${text} NOT NULL,
   aggregate ${text} NOT NULL,
   stream_id ${text} NOT NULL
 )`,
+    `CREATE INDEX ${p}pending_tx ON ${p}pending (tx)`,
     `CREATE TABLE ${p}log (
   position bigint PRIMARY KEY,
   first_version bigint NOT NULL,
@@ -50,35 +58,62 @@ export const migrations: Vendor["migrations"] = (p) => [
 )`,
     ...sharedTables(p, { text, int: "bigint" }),
 
-    `CREATE FUNCTION ${p}stream_version(_tenant text, _aggregate text, _stream text) RETURNS bigint
-LANGUAGE plpgsql ${byIndex} AS $$
-BEGIN
-  RETURN coalesce((SELECT version FROM ${p}events
-    WHERE stream_id = _stream AND aggregate = _aggregate AND tenant = _tenant ORDER BY version DESC LIMIT 1), 0);
-END $$`,
-
+    // Gives -1 for each append that it wrote and the stream's version for each other, or NULL if it wrote nothing for now.
+    // `m` counts the appends, and `e` their events.
     `CREATE FUNCTION ${p}append(
-  _tenant text, _aggregate text, _stream text, _expected bigint, _recorded_at bigint, _metadata text,
-  _key text, _fingerprint text,
-  _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payloads text[]
-) RETURNS bigint LANGUAGE plpgsql AS $$
+  _impatient boolean,
+  _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _sizes integer[], _recorded_at bigint[],
+  _metadata text[], _keys text[], _fingerprints text[], _firsts integer[],
+  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payloads text[]
+) RETURNS bigint[] LANGUAGE plpgsql ${byIndex} AS $$
 DECLARE
-  actual bigint := ${p}stream_version(_tenant, _aggregate, _stream);
+  usual_timeout text := current_setting('lock_timeout');
+  timeout text;
+  outcomes bigint[];
 BEGIN
-  IF actual <> _expected THEN RETURN actual; END IF;
-  INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-    recorded_at, metadata, command_key, command_fingerprint, command_size)
-  SELECT _tenant, _aggregate, _stream, _expected + n, e.id, e.name, e.schema_version, e.occurred_at, e.payload,
-    _recorded_at, _metadata, CASE WHEN n = 1 THEN _key END, CASE WHEN n = 1 THEN _fingerprint END,
-    CASE WHEN n = 1 AND _key IS NOT NULL THEN cardinality(_ids) END
-  FROM unnest(_ids, _names, _schema_versions, _occurred_at, _payloads)
-    WITH ORDINALITY AS e (id, name, schema_version, occurred_at, payload, n);
-  INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
-  VALUES (_tenant, _aggregate, _stream, _expected + 1, cardinality(_ids));
-  RETURN NULL;
-EXCEPTION WHEN unique_violation THEN
-  -- Above READ COMMITTED the winner of a race is invisible, but it has written at least one event.
-  RETURN greatest(${p}stream_version(_tenant, _aggregate, _stream), _expected + 1);
+  IF _impatient THEN timeout := set_config('lock_timeout', '2ms', true); END IF;
+
+  -- Whoever inserts a stream's next version has the stream, so each append's first event goes in first.
+  WITH checked AS MATERIALIZED (
+    SELECT m::integer, e, expected, coalesce((SELECT version FROM ${p}events
+      WHERE stream_id = _streams[m] AND aggregate = _aggregates[m] AND tenant = _tenants[m]
+      ORDER BY version DESC LIMIT 1), 0) AS actual
+    FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m)
+  ), first_events AS (
+    INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
+      recorded_at, metadata, command_key, command_fingerprint, command_size)
+    SELECT _tenants[m], _aggregates[m], _streams[m], expected + 1, _ids[e], _names[e], _schema_versions[e],
+      _occurred_at[e], _payloads[e], _recorded_at[m], _metadata[m], _keys[m], _fingerprints[m],
+      CASE WHEN _keys[m] IS NOT NULL THEN _sizes[m] END
+    FROM checked WHERE actual = expected
+  ), queued AS (
+    INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
+    SELECT _tenants[m], _aggregates[m], _streams[m], expected + 1, _sizes[m] FROM checked WHERE actual = expected
+  )
+  SELECT ARRAY(SELECT CASE WHEN actual = expected THEN -1 ELSE actual END FROM checked) INTO outcomes;
+
+  IF cardinality(_ids) > cardinality(_streams) THEN
+    -- A large append meets many short waits, for room in the table, and has no neighbours to delay.
+    IF _impatient AND cardinality(_streams) = 1 THEN timeout := set_config('lock_timeout', usual_timeout, true); END IF;
+    INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
+      recorded_at, metadata)
+    SELECT _tenants[m], _aggregates[m], _streams[m], _expected[m] + 1 + e - _firsts[m], id, name, schema_version,
+      occurred_at, payload, _recorded_at[m], _metadata[m]
+    FROM unnest(_members, _ids, _names, _schema_versions, _occurred_at, _payloads)
+      WITH ORDINALITY AS given (m, id, name, schema_version, occurred_at, payload, e)
+    WHERE e > _firsts[m] AND outcomes[m] = -1;
+  END IF;
+  RETURN outcomes;
+EXCEPTION
+  WHEN lock_not_available THEN
+    IF _impatient THEN RETURN NULL; END IF;
+    RAISE;
+  WHEN unique_violation THEN
+    IF cardinality(_streams) > 1 THEN RETURN NULL; END IF;
+    -- Above READ COMMITTED the winner of a race is invisible, but it has written at least one event.
+    RETURN ARRAY[greatest(_expected[1] + 1, (SELECT version FROM ${p}events
+      WHERE stream_id = _streams[1] AND aggregate = _aggregates[1] AND tenant = _tenants[1]
+      ORDER BY version DESC LIMIT 1))];
 END $$`,
 
     `CREATE FUNCTION ${p}head() RETURNS bigint LANGUAGE plpgsql ${byIndex} AS $$
@@ -86,22 +121,42 @@ BEGIN
   RETURN coalesce((SELECT position + size - 1 FROM ${p}log ORDER BY position DESC LIMIT 1), 0);
 END $$`,
 
-    `CREATE FUNCTION ${p}number(_limit integer, OUT moved bigint, OUT head bigint) LANGUAGE plpgsql ${byIndex} AS $$
+    // Moved rows stay in the way until a vacuum, which an old transaction holds off. So each call gives the next a hint:
+    // every row up to `done` that the snapshot `seen` could see has been moved. It holds for one table on one server.
+    `CREATE FUNCTION ${p}number(
+  _limit integer, INOUT origin text, INOUT seen pg_snapshot, INOUT done bigint, OUT moved bigint, OUT head bigint
+) LANGUAGE plpgsql ${byIndex} AS $$
+DECLARE
+  here text := '${p}pending'::regclass::oid || ' ' || extract(epoch FROM pg_postmaster_start_time());
+  lowest bigint;
+  now_seen pg_snapshot;
 BEGIN
   moved := 0;
-  IF EXISTS (SELECT FROM ${p}pending) THEN
+  IF origin IS DISTINCT FROM here OR pg_snapshot_xmax(seen) > pg_snapshot_xmax(pg_current_snapshot()) THEN
+    origin := here;
+    seen := pg_current_snapshot();
+    done := 0;
+  END IF;
+
+  SELECT pg_current_snapshot(), ${lowestPending(p)} INTO now_seen, lowest;
+  IF lowest IS NULL THEN
+    seen := now_seen;
+  ELSE
     -- Each statement below sees all that the last holder of this lock committed. Above READ COMMITTED it may not,
     -- and then the first position that it inserts is taken, which fails the call.
     PERFORM pg_advisory_xact_lock('${p}log'::regclass::oid::integer, 0);
     head := ${p}head();
     WITH taken AS (
-      DELETE FROM ${p}pending WHERE seq = ANY (ARRAY(SELECT seq FROM ${p}pending ORDER BY seq LIMIT _limit))
+      DELETE FROM ${p}pending WHERE ctid = ANY (ARRAY(
+        SELECT ctid FROM ${p}pending WHERE seq >= ${lowestPending(p)} ORDER BY seq LIMIT _limit))
       RETURNING *
+    ), logged AS (
+      INSERT INTO ${p}log (position, first_version, size, tenant, aggregate, stream_id)
+      SELECT head + 1 + sum(size) OVER (ORDER BY seq) - size, first_version, size, tenant, aggregate, stream_id FROM taken
     )
-    INSERT INTO ${p}log (position, first_version, size, tenant, aggregate, stream_id)
-    SELECT head + 1 + sum(size) OVER (ORDER BY seq) - size, first_version, size, tenant, aggregate, stream_id FROM taken;
-    GET DIAGNOSTICS moved = ROW_COUNT;
+    SELECT pg_current_snapshot(), count(*), max(seq) INTO seen, moved, done FROM taken;
   END IF;
+  IF moved < _limit THEN done := 9223372036854775807; END IF;
   head := ${p}head();
 END $$`,
 
@@ -117,9 +172,10 @@ EXCEPTION WHEN OTHERS THEN
   RETURN NEXT;
 END $$`,
 
-    // New writers queue behind a waiting exclusive lock, so it waits only briefly.
-    `CREATE FUNCTION ${p}lock_follower(_name text) RETURNS void LANGUAGE sql SET lock_timeout = '200ms' AS $$
-  SELECT pg_advisory_xact_lock('${p}checkpoints'::regclass::oid::integer, hashtext(_name))
+    // The SET clause gives the transaction its own timeout back afterwards.
+    `CREATE FUNCTION ${p}lock_follower(_name text, _timeout text) RETURNS void LANGUAGE sql SET lock_timeout = 0 AS $$
+  SELECT set_config('lock_timeout', _timeout, true);
+  SELECT pg_advisory_xact_lock('${p}checkpoints'::regclass::oid::integer, hashtext(_name));
 $$`
   ]
 ]

@@ -1,7 +1,10 @@
 /** SQLite has one writer at a time, so an event's rowid is its position from the start. */
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
+import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
-import { type Dialect, idColumns, type Int, ofStream, type Rows, type Vendor } from "./dialect.ts"
+import type { Append } from "eventfold/EventStore"
+import { type Dialect, idColumns, type Int, type Outcome, ofStream, type Rows, type Vendor } from "./dialect.ts"
 import { sharedTables } from "./tables.ts"
 
 const migrations: Vendor["migrations"] = (p) => [
@@ -41,29 +44,23 @@ const make: Vendor["make"] = (sql, _prefix, names) =>
       return sql`(SELECT ${select} FROM json_each(${JSON.stringify(rows)})) AS given`
     }
 
-    // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.
-    let numbered = 0
-
-    return {
-      run,
-      begin: undefined,
-      abandonAfter: undefined,
-      now: sql`CAST(unixepoch('subsec') * 1000 AS INTEGER)`,
-      hasTable: (name) => sql`SELECT 1 FROM sqlite_schema WHERE name = ${name}`,
-      given,
-      among: (_table, generation, ids) =>
-        sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${given(idColumns(ids))})`,
-
-      append: ({ command, events: all, expectedVersion, metadata, recordedAt, stream }) => {
-        const version = sql`SELECT coalesce(max(version), 0) FROM ${events} WHERE ${ofStream(sql, stream)}`
-        const rows = all.map(({ id, name, occurredAt, payload, schemaVersion }) => [
-          id,
-          name,
-          schemaVersion,
-          occurredAt,
-          payload
-        ])
-        const insert = sql`
+    const append = ({
+      command,
+      events: all,
+      expectedVersion,
+      metadata,
+      recordedAt,
+      stream
+    }: Append): Effect.Effect<Outcome, SqlError> => {
+      const version = sql`SELECT coalesce(max(version), 0) FROM ${events} WHERE ${ofStream(sql, stream)}`
+      const rows = all.map(({ id, name, occurredAt, payload, schemaVersion }) => [
+        id,
+        name,
+        schemaVersion,
+        occurredAt,
+        payload
+      ])
+      const insert = sql`
           INSERT INTO ${events} (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
             recorded_at, metadata, command_key, command_fingerprint, command_size)
           SELECT ${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${expectedVersion} + key + 1,
@@ -72,15 +69,32 @@ const make: Vendor["make"] = (sql, _prefix, names) =>
             iif(key = 0, ${command === undefined ? null : all.length}, NULL)
           FROM json_each(${JSON.stringify(rows)})
           WHERE (${version}) = ${expectedVersion}`
-        return insert.raw.pipe(
-          Effect.map((result) => Number(Object(result).changes) > 0),
-          Effect.catchIf(
-            (error) => error.reason._tag === "UniqueViolation",
-            () => Effect.succeed(false)
-          ),
-          Effect.flatMap((written) => (written ? Effect.undefined : scalar(version)))
-        )
-      },
+      return insert.raw.pipe(
+        Effect.map((result) => Number(Object(result).changes) > 0),
+        Effect.catchIf(
+          (error) => error.reason._tag === "UniqueViolation",
+          () => Effect.succeed(false)
+        ),
+        Effect.flatMap((written) => (written ? Effect.succeed<Outcome>("written") : scalar(version)))
+      )
+    }
+
+    // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.
+    let numbered = 0
+
+    return {
+      run,
+      begin: undefined,
+      configure: undefined,
+      now: sql`CAST(unixepoch('subsec') * 1000 AS INTEGER)`,
+      hasTable: (name) => sql`SELECT 1 FROM sqlite_schema WHERE name = ${name}`,
+      given,
+      lookUp: (given, table, condition) => sql`${given} CROSS JOIN ${table} e ON ${condition}`,
+      among: (_table, generation, ids) =>
+        sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${given(idColumns(ids))})`,
+
+      append: (appends) => (appends.length === 1 ? identity : sql.withTransaction)(Effect.forEach(appends, append)),
+      lanes: 1,
       number: Effect.map(scalar(sql`SELECT max(position) FROM ${events}`), (head) => (numbered = head)),
       head: Effect.sync(() => numbered),
       log: ({ after, until }) => sql`(SELECT * FROM ${events} WHERE position > ${after} AND position <= ${until}) AS e`,

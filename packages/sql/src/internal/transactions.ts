@@ -5,15 +5,16 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-import * as Random from "effect/Random"
-import * as Schedule from "effect/Schedule"
-import { BeginTransaction, type SqlClient } from "effect/sql/SqlClient"
+
+import { BeginTransaction, type SqlClient, type TransactionConnection } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { StorageError } from "eventfold/Errors"
 import type { Storage, TransactionOptions } from "eventfold/Storage"
 import type { Dialect } from "./dialect.ts"
 import { toStorageError } from "./errors.ts"
+import { backOff, inRealTime } from "./time.ts"
 
+type Level = TransactionConnection.Service
 type Run = <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, StorageError>
 
 export interface Transactions extends Pick<
@@ -30,6 +31,10 @@ export interface Transactions extends Pick<
 
 /** Notes a deadlock in the library's statements, so that the transaction reruns even if its body catches the error. */
 const Attempt = Context.Reference<{ deadlock?: StorageError }>("eventfold/sql/Attempt", { defaultValue: () => ({}) })
+
+/** With their back-off, these take about a second. */
+const reconnects = 6
+const deadlockReruns = 20
 
 const isDeadlock = (reason: Cause.Reason<unknown>): boolean => {
   const error = Cause.squash(Cause.fromReasons([reason]))
@@ -54,20 +59,39 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
       })
     )
 
-  const retries = {
-    while: ({ reason }: StorageError) => reason === "Unavailable" || reason === "Deadlock",
-    schedule: Schedule.jittered(Schedule.exponential("20 millis")),
-    times: 6
-  }
+  const resilient = <A>(statements: Effect.Effect<A, SqlError>, attempt = 0): Effect.Effect<A, StorageError> =>
+    Effect.catch(statements, (cause) => {
+      const error = toStorageError(cause)
+      if (attempt === reconnects || (error.reason !== "Unavailable" && error.reason !== "Deadlock"))
+        return Effect.fail(error)
+      return Effect.andThen(backOff(attempt, 20, 1000), resilient(statements, attempt + 1))
+    })
+
+  /** For each connection, the deepest savepoint that has written. Only a deeper one than a reader's can be a sibling. */
+  const deepestWrite = new WeakMap<object, number>()
 
   const runner =
-    (inside: Run): Run =>
+    (inside: <A>(statements: Effect.Effect<A, SqlError>, level: Level) => Effect.Effect<A, StorageError>): Run =>
     (statements) =>
       Effect.withFiber((fiber) => {
-        if (isOpen(fiber.context)) return joined(inside(statements))
-        const attempt = Effect.mapError(statements, toStorageError)
-        return Effect.catchIf(attempt, retries.while, () => Effect.retry(attempt, retries))
+        const level = Context.getOrUndefined(fiber.context, sql.transactionService)
+        return level === undefined ? resilient(statements) : joined(inside(statements, level))
       })
+
+  const writer = (run: Run): Run =>
+    runner((statements, [connection, depth]) => {
+      deepestWrite.set(connection, Math.max(depth, deepestWrite.get(connection) ?? 0))
+      return run(statements)
+    })
+
+  /** What a sibling's open savepoint has written may yet be rolled back, so a read that could see it waits its turn. */
+  const read = runner((statements, [connection, depth]) => {
+    const isSafe = (): boolean => (deepestWrite.get(connection) ?? 0) <= depth
+    if (!isSafe()) return inSavepoint(statements)
+    return Effect.flatMap(Effect.uninterruptible(Effect.mapError(statements, toStorageError)), (rows) =>
+      isSafe() ? Effect.succeed(rows) : inSavepoint(statements)
+    )
+  })
 
   /** The client's transaction or savepoint. A failure of the body comes out as it went in, whatever the rollback does. */
   const enclose = <A, E, R>(body: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R> =>
@@ -93,7 +117,7 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
       const body = Effect.gen(function* () {
         const fiber = yield* Effect.forkChild(Effect.mapError(statements, toStorageError), { startImmediately: true })
         if (Exit.isFailure(yield* Effect.exit(restore(Fiber.await(fiber))))) {
-          yield* Effect.timeoutOption(Fiber.await(fiber), "1 second")
+          yield* inRealTime(Effect.timeoutOption(Fiber.await(fiber), "1 second"))
           yield* Fiber.interrupt(fiber)
         }
         return (outcome = yield* Fiber.await(fiber))
@@ -106,12 +130,15 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
     })
 
   /** While the process is alive, its pings keep a slow body from counting as abandoned. */
-  const watched = <A, E, R>(body: Effect.Effect<A, E, R>, { abandonAfter }: TransactionOptions = {}) => {
-    if (abandonAfter === undefined || dialect.abandonAfter === undefined) return body
-    const ping = Effect.delay(Effect.uninterruptible(Effect.ignore(sql`SELECT 1`)), Duration.toMillis(abandonAfter) / 3)
+  const configured = <A, E, R>(body: Effect.Effect<A, E, R>, options: TransactionOptions | undefined) => {
+    if (options === undefined || dialect.configure === undefined) return body
+    const ping = Effect.delay(
+      Effect.uninterruptible(Effect.ignore(sql`SELECT 1`)),
+      Duration.toMillis(options.abandonAfter) / 3
+    )
     return Effect.andThen(
-      Effect.mapError(dialect.abandonAfter(abandonAfter), toStorageError),
-      Effect.acquireUseRelease(Effect.forkChild(Effect.forever(ping)), () => body, Fiber.interrupt)
+      Effect.mapError(dialect.configure(options), toStorageError),
+      Effect.acquireUseRelease(Effect.forkChild(inRealTime(Effect.forever(ping))), () => body, Fiber.interrupt)
     )
   }
 
@@ -134,17 +161,17 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
       const error = Cause.squash(exit.cause)
       const neverBegan = attempt.began === undefined && error instanceof StorageError && error.reason === "Unavailable"
       const deadlocked = attempt.deadlock !== undefined || exit.cause.reasons.some(isDeadlock)
-      if (!(neverBegan ? reruns < retries.times : deadlocked && reruns < 20)) return yield* exit
-      yield* Effect.sleep((yield* Random.next) * Math.min(1000, 20 * 2 ** reruns))
+      if (!(neverBegan ? reruns < reconnects : deadlocked && reruns < deadlockReruns)) return yield* exit
+      yield* backOff(reruns, 20, 1000)
     }
   })
 
   return {
-    read: runner((statements) => Effect.uninterruptible(Effect.mapError(statements, toStorageError))),
-    write: runner(Effect.mapError(toStorageError)),
-    writeInTurn: runner(inSavepoint),
+    read,
+    write: writer(Effect.mapError(toStorageError)),
+    writeInTurn: writer(inSavepoint),
     transaction: (body, options) =>
-      Effect.withFiber((fiber) => (isOpen(fiber.context) ? enclose(body) : outermost(watched(body, options)))),
+      Effect.withFiber((fiber) => (isOpen(fiber.context) ? enclose(body) : outermost(configured(body, options)))),
     inTransaction: Effect.withFiberSucceed((fiber) => isOpen(fiber.context)),
     detach: <A, E, R>(effect: Effect.Effect<A, E, R>) =>
       Effect.updateContext(

@@ -1,4 +1,5 @@
 /** Wake-ups within the process, and through the database's channel to other processes. */
+import type * as Context from "effect/Context"
 import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -11,9 +12,14 @@ import type { Channel } from "./dialect.ts"
 
 const allTopics: ReadonlyArray<Topic> = ["events", "checkpoints", "leases"]
 
+/** After each message. Under load it keeps messages from outnumbering commits; a lone commit never waits for it. */
+const pauseMillis = 3
+
 export const makeWakeUps = Effect.fnUntraced(function* (
-  channel: Channel | undefined
+  channel: Channel | undefined,
+  background: Context.Context<never>
 ): Effect.fn.Return<Pick<Storage["Service"], "notify" | "listen">, never, Scope.Scope> {
+  const inBackground = Effect.setContext(background)
   const wakeUps = PubSub.sliding<void>(1)
   const local = yield* Effect.all({ events: wakeUps, checkpoints: wakeUps, leases: wakeUps })
   const wake = (topics: ReadonlyArray<Topic>) =>
@@ -36,8 +42,10 @@ export const makeWakeUps = Effect.fnUntraced(function* (
         Effect.ignore
       )
     })
-    yield* Effect.addFinalizer(() => Effect.timeoutOption(Effect.interruptible(send), "1 second"))
-    yield* Effect.forkScoped(Effect.forever(hasUnsent.whenOpen(send)))
+    yield* Effect.addFinalizer(() => inBackground(Effect.timeoutOption(Effect.interruptible(send), "1 second")))
+    yield* Effect.forkScoped(
+      inBackground(Effect.forever(hasUnsent.whenOpen(Effect.andThen(send, Effect.sleep(pauseMillis)))))
+    )
   }
 
   if (channel?.open !== undefined) {
@@ -53,6 +61,7 @@ export const makeWakeUps = Effect.fnUntraced(function* (
       Effect.ignoreCause({ log: "Debug", message: "The connection for wake-ups was lost" }),
       Effect.repeat(Schedule.jittered(Schedule.spaced("250 millis"))),
       (listen) => hasListener.whenOpen(listen),
+      inBackground,
       Effect.forkScoped
     )
   }

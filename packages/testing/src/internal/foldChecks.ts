@@ -7,12 +7,22 @@ import * as Aggregate from "eventfold/Aggregate"
 
 export class Broken extends Error {}
 
+/** All the data in a value, whatever its `toString` or `toJSON` shows. */
+const contents = (value: unknown, path: ReadonlyArray<unknown> = []): unknown => {
+  if (typeof value !== "object" || value === null) return value
+  if (path.includes(value)) return path.indexOf(value)
+  if (value instanceof Date) return value.getTime()
+  const parts = value instanceof Map || value instanceof Set ? [...value.entries()] : Object.entries(value)
+  return parts.flat().map((part) => contents(part, [...path, value]))
+}
+
 /** Runs `use`, which must leave each of `inputs` as it is. */
 export const withoutMutation = <A>(label: string, inputs: Record<string, unknown>, use: () => A): A => {
-  const before = Object.entries(inputs).map(([name, value]) => [name, value, format(value)] as const)
+  const before = Object.entries(inputs).map(([name, value]) => [name, value, format(value), contents(value)] as const)
   const result = use()
-  for (const [name, value, text] of before) {
-    if (format(value) !== text) throw new Broken(`${label} mutates its ${name}: ${text} became ${format(value)}`)
+  for (const [name, value, text, data] of before) {
+    if (!Equal.equals(contents(value), data))
+      throw new Broken(`${label} mutates its ${name}: ${text} became ${format(value)}`)
   }
   return result
 }

@@ -108,6 +108,73 @@ export const commands = ({ check }: Kit): void => {
     expect(yield* repository.get("c")).toEqual({ state: 1, version: 1 })
   })
 
+  check("a rival with the same key and event ids is found out, even in mid-command", function* () {
+    const repository = yield* counters
+    const command = (id: string, fingerprint: string, meanwhile: Effect.Effect<unknown, unknown> = Effect.void) =>
+      repository.execute(id, () => Effect.as(meanwhile, [{ id, event: added(1) }]), {
+        create: true,
+        idempotencyKey: "key",
+        fingerprint
+      })
+    yield* fails(command("a", "one body", command("a", "another")), { _tag: "IdempotencyKeyReused" })
+    const rival = Effect.andThen(repository.append("b", 0, ones(1)), command("b", "body"))
+    expect(yield* command("b", "body", rival)).toMatchObject({ replayed: true, version: 2 })
+  })
+
+  check("bad input to an event's make is a typed failure of the command", function* () {
+    const message = expect.stringContaining("amount")
+    yield* fails((yield* counters).execute("c", add(1.5), { create: true }), {
+      _tag: "InvalidEvent",
+      event: "counter.added",
+      message
+    })
+  })
+
+  check(
+    "what a repository remembers never decides the outcome once another has written",
+    function* () {
+      const [repository, other] = [yield* counters, yield* counters]
+      const overtake = Effect.andThen(repository.execute("c", add(1), { create: true }), other.execute("c", add(10)))
+      const needs = (total: number, otherwise: () => Result.Result<[], unknown>) => (state: number) =>
+        state === total ? add(0)() : otherwise()
+      const stale = [
+        () => Result.fail("refused"),
+        () => Result.succeed<[]>([]),
+        () => JSON.parse("thrown"),
+        add(1.5) as never
+      ]
+      for (const [round, otherwise] of stale.entries()) {
+        yield* overtake
+        expect(yield* repository.execute("c", needs(11 * (round + 1), otherwise))).toMatchObject({ events: [added(0)] })
+      }
+      expect(yield* Effect.andThen(overtake, repository.execute("c", add(100)))).toMatchObject({ state: 155 })
+      const { version } = yield* overtake
+      yield* fails(
+        repository.execute("c", () => Result.fail("refused"), { expectedVersion: version - 1 }),
+        { actual: version }
+      )
+      expect(yield* repository.execute("c", add(1), { expectedVersion: version })).toMatchObject({ state: 167 })
+    },
+    { conflictRetries: 0 }
+  )
+
+  check(
+    "writers that never let up on one stream do not starve each other",
+    function* () {
+      const repository = yield* counters
+      const writer = Effect.replicateEffect(
+        repository.execute("c", () => Effect.as(Effect.yieldNow, [added(1)]), { create: true }),
+        8
+      )
+      yield* Effect.all(
+        ones(32).map(() => writer),
+        { concurrency: "unbounded" }
+      )
+      expect(yield* repository.get("c")).toEqual({ state: 256, version: 256 })
+    },
+    { conflictRetries: 8 }
+  )
+
   check("a refusal is not remembered under its idempotency key", function* () {
     const repository = yield* counters
     const options = { create: true, idempotencyKey: "key" }

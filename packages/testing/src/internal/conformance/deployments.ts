@@ -2,6 +2,7 @@ import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Health from "eventfold/Health"
+import * as Projection from "eventfold/Projection"
 import * as Projector from "eventfold/Projector"
 import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
@@ -9,6 +10,7 @@ import { ViewStore } from "eventfold/ViewStore"
 import {
   add,
   added,
+  Added,
   checkpointsOf,
   counters,
   eventually,
@@ -19,6 +21,7 @@ import {
   noted,
   ones,
   startWorker,
+  streamOf,
   Totals,
   totalsOptions,
   totalsWithNotes,
@@ -57,6 +60,10 @@ export const deployments = ({ check }: Kit): void => {
     yield* fails(Projector.catchUp(totalsWithNotes(1)), {
       ...changed,
       message: expect.stringContaining("counter.noted")
+    })
+    expect(yield* Health.check([totalsWithNotes(1)])).toMatchObject({ healthy: false })
+    yield* fails(Projector.waitFor(totalsWithNotes(1), { stream: streamOf("c"), version: 1 }, { timeout: 50 }), {
+      _tag: "WaitTimeout"
     })
     yield* Projector.catchUp(totalsWithNotes(2))
     expect(yield* valueAt(totalsWithNotes(2), "c")).toBe(1001)
@@ -143,6 +150,42 @@ export const deployments = ({ check }: Kit): void => {
     },
     { batchSize: 5, waitTimeout: "30 seconds" }
   )
+
+  check(
+    "a rebuild that dies after emptying a read model outside the storage is finished by the next run",
+    function* () {
+      const rows: Array<number> = []
+      const outside = (afterReset: Effect.Effect<void>) =>
+        Projection.make({
+          name: "outside",
+          version: 1,
+          events: [Added],
+          handle: ({ event }) => Effect.sync(() => rows.push(event.amount)),
+          reset: Effect.andThen(
+            Effect.sync(() => (rows.length = 0)),
+            afterReset
+          )
+        })
+      yield* (yield* counters).save("c", 0, [added(1), added(2)])
+      yield* Projector.catchUp(outside(Effect.void))
+      yield* fails(Projector.rebuild(outside(Effect.die("crash"))), { _tag: "FollowerFailed" })
+      expect((yield* Health.check()).followers).toMatchObject([
+        { mode: "building", error: expect.stringContaining("crash") }
+      ])
+      yield* Projector.catchUp(outside(Effect.void))
+      expect(rows).toEqual([1, 2])
+    }
+  )
+
+  check("a follower that no code runs any more can be removed", function* () {
+    yield* (yield* counters).save("c", 0, ones(1))
+    yield* Projector.catchUp(Totals)
+    expect([yield* Projector.remove("totals"), (yield* Health.check()).followers, yield* View.count(Totals)]).toEqual([
+      1,
+      [],
+      0
+    ])
+  })
 
   check("a projection's new version resets it and starts over, and the old version gives way", function* () {
     yield* (yield* counters).save("c", 0, [added(1), added(2)])

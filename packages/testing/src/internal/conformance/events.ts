@@ -95,6 +95,16 @@ export const events = ({ check }: Kit): void => {
     expect(yield* wholeLog).toEqual([])
   })
 
+  check("a time that no Date can hold is refused, and a finer one is cut to milliseconds", function* () {
+    const repository = yield* counters
+    const at = (millis: number) => [
+      { event: added(1), occurredAt: DateTime.mapEpochMillis(DateTime.makeUnsafe(0), () => millis) }
+    ]
+    for (const millis of [9e15, Infinity]) yield* fails(repository.save("c", 0, at(millis)), { _tag: "InvalidEvent" })
+    yield* repository.save("c", 0, at(1.5))
+    expect(DateTime.toEpochMillis((yield* wholeLog)[0]!.occurredAt)).toBe(1)
+  })
+
   check("an event that breaks the fold is not stored", function* () {
     const evolve = { ...counterOptions.evolve, "counter.noted": () => JSON.parse("") }
     const fragile = yield* Repository.make(Aggregate.make({ ...counterOptions, evolve }))

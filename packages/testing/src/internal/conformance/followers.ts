@@ -161,6 +161,20 @@ export const followers = ({ check }: Kit): void => {
     expect(yield* ledger.read).toEqual(amounts)
   })
 
+  check(
+    "a handler that hangs counts as failed",
+    function* () {
+      yield* appendAmounts
+      const hanging = ledgerProjection((amount) => (amount === 2 ? Effect.never : Effect.void))
+      yield* fails(Projector.catchUp(hanging), {
+        _tag: "FollowerFailed",
+        message: expect.stringContaining("handlerTimeout")
+      })
+      expect(yield* ledger.read).toEqual([1])
+    },
+    { handlerTimeout: "1 second" }
+  )
+
   check("waitFor returns for a write that was handled, even if the follower is stuck after it", function* () {
     const repository = yield* counters
     const [early, handled, stuck] = [

@@ -97,6 +97,37 @@ export const inline = ({ check, checkIf, concurrentWriters }: Kit): void => {
     expect([yield* valueAt(Totals, "c"), yield* valueAt(view, "c")]).toEqual([3, 1007])
   })
 
+  check("going back to an inline view's old version repairs what the new one left out", function* () {
+    yield* (yield* withTotals).save("c", 0, [added(1)])
+    const newer = yield* Repository.make(Counter, { inline: [totalsWithNotes(2)] })
+    for (const id of ["c", "d"]) yield* newer.execute(id, add(10), { create: true })
+    yield* withTotals
+    expect([yield* valueAt(Totals, "c"), yield* valueAt(Totals, "d")]).toEqual([11, 10])
+  })
+
+  check("other indexes need a new version, and a failed attempt to go inline leaves no mark", function* () {
+    yield* (yield* withTotals).save("c", 0, [added(1)])
+    const indexed = View.make({ ...totalsOptions, indexes: { total: (total) => total } })
+    yield* fails(Repository.make(Counter, { inline: [indexed] }), { _tag: "FollowerMismatch", reason: "Changed" })
+
+    const All = View.make({ ...totalsOptions, name: "all", key: () => "all" })
+    yield* fails(Repository.make(Counter, { inline: [All] }), { _tag: "FollowerFailed" })
+    yield* Projector.rebuild(All)
+    expect(yield* valueAt(All, "all")).toBe(1)
+  })
+
+  checkIf(concurrentWriters)("repairing gaps behind an open writer holds up no other writer", function* () {
+    const [repository, older] = [yield* withTotals, yield* counters]
+    for (const id of ["quick", "slow"])
+      yield* Effect.andThen(repository.save(id, 0, ones(1)), older.save(id, 1, ones(1)))
+    const slow = yield* holdOpen(repository.execute("slow", add(1)))
+    const repair = yield* Effect.forkChild(Projector.catchUp(Totals))
+    yield* Effect.sleep("100 millis")
+    yield* repository.execute("quick", add(1))
+    yield* Effect.andThen(slow.rollBack, Fiber.join(repair))
+    expect([yield* valueAt(Totals, "quick"), yield* valueAt(Totals, "slow")]).toEqual([3, 2])
+  })
+
   check(
     "writers read their own writes while inline followers are rebuilt and followed",
     function* () {

@@ -1,5 +1,6 @@
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
@@ -85,6 +86,30 @@ export const streams = ({ check }: Kit): void => {
       concurrency: "unbounded"
     })
     expect(new Set((yield* wholeLog).map(({ stream }) => stream.id)).size).toBe(50)
+  })
+
+  check("one append's conflict, reused id or interruption fails none of those that came with it", function* () {
+    const repository = yield* counters
+    yield* repository.save("old", 0, [{ id: "taken", event: added(1) }])
+    const start = <A, E>(append: Effect.Effect<A, E>) =>
+      Effect.forkChild(Effect.result(append), { startImmediately: true })
+    const good = (from: number) =>
+      Effect.forEach(ones(5), (event, n) => start(repository.append(`c${from + n}`, 0, [event, added(n)])))
+    const before = yield* good(0)
+    const bad = [
+      yield* start(repository.append("old", 0, ones(1))),
+      yield* start(repository.append("new", 0, [{ id: "taken", event: added(1) }]))
+    ]
+    const interrupted = yield* start(repository.append("maybe", 0, ones(1)))
+    const after = yield* good(5)
+    yield* Effect.andThen(Effect.yieldNow, Fiber.interrupt(interrupted))
+
+    expect(yield* Fiber.joinAll(bad)).toMatchObject([
+      { failure: { _tag: "VersionConflict" } },
+      { failure: { _tag: "DuplicateEventId" } }
+    ])
+    expect(yield* Fiber.joinAll([...before, ...after])).toMatchObject(Array(10).fill({ success: { version: 2 } }))
+    for (let n = 0; n < 10; n++) expect(yield* repository.get(`c${n}`)).toEqual({ state: 1 + (n % 5), version: 2 })
   })
 
   for (const size of [1000, 1001, 12_000]) {

@@ -95,6 +95,32 @@ export const transactions = ({ check, checkIf, concurrentWriters }: Kit): void =
     expect((yield* wholeLog).map(({ stream }) => stream.id)).toEqual(["sibling"])
   })
 
+  check("a command never rests on what a sibling's inner transaction wrote and then took back", function* () {
+    const [repository, begun] = [yield* counters, yield* Latch.make()]
+    const keyed = repository.execute("c", add(100), { create: true, idempotencyKey: "key" })
+    const doomed = Storage.transaction(Effect.all([keyed, begun.open, Effect.sleep("100 millis"), rollBack]))
+    const sibling = begun.whenOpen(Effect.all([repository.find("c"), keyed]))
+    const [, [found, receipt]] = yield* Storage.transaction(
+      Effect.all([Effect.ignore(doomed), sibling], { concurrency: 2 })
+    )
+    expect([found, receipt.replayed, (yield* wholeLog).length]).toEqual([Option.none(), false, 1])
+  })
+
+  checkIf(concurrentWriters)("appends that wait for an open transaction, however many, hold up no other", function* () {
+    const repository = yield* counters
+    const ids = ones(30).map((_, index) => `held${index}`)
+    const rival = yield* holdOpen(Effect.forEach(ids, (id) => repository.append(id, 0, [{ id, event: added(1) }])))
+    const waiting = [
+      ...ids.map((id, index) => repository.append(id, 0, ones(index < 15 ? 1 : 20))),
+      repository.append("reuses an id", 0, [added(1), { id: "held0", event: added(1) }])
+    ]
+    const held = yield* Effect.forkChild(Effect.all(waiting, { concurrency: "unbounded" }), { startImmediately: true })
+    yield* Effect.forEach(ids, (id) => repository.append(`beside ${id}`, 0, ones(1)), { concurrency: "unbounded" })
+    expect([held.pollUnsafe(), (yield* wholeLog).length]).toEqual([undefined, 30])
+    yield* rival.rollBack
+    expect(yield* Fiber.join(held)).toHaveLength(31)
+  })
+
   check("a fiber that outlives its transaction cannot write through it", function* () {
     const repository = yield* counters
     const ended = yield* Latch.make()

@@ -1,0 +1,89 @@
+/** Runs each workload for each contender in turn, round after round, on a new database every time. */
+import { Effect, type Scope } from "effect"
+import { postgresUrl, scratchDatabase, scratchFolder } from "../test/support/databases.ts"
+import type { Open } from "./contender.ts"
+import { check, markdown, median, whole } from "./measure.ts"
+import type { Workload } from "./workloads.ts"
+
+export interface Entrant {
+  readonly name: string
+  readonly module: string
+  readonly database: Effect.Effect<string, unknown, Scope.Scope>
+}
+
+export const entrants: ReadonlyArray<Entrant> = [
+  ...(postgresUrl === undefined
+    ? []
+    : [
+        { name: "eventfold", module: "./eventfold.ts", database: scratchDatabase() },
+        { name: "emmett", module: "./emmett/index.ts", database: scratchDatabase() },
+        { name: "bare", module: "./bare.ts", database: scratchDatabase() }
+      ]),
+  {
+    name: "sqlite",
+    module: "./eventfold.ts",
+    database: Effect.map(scratchFolder, (folder) => `sqlite:${folder}/bench.db`)
+  },
+  { name: "memory", module: "./eventfold.ts", database: Effect.succeed("memory:") }
+]
+
+const runOnce = Effect.fnUntraced(function* (workload: Workload, { database, module, name }: Entrant, seconds: number) {
+  const { open }: { open: Open } = yield* Effect.promise(() => import(module))
+  const url = yield* database
+  let missed = 0
+  const value = yield* workload.run(yield* open(url), { module, url, seconds, missed: (count) => (missed = count) })
+  if (module === "./eventfold.ts") check(`events that ${name} missed`, missed, 0)
+  return { value, missed }
+}, Effect.scoped)
+
+export const compare = Effect.fnUntraced(function* (
+  workload: Workload,
+  field: ReadonlyArray<Entrant>,
+  rounds: number,
+  seconds: number
+) {
+  const runs = new Map(field.map(({ name }) => [name, { rounds: Array<number>(), missed: 0 }]))
+  // Round 0 is short and not counted: it lets the JIT compiler see the code.
+  for (let round = 0; round <= rounds; round++) {
+    for (const entrant of round % 2 === 0 ? field : field.toReversed()) {
+      const { missed, value } = yield* runOnce(workload, entrant, round === 0 ? seconds / 5 : seconds)
+      if (round === 0 || value === undefined) continue
+      runs.get(entrant.name)!.rounds.push(value)
+      runs.get(entrant.name)!.missed += missed
+    }
+  }
+  const results = Object.fromEntries(
+    [...runs]
+      .filter(([, { rounds }]) => rounds.length > 0)
+      .map(([name, run]) => [name, { median: median(run.rounds), ...run }])
+  )
+  const ratio = (results["eventfold"]?.median ?? Number.NaN) / (results["emmett"]?.median ?? Number.NaN)
+  const { name, title, unit } = workload
+  return { name, title, unit, results, againstEmmett: unit === "ms" ? 1 / ratio : ratio }
+})
+
+export const comparisonTable = (rows: ReadonlyArray<Effect.Success<ReturnType<typeof compare>>>): string => {
+  const cell = (value: number | undefined, suffix = "") =>
+    value === undefined || Number.isNaN(value) ? "-" : whole(value) + suffix
+  const table = markdown([
+    ["Work", "eventfold", "Emmett", "Ratio", "Bare driver", "On SQLite", "On memory"],
+    ...rows.map(({ againstEmmett, results, title, unit }) => {
+      const of = (name: string) => cell(results[name]?.median)
+      return [
+        `${title} (${unit})`,
+        of("eventfold"),
+        of("emmett"),
+        cell(againstEmmett, "×"),
+        of("bare"),
+        of("sqlite"),
+        of("memory")
+      ]
+    })
+  ])
+  const misses = rows.flatMap(({ results, title }) =>
+    Object.entries(results).flatMap(([name, { missed }]) =>
+      missed === 0 ? [] : [`${title}: ${name} missed ${missed} events over all rounds.`]
+    )
+  )
+  return [table, ...misses].join("\n\n")
+}

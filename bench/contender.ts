@@ -1,0 +1,28 @@
+import type { Effect, Scope } from "effect"
+
+/** About 100 bytes as JSON. Every contender stores exactly this. */
+export const payment = {
+  cents: 1,
+  currency: "EUR",
+  reference: "INV-2024-000123",
+  note: "Instalment for the month of March"
+}
+
+type Work<A> = Effect.Effect<A, unknown>
+
+/** One way to do the work, on an empty database. A state is the sum of its stream's `cents`. */
+export interface Contender {
+  readonly append: (id: string, expectedVersion: number, count: number) => Work<unknown>
+  /** Loads, decides and appends one event. Gives the new state. */
+  readonly command: (id: string) => Work<number>
+  /** Gives the state, with nothing remembered from earlier calls. */
+  readonly load: (id: string) => Work<number>
+  readonly countEvents: Work<number>
+  /** Catches up from the start, and gives the number of events handled. */
+  readonly catchUp: (into: "nothing" | "totals") => Work<number>
+  /** Keeps the totals up to date, without end. */
+  readonly follow: Work<unknown>
+  readonly total: (id: string) => Work<number>
+}
+
+export type Open = (url: string) => Effect.Effect<Contender, unknown, Scope.Scope>

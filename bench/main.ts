@@ -1,0 +1,66 @@
+import { NodeRuntime } from "@effect/platform-node"
+import { Effect } from "effect"
+import { cpus, totalmem } from "node:os"
+import { parseArgs } from "node:util"
+import { postgresUrl, query } from "../test/support/databases.ts"
+import { compare, comparisonTable, entrants } from "./compare.ts"
+import { workloads } from "./workloads.ts"
+
+const { values: options } = parseArgs({
+  options: {
+    json: { type: "boolean" },
+    rounds: { type: "string", default: "3" },
+    seconds: { type: "string", default: "1.5" },
+    only: { type: "string" },
+    with: { type: "string" }
+  }
+})
+
+const choose = <A extends { readonly name: string }>(
+  flag: string,
+  all: ReadonlyArray<A>,
+  given: string | undefined
+): ReadonlyArray<A> =>
+  given
+    ?.split(",")
+    .map(
+      (name) =>
+        all.find((each) => each.name === name) ??
+        usage(`--${flag} takes some of: ${all.map(({ name }) => name).join(",")}`)
+    ) ?? all
+
+const positive = (flag: "rounds" | "seconds"): number =>
+  Number(options[flag]) > 0 ? Number(options[flag]) : usage(`--${flag} takes a positive number`)
+
+const usage = (message: string): never => {
+  console.error(message)
+  process.exit(2)
+}
+
+const main = Effect.gen(function* () {
+  const [rounds, seconds, field] = [positive("rounds"), positive("seconds"), choose("with", entrants, options.with)]
+  if (postgresUrl === undefined)
+    console.error("No PostgreSQL, and so no Emmett: set EVENTFOLD_TEST_POSTGRES=<url> to compare with it.")
+  const settings =
+    "SELECT name || ' ' || setting FROM pg_settings WHERE name IN ('server_version', 'fsync', 'synchronous_commit', 'autovacuum')"
+  const machine = {
+    cpu: `${cpus().length} × ${cpus()[0]?.model}`,
+    memory: `${Math.round(totalmem() / 2 ** 30)} GiB`,
+    node: process.version,
+    postgres: postgresUrl && (yield* query(postgresUrl, settings)).join(", ")
+  }
+
+  const comparison = yield* Effect.forEach(choose("only", workloads, options.only), (workload) =>
+    Effect.andThen(
+      Effect.sync(() => console.error(`${workload.title} ...`)),
+      compare(workload, field, rounds, seconds)
+    )
+  )
+  console.log(
+    options.json
+      ? JSON.stringify({ machine, rounds, comparison })
+      : `${Object.values(machine).filter(Boolean).join("; ")}\n\n${comparisonTable(comparison)}`
+  )
+})
+
+NodeRuntime.runMain(main)

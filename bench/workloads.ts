@@ -1,0 +1,124 @@
+import { Effect, Fiber, Schedule, type Scope } from "effect"
+import { start } from "../test/support/processes.ts"
+import type { Contender } from "./contender.ts"
+import { check, loops, median, range, timed } from "./measure.ts"
+
+export interface Setting {
+  /** The module that has the contender's `open`. */
+  readonly module: string
+  readonly url: string
+  readonly seconds: number
+  /** Reports events that a follower never got. */
+  readonly missed: (count: number) => void
+}
+
+export interface Workload {
+  readonly name: string
+  readonly title: string
+  readonly unit: "events/s" | "ms"
+  /** Gives `undefined` where the work makes no sense. */
+  readonly run: (contender: Contender, setting: Setting) => Effect.Effect<number | undefined, unknown, Scope.Scope>
+}
+
+/** Calls for so many seconds, after a fifth of that to open connections. Each writer fills a stream, then starts the next. */
+const calls = Effect.fnUntraced(function* (
+  writers: number,
+  perStream: number,
+  seconds: number,
+  call: (id: string, turn: number) => Effect.Effect<unknown, unknown>
+) {
+  const phase = (name: string, seconds: number) => {
+    const end = performance.now() + seconds * 1000
+    return timed(
+      loops(
+        writers,
+        () => performance.now() < end,
+        (writer, turn) => call(`account-${name}${writer}.${Math.floor(turn / perStream)}`, turn % perStream)
+      )
+    )
+  }
+  const [, warmUp] = yield* phase("w", seconds / 5)
+  const [elapsed, count] = yield* phase("m", seconds)
+  return { rate: count / elapsed, all: warmUp + count }
+})
+
+const appends = (writers: number, size: number): Workload["run"] =>
+  Effect.fnUntraced(function* ({ append, countEvents }, { seconds }) {
+    const { all, rate } = yield* calls(writers, 20, seconds, (id, turn) => append(id, turn * size, size))
+    check("events stored", yield* countEvents, all * size)
+    return rate * size
+  })
+
+const commands: Workload["run"] = Effect.fnUntraced(function* ({ command, countEvents }, { seconds }) {
+  const { all, rate } = yield* calls(32, 20, seconds, (id, turn) =>
+    Effect.map(command(id), (state) => check("state", state, turn + 1))
+  )
+  check("events stored", yield* countEvents, all)
+  return rate
+})
+
+const coldLoad: Workload["run"] = Effect.fnUntraced(function* ({ append, load }, { seconds }) {
+  for (const stream of range(20)) yield* append(`account-${stream}`, 0, 1000)
+  const { rate } = yield* calls(1, 20, seconds, (_, turn) =>
+    Effect.map(load(`account-${turn}`), (state) => check("state", state, 1000))
+  )
+  return rate * 1000
+})
+
+/** 1,000 streams that took turns, each event in an append of its own: the most numbering that there can be. */
+const catchUp = (into: "nothing" | "totals"): Workload["run"] =>
+  Effect.fnUntraced(function* ({ append, catchUp, total }, { missed, seconds }) {
+    const depth = Math.ceil(seconds * 15)
+    yield* loops(
+      25,
+      (turn) => turn < 40 * depth,
+      (writer, turn) => append(`account-${writer}.${turn % 40}`, Math.floor(turn / 40), 1)
+    )
+    const [elapsed, handled] = yield* timed(catchUp(into))
+    missed(1000 * depth - handled)
+    if (into === "totals") {
+      const totals = yield* Effect.forEach(range(1000), (stream) =>
+        total(`account-${stream % 25}.${Math.floor(stream / 25)}`)
+      )
+      check(
+        "sum of the totals",
+        totals.reduce((a, b) => a + b),
+        handled
+      )
+    }
+    return handled / elapsed
+  })
+
+/** Another process follows. After every seventh append, this one reads the view each millisecond until it shows. */
+const latency: Workload["run"] = Effect.fnUntraced(function* ({ append, total }, { module, seconds, url }) {
+  if (url === "memory:") return undefined
+  yield* append("account-first", 0, 1)
+  yield* start(["bench/follower.ts", module, url])
+  const shows = (id: string) =>
+    Effect.timeout(
+      Effect.repeat(total(id), { until: (cents) => cents === 1, schedule: Schedule.spaced(1) }),
+      "30 seconds"
+    )
+  yield* shows("account-first")
+
+  const probes: Array<Fiber.Fiber<readonly [number, unknown], unknown>> = []
+  const begin = performance.now()
+  for (const turn of range(Math.ceil(seconds * 200))) {
+    yield* Effect.sleep(Math.max(0, begin + turn * 10 - performance.now()))
+    yield* append(`account-${turn}`, 0, 1)
+    if (turn % 7 === 0)
+      probes.push(yield* Effect.forkChild(timed(shows(`account-${turn}`)), { startImmediately: true }))
+  }
+  return median((yield* Fiber.joinAll(probes)).map(([elapsed]) => elapsed * 1000))
+})
+
+export const workloads: ReadonlyArray<Workload> = [
+  { name: "append-1", title: "Appends of one event, 1 writer", unit: "events/s", run: appends(1, 1) },
+  { name: "append-32", title: "Appends of one event, 32 writers", unit: "events/s", run: appends(32, 1) },
+  { name: "commands", title: "Commands, 32 writers, streams of up to 20", unit: "events/s", run: commands },
+  { name: "append-100", title: "Appends of 100 events, 4 writers", unit: "events/s", run: appends(4, 100) },
+  { name: "load", title: "Cold load of 1,000 events", unit: "events/s", run: coldLoad },
+  { name: "catch-up", title: "Catching up, no-op handler", unit: "events/s", run: catchUp("nothing") },
+  { name: "view", title: "Catching up into stored totals", unit: "events/s", run: catchUp("totals") },
+  { name: "latency", title: "Commit to visible from another process", unit: "ms", run: latency }
+]

@@ -1,0 +1,43 @@
+/** Lets commands that compete for one stream go one at a time, so that none keeps losing. It only saves work. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Scope from "effect/Scope"
+import * as Semaphore from "effect/Semaphore"
+
+export interface Turns {
+  readonly isContended: (key: string) => boolean
+  readonly inTurn: <A, E, R>(key: string, effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+}
+
+/** A decision may run a command of its own, which must not wait for the turn that the decision has. */
+const HasTurn = Context.Reference<boolean>("eventfold/HasTurn", { defaultValue: () => false })
+
+/** So that a command which hangs holds up the others only for so long. */
+const patience = "5 seconds"
+
+export const makeTurns = (): Turns => {
+  const queues = new Map<string, { readonly permit: Semaphore.Semaphore; members: number }>()
+
+  const queued = <A, E, R>(key: string, effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => {
+        const queue = queues.get(key) ?? { permit: Semaphore.makeUnsafe(1), members: 0 }
+        queues.set(key, queue)
+        queue.members++
+        return queue
+      }),
+      ({ permit }) =>
+        Effect.scopedWith((scope) =>
+          Effect.andThen(
+            Effect.timeoutOption(Scope.provide(permit.takeScoped(1), scope), patience),
+            Effect.provideService(effect, HasTurn, true)
+          )
+        ),
+      (queue) => Effect.sync(() => void (--queue.members === 0 && queues.delete(key)))
+    )
+
+  return {
+    isContended: (key) => queues.has(key),
+    inTurn: (key, effect) => Effect.flatMap(HasTurn, (has) => (has ? effect : queued(key, effect)))
+  }
+}

@@ -1,0 +1,102 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Latch, Layer } from "effect"
+import { SqlClient, Statement } from "effect/sql"
+import { EventLog, Projector, Storage, View } from "eventfold"
+import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import { accounts, deposit, Deposited, PaidIn, rows, storageOn } from "./bank.ts"
+
+const one = [Deposited.make({ cents: 1 })]
+const ids = (count: number) => Array.from({ length: count }, (_, index) => `a${index}`)
+
+/** The statements that were sent, but for wake-ups and transaction control. */
+const sent: Array<string> = []
+const recording = Layer.succeed(Statement.CurrentTransformer, (statement) =>
+  Effect.sync(() => (statement.compile()[0].includes("pg_notify") || sent.push(statement.compile()[0]), statement))
+)
+const statementsOf = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
+  Effect.suspend(() => ((sent.length = 0), Effect.map(effect, () => sent.length)))
+
+describe.each([
+  ["SQLite", sqliteScratch, true],
+  ["PostgreSQL", postgresScratch, postgresUrl !== undefined]
+] as const)("round trips on %s", (name, client, available) => {
+  const test = it.live.skipIf(!available)
+  const stored = (options = {}) => Effect.provide(Layer.provideMerge(storageOn(client(), options), recording))
+
+  test("an append takes one, and so does a command on a recent stream", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      expect(yield* statementsOf(repository.append("a", 0, Array(40).fill(one[0])))).toBe(1)
+      expect(yield* statementsOf(repository.execute("a", deposit(1)))).toBe(3)
+      expect(yield* statementsOf(repository.execute("a", deposit(1)))).toBe(1)
+      expect(yield* statementsOf(repository.execute("a", deposit(1), { idempotencyKey: "key" }))).toBe(2)
+    }).pipe(stored()))
+
+  test("the memory of recent streams is bounded", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      for (const id of ids(100)) yield* repository.execute(id, deposit(1), { create: true })
+      expect(yield* Effect.forEach(["a99", "a0"], (id) => statementsOf(repository.execute(id, deposit(1))))).toEqual([
+        1, 3
+      ])
+    }).pipe(stored({ cacheBytes: 20_000 })))
+
+  test("a view's batch takes the same few, however many events and rows it has", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      yield* Projector.catchUp(PaidIn)
+      yield* Effect.forEach(ids(300), (id) => repository.append(id, 0, [...one, ...one]), { concurrency: 50 })
+      expect(yield* statementsOf(Projector.catchUp(PaidIn))).toBe(name === "SQLite" ? 6 : 7)
+      expect(yield* statementsOf(View.get(PaidIn, "a1"))).toBe(1)
+      expect(yield* statementsOf(Projector.catchUp(PaidIn))).toBe(2)
+    }).pipe(stored()))
+})
+
+describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
+  it.live("32 appends at once share two statements", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      const appends = Effect.forEach(ids(32), (id) => repository.append(id, 0, one), { concurrency: "unbounded" })
+      expect(yield* statementsOf(appends)).toBeLessThanOrEqual(2)
+    }).pipe(Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording)))
+  )
+
+  it.live("work does not grow with tables that were analysed empty, or behind an old transaction", () =>
+    Effect.gen(function* () {
+      const [sql, repository, begun] = [yield* SqlClient.SqlClient, yield* accounts, yield* Latch.make()]
+      const work = (id: string) =>
+        Effect.all([
+          repository.execute(id, deposit(1), { create: true, idempotencyKey: "a" }),
+          repository.execute(id, deposit(1), { idempotencyKey: "b" }),
+          Projector.catchUp(PaidIn),
+          View.get(PaidIn, id),
+          EventLog.head
+        ])
+      const tables = ["events", "pending", "log", "snapshots", "view_rows"].map((table) => `eventfold_${table}`)
+      yield* rows(`VACUUM ANALYZE ${tables}`)
+      for (const id of ids(8)) yield* work(`early-${id}`)
+
+      const [{ id: schema }] = (yield* sql<{ id: string }>`SELECT current_schema() AS id`) as [{ id: string }]
+      const old = Storage.transaction(
+        Effect.all([Effect.flatMap(accounts, ({ append }) => append("old", 0, one)), begun.open, Effect.never])
+      )
+      yield* Effect.forkScoped(
+        Effect.provide(old, storageOn(postgres(postgresUrl!, { startupParameters: { search_path: schema } })))
+      )
+      yield* begun.await
+      yield* Effect.forEach(ids(20_000), (id) => repository.append(id, 0, one), { concurrency: 200 })
+      yield* Projector.catchUp(PaidIn)
+
+      // The pool has one connection, whose counters these are.
+      const pagesRead = Effect.andThen(
+        rows("SELECT pg_stat_force_next_flush()::text"),
+        rows(
+          `SELECT sum(heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read)::int FROM pg_statio_user_tables WHERE schemaname = current_schema()`
+        )
+      ).pipe(Effect.map((found) => Number(found[0]![0])))
+      const before = yield* pagesRead
+      yield* work("late")
+      expect((yield* pagesRead) - before).toBeLessThan(200)
+    }).pipe(Effect.scoped, Effect.provide(storageOn(postgresScratch({ maxConnections: 1 }))))
+  )
+})
