@@ -21,14 +21,14 @@ export const replay = Effect.fnUntraced(
       })
 
     yield* Stream.runForEach(
-      Stream.grouped(parseLines(input), 2000),
+      Stream.grouped(parseLines(input), 5000),
       Effect.fnUntraced(function* (results) {
         const bad = results.find(Result.isFailure)
         const lines = results.slice(0, bad && results.indexOf(bad)).map(Result.getOrThrow)
         // Applications run side by side, and each one's lines in order.
         const byApplication = Map.groupBy(lines, ({ application }) => application).values()
         yield* Effect.forEach(byApplication, (own) => Effect.forEach(own, run, { discard: true }), {
-          concurrency: 32,
+          concurrency: 128,
           discard: true
         })
         if (bad !== undefined) return yield* bad.failure

@@ -24,6 +24,15 @@ export type Evolve<State, Ev extends Event.Tagged> = {
   readonly [E in Ev as E["_tag"]]: (state: State, event: E) => State
 }
 
+/** Any value. Naming `L` at each depth keeps TypeScript from widening the literals that `() => ({ status: "closed" })` returns. */
+export type Literally<L> =
+  | L
+  | {}
+  | null
+  | undefined
+  | ReadonlyArray<Literally<L>>
+  | { readonly [key: string]: Literally<L> }
+
 /** The definition of an aggregate. */
 export interface Aggregate<State, Ev extends Event.Tagged, Tenancy extends boolean = boolean> {
   readonly name: string
@@ -41,13 +50,18 @@ export interface Aggregate<State, Ev extends Event.Tagged, Tenancy extends boole
 export type Any = Aggregate<any, any>
 
 /** Defines an aggregate. Throws `InvalidDefinition` if it cannot work. */
-export const make = <State, Events extends Event.Any, const Tenancy extends boolean = false>(options: {
+export const make = <
+  State,
+  Events extends Event.Any,
+  const Tenancy extends boolean = false,
+  L extends string | number | boolean = never
+>(options: {
   /** The name under which its streams are stored. */
   readonly name: string
   readonly events: ReadonlyArray<Events>
   readonly schema: Schema.Codec<State, unknown>
   readonly initial: NoInfer<State>
-  readonly evolve: NoInfer<Evolve<State, Events["Type"]>>
+  readonly evolve: NoInfer<Evolve<State, Events["Type"]>> & Record<string, (...args: never) => Literally<L>>
   /** Without it, no snapshots are taken. */
   readonly snapshot?: SnapshotOptions | undefined
   /** Gives each tenant its own streams, and makes every use need a `TenantResolver`. */

@@ -12,7 +12,7 @@ export interface NewEvent {
   readonly id: string
   readonly name: string
   readonly schemaVersion: number
-  /** JSON text, which comes back byte for byte. */
+  /** JSON text on one line, which comes back byte for byte. */
   readonly payload: string
   readonly occurredAt: number | null
 }
@@ -23,7 +23,7 @@ export interface Append {
   readonly expectedVersion: number
   /** At least one, with distinct ids. */
   readonly events: ReadonlyArray<NewEvent>
-  /** JSON text. */
+  /** JSON text on one line. */
   readonly metadata: string
   readonly recordedAt: number
   /** The command's idempotency key, which the stream has not committed up to `expectedVersion`. */

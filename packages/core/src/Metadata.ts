@@ -17,8 +17,8 @@ export const Contributors = Context.Reference<ReadonlyArray<Contributor>>("event
   defaultValue: () => []
 })
 
-/** Lays entries over others. An entry that is `undefined` overrides nothing. */
-export const merge = (base: Metadata, entries: Metadata): Metadata => ({
+/** An entry that is `undefined` overrides nothing. */
+const merge = (base: Metadata, entries: Metadata): Metadata => ({
   ...base,
   ...Object.fromEntries(Object.entries(entries).filter(([, value]) => value !== undefined))
 })

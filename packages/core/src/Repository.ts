@@ -16,6 +16,7 @@ import { lastVersion } from "./internal/history.ts"
 import { withInline } from "./internal/inline.ts"
 import { badCount, badId, refuse } from "./internal/limits.ts"
 import { makeLoader } from "./internal/loader.ts"
+import { isTraced } from "./internal/metadata.ts"
 import * as metrics from "./internal/metrics.ts"
 import { makeRecent } from "./internal/recent.ts"
 import { sameStorage } from "./internal/stores.ts"
@@ -184,11 +185,12 @@ export const make = Effect.fnUntraced(function* <
   })
 
   const command = <A, E, R>(name: string, id: string, run: (stream: StreamId) => Effect.Effect<A, E, R>) =>
-    Effect.withSpan(
-      refuseInHandler.pipe(Effect.andThen(count), Effect.andThen(streamOf(id)), Effect.flatMap(run)),
-      `eventfold.${name}`,
-      { attributes: { "eventfold.aggregate": aggregate.name, "eventfold.stream": id }, captureStackTrace: false }
-    )
+    Effect.withFiber((fiber) => {
+      const work = Effect.flatMap(Effect.andThen(refuseInHandler, Effect.andThen(count, streamOf(id))), run)
+      if (!isTraced(fiber)) return work
+      const attributes = { "eventfold.aggregate": aggregate.name, "eventfold.stream": id }
+      return Effect.withSpan(work, `eventfold.${name}`, { attributes, captureStackTrace: false })
+    })
 
   return {
     find: (id, options) => Effect.map(read(id, options?.version), ({ found }) => found),

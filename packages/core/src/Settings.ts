@@ -90,7 +90,7 @@ export const resolve = (options: Options = {}, base?: Settings): Effect.Effect<S
     recordUser: setting("recordUser", flag, true),
     conflictRetries: setting("conflictRetries", count(0), 100),
     cacheBytes: setting("cacheBytes", count(0), 16 * 1024 * 1024),
-    batchSize: setting("batchSize", count(1, 10_000), 1000),
+    batchSize: setting("batchSize", count(1, 100_000), 5000),
     pollInterval: setting("pollInterval", duration(1), Duration.seconds(1)),
     leaseDuration: setting("leaseDuration", duration(100), Duration.seconds(30)),
     handlerTimeout: setting("handlerTimeout", duration(1), Duration.minutes(5)),

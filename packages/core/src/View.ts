@@ -3,6 +3,7 @@ import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
+import type { Literally } from "./Aggregate.ts"
 import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { Envelope } from "./Envelope.ts"
 import type * as Errors from "./Errors.ts"
@@ -63,13 +64,19 @@ export type Any = View<any, any, Tenancy, unknown>
 export type Entry<Returned> = NonNullable<Returned extends ReadonlyArray<infer Item> ? Item : Returned>
 
 /** Defines a view. Throws `InvalidDefinition` if it cannot work. */
-export const make = <Value, Events extends Event.Any, const T extends Tenancy = false, I = unknown>(
+export const make = <
+  Value,
+  Events extends Event.Any,
+  const T extends Tenancy = false,
+  I = unknown,
+  L extends string | number | boolean = never
+>(
   options: BaseOptions<ReadonlyArray<Events>> & {
     /** The row that an event belongs to. `undefined` passes the event by. */
     readonly key: NoInfer<(envelope: Envelope<Events["Type"]>) => string | undefined>
     readonly schema: Schema.Codec<Value, unknown>
     readonly initial: NoInfer<Value>
-    readonly evolve: NoInfer<Evolve<Value, Events["Type"]>>
+    readonly evolve: NoInfer<Evolve<Value, Events["Type"]>> & Record<string, (...args: never) => Literally<L>>
     readonly indexes?: (I & NoInfer<Indexes<Value>>) | undefined
     readonly tenancy?: T | undefined
   }

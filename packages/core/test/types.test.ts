@@ -105,3 +105,36 @@ it(
     expectTypeOf<Rates>().toExtend<Effect.Services<typeof write>>()
   })
 )
+
+it(
+  "a function with no parameters may return literals",
+  typeOnly(() => {
+    const schema = Schema.Struct({
+      status: Schema.Literals(["open", "closed"]),
+      flags: Schema.Array(Schema.Literal(1))
+    })
+    const initial = { status: "open", flags: [] } as const
+    Aggregate.make({
+      name: "a",
+      events: [Opened],
+      schema,
+      initial,
+      evolve: { "account.opened": () => ({ status: "closed", flags: [1] }) }
+    })
+    View.make({
+      ...paidInOptions,
+      schema: schema.fields.status,
+      initial: "open",
+      evolve: { "account.deposited": () => "closed" }
+    })
+
+    Aggregate.make({
+      name: "a",
+      events: [Opened],
+      schema,
+      initial,
+      // @ts-expect-error no such status
+      evolve: { "account.opened": () => ({ status: "ajar", flags: [] }) }
+    })
+  })
+)

@@ -7,17 +7,17 @@ import type { Checkpoint } from "../CheckpointStore.ts"
 import type { Positioned } from "../Envelope.ts"
 import { describeError, FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
-import type { EventStore, Range } from "../EventStore.ts"
+import type { Range } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import { change, Moved } from "./checkpoints.ts"
 import { handleBatch } from "./handlers.ts"
-import { decodePage } from "./history.ts"
+import { decodePage, readBatch } from "./history.ts"
 import { linkTo } from "./metadata.ts"
 import * as metrics from "./metrics.ts"
 import type { Stores } from "./stores.ts"
 import { foldBatch } from "./viewWrites.ts"
 
-type Page = Effect.Success<ReturnType<EventStore["Service"]["readLog"]>>
+type Page = Effect.Success<ReturnType<typeof readBatch>>
 type Batch = ReadonlyArray<Positioned<Event.Tagged>>
 
 export type BatchError = FollowerFailed | UnreadableEvent | StorageError | Moved
@@ -97,7 +97,7 @@ const read = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, until: number) {
   const { ahead, checkpoint, follower, stores } = cursor
   const { inline } = checkpoint.definition
   const filter = { names: follower.decoder.names, aggregates: inline.length > 0 ? inline : undefined }
-  const readLog = (range: Range) => stores.events.readLog(range, stores.settings.batchSize, filter)
+  const readLog = (range: Range) => readBatch(stores.events, range, stores.settings.batchSize, filter)
 
   const isAhead = ahead?.range.after === checkpoint.position && ahead.range.until === until
   const page = yield* isAhead ? Fiber.join(ahead.page) : readLog({ after: checkpoint.position, until })

@@ -4,7 +4,7 @@ import * as Metric from "effect/Metric"
 
 import * as Result from "effect/Result"
 import * as Aggregate from "../Aggregate.ts"
-import { type StreamId, streamKey } from "../Envelope.ts"
+import type { StreamId } from "../Envelope.ts"
 import {
   AggregateNotFound,
   DuplicateEventId,
@@ -27,13 +27,15 @@ import type { Writer } from "./writer.ts"
 
 type Drafts<Ev> = ReadonlyArray<Event.Draft<Ev>>
 
+type ExecuteError = WriteError | AggregateNotFound | IdempotencyKeyReused
+
 /** A repository's three ways to write, once the stream is known. */
 export interface Commands<State, Ev, E, R> {
   readonly execute: <E2, R2>(
     stream: StreamId,
     decide: Decision<State, Ev, E2, R2>,
     options: ExecuteOptions
-  ) => Effect.Effect<Receipt<State, Ev>, E | E2 | WriteError | AggregateNotFound | IdempotencyKeyReused, R | R2>
+  ) => Effect.Effect<Receipt<State, Ev>, E | E2 | ExecuteError, R | R2>
   readonly save: (
     stream: StreamId,
     expected: number,
@@ -151,42 +153,43 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     return (isResend ? yield* replay(stream, options) : undefined) ?? (yield* Effect.fromResult(outcome))
   })
 
-  const execute: Commands<State, Ev, E, R>["execute"] = Effect.fnUntraced(function* (stream, decide, options) {
-    yield* refuse(badOptions(options))
-    // Memory holds what is committed, which is not what a transaction sees. Nor may a transaction wait for a turn.
-    const alone = !(yield* storage.inTransaction)
-    let lost: VersionConflict | undefined
-    let retriesLeft = conflictRetries
-
-    const once = Effect.fnUntraced(function* () {
-      const trail = alone ? recent.get(stream) : undefined
+  /** Attempts until one does not lose, or the retries are used up. `lost` is the conflict that came before, if any. */
+  const compete = Effect.fnUntraced(function* <E2, R2>(
+    stream: StreamId,
+    decide: Decision<State, Ev, E2, R2>,
+    options: ExecuteOptions,
+    place: "alone" | "in turn" | "in transaction",
+    retriesLeft: number,
+    lost?: VersionConflict
+  ): Effect.fn.Return<Receipt<State, Ev>, E | E2 | ExecuteError, R | R2> {
+    // Memory holds what is committed, which is not what a transaction sees.
+    const remembers = place !== "in transaction"
+    while (true) {
+      // Those who lose queue up, and newcomers behind them. A transaction may not wait for a turn: it could deadlock.
+      if (place === "alone" && (lost !== undefined || turns.isContended(stream))) {
+        return yield* turns.inTurn(stream, compete(stream, decide, options, "in turn", retriesLeft, lost))
+      }
+      const trail = remembers ? recent.get(stream) : undefined
       const version = trail?.events.at(-1)?.version
       const isGuess = lost === undefined && version !== undefined && version === (options.expectedVersion ?? version)
       const loaded = yield* isGuess ? guess(trail!) : resume(stream, trail)
-      if (alone && !isGuess && loaded.version > 0) recent.set(stream, loaded.trail)
+      if (remembers && !isGuess && loaded.version > 0) recent.set(stream, loaded.trail)
       // If the version has not moved, the transaction's isolation hides the winner and always will.
-      if (!alone && loaded.version === lost?.expected) return yield* lost
+      if (!remembers && loaded.version === lost?.expected) return yield* lost
 
       const outcome = yield* attempt(stream, decide, options, loaded, isGuess)
       if (!(outcome instanceof VersionConflict)) return outcome
       yield* conflicts
       lost = outcome
       // A wrong guess is never the last word.
-      if (retriesLeft-- > 0 || isGuess) return undefined
-      return (yield* replay(stream, options)) ?? (yield* lost)
-    })
-
-    const key = streamKey(stream)
-    const receipt = alone && turns.isContended(key) ? undefined : yield* once()
-    if (receipt !== undefined) return receipt
-    const untilDone = Effect.gen(function* () {
-      while (true) {
-        const receipt = yield* once()
-        if (receipt !== undefined) return receipt
-      }
-    })
-    return yield* alone ? turns.inTurn(key, untilDone) : untilDone
+      if (retriesLeft-- <= 0 && !isGuess) return (yield* replay(stream, options)) ?? (yield* lost)
+    }
   })
+
+  const execute: Commands<State, Ev, E, R>["execute"] = (stream, decide, options) =>
+    Effect.flatMap(Effect.andThen(refuse(badOptions(options)), storage.inTransaction), (open) =>
+      compete(stream, decide, options, open ? "in transaction" : "alone", conflictRetries)
+    )
 
   const save: Commands<State, Ev, E, R>["save"] = Effect.fnUntraced(function* (stream, expected, drafts, options) {
     yield* refuse(badCount("expected version", expected))

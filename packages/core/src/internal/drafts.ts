@@ -1,4 +1,3 @@
-import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as DateTime from "effect/DateTime"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -7,6 +6,7 @@ import { DuplicateEventId, InvalidEvent, InvalidInput, LimitExceeded } from "../
 import * as Event from "../Event.ts"
 import type { EventCodec } from "../EventCodec.ts"
 import type { NewEvent } from "../EventStore.ts"
+import { eventId } from "./ids.ts"
 import { badId, limits, overBytes } from "./limits.ts"
 
 export type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
@@ -45,6 +45,7 @@ export const prepare = <Ev extends Event.Tagged>(
 
   const prepared: Array<Prepared<Ev>> = []
   const givenIds = new Set<string>()
+  const now = Date.now()
   let size = 0
   for (const draft of drafts as ReadonlyArray<Event.Draft<Ev>>) {
     const encoded = codec.encode(Event.unwrap(draft))
@@ -70,7 +71,7 @@ export const prepare = <Ev extends Event.Tagged>(
       )
     }
     prepared.push({
-      id: given.id ?? SecureRandom.uuidV7Unsafe(),
+      id: given.id ?? eventId(now),
       name,
       schemaVersion,
       payload,

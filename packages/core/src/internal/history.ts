@@ -3,9 +3,35 @@ import * as Result from "effect/Result"
 import type { Envelope, Positioned } from "../Envelope.ts"
 import type { UnreadableEvent } from "../Errors.ts"
 import type { Decoder } from "../EventCodec.ts"
-import type { LoggedEvent, StoredEvent } from "../EventStore.ts"
+import {
+  type EventStore,
+  type Filter,
+  type LoggedEvent,
+  pageBytes,
+  type Range,
+  type StoredEvent
+} from "../EventStore.ts"
+import { limits } from "./limits.ts"
 
 export const lastVersion = Number.MAX_SAFE_INTEGER
+
+/** Reads pages of the log until they span `size` positions, or hold half the bytes that one page may. */
+export const readBatch = Effect.fnUntraced(function* (
+  store: EventStore["Service"],
+  range: Range,
+  size: number,
+  filter: Filter
+) {
+  const events: Array<LoggedEvent> = []
+  let [position, characters] = [range.after, 0]
+  for (let left = size; left > 0 && position < range.until && characters < pageBytes / 2; left -= limits.pageRows) {
+    const page = yield* store.readLog({ after: position, until: range.until }, Math.min(left, limits.pageRows), filter)
+    for (const event of page.events) characters += event.payload.length + event.metadata.length
+    events.push(...page.events)
+    position = page.position
+  }
+  return { events, position }
+})
 
 /** Decodes those of the events that the decoder asks for. */
 export const decodeWanted = <Ev>(

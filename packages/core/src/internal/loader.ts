@@ -13,7 +13,7 @@ import type { Snapshot, SnapshotStore } from "../SnapshotStore.ts"
 import { codecOf, threw } from "./codec.ts"
 import { lastVersion } from "./history.ts"
 import { limits, overBytes, refuse } from "./limits.ts"
-import type { Recent, Trail } from "./recent.ts"
+import { extend, type Recent, type Trail, trailOf } from "./recent.ts"
 
 /** The version that an append builds on. */
 export interface Base {
@@ -116,7 +116,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
   const loadFrom = (stream: StreamId, until: number, snapshot: Snapshot | undefined): Load<State> =>
     Effect.flatMap(read(stream, Math.max(0, (snapshot?.version ?? 0) - 1), until), ({ events, more }) =>
       snapshot === undefined || isSound(snapshot, events[0])
-        ? foldAll(stream, until, { snapshot, events }, more)
+        ? foldAll(stream, until, trailOf(snapshot, events), more)
         : Effect.andThen(warn(stream, "is damaged, and was ignored"), loadFrom(stream, until, undefined))
     )
 
@@ -133,9 +133,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     if (trail === undefined || last === undefined) return load(stream)
     // The trail's last event is read again, in case the database was restored to a time before it.
     return Effect.flatMap(read(stream, last.version - 1, lastVersion), ({ events, more }) =>
-      events[0]?.id !== last.id || more
-        ? load(stream)
-        : guess({ ...trail, events: [...trail.events, ...events.slice(1)] })
+      events[0]?.id !== last.id || more ? load(stream) : guess(extend(trail, events.slice(1)))
     )
   }
 
@@ -149,7 +147,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     yield* refuse(overBytes("a snapshot", state, limits.valueBytes))
     const snapshot = { version, shape: shapeOf(aggregate), seal: sealOf(last, state), state }
     yield* snapshots.save(stream, snapshot, keep)
-    recent.set(stream, { snapshot, events: [last] })
+    recent.set(stream, trailOf(snapshot, [last]))
     lastWasKept = true
   })
 

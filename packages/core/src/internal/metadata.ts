@@ -1,20 +1,22 @@
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
+import type * as Fiber from "effect/Fiber"
+
 import * as Tracer from "effect/Tracer"
 import { InvalidInput, type LimitExceeded } from "../Errors.ts"
 import * as Metadata from "../Metadata.ts"
-import { limits, overBytes, refuse } from "./limits.ts"
+import { limits, overBytes } from "./limits.ts"
 
 const traceparentPattern = /^00-([\da-f]{32})-([\da-f]{16})-0([01])$/
 
-/** A span with no parent and no exporter is known to nobody, so it is not worth its bytes in every event. */
-const traceparent = Effect.withFiberSucceed((fiber): string | undefined => {
-  const span = fiber.cache.span
-  if (span?._tag !== "Span") return undefined
-  if (Option.isNone(span.parent) && fiber.getRef(Tracer.Tracer) === Tracer.nativeTracer) return undefined
+/** Without a tracer or a parent span, a new span would be known to nobody. */
+export const isTraced = (fiber: Fiber.Fiber<unknown, unknown>): boolean =>
+  fiber.cache.span !== undefined || fiber.getRef(Tracer.Tracer) !== Tracer.nativeTracer
+
+const traceparentOf = ({ cache: { span } }: Fiber.Fiber<unknown, unknown>): string | undefined => {
+  if (span === undefined) return undefined
   const header = `00-${span.traceId}-${span.spanId}-0${span.sampled ? 1 : 0}`
   return traceparentPattern.test(header) ? header : undefined
-})
+}
 
 /** The link from a handler's span to the command behind an event. */
 export const linkTo = (metadata: Metadata.Metadata): Array<Tracer.SpanLink> => {
@@ -23,24 +25,42 @@ export const linkTo = (metadata: Metadata.Metadata): Array<Tracer.SpanLink> => {
   return [{ span: Tracer.externalSpan({ traceId, spanId, sampled: sampled === "1" }), attributes: {} }]
 }
 
+/** Later entries override earlier ones, unless they are `undefined`. */
+const encode = (
+  layers: ReadonlyArray<Metadata.Metadata>,
+  recordUser: boolean
+): Effect.Effect<string, InvalidInput | LimitExceeded> => {
+  const entries = new Map<string, string>()
+  for (const layer of layers) {
+    for (const [key, value] of Object.entries(layer)) {
+      if (typeof value === "string") entries.set(key, value)
+      else if (value !== undefined)
+        return Effect.fail(
+          new InvalidInput({ input: `metadata entry ${JSON.stringify(key)}`, problem: "expected a string" })
+        )
+    }
+  }
+  if (!recordUser) entries.delete("userId")
+  const text = entries.size === 0 ? "{}" : JSON.stringify(Object.fromEntries(entries))
+  const tooLarge = overBytes("an event's metadata", text, limits.metadataBytes)
+  return tooLarge === undefined ? Effect.succeed(text) : Effect.fail(tooLarge)
+}
+
 /** The metadata of an append as JSON text. `installed` are the contributors that the repository was made with. */
-export const gatherMetadata = Effect.fnUntraced(function* (
+export const gatherMetadata = (
   installed: ReadonlyArray<Metadata.Contributor>,
   given: Metadata.Metadata | undefined,
   recordUser: boolean
-): Effect.fn.Return<string, InvalidInput | LimitExceeded> {
-  let entries: Metadata.Metadata = { traceparent: yield* traceparent }
-  for (const contributor of new Set([...installed, ...(yield* Metadata.Contributors)])) {
-    entries = Metadata.merge(entries, yield* contributor)
-  }
-  entries = Metadata.merge(Metadata.merge(entries, yield* Metadata.Current), given ?? {})
-
-  for (const [key, value] of Object.entries(entries)) {
-    if (value !== undefined && typeof value !== "string") {
-      return yield* new InvalidInput({ input: `metadata entry ${JSON.stringify(key)}`, problem: "expected a string" })
-    }
-  }
-  const text = JSON.stringify(recordUser ? entries : { ...entries, userId: undefined })
-  yield* refuse(overBytes("an event's metadata", text, limits.metadataBytes))
-  return text
-})
+): Effect.Effect<string, InvalidInput | LimitExceeded> =>
+  Effect.withFiber((fiber) => {
+    const contributors = [
+      ...installed,
+      ...fiber.getRef(Metadata.Contributors).filter((each) => !installed.includes(each))
+    ]
+    const finish = (contributed: ReadonlyArray<Metadata.Metadata>) =>
+      encode(
+        [{ traceparent: traceparentOf(fiber) }, ...contributed, fiber.getRef(Metadata.Current), given ?? {}],
+        recordUser
+      )
+    return contributors.length === 0 ? finish([]) : Effect.flatMap(Effect.all(contributors), finish)
+  })

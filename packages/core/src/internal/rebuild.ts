@@ -11,7 +11,7 @@ import { change, create, exclusively, ofVersion, select } from "./checkpoints.ts
 import { changedLayout, definitionOf, matches, mismatch, outdated } from "./definition.ts"
 import { startGeneration } from "./generations.ts"
 import { blame, handle, reset, unpositioned } from "./handlers.ts"
-import { decodeWanted } from "./history.ts"
+import { decodeWanted, readBatch } from "./history.ts"
 import { refuse } from "./limits.ts"
 import { catchUp, drive, type Report, type Run, silent } from "./runner.ts"
 import { outsideTransaction, type Stores } from "./stores.ts"
@@ -41,7 +41,7 @@ const replayInline = Effect.fnUntraced(function* <R>(
     )
   const filter = { names: projection.decoder.names, aggregates }
   for (let position = 0; position < head; yield* report({ position, head })) {
-    const page = yield* events.readLog({ after: position, until: head }, settings.batchSize, filter)
+    const page = yield* readBatch(events, { after: position, until: head }, settings.batchSize, filter)
     yield* hand(page.events)
     position = page.position
   }

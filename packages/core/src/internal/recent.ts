@@ -11,6 +11,8 @@ export interface Trail {
   readonly snapshot: Snapshot | undefined
   /** From the snapshot's own event, or else from the first. */
   readonly events: ReadonlyArray<StoredEvent>
+  /** Roughly the memory that it takes. */
+  readonly bytes: number
 }
 
 export interface Recent {
@@ -22,15 +24,18 @@ export interface Recent {
 /** Roughly what the objects around each text take. */
 const overhead = 250
 
-const weigh = ({ events, snapshot }: Trail): number =>
-  events.reduce(
-    (bytes, { metadata, payload }) => bytes + overhead + payload.length + metadata.length,
-    overhead + (snapshot?.state.length ?? 0)
-  )
+export const extend = ({ bytes, events, snapshot }: Trail, more: ReadonlyArray<StoredEvent>): Trail => ({
+  snapshot,
+  events: events.concat(more),
+  bytes: more.reduce((sum, { metadata, payload }) => sum + overhead + payload.length + metadata.length, bytes)
+})
+
+export const trailOf = (snapshot: Snapshot | undefined, events: ReadonlyArray<StoredEvent>): Trail =>
+  extend({ snapshot, events: [], bytes: overhead + (snapshot?.state.length ?? 0) }, events)
 
 /** When it is full, the streams that were written longest ago go first. None may take more than a sixteenth. */
 export const makeRecent = (maxBytes: number): Recent => {
-  const entries = new Map<string, { readonly trail: Trail; readonly bytes: number }>()
+  const entries = new Map<string, Trail>()
   let total = 0
 
   const forget = (key: string): void => {
@@ -39,14 +44,13 @@ export const makeRecent = (maxBytes: number): Recent => {
   }
 
   return {
-    get: (stream) => entries.get(streamKey(stream))?.trail,
+    get: (stream) => entries.get(streamKey(stream)),
     set: (stream, trail) => {
       const key = streamKey(stream)
       forget(key)
-      const bytes = trail === undefined ? Infinity : weigh(trail)
-      if (trail === undefined || bytes > maxBytes / 16) return
-      entries.set(key, { trail, bytes })
-      total += bytes
+      if (trail === undefined || trail.bytes > maxBytes / 16) return
+      entries.set(key, trail)
+      total += trail.bytes
       if (total <= maxBytes) return
       // A Map finds its first entry slowly after many deletions, so room is made for many at once.
       for (const oldest of entries.keys()) {

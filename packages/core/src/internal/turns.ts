@@ -3,10 +3,11 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import { type StreamId, streamKey } from "../Envelope.ts"
 
 export interface Turns {
-  readonly isContended: (key: string) => boolean
-  readonly inTurn: <A, E, R>(key: string, effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+  readonly isContended: (stream: StreamId) => boolean
+  readonly inTurn: <A, E, R>(stream: StreamId, effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 }
 
 /** A decision may run a command of its own, which must not wait for the turn that the decision has. */
@@ -37,7 +38,7 @@ export const makeTurns = (): Turns => {
     )
 
   return {
-    isContended: (key) => queues.has(key),
-    inTurn: (key, effect) => Effect.flatMap(HasTurn, (has) => (has ? effect : queued(key, effect)))
+    isContended: (stream) => queues.size > 0 && queues.has(streamKey(stream)),
+    inTurn: (stream, effect) => Effect.flatMap(HasTurn, (has) => (has ? effect : queued(streamKey(stream), effect)))
   }
 }

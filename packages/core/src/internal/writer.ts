@@ -15,7 +15,7 @@ import type { Prepared } from "./drafts.ts"
 import type { Base, Loader } from "./loader.ts"
 import { gatherMetadata } from "./metadata.ts"
 import * as metrics from "./metrics.ts"
-import type { Recent } from "./recent.ts"
+import { extend, type Recent } from "./recent.ts"
 
 export interface Writer<Ev, E, R> {
   /** Appends checked events, and sees to all that follows a commit. */
@@ -71,7 +71,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
     const snapshot = loader.snapshotIfDue(stream, base, version) ?? Effect.void
     const { trail } = base
     const committed = Effect.suspend(() => {
-      recent.set(stored[0]!.stream, trail && { snapshot: trail.snapshot, events: [...trail.events, ...stored] })
+      recent.set(stored[0]!.stream, trail && extend(trail, stored))
       return storage
         .notify("events")
         .pipe(Effect.andThen(Metric.update(appended, stored.length)), Effect.andThen(snapshot))

@@ -26,12 +26,13 @@ export const makeBatcher = <In, Out, E>(
 ): ((input: In) => Effect.Effect<Out, E>) => {
   const fork = Effect.runForkWith(context)
   const queue = new Set<Call<In, Out, E>>()
-  let [gathering, running] = [0, 0]
+  let [gathering, running, loners] = [0, 0, 0]
 
   const send = Effect.withFiber((fiber) => {
     const size = Math.min(maxGroup, Math.ceil(queue.size / gathering--))
     const calls: Array<Call<In, Out, E>> = []
     for (const call of queue) if (calls.push(call) === size) break
+    loners = size > 1 ? 0 : loners + 1
     const group = { waiting: new Set(calls), fiber }
     for (const call of calls) {
       queue.delete(call)
@@ -48,11 +49,11 @@ export const makeBatcher = <In, Out, E>(
     return size === 0 ? Effect.succeed([]) : run(calls.map(({ input }) => input))
   })
 
-  /** A group gathers until the event loop's next turn. */
+  /** A group gathers until the event loop's next turn, unless calls have been coming one at a time. */
   const pump = (): void => {
     while (gathering + running < lanes && queue.size > gathering * crowd) {
       gathering++
-      fork(Effect.andThen(Effect.yieldNow, send))
+      fork(lanes > 1 && running === 0 && loners > crowd ? send : Effect.andThen(Effect.yieldNow, send))
     }
   }
 

@@ -47,6 +47,12 @@ const makeChannel = Effect.fnUntraced(function* (
 /** As an array literal, since the driver cannot bind an array whose numbers differ in size. */
 const numbers = (values: Column[2]): string => `{${values.map((value) => value ?? "NULL").join(",")}}`
 
+const needsEscape = /["\\]/
+
+/** The driver's own array literal searches every item for escapes by a slower way. */
+const texts = (values: ReadonlyArray<string>): string | ReadonlyArray<string> =>
+  values.some((value) => needsEscape.test(value)) ? values : `{"${values.join(`","`)}"}`
+
 const millis = (duration: Duration.Duration): string => String(Math.ceil(Duration.toMillis(duration)))
 
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): Effect.fn.Return<Dialect> {
@@ -82,22 +88,22 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     let first = 1
     const parameters = [
       mode === "impatient",
-      appends.map(({ stream }) => stream.tenant),
-      appends.map(({ stream }) => stream.aggregate),
-      appends.map(({ stream }) => stream.id),
+      texts(appends.map(({ stream }) => stream.tenant)),
+      texts(appends.map(({ stream }) => stream.aggregate)),
+      texts(appends.map(({ stream }) => stream.id)),
       numbers(appends.map(({ expectedVersion }) => expectedVersion)),
       numbers(appends.map(({ events }) => events.length)),
       numbers(appends.map(({ recordedAt }) => recordedAt)),
-      appends.map(({ metadata }) => metadata),
+      appends.map(({ metadata }) => metadata).join("\n"),
       appends.map(({ command }) => command?.key ?? null),
       appends.map(({ command }) => command?.fingerprint ?? null),
       numbers(appends.map(({ events }) => (first += events.length) - events.length)),
       numbers(appends.flatMap(({ events }, index) => events.map(() => index + 1))),
-      events.map(({ id }) => id),
-      events.map(({ name }) => name),
+      texts(events.map(({ id }) => id)),
+      texts(events.map(({ name }) => name)),
       numbers(events.map(({ schemaVersion }) => schemaVersion)),
       numbers(events.map(({ occurredAt }) => occurredAt)),
-      events.map(({ payload }) => payload)
+      events.map(({ payload }) => payload).join("\n")
     ]
     return Effect.map(call<[ReadonlyArray<Int> | null]>(sql.unsafe(appendStatement, parameters)), ([outcomes]) =>
       appends.map((_, index) =>

@@ -59,14 +59,16 @@ export const migrations: Vendor["migrations"] = (p) => [
     ...sharedTables(p, { text, int: "bigint" }),
 
     // Gives -1 for each append that it wrote and the stream's version for each other, or NULL if it wrote nothing for now.
-    // `m` counts the appends, and `e` their events.
+    // `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
     `CREATE FUNCTION ${p}append(
   _impatient boolean,
   _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _sizes integer[], _recorded_at bigint[],
-  _metadata text[], _keys text[], _fingerprints text[], _firsts integer[],
-  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payloads text[]
+  _metadata_lines text, _keys text[], _fingerprints text[], _firsts integer[],
+  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text
 ) RETURNS bigint[] LANGUAGE plpgsql ${byIndex} AS $$
 DECLARE
+  _metadata text[] := string_to_array(_metadata_lines, chr(10));
+  _payloads text[] := string_to_array(_payload_lines, chr(10));
   usual_timeout text := current_setting('lock_timeout');
   timeout text;
   outcomes bigint[];

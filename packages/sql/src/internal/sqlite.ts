@@ -1,9 +1,8 @@
 /** SQLite has one writer at a time, so an event's rowid is its position from the start. */
 import * as Effect from "effect/Effect"
-import { identity } from "effect/Function"
-import type { SqlError } from "effect/sql/SqlError"
+
 import type { Statement } from "effect/sql/Statement"
-import type { Append } from "eventfold/EventStore"
+import { type StreamId, streamKey } from "eventfold/Envelope"
 import { type Dialect, idColumns, type Int, type Outcome, ofStream, type Rows, type Vendor } from "./dialect.ts"
 import { sharedTables } from "./tables.ts"
 
@@ -31,7 +30,7 @@ const migrations: Vendor["migrations"] = (p) => [
   ]
 ]
 
-const make: Vendor["make"] = (sql, _prefix, names) =>
+const make: Vendor["make"] = (sql, prefix, names) =>
   Effect.sync((): Dialect => {
     const events = names("events")
     const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.values as Rows<Row>
@@ -44,40 +43,60 @@ const make: Vendor["make"] = (sql, _prefix, names) =>
       return sql`(SELECT ${select} FROM json_each(${JSON.stringify(rows)})) AS given`
     }
 
-    const append = ({
-      command,
-      events: all,
-      expectedVersion,
-      metadata,
-      recordedAt,
-      stream
-    }: Append): Effect.Effect<Outcome, SqlError> => {
-      const version = sql`SELECT coalesce(max(version), 0) FROM ${events} WHERE ${ofStream(sql, stream)}`
-      const rows = all.map(({ id, name, occurredAt, payload, schemaVersion }) => [
-        id,
-        name,
-        schemaVersion,
-        occurredAt,
-        payload
-      ])
-      const insert = sql`
-          INSERT INTO ${events} (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-            recorded_at, metadata, command_key, command_fingerprint, command_size)
-          SELECT ${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${expectedVersion} + key + 1,
-            value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, ${recordedAt}, ${metadata},
-            iif(key = 0, ${command?.key ?? null}, NULL), iif(key = 0, ${command?.fingerprint ?? null}, NULL),
-            iif(key = 0, ${command === undefined ? null : all.length}, NULL)
-          FROM json_each(${JSON.stringify(rows)})
-          WHERE (${version}) = ${expectedVersion}`
-      return insert.raw.pipe(
-        Effect.map((result) => Number(Object(result).changes) > 0),
+    const versionOf = (stream: StreamId) =>
+      scalar(sql`SELECT max(version) FROM ${events} WHERE ${ofStream(sql, stream)}`)
+
+    // SQLite selects every row before it inserts any, so each is checked against its stream as that was before.
+    const insert = `
+      INSERT INTO ${prefix}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
+        recorded_at, metadata, command_key, command_fingerprint, command_size)
+      WITH a AS MATERIALIZED (
+        SELECT value ->> 0 AS tenant, value ->> 1 AS aggregate, value ->> 2 AS stream_id, value ->> 3 AS expected,
+          value ->> 4 AS recorded_at, value ->> 5 AS metadata, value ->> 6 AS command_key, value ->> 7 AS fingerprint,
+          value ->> 8 AS size, value -> 9 AS events
+        FROM json_each(?)
+      )
+      SELECT tenant, aggregate, stream_id, expected + key + 1, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
+        value ->> 4, recorded_at, metadata, iif(key = 0, command_key, NULL), iif(key = 0, fingerprint, NULL),
+        iif(key = 0, size, NULL)
+      FROM a CROSS JOIN json_each(a.events)
+      WHERE expected = (SELECT coalesce(max(version), 0) FROM ${prefix}events e
+        WHERE e.stream_id = a.stream_id AND e.aggregate = a.aggregate AND e.tenant = a.tenant)
+      RETURNING tenant, aggregate, stream_id`
+
+    const append: Dialect["append"] = Effect.fnUntraced(function* (appends) {
+      const rows = appends.map(
+        ({ command, events, expectedVersion, metadata, recordedAt, stream: { aggregate, id, tenant } }) => [
+          tenant,
+          aggregate,
+          id,
+          expectedVersion,
+          recordedAt,
+          metadata,
+          command?.key,
+          command?.fingerprint,
+          command && events.length,
+          events.map(({ id, name, occurredAt, payload, schemaVersion }) => [
+            id,
+            name,
+            schemaVersion,
+            occurredAt,
+            payload
+          ])
+        ]
+      )
+      const stored = yield* run<[string, string, string]>(sql.unsafe(insert, [JSON.stringify(rows)])).pipe(
         Effect.catchIf(
           (error) => error.reason._tag === "UniqueViolation",
-          () => Effect.succeed(false)
-        ),
-        Effect.flatMap((written) => (written ? Effect.succeed<Outcome>("written") : scalar(version)))
+          () => Effect.undefined
+        )
       )
-    }
+      if (stored === undefined && appends.length > 1) return appends.map(() => "blocked")
+      const written = new Set(stored?.map(([tenant, aggregate, id]) => streamKey({ tenant, aggregate, id })))
+      return yield* Effect.forEach(appends, ({ stream }) =>
+        written.has(streamKey(stream)) ? Effect.succeed<Outcome>("written") : versionOf(stream)
+      )
+    })
 
     // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.
     let numbered = 0
@@ -93,7 +112,7 @@ const make: Vendor["make"] = (sql, _prefix, names) =>
       among: (_table, generation, ids) =>
         sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${given(idColumns(ids))})`,
 
-      append: (appends) => (appends.length === 1 ? identity : sql.withTransaction)(Effect.forEach(appends, append)),
+      append,
       lanes: 1,
       number: Effect.map(scalar(sql`SELECT max(position) FROM ${events}`), (head) => (numbered = head)),
       head: Effect.sync(() => numbered),

@@ -13,7 +13,7 @@ import type { Channel } from "./dialect.ts"
 const allTopics: ReadonlyArray<Topic> = ["events", "checkpoints", "leases"]
 
 /** After each message. Under load it keeps messages from outnumbering commits; a lone commit never waits for it. */
-const pauseMillis = 3
+const pauseMillis = 5
 
 export const makeWakeUps = Effect.fnUntraced(function* (
   channel: Channel | undefined,
