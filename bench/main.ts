@@ -4,11 +4,14 @@ import { cpus, totalmem } from "node:os"
 import { parseArgs } from "node:util"
 import { postgresUrl, query } from "../test/support/databases.ts"
 import { compare, comparisonTable, entrants } from "./compare.ts"
+import { growth, growthTable } from "./growth.ts"
 import { workloads } from "./workloads.ts"
 
 const { values: options } = parseArgs({
   options: {
     json: { type: "boolean" },
+    growth: { type: "boolean" },
+    events: { type: "string", default: "1000000" },
     rounds: { type: "string", default: "3" },
     seconds: { type: "string", default: "1.5" },
     only: { type: "string" },
@@ -29,7 +32,7 @@ const choose = <A extends { readonly name: string }>(
         usage(`--${flag} takes some of: ${all.map(({ name }) => name).join(",")}`)
     ) ?? all
 
-const positive = (flag: "rounds" | "seconds"): number =>
+const positive = (flag: "rounds" | "seconds" | "events"): number =>
   Number(options[flag]) > 0 ? Number(options[flag]) : usage(`--${flag} takes a positive number`)
 
 const usage = (message: string): never => {
@@ -50,17 +53,24 @@ const main = Effect.gen(function* () {
     postgres: postgresUrl && (yield* query(postgresUrl, settings)).join(", ")
   }
 
+  const print = (figures: object, table: string) =>
+    console.log(
+      options.json
+        ? JSON.stringify({ machine, ...figures })
+        : `${Object.values(machine).filter(Boolean).join("; ")}\n\n${table}`
+    )
+
+  if (options.growth) {
+    const figures = yield* growth(positive("events"))
+    return print({ growth: figures }, growthTable(figures))
+  }
   const comparison = yield* Effect.forEach(choose("only", workloads, options.only), (workload) =>
     Effect.andThen(
       Effect.sync(() => console.error(`${workload.title} ...`)),
       compare(workload, field, rounds, seconds)
     )
   )
-  console.log(
-    options.json
-      ? JSON.stringify({ machine, rounds, comparison })
-      : `${Object.values(machine).filter(Boolean).join("; ")}\n\n${comparisonTable(comparison)}`
-  )
+  print({ rounds, comparison }, comparisonTable(comparison))
 })
 
 NodeRuntime.runMain(main)

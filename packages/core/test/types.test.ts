@@ -8,7 +8,7 @@ class Closed extends Schema.TaggedError<Closed>()("Closed", {}) {}
 class Frozen extends Schema.TaggedError<Frozen>()("Frozen", {}) {}
 class Rates extends Context.Service<Rates, number>()("Rates") {}
 
-const typeOnly = (_: () => unknown) => () => {}
+const typeOnly = (_body: () => unknown) => () => {}
 declare const accounts: Effect.Success<ReturnType<typeof make>>
 const make = () => Repository.make(Account)
 

@@ -1,5 +1,6 @@
 /** The way of an append: into the caller's transaction, or else with its neighbours into one statement and one commit. */
 import * as Effect from "effect/Effect"
+import type { SqlError } from "effect/sql/SqlError"
 import { streamKey } from "eventfold/Envelope"
 import type { StorageError } from "eventfold/Errors"
 import { type Append, type EventStore, explainRefusal } from "eventfold/EventStore"
@@ -17,18 +18,20 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
   const { dialect, names, select, sql } = database
 
   /** A group has one append for each stream. Any other, and every member of a group that fails, is to go alone. */
-  const inGroup = makeBatcher(database.background, dialect.lanes, (appends: ReadonlyArray<Append>) => {
-    const members = [
-      ...new Map(appends.toReversed().map((append) => [streamKey(append.stream), append])).values()
-    ].reverse()
-    return dialect.append(members, "impatient").pipe(
-      Effect.mapError(toStorageError),
-      Effect.map((outcomes) => {
-        const byAppend = new Map(members.map((append, index) => [append, outcomes[index]!]))
-        return appends.map((append): Outcome => byAppend.get(append) ?? "blocked")
-      })
-    )
-  })
+  const sendGroup = (appends: ReadonlyArray<Append>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
+    if (dialect.appendOne !== undefined && appends.length === 1 && appends[0]!.events.length === 1) {
+      return Effect.map(dialect.appendOne(appends[0]!), (written) => [written ? "written" : "blocked"])
+    }
+    const streams = new Set<string>()
+    const members = appends.filter(({ stream }) => streams.size < streams.add(streamKey(stream)).size)
+    return Effect.map(dialect.append(members, "impatient"), (outcomes) => {
+      let next = 0
+      return appends.map((append) => (append === members[next] ? outcomes[next++]! : "blocked"))
+    })
+  }
+  const inGroup = makeBatcher(database.background, dialect.lanes, (appends: ReadonlyArray<Append>) =>
+    Effect.mapError(sendGroup(appends), toStorageError)
+  )
 
   /** While another transaction has its stream, an append waits here, and not on a connection that others need. */
   const alone = Effect.fnUntraced(function* (append: Append, onSend: () => void) {

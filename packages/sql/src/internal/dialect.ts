@@ -48,6 +48,8 @@ export interface Dialect {
     appends: ReadonlyArray<Append>,
     mode: "patient" | "impatient"
   ) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
+  /** A quicker way for one impatient event, where there is one. Says whether it wrote it; if not, `append` says why. */
+  readonly appendOne: ((append: Append) => Effect.Effect<boolean, SqlError>) | undefined
   /** How many shared statements of one kind are worth having in flight. */
   readonly lanes: number
   /** Numbers all that is committed, and gives the last position. */

@@ -7,17 +7,9 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
-import {
-  type Channel,
-  type Column,
-  type Dialect,
-  idColumns,
-  type Int,
-  ofStream,
-  type Rows,
-  type Vendor
-} from "./dialect.ts"
-import { migrations, numberingBatch } from "./postgresSchema.ts"
+import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "./dialect.ts"
+import { makeCalls, numbers } from "./postgresCalls.ts"
+import { migrations } from "./postgresSchema.ts"
 
 /** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
 interface Extras {
@@ -44,73 +36,13 @@ const makeChannel = Effect.fnUntraced(function* (
   }
 })
 
-/** As an array literal, since the driver cannot bind an array whose numbers differ in size. */
-const numbers = (values: Column[2]): string => `{${values.map((value) => value ?? "NULL").join(",")}}`
-
-const needsEscape = /["\\]/
-
-/** The driver's own array literal searches every item for escapes by a slower way. */
-const texts = (values: ReadonlyArray<string>): string | ReadonlyArray<string> =>
-  values.some((value) => needsEscape.test(value)) ? values : `{"${values.join(`","`)}"}`
-
 const millis = (duration: Duration.Duration): string => String(Math.ceil(Duration.toMillis(duration)))
 
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): Effect.fn.Return<Dialect> {
   const [events, log, pending] = [names("events"), names("log"), names("pending")]
-  const call = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) =>
-    Effect.map(statement.values as Rows<Row>, (rows) => rows[0]!)
-
   const given: Dialect["given"] = (columns) =>
     sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${type === "text" ? values : numbers(values)}::${sql.literal(type)}[]`))})
       AS given (${sql.csv(columns.map(([name]) => name))})`
-
-  /** It is dropped now and then, so that nothing can stay hidden behind it for long. */
-  let hint: { readonly values: ReadonlyArray<unknown>; readonly expiresAt: number } | undefined
-
-  const numberOnce = Effect.suspend(() => {
-    const { expiresAt, values } =
-      hint !== undefined && hint.expiresAt > Date.now() ? hint : { values: [], expiresAt: Date.now() + 60_000 }
-    const [origin = null, seen = null, done = null] = values
-    return call<[moved: Int, head: Int, ...hint: Array<unknown>]>(
-      sql`SELECT moved, head, origin, seen::text, done::text FROM ${names("number")}(${numberingBatch}, ${origin}, ${seen}, ${done})`
-    ).pipe(Effect.tap(([, , ...values]) => Effect.sync(() => (hint = { values, expiresAt }))))
-  }).pipe(
-    Effect.retry({
-      while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
-      times: 100
-    })
-  )
-
-  const appendStatement = `SELECT ${prefix}append(${Array.from({ length: 17 }, (_, index) => `$${index + 1}`)})`
-
-  const append: Dialect["append"] = (appends, mode) => {
-    const events = appends.flatMap(({ events }) => events)
-    let first = 1
-    const parameters = [
-      mode === "impatient",
-      texts(appends.map(({ stream }) => stream.tenant)),
-      texts(appends.map(({ stream }) => stream.aggregate)),
-      texts(appends.map(({ stream }) => stream.id)),
-      numbers(appends.map(({ expectedVersion }) => expectedVersion)),
-      numbers(appends.map(({ events }) => events.length)),
-      numbers(appends.map(({ recordedAt }) => recordedAt)),
-      appends.map(({ metadata }) => metadata).join("\n"),
-      appends.map(({ command }) => command?.key ?? null),
-      appends.map(({ command }) => command?.fingerprint ?? null),
-      numbers(appends.map(({ events }) => (first += events.length) - events.length)),
-      numbers(appends.flatMap(({ events }, index) => events.map(() => index + 1))),
-      texts(events.map(({ id }) => id)),
-      texts(events.map(({ name }) => name)),
-      numbers(events.map(({ schemaVersion }) => schemaVersion)),
-      numbers(events.map(({ occurredAt }) => occurredAt)),
-      events.map(({ payload }) => payload).join("\n")
-    ]
-    return Effect.map(call<[ReadonlyArray<Int> | null]>(sql.unsafe(appendStatement, parameters)), ([outcomes]) =>
-      appends.map((_, index) =>
-        outcomes === null ? "blocked" : outcomes[index]! < 0 ? "written" : Number(outcomes[index])
-      )
-    )
-  }
 
   return {
     run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.valuesUnprepared as Rows<Row>,
@@ -130,13 +62,8 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
         WHERE generation = ${generation} AND tenant = given.tenant AND row_key = given.row_key OFFSET 0
       ) found))`,
 
-    append,
+    ...makeCalls(sql, prefix),
     lanes: 2,
-    number: numberOnce.pipe(
-      Effect.repeat({ while: ([moved]) => Number(moved) === numberingBatch }),
-      Effect.map(([, head]) => Number(head))
-    ),
-    head: Effect.map(call<[Int]>(sql`SELECT ${names("head")}()`), ([head]) => Number(head)),
     log: ({ after, until }) => sql`(
         SELECT found.*, l.position + found.version - l.first_version AS position FROM ${log} l, LATERAL (
           SELECT * FROM ${events}

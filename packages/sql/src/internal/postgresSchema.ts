@@ -118,6 +118,26 @@ EXCEPTION
       ORDER BY version DESC LIMIT 1))];
 END $$`,
 
+    // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.
+    `CREATE FUNCTION ${p}append_one(
+  _tenant text, _aggregate text, _stream text, _expected bigint, _recorded_at bigint, _metadata text, _key text,
+  _fingerprint text, _id text, _name text, _schema_version integer, _occurred_at bigint, _payload text
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '2ms' AS $$
+BEGIN
+  WITH event AS (
+    INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
+      recorded_at, metadata, command_key, command_fingerprint, command_size)
+    SELECT _tenant, _aggregate, _stream, _expected + 1, _id, _name, _schema_version, _occurred_at, _payload,
+      _recorded_at, _metadata, _key, _fingerprint, CASE WHEN _key IS NOT NULL THEN 1 END
+    WHERE _expected = coalesce((SELECT version FROM ${p}events
+      WHERE stream_id = _stream AND aggregate = _aggregate AND tenant = _tenant ORDER BY version DESC LIMIT 1), 0)
+    RETURNING version
+  )
+  INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
+  SELECT _tenant, _aggregate, _stream, version, 1 FROM event;
+  RETURN FOUND;
+END $$`,
+
     `CREATE FUNCTION ${p}head() RETURNS bigint LANGUAGE plpgsql ${byIndex} AS $$
 BEGIN
   RETURN coalesce((SELECT position + size - 1 FROM ${p}log ORDER BY position DESC LIMIT 1), 0);

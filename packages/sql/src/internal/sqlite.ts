@@ -113,6 +113,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
         sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${given(idColumns(ids))})`,
 
       append,
+      appendOne: undefined,
       lanes: 1,
       number: Effect.map(scalar(sql`SELECT max(position) FROM ${events}`), (head) => (numbered = head)),
       head: Effect.sync(() => numbered),

@@ -1,0 +1,127 @@
+/** How costs change as the store grows tenfold. */
+import { Effect, Latch, Layer } from "effect"
+import { SqlClient } from "effect/sql"
+import { EventLog, Projection, Projector, Repository, Storage } from "eventfold"
+import { NodeStorage } from "eventfold/node"
+import { postgresUrl, query, scratchDatabase, scratchFolder } from "../test/support/databases.ts"
+import { run } from "../test/support/processes.ts"
+import { Account, Paid, payments } from "./eventfold.ts"
+import type { Job } from "./job.ts"
+import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
+
+const sqlite = Effect.map(scratchFolder, (folder) => `sqlite:${folder}/bench.db`)
+
+/** A transaction that has appended, on a client of its own, and never ends. */
+const holdOpen = Effect.fnUntraced(function* (url: string) {
+  const begun = yield* Latch.make()
+  const body = Effect.all([
+    Effect.flatMap(Repository.make(Account), ({ append }) => append("open", 0, payments(1))),
+    begun.open,
+    Effect.never
+  ])
+  yield* Effect.forkScoped(Effect.provide(Storage.transaction(body), NodeStorage.layer({ url })))
+  yield* begun.await
+})
+
+const conditions = [
+  { name: "PostgreSQL", database: scratchDatabase(), before: () => Effect.void },
+  { name: "Analysed empty", database: scratchDatabase(), before: (url: string) => query(url, "VACUUM ANALYZE") },
+  { name: "Open transaction", database: scratchDatabase(), before: holdOpen },
+  { name: "SQLite", database: sqlite, before: () => Effect.void }
+].slice(postgresUrl === undefined ? -1 : 0)
+
+const job = Effect.fnUntraced(function* (name: Job, url: string, events: number) {
+  const { code, stderr, stdout } = yield* run(["bench/job.ts", name, url])
+  if (code !== 0) throw new Error(stderr)
+  const result: { events: number; rate: number; megabytes: number } = JSON.parse(stdout)
+  check(`events in ${name}`, result.events, events)
+  return result
+})
+
+const bytesOnDisk = SqlClient.SqlClient.use((sql) =>
+  sql.onDialectOrElse({
+    pg: () =>
+      sql`SELECT sum(pg_total_relation_size(name))::float8 FROM unnest('{eventfold_events,eventfold_log}'::regclass[]) name`
+        .values,
+    orElse: () => sql`SELECT sum(pgsize) FROM dbstat WHERE name LIKE '%eventfold_events%'`.values
+  })
+).pipe(Effect.map((rows) => Number(rows[0]![0])))
+
+const Idle = Projection.make({
+  name: "idle",
+  version: 1,
+  events: [Paid],
+  handle: () => Effect.void,
+  reset: Effect.void
+})
+
+const measure = Effect.fnUntraced(function* ({ before, database, name }: (typeof conditions)[number], largest: number) {
+  yield* Effect.sync(() => console.error(`${name} ...`))
+  const url = yield* database
+  const here = Effect.provideContext(yield* Layer.build(NodeStorage.layerSql({ url })))
+  const accounts = yield* here(Repository.make(Account))
+  yield* before(url)
+
+  const samples = Math.min(1000, largest / 100)
+  const micros = <E>(call: (n: number) => Effect.Effect<unknown, E>) =>
+    Effect.map(
+      Effect.forEach(range(samples), (n) => timed(call(n))),
+      (times) => median(times.map(([seconds]) => seconds * 1e6))
+    )
+
+  const sizes = []
+  let streams = 0
+  for (const size of [largest / 10, largest]) {
+    // Streams of 20 events, each event in an append of its own. Nothing is numbered until the catch-up.
+    const fillStream = Effect.suspend(() => {
+      const id = `account-${streams++}`
+      return Effect.forEach(range(20), (version) => accounts.append(id, version, payments(1)), { discard: true })
+    })
+    const caughtUp = yield* here(EventLog.head)
+    yield* loops(
+      200,
+      () => streams * 20 < size,
+      () => fillStream
+    )
+    const events: number = streams * 20 + sizes.length * samples
+    const [catchUp, rebuild] = [yield* job("catch-up", url, events), yield* job("rebuild", url, events)]
+
+    const append = yield* micros((n) => accounts.append(`probe-${size}-${n}`, 0, payments(1)))
+    const load = yield* micros((n) =>
+      Effect.map(accounts.get(`account-${(n * 7919) % streams}`), ({ state }) => check("state", state, 20))
+    )
+    yield* here(Projector.catchUp(Idle))
+    const idlePoll = yield* micros(() => here(Projector.catchUp(Idle)))
+    sizes.push({
+      size,
+      "Append (µs)": append,
+      "Load of 20 events (µs)": load,
+      "Idle poll (µs)": idlePoll,
+      "Catch-up, numbering included (events/s)": (catchUp.rate * (events - caughtUp)) / events,
+      "Catch-up (peak MB)": catchUp.megabytes,
+      "Rebuild (events/s)": rebuild.rate,
+      "Rebuild (peak MB)": rebuild.megabytes,
+      "On disk (bytes/event)": (yield* here(bytesOnDisk)) / (events + samples)
+    })
+  }
+
+  for (const part of range(100)) yield* accounts.append("long", (part * largest) / 100, payments(largest / 100))
+  return { name, sizes, longStream: yield* job("load", url, largest) }
+}, Effect.scoped)
+
+export const growth = (events: number) =>
+  Effect.forEach(conditions, (condition) => measure(condition, Math.ceil(events / 200) * 200))
+
+export const growthTable = (figures: Effect.Success<ReturnType<typeof growth>>): string => {
+  const { size: _, ...first } = figures[0]!.sizes[0]!
+  const row = (label: keyof typeof first) => [
+    label,
+    ...figures.map(({ sizes }) => sizes.map((size) => whole(size[label])).join(" → "))
+  ]
+  return markdown([
+    [`Events: ${figures[0]!.sizes.map(({ size }) => whole(size)).join(" → ")}`, ...figures.map(({ name }) => name)],
+    ...Object.keys(first).map((label) => row(label as keyof typeof first)),
+    ["One stream of the larger size (events/s)", ...figures.map(({ longStream }) => whole(longStream.rate))],
+    ["One stream of the larger size (peak MB)", ...figures.map(({ longStream }) => whole(longStream.megabytes))]
+  ])
+}

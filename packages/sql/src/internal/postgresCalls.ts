@@ -1,0 +1,104 @@
+/** Calls of the functions that append and number. */
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Column, Dialect, Int, Rows } from "./dialect.ts"
+import { numberingBatch } from "./postgresSchema.ts"
+
+/** As an array literal, since the driver cannot bind an array whose numbers differ in size. */
+export const numbers = (values: Column[2]): string => `{${values.map((value) => value ?? "NULL").join(",")}}`
+
+const needsEscape = /["\\]/
+
+/** The driver's own array literal searches every item for escapes by a slower way. */
+const texts = (values: ReadonlyArray<string>): string | ReadonlyArray<string> =>
+  values.some((value) => needsEscape.test(value)) ? values : `{"${values.join(`","`)}"}`
+
+export const makeCalls = (
+  sql: SqlClient,
+  prefix: string
+): Pick<Dialect, "append" | "appendOne" | "number" | "head"> => {
+  const caller = (name: string, arity: number, columns = "*") => {
+    const statement = `SELECT ${columns} FROM ${prefix}${name}(${Array.from({ length: arity }, (_, index) => `$${index + 1}`)})`
+    return <Row extends ReadonlyArray<unknown>>(parameters: ReadonlyArray<unknown>) =>
+      Effect.map(sql.unsafe(statement, parameters).values as Rows<Row>, (rows) => rows[0]!)
+  }
+  const [callAppend, callAppendOne] = [caller("append", 17), caller("append_one", 13)]
+  const callNumber = caller("number", 4, "moved, head, origin, seen::text, done::text")
+
+  const append: Dialect["append"] = (appends, mode) => {
+    const events = appends.flatMap(({ events }) => events)
+    let first = 1
+    const parameters = [
+      mode === "impatient",
+      texts(appends.map(({ stream }) => stream.tenant)),
+      texts(appends.map(({ stream }) => stream.aggregate)),
+      texts(appends.map(({ stream }) => stream.id)),
+      numbers(appends.map(({ expectedVersion }) => expectedVersion)),
+      numbers(appends.map(({ events }) => events.length)),
+      numbers(appends.map(({ recordedAt }) => recordedAt)),
+      appends.map(({ metadata }) => metadata).join("\n"),
+      appends.map(({ command }) => command?.key ?? null),
+      appends.map(({ command }) => command?.fingerprint ?? null),
+      numbers(appends.map(({ events }) => (first += events.length) - events.length)),
+      numbers(appends.flatMap(({ events }, index) => events.map(() => index + 1))),
+      texts(events.map(({ id }) => id)),
+      texts(events.map(({ name }) => name)),
+      numbers(events.map(({ schemaVersion }) => schemaVersion)),
+      numbers(events.map(({ occurredAt }) => occurredAt)),
+      events.map(({ payload }) => payload).join("\n")
+    ]
+    return Effect.map(callAppend<[ReadonlyArray<Int> | null]>(parameters), ([outcomes]) =>
+      appends.map((_, index) =>
+        outcomes === null ? "blocked" : outcomes[index]! < 0 ? "written" : Number(outcomes[index])
+      )
+    )
+  }
+
+  const appendOne: Dialect["appendOne"] = ({ command, events, expectedVersion, metadata, recordedAt, stream }) => {
+    const { id, name, occurredAt, payload, schemaVersion } = events[0]!
+    const header = [
+      stream.tenant,
+      stream.aggregate,
+      stream.id,
+      expectedVersion,
+      recordedAt,
+      metadata,
+      command?.key,
+      command?.fingerprint
+    ]
+    return callAppendOne<[boolean]>([...header, id, name, schemaVersion, occurredAt, payload]).pipe(
+      Effect.map(([written]) => written),
+      Effect.catchIf(
+        ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "LockTimeoutError",
+        () => Effect.succeed(false)
+      )
+    )
+  }
+
+  /** What the last round of numbering left for the next. It is dropped now and then, so that nothing can stay hidden behind it for long. */
+  let hint: { readonly values: ReadonlyArray<unknown>; readonly expiresAt: number } | undefined
+
+  const numberOnce = Effect.suspend(() => {
+    const { expiresAt, values } =
+      hint !== undefined && hint.expiresAt > Date.now() ? hint : { values: [], expiresAt: Date.now() + 60_000 }
+    const [origin = null, seen = null, done = null] = values
+    return callNumber<[moved: Int, head: Int, ...hint: Array<unknown>]>([numberingBatch, origin, seen, done]).pipe(
+      Effect.tap(([, , ...values]) => Effect.sync(() => (hint = { values, expiresAt })))
+    )
+  }).pipe(
+    Effect.retry({
+      while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
+      times: 100
+    })
+  )
+
+  return {
+    append,
+    appendOne,
+    number: numberOnce.pipe(
+      Effect.repeat({ while: ([moved]) => Number(moved) === numberingBatch }),
+      Effect.map(([, head]) => Number(head))
+    ),
+    head: Effect.map(caller("head", 0)<[Int]>([]), ([head]) => Number(head))
+  }
+}
