@@ -4,7 +4,8 @@
  */
 import { PgClient } from "@effect/sql-pg"
 import { Context, Effect, Layer, Redacted } from "effect"
-import { type Open, payment } from "./contender.ts"
+import { payment } from "./account.js"
+import type { Open } from "./contender.ts"
 
 export const open: Open = Effect.fnUntraced(function* (url) {
   const sql = Context.get(

@@ -1,13 +1,5 @@
 import type { Effect, Scope } from "effect"
 
-/** About 100 bytes as JSON. Every contender stores exactly this. */
-export const payment = {
-  cents: 1,
-  currency: "EUR",
-  reference: "INV-2024-000123",
-  note: "Instalment for the month of March"
-}
-
 type Work<A> = Effect.Effect<A, unknown>
 
 /** One way to do the work, on an empty database. A state is the sum of its stream's `cents`. */

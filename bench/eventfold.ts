@@ -1,25 +1,9 @@
 /** eventfold, through its public API and with default settings. */
-import { Effect, Layer, Option, Result, Schema } from "effect"
-import { Aggregate, Event, EventLog, Projection, Projector, Repository, View } from "eventfold"
+import { Effect, Layer, Option, Result } from "effect"
+import { EventLog, Projection, Projector, Repository, View } from "eventfold"
 import { NodeStorage } from "eventfold/node"
-import { type Open, payment } from "./contender.ts"
-
-export const Paid = Event.make("paid", {
-  cents: Schema.Int,
-  currency: Schema.String,
-  reference: Schema.String,
-  note: Schema.String
-})
-const sum = {
-  events: [Paid],
-  schema: Schema.Int,
-  initial: 0,
-  evolve: { paid: (total: number, { cents }: typeof payment) => total + cents }
-}
-
-export const Account = Aggregate.make({ ...sum, name: "account" })
-export const Totals = View.make({ ...sum, name: "totals", version: 1, key: ({ stream }) => stream.id })
-export const payments = (count: number) => Array.from({ length: count }, () => Paid.make(payment))
+import { Account, Paid, payments, Totals } from "./account.js"
+import type { Open } from "./contender.ts"
 
 export const open: Open = Effect.fnUntraced(function* (url) {
   const here = Effect.provideContext(yield* Layer.build(NodeStorage.layer({ url })))

@@ -3,10 +3,11 @@ import { Effect, Latch, Layer } from "effect"
 import { SqlClient } from "effect/sql"
 import { EventLog, Projection, Projector, Repository, Storage } from "eventfold"
 import { NodeStorage } from "eventfold/node"
+import { execFile } from "node:child_process"
+import { promisify } from "node:util"
 import { postgresUrl, query, scratchDatabase, scratchFolder } from "../test/support/databases.ts"
-import { run } from "../test/support/processes.ts"
-import { Account, Paid, payments } from "./eventfold.ts"
-import type { Job } from "./job.ts"
+
+import { Account, Paid, payments } from "./account.js"
 import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
 
 const sqlite = Effect.map(scratchFolder, (folder) => `sqlite:${folder}/bench.db`)
@@ -30,9 +31,10 @@ const conditions = [
   { name: "SQLite", database: sqlite, before: () => Effect.void }
 ].slice(postgresUrl === undefined ? -1 : 0)
 
-const job = Effect.fnUntraced(function* (name: Job, url: string, events: number) {
-  const { code, stderr, stdout } = yield* run(["bench/job.ts", name, url])
-  if (code !== 0) throw new Error(stderr)
+const job = Effect.fnUntraced(function* (name: "catch-up" | "rebuild" | "load", url: string, events: number) {
+  const { stdout } = yield* Effect.promise((signal) =>
+    promisify(execFile)(process.execPath, ["bench/job.js", name, url], { signal })
+  )
   const result: { events: number; rate: number; megabytes: number } = JSON.parse(stdout)
   check(`events in ${name}`, result.events, events)
   return result

@@ -3,7 +3,8 @@ import { CommandHandler, STREAM_DOES_NOT_EXIST } from "@event-driven-io/emmett"
 import { getPostgreSQLEventStore, postgreSQLRawSQLProjection } from "@event-driven-io/emmett-postgresql"
 import { Effect } from "effect"
 import pg from "pg"
-import { type Open, payment } from "../contender.ts"
+import { payment } from "../account.js"
+import type { Open } from "../contender.ts"
 
 type Paid = { readonly type: "paid"; readonly data: typeof payment }
 

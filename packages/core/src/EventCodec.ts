@@ -6,6 +6,7 @@ import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import { codecOf, threw } from "./internal/codec.ts"
+import { young } from "./internal/young.ts"
 
 /** An event in its stored form, with the value that a reader gets from it. */
 export interface Encoded<Value> {
@@ -45,14 +46,14 @@ const unreadable = (
 /** The header of a stored event. */
 export const headerOf = (stored: StoredEvent): Header => {
   const recordedAt = DateTime.makeUnsafe(stored.recordedAt)
-  return {
+  return young({
     id: stored.id,
     stream: { ...stored.stream },
     version: stored.version,
     recordedAt,
     occurredAt: stored.occurredAt === null ? recordedAt : DateTime.makeUnsafe(stored.occurredAt),
     metadata: stored.metadata === "{}" ? {} : JSON.parse(stored.metadata)
-  }
+  })
 }
 
 const withHeader =
@@ -104,7 +105,7 @@ export const make = <Value extends Event.Tagged>(
     byName.set(event.name, event.versions)
   }
   // The payload came from the newest schema of the event with this name.
-  const tagged = (name: string, payload: object): Value => ({ _tag: name, ...payload }) as Value
+  const tagged = (name: string, payload: object): Value => young({ _tag: name, ...payload }) as Value
   const undeclared = `${owner} does not declare it`
 
   const decodeEvent: DecodeEvent<Value> = (stored) => {
@@ -139,7 +140,7 @@ export const make = <Value extends Event.Tagged>(
 export const raw: Decoder<Event.Raw> = {
   names: undefined,
   decode: withHeader(({ name, payload, schemaVersion }) =>
-    Result.succeed({ _tag: name, schemaVersion, payload: JSON.parse(payload) })
+    Result.succeed(young({ _tag: name, schemaVersion, payload: JSON.parse(payload) }))
   )
 }
 

@@ -15,6 +15,7 @@ import { evolver } from "./internal/evolve.ts"
 import { define } from "./internal/limits.ts"
 import { copy } from "./internal/values.ts"
 import * as reads from "./internal/viewReads.ts"
+import { young } from "./internal/young.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
 import type { ViewStore } from "./ViewStore.ts"
 
@@ -109,7 +110,7 @@ export const make = <
       const { tenant } = envelope.stream
       require(typeof key === "string", "key must return a string")
       require(tenant === "" || tenancy !== false, `it met a tenant's event. Declare tenancy: true or tenancy: "shared"`)
-      return { tenant: tenancy === true ? tenant : "", key }
+      return young({ tenant: tenancy === true ? tenant : "", key })
     },
     evolve: (row, envelope) => {
       const next = evolve(Option.isSome(row) ? row.value : copy(initial), envelope.event, envelope)

@@ -15,6 +15,7 @@ import { limits, overBytes } from "./limits.ts"
 import type { Stores } from "./stores.ts"
 import { storedEntry, storedKey } from "./viewKeys.ts"
 import { decodeRow } from "./viewReads.ts"
+import { young } from "./young.ts"
 
 /** A row while events are folded into it. */
 interface Cell extends RowId {
@@ -55,7 +56,14 @@ const loadCells = Effect.fnUntraced(function* (
     if (cells.has(cellKey(row))) continue
     const key = yield* storedKey(row.key)
     const fullKey = key === row.key ? null : JSON.stringify(row.key)
-    const cell: Cell = { tenant: row.tenant, key, fullKey, value: Option.none(), streamVersion: 0, changed: false }
+    const cell = young<Cell>({
+      tenant: row.tenant,
+      key,
+      fullKey,
+      value: Option.none(),
+      streamVersion: 0,
+      changed: false
+    })
     cells.set(cellKey(row), cell)
     byStoredKey.set(cellKey(cell), cell)
   }

@@ -25,20 +25,24 @@ type EventRow = readonly [
   streamId?: string
 ]
 
-const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent => ({
-  stream,
-  version: Number(version),
-  payload: row[2]!,
-  metadata: row[3]!,
-  id: row[4],
-  name: row[5],
-  schemaVersion: Number(row[6]),
-  recordedAt: Number(row[7]),
-  occurredAt: row[8] === null ? null : Number(row[8])
-})
+/** V8 moves a literal that tends to outlive a collection into the old generation, but not a copy of it. */
+const young = <A extends object>(literal: A): A => ({ ...literal })
+
+const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent =>
+  young({
+    stream,
+    version: Number(version),
+    payload: row[2]!,
+    metadata: row[3]!,
+    id: row[4],
+    name: row[5],
+    schemaVersion: Number(row[6]),
+    recordedAt: Number(row[7]),
+    occurredAt: row[8] === null ? null : Number(row[8])
+  })
 
 const toLoggedEvent = (row: EventRow): LoggedEvent =>
-  Object.assign(toEvent(row, { tenant: row[10]!, aggregate: row[11]!, id: row[12]! }, row[9]!), {
+  Object.assign(toEvent(row, young({ tenant: row[10]!, aggregate: row[11]!, id: row[12]! }), row[9]!), {
     position: Number(row[0])
   })
 
