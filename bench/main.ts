@@ -3,14 +3,17 @@ import { Effect } from "effect"
 import { cpus, totalmem } from "node:os"
 import { parseArgs } from "node:util"
 import { postgresUrl, query } from "../test/support/databases.ts"
+import { natsUrl } from "../test/support/nats.ts"
 import { compare, comparisonTable, entrants } from "./compare.ts"
 import { growth, growthTable } from "./growth.ts"
+import { relay, relayTable } from "./relay.ts"
 import { workloads } from "./workloads.ts"
 
 const { values: options } = parseArgs({
   options: {
     json: { type: "boolean" },
     growth: { type: "boolean" },
+    relay: { type: "boolean" },
     events: { type: "string", default: "1000000" },
     rounds: { type: "string", default: "3" },
     seconds: { type: "string", default: "1.5" },
@@ -64,13 +67,19 @@ const main = Effect.gen(function* () {
     const figures = yield* growth(positive("events"))
     return print({ growth: figures }, growthTable(figures))
   }
+  if (options.relay && natsUrl === undefined) usage("--relay needs EVENTFOLD_TEST_NATS=<url>")
+  const relayed = natsUrl === undefined || options.only !== undefined ? [] : yield* relay(rounds, seconds)
+  if (options.relay) return print({ rounds, relay: relayed }, relayTable(relayed))
   const comparison = yield* Effect.forEach(choose("only", workloads, options.only), (workload) =>
     Effect.andThen(
       Effect.sync(() => console.error(`${workload.title} ...`)),
       compare(workload, field, rounds, seconds)
     )
   )
-  print({ rounds, comparison }, comparisonTable(comparison))
+  print(
+    { rounds, comparison, relay: relayed },
+    comparisonTable(comparison) + (relayed.length > 0 ? `\n\n${relayTable(relayed)}` : "")
+  )
 })
 
 NodeRuntime.runMain(main)

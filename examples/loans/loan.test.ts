@@ -1,11 +1,12 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Layer, Schema } from "effect"
-import { MemoryStorage, View } from "eventfold"
+import { Effect, Layer, Schema, Stream } from "effect"
+import { MemoryPublisher, MemoryStorage, View } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { Property, Scenario } from "eventfold/testing"
 import { postgresScratch, postgresUrl, sqliteScratch } from "../../test/support/databases.ts"
 import * as L from "./loan.ts"
 import { LoanBook } from "./loanBook.ts"
+import { Mailer } from "./outbound.ts"
 import { tour } from "./tour.ts"
 
 const applied = L.Applied.make({ borrower: "Ada", cents: 1000_00 })
@@ -73,11 +74,19 @@ describe("the tour gives the same report, twice over", () => {
   for (const [name, available, layer] of storages) {
     it.live.skipIf(!available)(`on ${name}`, () =>
       Effect.gen(function* () {
-        const report = yield* tour
+        const notices: Array<string> = []
+        const mailed = Effect.provideService(tour, Mailer, (to, text) =>
+          Effect.sync(() => void notices.push(`${to}: ${text}`))
+        )
+        const messages = yield* MemoryPublisher.subscribe
+        const report = yield* mailed
         expect(report).toContain(`1  loan.applied    {"borrower":"Ada","cents":120000}`)
         expect(report).toMatch(/applied +loan-3.*\n +disbursed +loan-2 .*€6,000.00 owed\n +closed +loan-1/)
-        expect(yield* tour).toBe(report)
-      }).pipe(Effect.provide(layer))
+        expect(yield* mailed).toBe(report)
+        expect(notices).toEqual(["Ada: €1,200.00 is on its way to you", "Edsger: €8,000.00 is on its way to you"])
+        const published = yield* Stream.runCollect(Stream.take(messages, 11))
+        expect(published.at(-1)!.destination).toEqual(["lending", "loan", "repaid"])
+      }).pipe(Effect.provide([layer, MemoryPublisher.layer]))
     )
   }
 })

@@ -3,6 +3,7 @@ import { Effect, Schema, Stream } from "effect"
 import { Aggregate, Projector, Repository, View } from "eventfold"
 import { AppliedInEuros, apply, approve, close, disburse, Loan, repay } from "./loan.ts"
 import { LoanBook } from "./loanBook.ts"
+import { euros, Notices, Outbox } from "./outbound.ts"
 
 /** Stores an application as last year's release would have: in euros. */
 const applyAsLastYear = Effect.gen(function* () {
@@ -17,7 +18,7 @@ const applyAsLastYear = Effect.gen(function* () {
   yield* (yield* Repository.make(OldLoan)).append("loan-1", 0, [{ id: "loan-1-application", event }])
 })
 
-const euros = (cents: number): string => (cents / 100).toLocaleString("en-IE", { style: "currency", currency: "EUR" })
+const followers = [LoanBook, Notices, Outbox]
 
 export const tour = Effect.gen(function* () {
   const loans = yield* Repository.make(Loan)
@@ -38,7 +39,7 @@ export const tour = Effect.gen(function* () {
   ] as const
   for (const [index, [id, decide]] of steps.entries()) {
     const receipt = yield* loans.execute(id, decide, { create: true, idempotencyKey: `step-${index}` })
-    yield* Projector.waitFor(LoanBook, receipt)
+    for (const follower of followers) yield* Projector.waitFor(follower, receipt)
   }
 
   lines.push("History of loan-1 (its first event was stored in euros, and is read in cents)")
@@ -57,5 +58,6 @@ export const tour = Effect.gen(function* () {
       lines.push(`  ${status.padEnd(10)} ${key}  ${value.borrower.padEnd(7)} ${amounts}`)
     }
   }
+  lines.push("", `Published: ${(yield* Projector.catchUp(Outbox)).position} events`)
   return lines.join("\n")
-}).pipe(Effect.provide(Projector.layer([LoanBook])))
+}).pipe(Effect.provide(Projector.layer(followers)))

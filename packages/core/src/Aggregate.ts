@@ -44,6 +44,7 @@ export interface Aggregate<State, Ev extends Event.Tagged, Tenancy extends boole
   readonly evolve: (state: State, event: Ev) => State
   readonly snapshot: { readonly version: number; readonly every: number; readonly keep: number }
   readonly tenancy: Tenancy
+  readonly publish: boolean
 }
 
 /** Any aggregate. Its state and events go both in and out, which only `any` admits. */
@@ -66,6 +67,8 @@ export const make = <
   readonly snapshot?: SnapshotOptions | undefined
   /** Gives each tenant its own streams, and makes every use need a `TenantResolver`. */
   readonly tenancy?: Tenancy | undefined
+  /** `false` marks its events, as they are appended, so that nothing publishes them. */
+  readonly publish?: boolean | undefined
 }): Aggregate<State, Events["Type"], NoInfer<Tenancy>> => {
   const { events, name, schema } = options
   const require = define("aggregate", name)
@@ -89,6 +92,7 @@ export const make = <
     },
     evolve: evolver(require, codec.names, options.evolve),
     snapshot: { version, every, keep },
+    publish: options.publish ?? true,
     tenancy: (options.tenancy ?? false) as Tenancy // `Tenancy` is `false` when the option is absent
   }
 }

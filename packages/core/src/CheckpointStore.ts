@@ -6,7 +6,7 @@ import type { StorageError } from "./Errors.ts"
 
 /** What a checkpoint remembers of the definition that it was built by. */
 export interface Definition {
-  readonly kind: "view" | "projection"
+  readonly kind: "view" | "projection" | "subscriber" | "relay"
   readonly version: number
   readonly events: ReadonlyArray<string> | "all"
   /** Events that it once handled, and was declared to handle no more. */
@@ -19,7 +19,7 @@ export interface Definition {
 
 /** How far a follower, or one generation of a view, has come. */
 export interface Checkpoint {
-  /** A projection's name; for a view, `name@version#generation`. */
+  /** The follower's name; for a view, `name@version#generation`. */
   readonly id: string
   readonly name: string
   /** Readers see a view's one live generation. A projection is `building` until its `reset` has run. */

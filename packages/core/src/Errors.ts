@@ -170,6 +170,19 @@ export class FollowerMismatch extends Schema.TaggedError<FollowerMismatch>()("Fo
   }
 }
 
+/** The broker did not take a message. */
+export class PublishError extends Schema.TaggedError<PublishError>()("PublishError", {
+  /** `Rejected`: it will never take this message, until its configuration or the destination changes. */
+  reason: Schema.Literals(["Unavailable", "Rejected"]),
+  /** How many messages, from the start of the batch, it did acknowledge. */
+  acknowledged: Schema.Number,
+  problem: Schema.String
+}) {
+  override get message(): string {
+    return `${this.reason === "Rejected" ? "The broker rejects a message" : "The broker is unavailable"}: ${this.problem}`
+  }
+}
+
 /** The view cannot answer yet, or holds a row that this code cannot read. */
 export class ViewUnavailable extends Schema.TaggedError<ViewUnavailable>()("ViewUnavailable", {
   view: Schema.String,

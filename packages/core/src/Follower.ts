@@ -1,8 +1,12 @@
-/** What views and projections have in common: they follow the global stream, and one runner drives them. */
+/** What views, projections, subscribers and relays have in common: they follow the global stream, and one runner drives them. */
 import type { CheckpointStore } from "./CheckpointStore.ts"
 import type * as Errors from "./Errors.ts"
 import type { Decoder, Selection } from "./EventCodec.ts"
+import type { FailureStore } from "./FailureStore.ts"
 import type { Projection } from "./Projection.ts"
+
+import type { Relay } from "./Relay.ts"
+import type { Subscriber } from "./Subscriber.ts"
 import type * as View from "./View.ts"
 import type { ViewStore } from "./ViewStore.ts"
 
@@ -25,11 +29,18 @@ export interface Base<Ev> {
   readonly dropped: ReadonlyArray<string>
 }
 
-/** Any follower whose code needs no more than the services `R`. */
-export type Any<R = unknown> = View.Any | Projection<any, unknown, R> // events go in and out, which only `any` admits
+/** A follower that can be rebuilt, or be inline, and whose code needs no more than the services `R`. */
+export type ReadModel<R = unknown> = View.Any | Projection<any, unknown, R> // events go in and out, which only `any` admits
 
-/** The services that a follower's own code needs. */
-export type Services<F> = F extends Projection<any, unknown, infer R> ? R : never
+/** Any follower whose own code needs no more than the services `R`. */
+export type Any<R = unknown> = ReadModel<R> | Subscriber<R> | Relay<R>
+
+/** The services that a follower needs besides the storage. */
+export type Services<F> = F extends Projection<any, unknown, infer R> | Subscriber<infer R>
+  ? R
+  : F extends Relay<infer R>
+    ? R
+    : never
 
 /** How running a follower can fail. */
 export type RunError =
@@ -52,4 +63,4 @@ export type InlineError<F> =
 export type InlineSetupError<F> = F extends Any ? RunError | Errors.InvalidDefinition : never
 
 /** What an inline follower adds to the services of `Repository.make`. */
-export type InlineServices<F> = F extends Any ? Services<F> | CheckpointStore | ViewStore : never
+export type InlineServices<F> = F extends Any ? Services<F> | CheckpointStore | ViewStore | FailureStore : never

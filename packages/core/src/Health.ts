@@ -6,10 +6,10 @@ import type { Checkpoint } from "./CheckpointStore.ts"
 import { describeError } from "./Errors.ts"
 import type * as Follower from "./Follower.ts"
 import { select } from "./internal/checkpoints.ts"
-import { covers } from "./internal/definition.ts"
+import { covers, isReadModel } from "./internal/definition.ts"
 import * as metrics from "./internal/metrics.ts"
 import { stores } from "./internal/stores.ts"
-import { leaseName } from "./internal/worker.ts"
+import { leaseName } from "./internal/lease.ts"
 import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
 
@@ -17,14 +17,16 @@ import type * as Projector from "./Projector.ts"
 export const FollowerReport = Schema.Struct({
   name: Schema.String,
   version: Schema.Int,
-  kind: Schema.Literals(["view", "projection"]),
+  kind: Schema.Literals(["view", "projection", "subscriber", "relay"]),
   /** `building`: this version has no rows for readers yet. */
   mode: Schema.Literals(["async", "inline", "building"]),
   position: Schema.Int,
   lag: Schema.Int,
   /** The worker that holds its lease. */
   owner: Schema.NullOr(Schema.String),
-  error: Schema.NullOr(Schema.String)
+  error: Schema.NullOr(Schema.String),
+  /** A subscriber's open failures. */
+  failures: Schema.Int
 })
 export type FollowerReport = typeof FollowerReport.Type
 
@@ -43,7 +45,7 @@ type Subject = Pick<Checkpoint, "name" | "role" | "position" | "error"> & {
   readonly definition: Pick<Checkpoint["definition"], "kind" | "version" | "inline">
 }
 
-/** A follower that has no checkpoint for its version stands at the start. */
+/** A follower that has no checkpoint for its version stands where it would begin. */
 const subjectOf = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subject => {
   const { kind, name, version } = follower
   const own = all.filter((checkpoint) => checkpoint.name === name)
@@ -53,11 +55,13 @@ const subjectOf = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subj
     return { ...checkpoint, role: "building", error: "Its checkpoint was made for other events or indexes" }
   }
   const role = kind === "view" && own.length > 0 ? "building" : "live"
-  return { name, role, position: 0, error: null, definition: { kind, version, inline: [] } }
+  const fresh = "from" in follower && follower.from === "now" ? Infinity : 0
+  const position = checkpoint === undefined ? fresh : isReadModel(follower) ? 0 : checkpoint.position
+  return { name, role, position, error: null, definition: { kind, version, inline: [] } }
 }
 
 const inspect = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.Any> | undefined) {
-  const { checkpoints, events, settings } = yield* stores
+  const { checkpoints, events, failures, settings } = yield* stores
   const lock = yield* Lock
   const all = (yield* checkpoints.list()).filter(({ role }) => role !== "retired")
   const head = yield* events.head
@@ -70,7 +74,7 @@ const inspect = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.A
   for (const { definition, error, name, role, ...checkpoint } of subjects) {
     const { inline, kind, version } = definition
     const mode = role === "building" ? "building" : inline.length > 0 ? "inline" : "async"
-    const position = mode === "inline" ? head : checkpoint.position
+    const position = mode === "inline" || checkpoint.position === Infinity ? head : checkpoint.position
     const lag = Math.max(0, head - position)
     reports.push({
       name,
@@ -80,7 +84,8 @@ const inspect = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.A
       position,
       lag,
       owner: (yield* lock.owner(leaseName(name, version))) ?? null,
-      error
+      error,
+      failures: kind === "subscriber" ? yield* failures.count({ subscriber: name }) : 0
     })
 
     // Unless the caller has named it, a checkpoint counts only if it is the newest that readers see.
@@ -101,9 +106,7 @@ const inspect = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.A
  * Reports on these followers, or on every one that has a checkpoint. It never fails: a storage that does not answer in
  * five seconds is unhealthy, as is a follower further behind than the setting `maxLag`.
  */
-export const check = (
-  followers?: ReadonlyArray<Follower.Any>
-): Effect.Effect<Report, never, Projector.Services | Lock> => {
+export const check = (followers?: ReadonlyArray<Follower.Any>): Effect.Effect<Report, never, Projector.Services> => {
   const unreachable = (problem: string) => Effect.succeed({ problems: [problem], head: null, followers: [] })
   return inspect(followers).pipe(
     Effect.catch((error) => unreachable(describeError(error))),

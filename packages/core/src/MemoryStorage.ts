@@ -6,8 +6,10 @@ import * as Layer from "effect/Layer"
 import { type Checkpoint, CheckpointStore } from "./CheckpointStore.ts"
 import type { InvalidSetting } from "./Errors.ts"
 import { EventStore } from "./EventStore.ts"
+import { FailureStore } from "./FailureStore.ts"
 import { makeDatabase } from "./internal/memory/database.ts"
 import { makeEventStore } from "./internal/memory/events.ts"
+import { makeFailureStore } from "./internal/memory/failures.ts"
 import { makeCheckpointStore, makeLock, makeSnapshotStore } from "./internal/memory/stores.ts"
 import { makeViewStore } from "./internal/memory/views.ts"
 import { Lock } from "./Lock.ts"
@@ -27,6 +29,7 @@ export const layerWith = (options: Settings.Options): Layer.Layer<Services, Inva
         Context.add(SnapshotStore, makeSnapshotStore()),
         Context.add(CheckpointStore, makeCheckpointStore(database, checkpoints)),
         Context.add(ViewStore, makeViewStore(database, checkpoints)),
+        Context.add(FailureStore, makeFailureStore()),
         Context.add(Lock, makeLock(yield* Clock.Clock))
       )
     })

@@ -1,6 +1,6 @@
 /** Runs followers: supervised by `layer`, or by hand. Any number of processes may do either at once. */
 import * as Context from "effect/Context"
-import * as SecureRandom from "effect/crypto/SecureRandom"
+
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
@@ -11,14 +11,17 @@ import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { StreamId } from "./Envelope.ts"
 import * as Errors from "./Errors.ts"
 import type { EventStore } from "./EventStore.ts"
+import type { FailureStore } from "./FailureStore.ts"
 import type * as Follower from "./Follower.ts"
 import { open } from "./internal/checkpoints.ts"
+import { isReadModel } from "./internal/definition.ts"
 import * as generations from "./internal/generations.ts"
+import { leaseName, ownerName } from "./internal/lease.ts"
 import * as rebuilds from "./internal/rebuild.ts"
 import * as runner from "./internal/runner.ts"
 import { outsideTransaction, type Stores, stores } from "./internal/stores.ts"
 import * as waits from "./internal/waitFor.ts"
-import { leaseName, supervise } from "./internal/worker.ts"
+import { supervise } from "./internal/worker.ts"
 import { Lock } from "./Lock.ts"
 import * as Settings from "./Settings.ts"
 import type { Storage } from "./Storage.ts"
@@ -26,7 +29,7 @@ import type * as View from "./View.ts"
 import type { ViewStore } from "./ViewStore.ts"
 
 /** The stores that followers run on. Every storage layer provides them. */
-export type Services = Storage | EventStore | CheckpointStore | ViewStore
+export type Services = Storage | EventStore | CheckpointStore | ViewStore | FailureStore | Lock
 
 /** How far a follower has come. It has caught up when `position` equals `head`. */
 export interface Progress {
@@ -73,7 +76,11 @@ export interface Options extends Pick<Settings.Options, "batchSize" | "pollInter
 export const layer = <F extends Follower.Any>(
   followers: ReadonlyArray<F>,
   { worker = "worker", ...options }: Options = {}
-): Layer.Layer<Projector, Errors.InvalidSetting | Errors.InvalidDefinition, Services | Lock | Follower.Services<F>> =>
+): Layer.Layer<
+  Projector,
+  Errors.InvalidSetting | Errors.InvalidDefinition | Errors.StorageError,
+  Services | Follower.Services<F>
+> =>
   Layer.effect(
     Projector,
     Effect.gen(function* () {
@@ -91,8 +98,7 @@ export const layer = <F extends Follower.Any>(
 
       const base = yield* stores
       const own = { ...base, settings: yield* Settings.resolve(options, base.settings) }
-      const lock = yield* Lock
-      const owner = `${Errors.describeError(worker).slice(0, 100)}/${SecureRandom.randomHexUnsafe(4)}`
+      const holder = { lock: yield* Lock, owner: ownerName(worker) }
       const statuses = yield* SubscriptionRef.make<ReadonlyArray<Status>>(
         followers.map(({ name, version }) => ({ name, version, status: "catching-up" }))
       )
@@ -106,8 +112,12 @@ export const layer = <F extends Follower.Any>(
           })
         // The checkpoint learns of new events before this process can append one, so no older worker passes it.
         // If that fails or takes long, the worker goes on with it and reports what it meets.
-        yield* Effect.ignore(Effect.timeout(own.storage.detach(open(own, follower)), "5 seconds"))
-        yield* Effect.forkScoped(own.storage.detach(supervise(own, lock, owner, needs(follower), setState)))
+        const opening = Effect.catchTag(own.storage.detach(open(own, follower)), "FollowerMismatch", () => Effect.void)
+        // Only "now" cannot be made up for later.
+        yield* "from" in follower && follower.from === "now"
+          ? opening
+          : Effect.ignore(Effect.timeout(opening, "5 seconds"))
+        yield* Effect.forkScoped(own.storage.detach(supervise(own, holder, needs(follower), setState)))
       }
       return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
     })
@@ -132,13 +142,13 @@ export const catchUp = <F extends Follower.Any>(
   follower: F,
   { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("catchUp", (stores) => runner.catchUp(stores, needs(follower), onProgress))
+  byHand("catchUp", (stores) => runner.byHand(stores, needs(follower), onProgress))
 
 /** Handles one batch. */
 export const step = <F extends Follower.Any>(
   follower: F
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("step", (stores) => runner.catchUp(stores, needs(follower), runner.silent, 1))
+  byHand("step", (stores) => runner.byHand(stores, needs(follower), runner.silent, 1))
 
 /**
  * Builds a read model anew from the start of the log. A view is built beside the live one and swapped in whole. A
@@ -148,7 +158,16 @@ export const rebuild = <F extends Follower.Any>(
   follower: F,
   { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("rebuild", (stores) => rebuilds.rebuild(stores, needs(follower), onProgress))
+  byHand("rebuild", (stores): Effect.Effect<Progress, Follower.RunError, Follower.Services<F>> => {
+    const own = needs(follower)
+    if (isReadModel(own)) return rebuilds.rebuild(stores, own, onProgress)
+    return Effect.fail(
+      new Errors.NotAllowed({
+        operation: "A rebuild",
+        problem: `for ${own.kind} "${own.name}", since it would act on every event again`
+      })
+    )
+  })
 
 /** Drops the rows of a view's lower versions, once this one is live. Gives the number of generations dropped. */
 export const prune = (

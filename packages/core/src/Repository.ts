@@ -8,7 +8,7 @@ import type { Aggregate } from "./Aggregate.ts"
 import type { Envelope, Metadata, StreamId } from "./Envelope.ts"
 import * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
-import { EventStore } from "./EventStore.ts"
+import { EventStore, type StoredEvent } from "./EventStore.ts"
 import type * as Follower from "./Follower.ts"
 import { makeCommands } from "./internal/commands.ts"
 import { refuseInHandler } from "./internal/handlers.ts"
@@ -81,6 +81,9 @@ export interface ExecuteOptions extends WriteOptions {
   readonly fingerprint?: string | undefined
 }
 
+/** Gets the events of each append once it has committed, as `Publisher.afterCommit` does. It cannot fail the command. */
+export type AfterCommit = (events: ReadonlyArray<StoredEvent>) => Effect.Effect<void>
+
 /** How a read can fail. */
 export type ReadError =
   | Errors.InvalidInput
@@ -148,10 +151,10 @@ export const make = Effect.fnUntraced(function* <
   State,
   Ev extends Event.Tagged,
   Tenancy extends boolean,
-  Inline extends Follower.Any = never
+  Inline extends Follower.ReadModel = never
 >(
   aggregate: Aggregate<State, Ev, Tenancy>,
-  options?: { readonly inline?: ReadonlyArray<Inline> | undefined }
+  options?: { readonly inline?: ReadonlyArray<Inline> | undefined; readonly afterCommit?: AfterCommit | undefined }
 ): Effect.fn.Return<
   Repository<State, Ev, Follower.InlineError<Inline>, TenantResolver.Needed<Tenancy> | Follower.Services<Inline>>,
   Errors.InvalidSetting | Follower.InlineSetupError<Inline>,
@@ -166,7 +169,8 @@ export const make = Effect.fnUntraced(function* <
     storage,
     recent,
     loader,
-    yield* withInline(aggregate, options?.inline ?? [], store)
+    yield* withInline(aggregate, options?.inline ?? [], store),
+    options?.afterCommit
   )
   const commands = makeCommands(aggregate, storage, store, recent, loader, writer)
   const tenant = tenantFor(aggregate.tenancy, `aggregate "${aggregate.name}"`)

@@ -24,7 +24,7 @@ export interface Settings {
   readonly pollInterval: Duration.Duration
   /** How long a worker that has gone silent keeps its follower. */
   readonly leaseDuration: Duration.Duration
-  /** How long a projection's handler may take before it counts as failed. */
+  /** How long a handler, or a publisher, may take before it counts as failed. */
   readonly handlerTimeout: Duration.Duration
   /** How long `Projector.waitFor` waits. */
   readonly waitTimeout: Duration.Duration

@@ -8,13 +8,14 @@ import type * as Scope from "effect/Scope"
 import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { StorageError } from "./Errors.ts"
 import type { EventStore } from "./EventStore.ts"
+import type { FailureStore } from "./FailureStore.ts"
 import type { Lock } from "./Lock.ts"
 import type { Settings } from "./Settings.ts"
 import type { SnapshotStore } from "./SnapshotStore.ts"
 import type { ViewStore } from "./ViewStore.ts"
 
 /** Everything that a storage layer provides. */
-export type Services = Storage | EventStore | SnapshotStore | CheckpointStore | ViewStore | Lock
+export type Services = Storage | EventStore | SnapshotStore | CheckpointStore | ViewStore | FailureStore | Lock
 
 /** What a fiber can wait for: new events, a follower's progress, or a free lease. */
 export type Topic = "events" | "checkpoints" | "leases"
@@ -59,7 +60,7 @@ export const transaction = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Eff
   Storage.use((storage) => storage.transaction(effect))
 
 /**
- * One store of a storage layer, alone. Snapshots and the lock may come from anywhere. Events, checkpoints and views
+ * One store of a storage layer, alone. Snapshots, failures and the lock may come from anywhere. Events, checkpoints and views
  * commit together, and a mix of them is refused.
  */
 export const only = <Store extends Services, Shape, E, R>(

@@ -13,7 +13,8 @@ import type * as Storage from "eventfold/Storage"
 import type { App } from "./internal/app.ts"
 import { health, migrate } from "./internal/database.ts"
 import { events } from "./internal/events.ts"
-import { exitCodes } from "./internal/failures.ts"
+import { exitCodes } from "./internal/exits.ts"
+import { failures } from "./internal/failures.ts"
 import { projections } from "./internal/projections.ts"
 import * as NodeStorage from "./NodeStorage.ts"
 
@@ -40,7 +41,7 @@ export interface Failure extends Error {
   readonly exitCode: number
 }
 
-/** The command, with the subcommands `projections`, `events`, `migrate` and `health`. */
+/** The command, with the subcommands `projections`, `events`, `failures`, `migrate` and `health`. */
 export const make = <F extends Follower.Any = never>(
   options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
 ): Command.Command<"eventfold", {}, {}, Failure, Stdio> => {
@@ -58,7 +59,7 @@ export const make = <F extends Follower.Any = never>(
   }
   return Command.make("eventfold").pipe(
     Command.withDescription("Operate an eventfold database. EVENTFOLD_DATABASE_URL says which."),
-    Command.withSubcommands([projections(app), events(app), migrate(app), health(app)])
+    Command.withSubcommands([projections(app), events(app), failures(app), migrate(app), health(app)])
   )
 }
 

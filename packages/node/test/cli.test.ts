@@ -23,9 +23,9 @@ describe("projections", () => {
       expect(yield* cli("projections run totals")).toEqual({ code: 0, stdout: "totals: caught up at 2\n", stderr: "" })
       expect((yield* cli("projections list")).stdout).toBe(
         [
-          "NAME     VERSION  KIND        MODE   POSITION  HEAD  LAG  OWNER  LAST ERROR",
-          "totals         1  view        async         2     2    0  -      -",
-          "journal        1  projection  async         0     2    2  -      -\n"
+          "NAME     VERSION  KIND        MODE   POSITION  HEAD  LAG  FAILURES  OWNER  LAST ERROR",
+          "totals         1  view        async         2     2    0         0  -      -",
+          "journal        1  projection  async         0     2    2         0  -      -\n"
         ].join("\n")
       )
     })
@@ -158,6 +158,37 @@ describe("projections", () => {
       expect((yield* cli("projections prune totals --json", { RELEASE: "new" })).stdout).toBe(
         `{"name":"totals","dropped":1}\n`
       )
+    })
+  )
+})
+
+describe("failures", () => {
+  it.live("are listed, retried and dismissed, and show in the list of followers", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* Effect.flatMap(sqlite, (url) =>
+        deployment(url, { EVENTFOLD_APP: "packages/node/test/fixtures/mail.ts" })
+      )
+      expect(JSON.parse((yield* cli("failures list --json")).stdout)).toEqual([])
+      yield* here(append("a", 0, paid(1), paid(2), paid(3)))
+      expect(yield* cli("projections run")).toMatchObject({
+        code: 0,
+        stderr: expect.stringContaining("failed at position 1")
+      })
+      expect(JSON.parse((yield* cli("projections list --json")).stdout)).toMatchObject([
+        { kind: "subscriber", lag: 0, failures: 3 }
+      ])
+      expect((yield* cli("failures list mail --position 2")).stdout).toMatch(
+        /^SUBSCRIBER.*\nmail +2 +mail +paid +\S+Z +Error: no  ?\[2Jmail\n$/
+      )
+
+      expect(yield* cli("failures retry mail", { MENDED: "2" })).toMatchObject({
+        code: 1,
+        stdout: "mail: 1 succeeded, 2 failed\n"
+      })
+      expect(yield* cli("failures dismiss mail")).toMatchObject({ code: 2, stderr: oneLine("--all") })
+      expect(yield* cli("failures dismiss mail --position 2")).toMatchObject({ code: 1 })
+      expect(yield* cli("failures dismiss mail --all")).toMatchObject({ code: 0, stdout: "mail: 2 dismissed\n" })
+      expect((yield* cli("failures list")).stdout).toBe("No open failures.\n")
     })
   )
 })

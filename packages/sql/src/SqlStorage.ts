@@ -7,6 +7,7 @@ import { SqlClient } from "effect/sql/SqlClient"
 import { CheckpointStore } from "eventfold/CheckpointStore"
 import { InvalidSetting, type StorageError } from "eventfold/Errors"
 import { EventStore } from "eventfold/EventStore"
+import { FailureStore } from "eventfold/FailureStore"
 import { Lock } from "eventfold/Lock"
 import * as Settings from "eventfold/Settings"
 import { SnapshotStore } from "eventfold/SnapshotStore"
@@ -15,6 +16,7 @@ import { ViewStore } from "eventfold/ViewStore"
 import { makeCheckpointStore } from "./internal/checkpoints.ts"
 import { makeDatabase } from "./internal/database.ts"
 import { makeEventStore } from "./internal/events.ts"
+import { makeFailureStore } from "./internal/failures.ts"
 import { makeLock } from "./internal/lock.ts"
 import { ensureFormat, script, storedFormat } from "./internal/migrations.ts"
 import { postgres } from "./internal/postgres.ts"
@@ -70,6 +72,7 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
         Context.add(SnapshotStore, makeSnapshotStore(database)),
         Context.add(CheckpointStore, makeCheckpointStore(database)),
         Context.add(ViewStore, makeViewStore(database)),
+        Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(database))
       )
     })

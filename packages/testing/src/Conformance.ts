@@ -12,8 +12,10 @@ import type { Check, Kit } from "./internal/conformance/fixtures.ts"
 import { followers } from "./internal/conformance/followers.ts"
 import { inline } from "./internal/conformance/inline.ts"
 import { log } from "./internal/conformance/log.ts"
+import { publishing } from "./internal/conformance/publishing.ts"
 import { snapshots } from "./internal/conformance/snapshots.ts"
 import { streams } from "./internal/conformance/streams.ts"
+import { subscribers } from "./internal/conformance/subscribers.ts"
 import { tenants } from "./internal/conformance/tenants.ts"
 import { transactions } from "./internal/conformance/transactions.ts"
 import { views } from "./internal/conformance/views.ts"
@@ -43,7 +45,9 @@ const areas = {
   followers,
   workers,
   deployments,
-  inline
+  inline,
+  subscribers,
+  publishing
 }
 
 /** Declares the tests. */

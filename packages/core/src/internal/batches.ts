@@ -9,12 +9,17 @@ import { describeError, FollowerFailed, type StorageError, type UnreadableEvent 
 import type * as Event from "../Event.ts"
 import type { Range } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
+import type { Relay } from "../Relay.ts"
+import type { Subscriber } from "../Subscriber.ts"
 import { change, Moved } from "./checkpoints.ts"
+import { isReadModel } from "./definition.ts"
 import { handleBatch } from "./handlers.ts"
 import { decodePage, readBatch } from "./history.ts"
 import { linkTo } from "./metadata.ts"
 import * as metrics from "./metrics.ts"
+import { publish } from "./relays.ts"
 import type { Stores } from "./stores.ts"
+import { deliver } from "./subscribers.ts"
 import { foldBatch } from "./viewWrites.ts"
 
 type Page = Effect.Success<ReturnType<typeof readBatch>>
@@ -27,6 +32,8 @@ export interface Cursor<R> {
   readonly stores: Stores
   readonly follower: Follower.Any<R>
   checkpoint: Checkpoint
+  /** The positions to read next. Slow handlers get through few in one turn, and the rest would be read in vain. */
+  size: number
   /** Whether to read the next page while this one is handled. */
   readonly readsAhead: boolean
   ahead: { readonly range: Range; readonly page: Fiber.Fiber<Page, StorageError> } | undefined
@@ -40,7 +47,8 @@ const maxLinks = 128
  * keeps a worker with a stale one from running any handler.
  */
 const handleAndMove = Effect.fnUntraced(function* <R>(
-  { checkpoint, follower, stores }: Cursor<R>,
+  { checkpoint, stores }: Cursor<R>,
+  follower: Follower.ReadModel<R>,
   batch: Batch,
   position: number
 ) {
@@ -69,22 +77,51 @@ const inTransaction = <A, R>({ checkpoint, follower, stores }: Cursor<R>, body: 
   )
 }
 
+/**
+ * Effects on the world cannot be rolled back, so for them the checkpoint moves last, past whatever is done by the time
+ * the work ends, fails or is interrupted.
+ */
+const deliverAndMove = <R>(cursor: Cursor<R>, follower: Subscriber<R> | Relay<R>, batch: Batch, position: number) => {
+  const { stores } = cursor
+  let done = 0
+  const onDone = (count: number): void => void (done = count)
+  // The batch came from this follower's own decoder, and whoever runs a relay provides its publisher.
+  const work =
+    follower.kind === "subscriber"
+      ? deliver(stores, follower, batch as never, onDone)
+      : publish(stores, follower, batch as never, onDone)
+  return Effect.onExit(work as Effect.Effect<void, BatchError, R>, () =>
+    done === 0
+      ? Effect.void
+      : Effect.map(
+          change(stores, cursor.checkpoint, { position: (batch[done]?.position ?? position + 1) - 1 }),
+          (moved) => void (cursor.checkpoint = moved)
+        )
+  )
+}
+
 const commit = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, batch: Batch, position: number) {
   const { follower, stores } = cursor
   const { storage } = stores
   if (position === cursor.checkpoint.position) return
 
-  cursor.checkpoint = yield* batch.length === 0
-    ? change(stores, cursor.checkpoint, { position })
-    : Effect.withSpan(inTransaction(cursor, handleAndMove(cursor, batch, position)), "eventfold.batch", {
-        attributes: {
-          "eventfold.follower": follower.name,
-          "eventfold.events": batch.length,
-          "eventfold.position": position
-        },
-        links: batch.slice(0, maxLinks).flatMap(({ metadata }) => linkTo(metadata)),
-        captureStackTrace: false
-      })
+  const keep = Effect.map((moved: Checkpoint) => void (cursor.checkpoint = moved))
+  if (batch.length === 0) {
+    yield* keep(change(stores, cursor.checkpoint, { position }))
+  } else {
+    const work: Effect.Effect<void, BatchError, R> = isReadModel(follower)
+      ? keep(inTransaction(cursor, handleAndMove(cursor, follower, batch, position)))
+      : deliverAndMove(cursor, follower, batch, position)
+    yield* Effect.withSpan(work, "eventfold.batch", {
+      attributes: {
+        "eventfold.follower": follower.name,
+        "eventfold.events": batch.length,
+        "eventfold.position": position
+      },
+      links: batch.slice(0, maxLinks).flatMap(({ metadata }) => linkTo(metadata)),
+      captureStackTrace: false
+    })
+  }
   const attributes = { follower: follower.name }
   const count = batch.findLastIndex((envelope) => envelope.position <= cursor.checkpoint.position) + 1
   yield* Metric.update(Metric.withAttributes(metrics.batches, attributes), 1)
@@ -97,7 +134,7 @@ const read = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, until: number) {
   const { ahead, checkpoint, follower, stores } = cursor
   const { inline } = checkpoint.definition
   const filter = { names: follower.decoder.names, aggregates: inline.length > 0 ? inline : undefined }
-  const readLog = (range: Range) => readBatch(stores.events, range, stores.settings.batchSize, filter)
+  const readLog = (range: Range) => readBatch(stores.events, range, cursor.size, filter)
 
   const isAhead = ahead?.range.after === checkpoint.position && ahead.range.until === until
   const page = yield* isAhead ? Fiber.join(ahead.page) : readLog({ after: checkpoint.position, until })
@@ -116,13 +153,17 @@ export const advance = Effect.fnUntraced(function* <R>(
 ): Effect.fn.Return<void, BatchError, R> {
   const { envelopes, position, unreadable } = yield* read(cursor, until)
   const positions = envelopes.map(({ position }) => position)
+  const from = cursor.checkpoint.position
   const outcome = yield* Effect.result(commit(cursor, envelopes, position))
   if (outcome._tag === "Success") {
-    if (unreadable !== undefined && cursor.checkpoint.position === position) return yield* unreadable
+    const reached = cursor.checkpoint.position
+    cursor.size = Math.min(cursor.stores.settings.batchSize, 2 * (reached < position ? reached - from : cursor.size))
+    if (unreadable !== undefined && reached === position) return yield* unreadable
     return
   }
 
   const { failure } = outcome
+  if (!isReadModel(cursor.follower)) return yield* failure
   // A batch that is part of a larger transaction cannot be undone by itself.
   if (failure._tag !== "FollowerFailed" || (yield* cursor.stores.storage.inTransaction)) return yield* failure
   const culprit = failure.position ?? (positions.length === 1 ? positions[0] : undefined)

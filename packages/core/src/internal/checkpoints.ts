@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint, Definition } from "../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
-import { changedLayout, definitionOf, matches, mismatch, outdated } from "./definition.ts"
+import { changedLayout, definitionOf, isReadModel, matches, mismatch, outdated } from "./definition.ts"
 
 import { limits, refuse } from "./limits.ts"
 import type { Stores } from "./stores.ts"
@@ -33,10 +33,11 @@ export const create = (
   { checkpoints }: Stores,
   name: string,
   definition: Definition,
-  role: Checkpoint["role"]
+  role: Checkpoint["role"],
+  position = 0
 ): Effect.Effect<Checkpoint, StorageError> => {
   const id = definition.kind === "view" ? `${name}@${definition.version}#${SecureRandom.randomHexUnsafe(4)}` : name
-  const checkpoint = { id, name, role, definition, position: 0, revision: 0, error: null }
+  const checkpoint = { id, name, role, definition, position, revision: 0, error: null }
   return Effect.as(checkpoints.create(checkpoint), checkpoint)
 }
 
@@ -62,11 +63,11 @@ export const exclusively = Effect.fnUntraced(function* <A, E, R>(
   }
 })
 
-/** Those of a follower's checkpoints that are in use for this code's version. A projection has one for all versions. */
+/** Those of a follower's checkpoints that are in use for this code's version. Only a view has one for each. */
 export const ofVersion = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Array<Checkpoint> =>
   all.filter(
     ({ definition: { kind, version }, role }) =>
-      role !== "retired" && (kind === "projection" || follower.kind === "projection" || version === follower.version)
+      role !== "retired" && (kind !== "view" || follower.kind !== "view" || version === follower.version)
   )
 
 /** The checkpoint that a worker moves: the live one, or else the one that is to become the first. */
@@ -83,7 +84,7 @@ const refuseIfPassed = Effect.fnUntraced(function* (
   after: number
 ) {
   const added = follower.decoder.names?.filter((name) => !known.includes(name))
-  if (known === "all" || added?.length === 0) return
+  if (!isReadModel(follower) || known === "all" || added?.length === 0) return
   while (after < until) {
     const page = yield* events.readLog({ after, until }, limits.pageRows, { names: added })
     const passed = page.events.find(({ name }) => !known.includes(name))
@@ -127,15 +128,21 @@ export const open = Effect.fnUntraced(function* (
   }
 
   const definition = definitionOf(follower)
+  const start = seen === undefined && "from" in follower && follower.from === "now" ? yield* stores.events.head : 0
   const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
     // A view's new version stays out of sight until it has caught up. Its first has no rows to lose sight of.
     if (current === undefined)
-      return yield* create(stores, follower.name, definition, all.length > 0 ? "building" : "live")
+      return yield* create(stores, follower.name, definition, all.length > 0 ? "building" : "live", start)
     yield* refuse(unfit(follower, current))
     if (matches(follower, current.definition)) return current
-    if (current.definition.version < follower.version)
-      return yield* change(stores, current, { definition, position: 0, role: "building" })
+    if (current.definition.version < follower.version) {
+      return yield* change(
+        stores,
+        current,
+        isReadModel(follower) ? { definition, position: 0, role: "building" } : { definition }
+      )
+    }
     yield* refuseIfPassed(stores, follower, current, seen?.definition.version === follower.version ? seen.position : 0)
     const dropped = [...new Set([...current.definition.dropped, ...definition.dropped])]
     return yield* change(stores, current, { definition: { ...definition, dropped } })

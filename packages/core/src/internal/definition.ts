@@ -17,6 +17,10 @@ export const defineFollower = <Events extends EventCodec.Selection>(
   return { base: { name, version, decoder, dropped }, require }
 }
 
+/** Subscribers and relays act on the world, so they are never rewound. */
+export const isReadModel = <R>(follower: Follower.Any<R>): follower is Follower.ReadModel<R> =>
+  follower.kind === "view" || follower.kind === "projection"
+
 /** What a checkpoint records of this follower. */
 export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<string> = []): Definition => ({
   kind: follower.kind,

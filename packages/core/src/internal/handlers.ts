@@ -1,4 +1,4 @@
-/** Runs a projection's own code. */
+/** Runs a follower's own code. */
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -42,7 +42,7 @@ export const handle = <E, R>(
     return Effect.forEach(envelopes, (envelope) => handleOne(name, handler.handle, envelope), { discard: true })
   }).pipe(Effect.provideService(Running, name))
 
-const handleOne = <E, R>(
+export const handleOne = <E, R>(
   name: string,
   handler: (envelope: Positioned<unknown>) => Effect.Effect<unknown, E, R>,
   envelope: Positioned<unknown>
@@ -54,7 +54,14 @@ const handleOne = <E, R>(
 }
 
 /** A batch holds a connection, and on SQLite the only one, so slow handlers commit what they have done this often. */
-const turnMillis = 250
+export const turnMillis = 250
+
+export const withinTimeout = (duration: Duration.Duration) =>
+  Effect.timeoutOrElse({
+    duration,
+    orElse: () =>
+      Effect.fail(new Cause.TimeoutError(`it took over ${Duration.format(duration)} (setting handlerTimeout)`))
+  })
 
 /** Handles the start of a batch, or all of it, and says how many events that was. */
 export const handleBatch = Effect.fnUntraced(function* <R>(
@@ -77,11 +84,9 @@ export const handleBatch = Effect.fnUntraced(function* <R>(
           body: () => handleOne(name, handle, envelopes[done]!),
           step: () => void done++
         })
-  const orElse = () =>
-    Effect.fail(new Cause.TimeoutError(`its handler took over ${Duration.format(timeout)} (setting handlerTimeout)`))
   yield* work.pipe(
     Effect.provideService(Running, name),
-    Effect.timeoutOrElse({ duration: timeout, orElse }),
+    withinTimeout(timeout),
     Effect.catchCause((cause) => blame(name, handle && envelopes[done]?.position)(Effect.failCause(cause)))
   )
   return done

@@ -18,7 +18,7 @@ import { foldStream } from "./viewWrites.ts"
 
 type Write<E, R> = (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>
 
-const whyNotInline = (aggregate: Aggregate.Any, follower: Follower.Any, twice: boolean): string | undefined => {
+const whyNotInline = (aggregate: Aggregate.Any, follower: Follower.ReadModel, twice: boolean): string | undefined => {
   if (twice) return "it is listed twice"
   const foreign = follower.decoder.names?.filter((name) => !aggregate.codec.names.includes(name))
   if (follower.kind === "projection") {
@@ -32,7 +32,7 @@ const whyNotInline = (aggregate: Aggregate.Any, follower: Follower.Any, twice: b
 
 const writeOne = Effect.fnUntraced(function* (
   stores: Stores,
-  follower: Follower.Any,
+  follower: Follower.ReadModel,
   events: ReadonlyArray<StoredEvent>
 ) {
   const { stream, version } = events.at(-1)!
@@ -49,7 +49,7 @@ const writeOne = Effect.fnUntraced(function* (
   yield* handle(follower, (yield* decodeWanted(follower.decoder, events)).map(unpositioned))
 })
 
-const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, followers: ReadonlyArray<Follower.Any>) {
+const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, followers: ReadonlyArray<Follower.ReadModel>) {
   const stores = yield* allStores
   const { events, storage } = stores
   for (const [index, follower] of followers.entries()) {
@@ -94,7 +94,7 @@ const afterLostConnection = {
 }
 
 /** The store's `append`, extended to write these followers. Makes them ready first. */
-export const withInline = <F extends Follower.Any>(
+export const withInline = <F extends Follower.ReadModel>(
   aggregate: Aggregate.Any,
   followers: ReadonlyArray<F>,
   store: EventStore["Service"]

@@ -62,7 +62,11 @@ const rewind = (
     : change(stores, current, { definition, role, position: 0 })
 }
 
-export const rebuild = Effect.fnUntraced(function* <R>(stores: Stores, follower: Follower.Any<R>, report: Report) {
+export const rebuild = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  follower: Follower.ReadModel<R>,
+  report: Report
+) {
   if (follower.kind === "view") {
     yield* exclusively(stores, follower.name, (all) => startGeneration(stores, follower, all))
     return yield* finishGeneration(stores, follower, report)
@@ -94,7 +98,7 @@ const repairGaps = (stores: Stores, view: View.Any) =>
 /** Builds the follower from the history of `aggregate`, unless appends to that have been writing it all along. */
 export const ensureInline = Effect.fnUntraced(function* <R>(
   stores: Stores,
-  follower: Follower.Any<R>,
+  follower: Follower.ReadModel<R>,
   aggregate: string
 ) {
   const isInline = ({ definition }: Checkpoint): boolean =>

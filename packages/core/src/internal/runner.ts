@@ -1,14 +1,18 @@
 /** Drives a follower along the log, a batch at a time. */
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
+import * as Option from "effect/Option"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import type * as Follower from "../Follower.ts"
+import { Lock } from "../Lock.ts"
 import type * as Projection from "../Projection.ts"
 import type { Progress } from "../Projector.ts"
 import { advance, type Cursor, recordError } from "./batches.ts"
 import { change, isMoved, open } from "./checkpoints.ts"
+import { isReadModel } from "./definition.ts"
 import { promote } from "./generations.ts"
 import { reset } from "./handlers.ts"
+import { ownerName, withLease } from "./lease.ts"
 import * as metrics from "./metrics.ts"
 import type { Stores } from "./stores.ts"
 import { quietly } from "./wake.ts"
@@ -52,21 +56,57 @@ export const drive = Effect.fnUntraced(function* <R>(
   report: Report,
   maxSteps = Infinity
 ): Effect.fn.Return<Progress, Follower.RunError, R> {
-  let checkpoint = yield* quietly(find)
+  const checkpoint = yield* quietly(find)
   const head = yield* quietly(stores.events.head)
-  let ahead: Cursor<R>["ahead"]
-  while (checkpoint !== undefined) {
-    const cursor: Cursor<R> = { stores, follower, checkpoint, ahead, readsAhead: maxSteps > 1 }
-    const moved = yield* Effect.catchIf(Effect.as(stepFrom(cursor, head), false), isMoved, () => Effect.succeed(true))
-    checkpoint = moved ? yield* find : cursor.checkpoint
-    ahead = moved ? undefined : cursor.ahead
-    if (moved) continue
+  if (checkpoint === undefined) return { position: head, head }
+
+  const cursor: Cursor<R> = {
+    stores,
+    follower,
+    checkpoint,
+    size: stores.settings.batchSize,
+    readsAhead: maxSteps > 1,
+    ahead: undefined
+  }
+  while (true) {
+    if (yield* Effect.catchIf(Effect.as(stepFrom(cursor, head), false), isMoved, () => Effect.succeed(true))) {
+      const found = yield* find
+      if (found === undefined) return { position: head, head }
+      cursor.checkpoint = found
+      cursor.ahead = undefined
+      continue
+    }
     const progress = { position: cursor.checkpoint.position, head: Math.max(head, cursor.checkpoint.position) }
     yield* report(progress)
     if (--maxSteps === 0 || progress.position >= head) return progress
   }
-  return { position: head, head }
 })
 
 export const catchUp = <R>(stores: Stores, follower: Follower.Any<R>, report: Report, maxSteps?: number): Run<R> =>
   drive(stores, follower, open(stores, follower), report, maxSteps)
+
+/**
+ * A run by hand. Nothing keeps two runs of a subscriber or a relay from both acting on an event, so they take the lease;
+ * if a worker has it, they wait for that worker to reach the head.
+ */
+export const byHand = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  follower: Follower.Any<R>,
+  report: Report,
+  maxSteps?: number
+) {
+  const run = catchUp(stores, follower, report, maxSteps)
+  if (isReadModel(follower)) return yield* run
+  const holder = { lock: yield* Lock, owner: ownerName("by-hand") }
+  const head = yield* stores.events.head
+  const standBy = Effect.flatMap(open(stores, follower), ({ position }) =>
+    position >= head || maxSteps !== undefined
+      ? Effect.fail({ _tag: "Overtaken", position, head: Math.max(head, position) } as const)
+      : Effect.void
+  )
+  return yield* withLease(stores, holder, follower, standBy, run).pipe(
+    Effect.repeat({ until: Option.isSome }),
+    Effect.map((done) => Option.getOrThrow(done)),
+    Effect.catchTag("Overtaken", ({ head, position }) => Effect.succeed<Progress>({ position, head }))
+  )
+})

@@ -2,6 +2,7 @@ import * as Effect from "effect/Effect"
 import { CheckpointStore } from "../CheckpointStore.ts"
 import { InvalidSetting, NotAllowed } from "../Errors.ts"
 import { EventStore } from "../EventStore.ts"
+import { FailureStore } from "../FailureStore.ts"
 import type { Settings } from "../Settings.ts"
 import { Storage } from "../Storage.ts"
 import { ViewStore } from "../ViewStore.ts"
@@ -13,6 +14,7 @@ export interface Stores {
   readonly events: EventStore["Service"]
   readonly checkpoints: CheckpointStore["Service"]
   readonly views: ViewStore["Service"]
+  readonly failures: FailureStore["Service"]
 }
 
 /** Refuses a store that would not join the transactions of `storage`. */
@@ -30,17 +32,21 @@ export const sameStorage = <Store extends { readonly storage: string }>(
         })
       )
 
-export const stores: Effect.Effect<Stores, InvalidSetting, Storage | EventStore | CheckpointStore | ViewStore> =
-  Effect.gen(function* () {
-    const storage = yield* Storage
-    return {
-      storage,
-      settings: storage.settings,
-      events: yield* sameStorage(storage, "EventStore", yield* EventStore),
-      checkpoints: yield* sameStorage(storage, "CheckpointStore", yield* CheckpointStore),
-      views: yield* sameStorage(storage, "ViewStore", yield* ViewStore)
-    }
-  })
+export const stores: Effect.Effect<
+  Stores,
+  InvalidSetting,
+  Storage | EventStore | CheckpointStore | ViewStore | FailureStore
+> = Effect.gen(function* () {
+  const storage = yield* Storage
+  return {
+    storage,
+    settings: storage.settings,
+    events: yield* sameStorage(storage, "EventStore", yield* EventStore),
+    checkpoints: yield* sameStorage(storage, "CheckpointStore", yield* CheckpointStore),
+    views: yield* sameStorage(storage, "ViewStore", yield* ViewStore),
+    failures: yield* FailureStore
+  }
+})
 
 /** For work that waits on commits, which would never come from inside a transaction. */
 export const outsideTransaction = (storage: Storage["Service"], operation: string): Effect.Effect<void, NotAllowed> =>

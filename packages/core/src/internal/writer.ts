@@ -8,8 +8,9 @@ import type { StreamId } from "../Envelope.ts"
 import type * as Event from "../Event.ts"
 import { headerOf } from "../EventCodec.ts"
 import { type Append, type Range, storedEventsOf } from "../EventStore.ts"
+import { unpublished } from "../Message.ts"
 import * as Metadata from "../Metadata.ts"
-import type { Appended, ExecuteOptions, WriteError } from "../Repository.ts"
+import type { AfterCommit, Appended, ExecuteOptions, WriteError } from "../Repository.ts"
 import type { Storage } from "../Storage.ts"
 import type { Prepared } from "./drafts.ts"
 import type { Base, Loader } from "./loader.ts"
@@ -34,7 +35,8 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
   storage: Storage["Service"],
   recent: Recent,
   loader: Loader<State, Ev>,
-  store: (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>
+  store: (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>,
+  afterCommit: AfterCommit | undefined
 ): Effect.fn.Return<Writer<Ev, E, R>> {
   const contributors = yield* Metadata.Contributors
   const appended = Metric.withAttributes(metrics.appended, { aggregate: aggregate.name })
@@ -58,7 +60,11 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
       stream,
       expectedVersion: base.version,
       events: prepared,
-      metadata: yield* gatherMetadata(contributors, options.metadata, storage.settings.recordUser),
+      metadata: yield* gatherMetadata(
+        contributors,
+        aggregate.publish ? options.metadata : { ...options.metadata, [unpublished]: "true" },
+        storage.settings.recordUser
+      ),
       recordedAt: Math.floor(yield* Clock.currentTimeMillis),
 
       command: key === undefined ? undefined : { key, fingerprint }
@@ -69,12 +75,22 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
 
     const stored = storedEventsOf(append)
     const snapshot = loader.snapshotIfDue(stream, base, version) ?? Effect.void
+    const hook =
+      afterCommit &&
+      Effect.ignoreCause(
+        Effect.suspend(() => afterCommit(storedEventsOf({ ...append, stream: stored[0]!.stream }))),
+        { log: "Error" }
+      )
     const { trail } = base
     const committed = Effect.suspend(() => {
       recent.set(stored[0]!.stream, trail && extend(trail, stored))
       return storage
         .notify("events")
-        .pipe(Effect.andThen(Metric.update(appended, stored.length)), Effect.andThen(snapshot))
+        .pipe(
+          Effect.andThen(hook ?? Effect.void),
+          Effect.andThen(Metric.update(appended, stored.length)),
+          Effect.andThen(snapshot)
+        )
     })
     yield* storage.afterCommit(committed)
     const envelopes = stored.map((event, index) => Object.assign(headerOf(event), { event: events[index]! }))

@@ -14,7 +14,7 @@ import { pathToFileURL } from "node:url"
 import { parseArgs } from "node:util"
 import * as Cli from "../Cli.ts"
 import { load } from "./drivers.ts"
-import { fail, reported } from "./failures.ts"
+import { fail, reported } from "./exits.ts"
 
 const defaultModules = ["eventfold.config.ts", "eventfold.config.js", "eventfold.config.mjs"]
 

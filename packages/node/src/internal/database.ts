@@ -6,7 +6,7 @@ import { describeError, StorageError } from "eventfold/Errors"
 import * as Health from "eventfold/Health"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type { App } from "./app.ts"
-import { fail, reported } from "./failures.ts"
+import { fail, reported } from "./exits.ts"
 import { jsonFlag, print } from "./output.ts"
 import { followersTable } from "./projections.ts"
 

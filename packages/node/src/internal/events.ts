@@ -12,8 +12,8 @@ import * as EventCodec from "eventfold/EventCodec"
 import * as EventLog from "eventfold/EventLog"
 import { EventStore, readAll } from "eventfold/EventStore"
 import type { App } from "./app.ts"
-import { fail, reported, untilStopped } from "./failures.ts"
-import { jsonFlag, printLines, table, tell } from "./output.ts"
+import { fail, reported, untilStopped } from "./exits.ts"
+import { jsonArray, jsonFlag, printLines, tablePages, tell } from "./output.ts"
 
 const toJson = ({ event: { _tag, payload, schemaVersion }, ...header }: Envelope<Event.Raw>): string =>
   JSON.stringify({ ...header, name: _tag, schemaVersion, payload })
@@ -50,18 +50,10 @@ const show = Effect.fnUntraced(function* (
   const envelopes = Stream.mapEffect(readAll(store, stream, { after: 0, until: Number.MAX_SAFE_INTEGER }), (stored) =>
     Effect.fromResult(EventCodec.raw.decode(stored))
   )
-  if (json) {
-    const items = Stream.map(envelopes, (envelope) => `${envelope.version === 1 ? "[" : ","}${toJson(envelope)}`)
-    return yield* printLines(Stream.concat(items, Stream.make("]")))
-  }
-  const header = ["VERSION", "RECORDED", "EVENT", "PAYLOAD"]
-  const pages = Stream.map(Stream.grouped(envelopes, 100), (page) =>
-    table(
-      header,
-      page.map((envelope) => [envelope.version, ...cells(envelope)])
-    ).slice(page[0].version === 1 ? 0 : 1)
+  const rows = Stream.map(envelopes, (envelope) => [envelope.version, ...cells(envelope)])
+  yield* printLines(
+    json ? jsonArray(Stream.map(envelopes, toJson)) : tablePages(["VERSION", "RECORDED", "EVENT", "PAYLOAD"], rows)
   )
-  yield* printLines(Stream.flattenIterable(pages))
 })
 
 const tailConfig = {

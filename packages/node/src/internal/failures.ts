@@ -1,41 +1,98 @@
-/** How a command ends: one line on standard error, and an exit code. */
-import * as Cause from "effect/Cause"
-import * as Data from "effect/Data"
+import * as Argument from "effect/cli/Argument"
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-import * as Runtime from "effect/Runtime"
-import { describeError } from "eventfold/Errors"
-import { logger, tell } from "./output.ts"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import * as Failures from "eventfold/Failures"
+import type { App } from "./app.ts"
+import { fail, reported } from "./exits.ts"
+import { jsonArray, jsonFlag, print, printLines, tablePages } from "./output.ts"
+import { named } from "./projections.ts"
 
-export const exitCodes = { failed: 1, usage: 2, storage: 3, outOfTime: 4 } as const
-
-/** A command's failure. It has been printed by the time it leaves the command, so `runMain` only exits with its code. */
-export class CommandFailed extends Data.TaggedError("CommandFailed")<{
-  readonly message: string
-  readonly exitCode: number
-}> {
-  override readonly [Runtime.errorReported] = false
-  override readonly [Runtime.errorExitCode] = this.exitCode
+const subscriber = Argument.String("subscriber")
+const filters = {
+  position: Flag.Int("position").pipe(
+    Flag.withDescription("Only the failures on this event"),
+    Flag.optional,
+    Flag.map(Option.getOrUndefined)
+  ),
+  handler: Flag.String("handler").pipe(
+    Flag.withDescription("Only the failures of this handler"),
+    Flag.optional,
+    Flag.map(Option.getOrUndefined)
+  ),
+  json: jsonFlag
+}
+const listConfig = { ...filters, subscriber: subscriber.pipe(Argument.optional, Argument.map(Option.getOrUndefined)) }
+const retryConfig = { ...filters, subscriber }
+const dismissConfig = {
+  ...retryConfig,
+  all: Flag.Boolean("all").pipe(Flag.withDescription("Every open failure of the subscriber"), Flag.withDefault(false))
 }
 
-export const fail = (kind: keyof typeof exitCodes, message: string): Effect.Effect<never, CommandFailed> =>
-  Effect.fail(new CommandFailed({ message, exitCode: exitCodes[kind] }))
-
-const exitCodeOf = (error: unknown): number => {
-  const { _tag } = Object(error)
-  if (_tag === "StorageError") return exitCodes.storage
-  return ["InvalidSetting", "InvalidInput", "InvalidDefinition", "LimitExceeded"].includes(_tag)
-    ? exitCodes.usage
-    : exitCodes.failed
+const list = ({ json, ...selection }: Command.Command.Config.Infer<typeof listConfig>) => {
+  const failures = Stream.map(Failures.list(selection), (failure) => ({
+    ...failure,
+    failedAt: new Date(failure.failedAt).toISOString()
+  }))
+  if (json) return printLines(jsonArray(Stream.map(failures, (failure) => JSON.stringify(failure))))
+  const rows = Stream.map(failures, ({ error, event, failedAt, handler, position, subscriber }) => [
+    subscriber,
+    position,
+    handler,
+    event,
+    failedAt,
+    error
+  ])
+  return printLines(
+    Stream.orElseIfEmpty(tablePages(["SUBSCRIBER", "POSITION", "HANDLER", "EVENT", "FAILED", "ERROR"], rows), () =>
+      Stream.make("No open failures.")
+    )
+  )
 }
 
-export const reported = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, CommandFailed, R> =>
-  Effect.catchCause(Effect.provide(effect, logger), (cause) => {
-    const error = Cause.squash(cause)
-    const message = describeError(Object(error).message || error)
-    const failure = error instanceof CommandFailed ? error : new CommandFailed({ message, exitCode: exitCodeOf(error) })
-    return Effect.andThen(tell(`eventfold: ${failure.message}`), Effect.fail(failure))
-  })
+const nothingSelected = (name: string) => fail("failed", `"${name}" has no such open failure`)
 
-/** For work without an end of its own, which a signal is the right way to stop. */
-export const untilStopped = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  Effect.onInterrupt(effect, () => Effect.sync(() => (process.exitCode ??= 0)))
+const retry = Effect.fnUntraced(function* (
+  app: App,
+  { json, subscriber: name, ...selection }: Command.Command.Config.Infer<typeof retryConfig>
+) {
+  const follower = yield* named(app, name)
+  if (follower.kind !== "subscriber")
+    return yield* fail("usage", `"${name}" is a ${follower.kind}, and only subscribers record failures`)
+  const { failed, succeeded } = yield* Failures.retry(follower, selection)
+  if (failed + succeeded === 0 && (selection.position ?? selection.handler) !== undefined)
+    return yield* nothingSelected(name)
+  yield* print(json ? JSON.stringify({ succeeded, failed }) : `${name}: ${succeeded} succeeded, ${failed} failed`)
+  if (failed > 0) return yield* fail("failed", "some failures are still open")
+})
+
+const dismiss = Effect.fnUntraced(function* ({
+  all,
+  json,
+  subscriber: name,
+  ...selection
+}: Command.Command.Config.Infer<typeof dismissConfig>) {
+  if (!all && (selection.position ?? selection.handler) === undefined)
+    return yield* fail("usage", "say which: --position, --handler or --all")
+  const dismissed = yield* Failures.dismiss({ name }, selection)
+  if (dismissed === 0) return yield* nothingSelected(name)
+  yield* print(json ? JSON.stringify({ dismissed }) : `${name}: ${dismissed} dismissed`)
+})
+
+export const failures = (app: App) =>
+  Command.make("failures").pipe(
+    Command.withDescription("See and repair what subscribers could not handle"),
+    Command.withSubcommands([
+      Command.make("list", listConfig, (config) => reported(Effect.provide(list(config), app.storage))).pipe(
+        Command.withDescription("Show the open failures")
+      ),
+      Command.make("retry", retryConfig, (config) => reported(Effect.provide(retry(app, config), app.services))).pipe(
+        Command.withDescription("Run each failure's handler on its event again")
+      ),
+      Command.make("dismiss", dismissConfig, (config) => reported(Effect.provide(dismiss(config), app.storage))).pipe(
+        Command.withDescription("Give up on failures")
+      )
+    ])
+  )

@@ -51,6 +51,22 @@ export const table = (header: ReadonlyArray<string>, rows: ReadonlyArray<Readonl
   return texts.map((row) => row.map(pad).join("  "))
 }
 
+/** A table of any length, aligned a hundred rows at a time. */
+export const tablePages = <E, R>(
+  header: ReadonlyArray<string>,
+  rows: Stream.Stream<ReadonlyArray<Cell>, E, R>
+): Stream.Stream<string, E, R> =>
+  Stream.flattenIterable(
+    Stream.map(Stream.grouped(rows, 100), (page, index) => table(header, page).slice(index === 0 ? 0 : 1))
+  )
+
+/** A JSON array of any length, an item to each line. */
+export const jsonArray = <E, R>(items: Stream.Stream<string, E, R>): Stream.Stream<string, E, R> =>
+  Stream.map(items, (item, index) => `${index === 0 ? "[" : ","}${item}`).pipe(
+    Stream.orElseIfEmpty(() => Stream.make("[")),
+    Stream.concat(Stream.make("]"))
+  )
+
 /** One line for each entry, on standard error, with no stack. */
 export const logger = Logger.layer([
   Logger.make(({ date, logLevel, message }) => {

@@ -11,14 +11,14 @@ import * as Health from "eventfold/Health"
 import * as Projector from "eventfold/Projector"
 import { hostname } from "node:os"
 import type { App } from "./app.ts"
-import { fail, reported, untilStopped } from "./failures.ts"
+import { fail, reported, untilStopped } from "./exits.ts"
 import { jsonFlag, print, table, tell } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
 export const followersTable = ({ followers, head }: Health.Report): Array<string> =>
   table(
-    ["NAME", "VERSION", "KIND", "MODE", "POSITION", "HEAD", "LAG", "OWNER", "LAST ERROR"],
-    followers.map(({ error, kind, lag, mode, name, owner, position, version }) => [
+    ["NAME", "VERSION", "KIND", "MODE", "POSITION", "HEAD", "LAG", "FAILURES", "OWNER", "LAST ERROR"],
+    followers.map(({ error, failures, kind, lag, mode, name, owner, position, version }) => [
       name,
       version,
       kind,
@@ -26,6 +26,7 @@ export const followersTable = ({ followers, head }: Health.Report): Array<string
       position,
       head,
       lag,
+      failures,
       owner,
       error
     ])
@@ -45,7 +46,7 @@ const list = (app: App, json: boolean) =>
   })
 
 /** Of several versions, the highest. */
-const named = (app: App, name: string) => {
+export const named = (app: App, name: string) => {
   const [follower] = app.followers.filter((follower) => follower.name === name).sort((a, b) => b.version - a.version)
   if (follower !== undefined) return Effect.succeed(follower)
   const known = app.followers.map(({ name }) => name).join(", ")
@@ -104,7 +105,7 @@ const parseDuration = (text: string): Option.Option<Duration.Duration> => {
   return Duration.fromInput(`${amount} ${units[unit] ?? unit}` as Duration.Input) // none unless it is one
 }
 
-const nameArgument = Argument.String("name").pipe(Argument.withDescription("A view or projection"))
+const nameArgument = Argument.String("name").pipe(Argument.withDescription("A view, projection, subscriber or relay"))
 
 const runConfig = {
   names: Argument.variadic(nameArgument),
@@ -151,7 +152,7 @@ const remove = Effect.fnUntraced(function* (app: App, name: string, json: boolea
 
 export const projections = (app: App) =>
   Command.make("projections").pipe(
-    Command.withDescription("Inspect, run and rebuild views and projections"),
+    Command.withDescription("Inspect and run views, projections, subscribers and relays"),
     Command.withSubcommands([
       Command.make("list", { json: jsonFlag }, ({ json }) =>
         reported(Effect.provide(list(app, json), app.storage))

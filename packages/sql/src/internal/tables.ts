@@ -46,6 +46,16 @@ export const sharedTables = (
   // Every entry meets the condition. Only listings state it, so no planner can use this index to find a row by its key.
   `CREATE INDEX ${p}view_entries_order ON ${p}view_entries (generation, tenant, index_name, entry, row_key)
   WHERE length(entry) > 0`,
+  `CREATE TABLE ${p}failures (
+  subscriber ${text} NOT NULL,
+  position ${int} NOT NULL,
+  handler ${text} NOT NULL,
+  event ${text} NOT NULL,
+  error ${text} NOT NULL,
+  failed_at ${int} NOT NULL,
+  open ${int} NOT NULL,
+  PRIMARY KEY (subscriber, position, handler)
+)`,
   `CREATE TABLE ${p}leases (
   name ${text} NOT NULL PRIMARY KEY,
   owner ${text} NOT NULL,

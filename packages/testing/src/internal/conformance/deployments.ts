@@ -4,6 +4,7 @@ import * as Fiber from "effect/Fiber"
 import * as Health from "eventfold/Health"
 import * as Projection from "eventfold/Projection"
 import * as Projector from "eventfold/Projector"
+import * as Repository from "eventfold/Repository"
 import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
 import { ViewStore } from "eventfold/ViewStore"
@@ -12,6 +13,7 @@ import {
   added,
   Added,
   checkpointsOf,
+  Counter,
   counters,
   eventually,
   fails,
@@ -125,6 +127,24 @@ export const deployments = ({ check }: Kit): void => {
       yield* Projector.rebuild(scaled(10), { onProgress })
       expect(seen).toEqual([6, 6, 60])
       expect(yield* checkpointsOf("totals")).toMatchObject([{ role: "live" }])
+    },
+    { batchSize: 2 }
+  )
+
+  check(
+    "a rebuild is swapped in only with all that the live rows have gained meanwhile, by a worker or inline",
+    function* () {
+      const Inline = View.make({ ...totalsOptions, name: "inline" })
+      const repository = yield* Repository.make(Counter, { inline: [Inline] })
+      const write = Effect.andThen(repository.execute("c", add(1), { create: true }), Projector.catchUp(Totals))
+      const meanwhile = Effect.provideContext(write, yield* Effect.context<Storage.Services>())
+      yield* Effect.replicateEffect(write, 3)
+      for (const view of [Totals, Inline]) {
+        yield* Projector.rebuild(view, {
+          onProgress: ({ head, position }) => (position < head ? Effect.asVoid(Effect.orDie(meanwhile)) : Effect.void)
+        })
+        expect(yield* valueAt(view, "c")).toBe((yield* repository.get("c")).state)
+      }
     },
     { batchSize: 2 }
   )

@@ -1,0 +1,45 @@
+/** The store of subscribers' failures. Applications use `Failures`; a storage implements this. */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import type { StorageError } from "./Errors.ts"
+
+/** One handler's failure on one event. It holds nothing of the event but its name and position. */
+export interface Failure {
+  readonly subscriber: string
+  readonly position: number
+  readonly handler: string
+  readonly event: string
+  /** The last error's tag and message. */
+  readonly error: string
+  /** When it last failed, in milliseconds since the epoch. */
+  readonly failedAt: number
+  /** False once it was retried with success, or dismissed. */
+  readonly open: boolean
+}
+
+/** What identifies a failure. Failures sort by these fields, in this order. */
+export type FailureId = Pick<Failure, "subscriber" | "position" | "handler">
+
+/** The open failures that have all of the given fields. */
+export type Selection = { readonly [K in keyof FailureId]?: FailureId[K] | undefined }
+
+/** It is used outside transactions. */
+export class FailureStore extends Context.Service<
+  FailureStore,
+  {
+    /** Stores all or none. One that is there already gets the new error and time, and stays open or closed. */
+    readonly record: (failures: ReadonlyArray<Omit<Failure, "open">>) => Effect.Effect<void, StorageError>
+    /** A subscriber's failures above a position, the closed ones too. */
+    readonly above: (subscriber: string, position: number) => Effect.Effect<ReadonlyArray<Failure>, StorageError>
+    readonly list: (
+      selection: Selection,
+      after: FailureId | undefined,
+      limit: number
+    ) => Effect.Effect<ReadonlyArray<Failure>, StorageError>
+    readonly count: (selection: Selection) => Effect.Effect<number, StorageError>
+    /** Gives the number that it closed. */
+    readonly close: (selection: Selection) => Effect.Effect<number, StorageError>
+    /** Deletes all of a subscriber's failures. */
+    readonly remove: (subscriber: string) => Effect.Effect<void, StorageError>
+  }
+>()("eventfold/FailureStore") {}

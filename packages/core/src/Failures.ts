@@ -1,0 +1,74 @@
+/** The open failures of subscribers' handlers: list them, retry them, or dismiss them. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import type * as Errors from "./Errors.ts"
+import { type Failure, type FailureId, FailureStore, type Selection } from "./FailureStore.ts"
+import { decodePage } from "./internal/history.ts"
+import { badCount, badId, limits, refuse } from "./internal/limits.ts"
+import { outsideTransaction, stores } from "./internal/stores.ts"
+import { redispatch } from "./internal/subscribers.ts"
+import type * as Projector from "./Projector.ts"
+import type { Subscriber } from "./Subscriber.ts"
+
+export type { Failure, Selection }
+
+/** How listing or dismissing can fail. */
+export type Error = Errors.InvalidInput | Errors.LimitExceeded | Errors.StorageError
+
+const storeFor = ({ handler, position, subscriber }: Selection) =>
+  Effect.andThen(
+    refuse(
+      badId("subscriber", subscriber ?? "any") ??
+        badId("handler", handler ?? "any") ??
+        badCount("position", position ?? 0)
+    ),
+    FailureStore
+  )
+
+/** By subscriber, then position, then handler. */
+export const list = (selection: Selection = {}): Stream.Stream<Failure, Error, FailureStore> =>
+  Stream.paginate(undefined, (after: FailureId | undefined) =>
+    Effect.map(
+      Effect.flatMap(storeFor(selection), (store) => store.list(selection, after, limits.pageRows)),
+      (page) => [page, Option.fromNullishOr(page[limits.pageRows - 1])]
+    )
+  )
+
+/** Gives up on a subscriber's failures: all of them, or those of a position or a handler. Gives their number. */
+export const dismiss = (
+  subscriber: { readonly name: string },
+  selection: Omit<Selection, "subscriber"> = {}
+): Effect.Effect<number, Error, FailureStore> => {
+  const own = { ...selection, subscriber: String(subscriber.name) }
+  return Effect.flatMap(storeFor(own), (store) => store.close(own))
+}
+
+/**
+ * Runs each selected failure's handler, and no other, on its event again, oldest first. One that fails again stays
+ * open, as does one whose handler no longer takes that event.
+ */
+export const retry = Effect.fnUntraced(function* <R>(
+  subscriber: Subscriber<R>,
+  selection: Omit<Selection, "subscriber"> = {}
+): Effect.fn.Return<
+  { readonly succeeded: number; readonly failed: number },
+  Error | Errors.UnreadableEvent | Errors.NotAllowed | Errors.InvalidSetting,
+  Projector.Services | R
+> {
+  const all = yield* stores
+  yield* outsideTransaction(all.storage, "Failures.retry")
+  const tally = { succeeded: 0, failed: 0 }
+  const retryOne = Effect.fnUntraced(function* ({ handler, position }: Failure) {
+    const page = yield* all.events.readLog({ after: position - 1, until: position }, 1, {})
+    const {
+      envelopes: [envelope],
+      unreadable
+    } = decodePage(subscriber.decoder, page)
+    if (unreadable !== undefined) return yield* unreadable
+    const mended = envelope !== undefined && (yield* redispatch(all, subscriber, envelope, [handler])).mended.length > 0
+    tally[mended ? "succeeded" : "failed"]++
+  })
+  yield* Stream.runForEach(list({ ...selection, subscriber: subscriber.name }), retryOne)
+  return tally
+})

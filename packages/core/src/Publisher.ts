@@ -1,0 +1,56 @@
+/** The way out to a broker. `Relay` drives it; `afterCommit` is the alternative that needs no worker. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Queue from "effect/Queue"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import { describeError, type PublishError } from "./Errors.ts"
+import type { StoredEvent } from "./EventStore.ts"
+import * as Message from "./Message.ts"
+
+/** A broker. */
+export class Publisher extends Context.Service<
+  Publisher,
+  {
+    /**
+     * Succeeds once the broker has acknowledged every message. No message may reach it before an earlier one with the
+     * same key has. A failure says how many from the start were acknowledged.
+     */
+    readonly publish: (messages: ReadonlyArray<Message.Message>) => Effect.Effect<void, PublishError>
+  }
+>()("eventfold/Publisher") {}
+
+/** Appends that may wait for the broker. Beyond that they are dropped, so that memory stays bounded. */
+const backlog = 10_000
+
+/**
+ * For the option `afterCommit` of `Repository.make`: publishes in the background, at most once. A failure is a log
+ * line, and neither fails nor delays a command. Closing the scope waits up to five seconds for what is left.
+ */
+export const afterCommit = Effect.fnUntraced(function* (
+  options: { readonly destination?: Message.Destination | undefined } = {}
+): Effect.fn.Return<(events: ReadonlyArray<StoredEvent>) => Effect.Effect<void>, never, Publisher | Scope.Scope> {
+  const { publish } = yield* Publisher
+  const queue = yield* Queue.dropping<ReadonlyArray<StoredEvent>, Cause.Done>(backlog)
+  const lost = (count: number, why: string) =>
+    Effect.logError(`Up to ${count} committed events were not published. ${why}`)
+
+  const send = (appends: ReadonlyArray<ReadonlyArray<StoredEvent>>) =>
+    Effect.suspend(() =>
+      publish(appends.flat().flatMap((event) => Message.make(event, options.destination) ?? []))
+    ).pipe(
+      Effect.onInterrupt(() => lost(appends.flat().length, "The broker had not answered at shutdown")),
+      Effect.catchCause((cause) => lost(appends.flat().length, describeError(Cause.squash(cause))))
+    )
+  const sender = yield* Effect.forkScoped(Stream.runForEachArray(Stream.fromQueue(queue), send))
+  yield* Effect.addFinalizer(() =>
+    Effect.andThen(Queue.end(queue), Effect.timeoutOption(Fiber.await(sender), "5 seconds"))
+  )
+
+  return (events) =>
+    Effect.flatMap(Queue.offer(queue, events), (taken) =>
+      taken ? Effect.void : lost(events.length, "The queue is full or closed")
+    )
+})

@@ -1,0 +1,40 @@
+/** The log is the outbox: a relay is the follower that sends it to the `Publisher`, at least once and in stream order. */
+import * as Result from "effect/Result"
+import { headerOf } from "./EventCodec.ts"
+import type { StoredEvent } from "./EventStore.ts"
+import type { Base } from "./Follower.ts"
+import { define } from "./internal/limits.ts"
+import type * as Message from "./Message.ts"
+import type { Publisher } from "./Publisher.ts"
+
+/** An event as a relay reads it: just as it was stored. */
+export interface Outgoing {
+  readonly _tag: string
+  readonly stored: StoredEvent
+}
+
+/** The definition of a relay. */
+export interface Relay<R = Publisher> extends Base<Outgoing> {
+  readonly kind: "relay"
+  readonly from: "start" | "now"
+  readonly destination: Message.Destination | undefined
+  /** Exists only as a type. */
+  readonly Services?: () => R
+}
+
+/** Defines a relay. It needs no event definitions, since it publishes events as they were stored. */
+export const make = (options: {
+  /** The name under which its cursor is stored. */
+  readonly name: string
+  /** Where its very first run begins: `"start"` by default. */
+  readonly from?: "start" | "now" | undefined
+  readonly destination?: Message.Destination | undefined
+}): Relay => {
+  const { destination, from = "start", name } = options
+  const require = define("relay", name)
+  require(from === "start" || from === "now", `from is "start" or "now"`)
+  if (typeof destination === "string") define("destination", destination)
+  const decode: Relay["decoder"]["decode"] = (stored) =>
+    Result.succeed(Object.assign(headerOf(stored), { event: { _tag: stored.name, stored } }))
+  return { kind: "relay", name, version: 1, dropped: [], from, destination, decoder: { names: undefined, decode } }
+}

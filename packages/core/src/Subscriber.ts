@@ -1,0 +1,119 @@
+/** Subscribers: followers with side effects. Each event reaches each handler at least once, and never again by a rebuild. */
+import type * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import type * as Schedule from "effect/Schedule"
+import type { Positioned } from "./Envelope.ts"
+import * as EventCodec from "./EventCodec.ts"
+import type { Base } from "./Follower.ts"
+import { define, isCount } from "./internal/limits.ts"
+
+/** What a handler gets besides its event. */
+export interface Delivery {
+  /** The same whenever this handler gets this event. Give it to `execute`, and a redelivery stores nothing twice. */
+  readonly idempotencyKey: string
+}
+
+/** Options of a handler. */
+export interface HandlerOptions<Events extends EventCodec.Selection, E, R> {
+  /** The name under which its failures are stored. */
+  readonly name: string
+  readonly events: Events
+  /** Runs outside any transaction. Its commands take their tenant, correlation and cause from the event. */
+  readonly handle: (
+    envelope: Positioned<EventCodec.Selected<Events>>,
+    delivery: Delivery
+  ) => Effect.Effect<unknown, E, R>
+  /** Higher runs first: 0 by default. Handlers that name the event run before all that take `"all"`. */
+  readonly priority?: number | undefined
+  /** Without it, the handler is tried once. */
+  readonly retry?: Schedule.Schedule<unknown, unknown, unknown> | undefined
+}
+
+/** One of a subscriber's handlers. */
+export interface Handler<R = never> {
+  readonly name: string
+  readonly decoder: EventCodec.Decoder<unknown>
+  readonly handle: (envelope: Positioned<any>, delivery: Delivery) => Effect.Effect<unknown, unknown, R> // its decoder gives the type
+  readonly priority: number
+  readonly retry: Schedule.Schedule<unknown, unknown, unknown> | undefined
+}
+
+/** Defines a handler. */
+export const handler = <const Events extends EventCodec.Selection, E = never, R = never>(
+  options: HandlerOptions<Events, E, R>
+): Handler<R> => {
+  const { events, handle, name, priority = 0, retry } = options
+  const require = define("handler", name)
+  require(events === "all" || (Array.isArray(events) && events.length > 0), "it lists no events")
+  require(typeof handle === "function", "handle must be a function")
+  require(Number.isFinite(priority), "priority is a number")
+  return { name, decoder: EventCodec.decoderFor(events, `handler "${name}"`), handle, priority, retry }
+}
+
+/** An event as a subscriber reads it: decoded for each of its handlers, in their order. */
+export interface Dispatch<R> {
+  readonly _tag: string
+  readonly calls: ReadonlyArray<readonly [Handler<R>, Omit<Positioned<unknown>, "position">]>
+}
+
+/** The definition of a subscriber. */
+export interface Subscriber<R = never> extends Base<Dispatch<R>> {
+  readonly kind: "subscriber"
+  readonly from: "start" | "now"
+  readonly onFailure: "record" | "block"
+}
+
+/** The options that every subscriber has. */
+export interface Options {
+  /** The name under which its cursor is stored. */
+  readonly name: string
+  /** Where its very first run begins. */
+  readonly from: "start" | "now"
+  /** A failure is always recorded. With `"block"`, no later event is handled until it is retried or dismissed. */
+  readonly onFailure?: "record" | "block" | undefined
+  /** 1 by default. Workers of a lower version give way to a higher. It never rewinds the cursor. */
+  readonly version?: number | undefined
+  /** The names of events that this version once handled and handles no more. */
+  readonly dropped?: ReadonlyArray<string> | undefined
+}
+
+/** The services that handlers need. */
+export type HandlerServices<H> = H extends Handler<infer R> ? R : never
+
+/** Defines a subscriber with one handler, which has its name, or with several. */
+export const make: {
+  <const Events extends EventCodec.Selection, E = never, R = never>(
+    options: Options & HandlerOptions<Events, E, R>
+  ): Subscriber<R>
+  <H extends Handler<unknown>>(
+    options: Options & { readonly handlers: ReadonlyArray<H> }
+  ): Subscriber<HandlerServices<H>>
+} = (
+  options: Options & (HandlerOptions<any, unknown, any> | { readonly handlers: ReadonlyArray<Handler<any>> })
+): Subscriber<any> => {
+  const { dropped = [], from, name, onFailure = "record", version = 1 } = options
+  const require = define("subscriber", name)
+  const isForAll = ({ decoder }: Handler<unknown>): number => Number(decoder.names === undefined)
+  const handlers = ("handlers" in options ? options.handlers : [handler(options)]).toSorted(
+    (a, b) => isForAll(a) - isForAll(b) || b.priority - a.priority
+  )
+  const names = handlers.some(isForAll)
+    ? undefined
+    : [...new Set(handlers.flatMap(({ decoder }) => decoder.names!))].sort()
+  const twice = handlers.find((each, index) => handlers.findIndex(({ name }) => name === each.name) < index)
+  require(handlers.length > 0, "it has no handlers")
+  require(twice === undefined, `two handlers are named "${twice?.name}"`)
+  require(from === "start" || from === "now", `from is "start" or "now"`)
+  require(onFailure === "record" || onFailure === "block", `onFailure is "record" or "block"`)
+  require(isCount(version, 1), "version is a whole number from 1")
+  for (const event of dropped) require(names?.includes(event) === false, `it both handles and drops "${event}"`)
+
+  const decode: Subscriber<unknown>["decoder"]["decode"] = (stored) => {
+    const own = handlers.filter(({ decoder }) => decoder.names?.includes(stored.name) ?? true)
+    return Result.map(Result.all(own.map(({ decoder }) => decoder.decode(stored))), (envelopes) => ({
+      ...EventCodec.headerOf(stored),
+      event: { _tag: stored.name, calls: envelopes.map((envelope, index) => [own[index]!, envelope] as const) }
+    }))
+  }
+  return { kind: "subscriber", name, version, dropped, from, onFailure, decoder: { names, decode } }
+}

@@ -1,0 +1,40 @@
+import * as Effect from "effect/Effect"
+import type { Positioned } from "../Envelope.ts"
+import { FollowerFailed, PublishError } from "../Errors.ts"
+import * as Message from "../Message.ts"
+import { Publisher } from "../Publisher.ts"
+import type { Outgoing, Relay } from "../Relay.ts"
+import { blame, withinTimeout } from "./handlers.ts"
+import type { Stores } from "./stores.ts"
+
+/** Publishes a batch, and tells `done` how many of its events the cursor may pass. */
+export const publish = Effect.fnUntraced(function* (
+  { settings }: Stores,
+  { destination, name: follower }: Relay<unknown>,
+  batch: ReadonlyArray<Positioned<Outgoing>>,
+  done: (count: number) => void
+): Effect.fn.Return<void, FollowerFailed, Publisher> {
+  const messages: Array<Message.Message> = []
+  /** For each message, its event's place in the batch. */
+  const places: Array<number> = []
+  let stop: { readonly place: number; readonly cause: unknown } | undefined
+  for (let place = 0; place < batch.length && stop === undefined; place++) {
+    try {
+      const message = Message.make(batch[place]!.event.stored, destination)
+      if (message !== undefined) places[messages.push(message) - 1] = place
+    } catch (cause) {
+      stop = { place, cause }
+    }
+  }
+
+  const publisher = yield* Publisher
+  const sending = Effect.suspend(() => (messages.length === 0 ? Effect.void : publisher.publish(messages)))
+  const outcome = yield* sending.pipe(withinTimeout(settings.handlerTimeout), blame(follower), Effect.result)
+  if (outcome._tag === "Failure") {
+    const { cause } = outcome.failure
+    stop = { place: places[cause instanceof PublishError ? cause.acknowledged : 0] ?? places[0]!, cause }
+  }
+  done(stop?.place ?? batch.length)
+  if (stop !== undefined)
+    return yield* new FollowerFailed({ follower, position: batch[stop.place]!.position, cause: stop.cause })
+})

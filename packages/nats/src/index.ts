@@ -1,0 +1,1 @@
+export * as NatsPublisher from "./NatsPublisher.ts"

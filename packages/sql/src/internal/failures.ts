@@ -1,0 +1,62 @@
+import * as Effect from "effect/Effect"
+import type { Fragment } from "effect/sql/Statement"
+import type { Failure, FailureStore, Selection } from "eventfold/FailureStore"
+import type { Database } from "./database.ts"
+import type { Int } from "./dialect.ts"
+
+type Row = [subscriber: string, position: Int, handler: string, event: string, error: string, failedAt: Int, open: Int]
+
+const toFailure = ([subscriber, position, handler, event, error, failedAt, open]: Row): Failure => ({
+  subscriber,
+  position: Number(position),
+  handler,
+  event,
+  error,
+  failedAt: Number(failedAt),
+  open: Number(open) === 1
+})
+
+export const makeFailureStore = ({ execute, names, select, sql }: Database): FailureStore["Service"] => {
+  const failures = names("failures")
+
+  const selected = ({ handler, position, subscriber }: Selection): Fragment =>
+    sql.and([
+      "open = 1",
+      ...Object.entries({ subscriber, position, handler }).flatMap(([column, value]) =>
+        value === undefined ? [] : [sql`${sql(column)} = ${value}`]
+      )
+    ])
+
+  const find = (condition: Fragment, limit: Fragment) =>
+    select<Row>(sql`
+      SELECT subscriber, position, handler, event, error, failed_at, open FROM ${failures}
+      WHERE ${condition} ORDER BY subscriber, position, handler ${limit}`).pipe(
+      Effect.map((rows) => rows.map(toFailure))
+    )
+
+  return {
+    record: (all) =>
+      execute(sql`
+        INSERT INTO ${failures} (subscriber, position, handler, event, error, failed_at, open)
+        VALUES ${sql.csv(all.map((each) => sql`(${each.subscriber}, ${each.position}, ${each.handler}, ${each.event}, ${each.error}, ${each.failedAt}, 1)`))}
+        ON CONFLICT (subscriber, position, handler) DO UPDATE SET error = excluded.error, failed_at = excluded.failed_at`).pipe(
+        Effect.asVoid
+      ),
+    above: (subscriber, position) => find(sql`subscriber = ${subscriber} AND position > ${position}`, sql``),
+    list: (selection, after, limit) => {
+      const beyond =
+        after && sql`(subscriber, position, handler) > (${after.subscriber}, ${after.position}, ${after.handler})`
+      return find(sql`${selected(selection)} AND ${beyond ?? sql`true`}`, sql`LIMIT ${limit}`)
+    },
+    count: (selection) =>
+      Effect.map(select<[Int]>(sql`SELECT count(*) FROM ${failures} WHERE ${selected(selection)}`), ([row]) =>
+        Number(row![0])
+      ),
+    close: (selection) =>
+      Effect.map(
+        execute(sql`UPDATE ${failures} SET open = 0 WHERE ${selected(selection)} RETURNING 1`),
+        (rows) => rows.length
+      ),
+    remove: (subscriber) => Effect.asVoid(execute(sql`DELETE FROM ${failures} WHERE subscriber = ${subscriber}`))
+  }
+}
