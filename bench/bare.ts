@@ -43,7 +43,7 @@ export const open: Open = Effect.fnUntraced(function* (url) {
     load,
     countEvents: Effect.map(sql`SELECT count(*) FROM events`.values, (rows) => Number(rows[0]![0])),
     catchUp: (into) => Effect.map(Effect.repeat(page(into), { while: (count) => count > 0 }), () => handled),
-    follow: Effect.forever(Effect.delay(page("totals"), 1)),
+    follow: () => Effect.forever(Effect.delay(page("totals"), 1)),
     total: (id) =>
       Effect.map(sql`SELECT total FROM totals WHERE id = ${id}`.values, (rows) => Number(rows[0]?.[0] ?? 0))
   }

@@ -12,8 +12,8 @@ export interface Contender {
   readonly countEvents: Work<number>
   /** Catches up from the start, and gives the number of events handled. */
   readonly catchUp: (into: "nothing" | "totals") => Work<number>
-  /** Keeps the totals up to date, without end. */
-  readonly follow: Work<unknown>
+  /** Keeps the totals up to date, without end. `eagerly` is for a contender that can be made to poll without pause. */
+  readonly follow: (eagerly: boolean) => Work<unknown>
   readonly total: (id: string) => Work<number>
 }
 

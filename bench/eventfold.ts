@@ -29,7 +29,7 @@ export const open: Open = Effect.fnUntraced(function* (url) {
           ? Effect.map(Projector.catchUp(Totals), ({ position }) => position)
           : Effect.map(Projector.catchUp(Nothing), () => handled)
       ),
-    follow: here(Layer.launch(Projector.layer([Totals]))),
+    follow: () => here(Layer.launch(Projector.layer([Totals]))),
     total: (id) =>
       here(
         Effect.map(

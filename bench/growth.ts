@@ -1,13 +1,13 @@
 /** How costs change as the store grows tenfold. */
-import { Effect, Latch, Layer } from "effect"
+import { Effect, Latch, Layer, Option } from "effect"
 import { SqlClient } from "effect/sql"
-import { EventLog, Projection, Projector, Repository, Storage } from "eventfold"
+import { EventLog, Projection, Projector, Repository, Storage, View } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
 import { postgresUrl, query, scratchDatabase, scratchFolder } from "../test/support/databases.ts"
 
-import { Account, Paid, payments } from "./account.js"
+import { Account, Paid, payments, Totals } from "./account.js"
 import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
 
 const sqlite = Effect.map(scratchFolder, (folder) => `sqlite:${folder}/bench.db`)
@@ -88,17 +88,27 @@ const measure = Effect.fnUntraced(function* ({ before, database, name }: (typeof
     const events: number = streams * 20 + sizes.length * samples
     const [catchUp, rebuild] = [yield* job("catch-up", url, events), yield* job("rebuild", url, events)]
 
+    for (const n of range(20)) {
+      const total = yield* here(View.get(Totals, `account-${(n * 7919) % streams}`))
+      check(
+        "a stream's total",
+        Option.getOrElse(total, () => 0),
+        20
+      )
+    }
     const append = yield* micros((n) => accounts.append(`probe-${size}-${n}`, 0, payments(1)))
     const load = yield* micros((n) =>
       Effect.map(accounts.get(`account-${(n * 7919) % streams}`), ({ state }) => check("state", state, 20))
     )
     yield* here(Projector.catchUp(Idle))
     const idlePoll = yield* micros(() => here(Projector.catchUp(Idle)))
+    const [firstPoll] = yield* Effect.provide(timed(EventLog.head), NodeStorage.layer({ url }))
     sizes.push({
       size,
       "Append (µs)": append,
       "Load of 20 events (µs)": load,
       "Idle poll (µs)": idlePoll,
+      "First poll of a process (µs)": firstPoll * 1e6,
       "Catch-up, numbering included (events/s)": (catchUp.rate * (events - caughtUp)) / events,
       "Catch-up (peak MB)": catchUp.megabytes,
       "Rebuild (events/s)": rebuild.rate,

@@ -7,7 +7,7 @@ import { NodeStorage } from "eventfold/node"
 import { postgresUrl, scratchDatabase } from "../test/support/databases.ts"
 import { natsUrl, scratchStream } from "../test/support/nats.ts"
 import { Account, payments } from "./account.js"
-import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
+import { check, markdown, median, range, timed, whole } from "./measure.ts"
 
 const round = Effect.fnUntraced(function* (streams: number, events: number, relayFirst: boolean) {
   const url = postgresUrl === undefined ? "sqlite::memory:" : yield* scratchDatabase()
@@ -51,13 +51,10 @@ const round = Effect.fnUntraced(function* (streams: number, events: number, rela
         for (const [name, value] of Object.entries(entries)) all.append(name, value)
         return client.publish(destination.join("."), body, { msgID: id, headers: all })
       }
-      return yield* seconds(
-        loops(
-          256,
-          () => queue.length > 0,
-          () => Effect.promise(publish.bind(null, queue.pop()!))
-        )
-      )
+      const sender = async () => {
+        while (queue.length > 0) await publish(queue.pop()!)
+      }
+      return yield* seconds(Effect.promise(() => Promise.all(range(256).map(sender))))
     })
   )
   return relayFirst ? { relay: yield* relay, bare: yield* bare } : { bare: yield* bare, relay: yield* relay }

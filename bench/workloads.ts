@@ -57,6 +57,24 @@ const commands: Workload["run"] = Effect.fnUntraced(function* ({ command, countE
   return rate
 })
 
+/** Each command is the first that this process runs on its stream. */
+const coldCommands: Workload["run"] = Effect.fnUntraced(function* ({ append, command }, { seconds }) {
+  const each = Math.ceil(seconds * 80)
+  yield* loops(
+    32,
+    (turn) => turn < each,
+    (writer, turn) => append(`account-${writer}.${turn}`, 0, 10)
+  )
+  const [elapsed, count] = yield* timed(
+    loops(
+      32,
+      (turn) => turn < each,
+      (writer, turn) => Effect.map(command(`account-${writer}.${turn}`), (state) => check("state", state, 11))
+    )
+  )
+  return count / elapsed
+})
+
 const coldLoad: Workload["run"] = Effect.fnUntraced(function* ({ append, load }, { seconds }) {
   for (const stream of range(20)) yield* append(`account-${stream}`, 0, 1000)
   const { rate } = yield* calls(1, 20, seconds, (_, turn) =>
@@ -80,6 +98,7 @@ const catchUp = (into: "nothing" | "totals"): Workload["run"] =>
       const totals = yield* Effect.forEach(range(1000), (stream) =>
         total(`account-${stream % 25}.${Math.floor(stream / 25)}`)
       )
+      if (handled === 1000 * depth) for (const each of totals) check("a stream's total", each, depth)
       check(
         "sum of the totals",
         totals.reduce((a, b) => a + b),
@@ -90,35 +109,43 @@ const catchUp = (into: "nothing" | "totals"): Workload["run"] =>
   })
 
 /** Another process follows. After every seventh append, this one reads the view each millisecond until it shows. */
-const latency: Workload["run"] = Effect.fnUntraced(function* ({ append, total }, { module, seconds, url }) {
-  if (url === "memory:") return undefined
-  yield* append("account-first", 0, 1)
-  yield* start(["bench/follower.ts", module, url])
-  const shows = (id: string) =>
-    Effect.timeout(
-      Effect.repeat(total(id), { until: (cents) => cents === 1, schedule: Schedule.spaced(1) }),
-      "30 seconds"
-    )
-  yield* shows("account-first")
+const latency = (eagerly: boolean): Workload["run"] =>
+  Effect.fnUntraced(function* ({ append, total }, { module, seconds, url }) {
+    if (url === "memory:") return undefined
+    yield* append("account-first", 0, 1)
+    yield* start(["bench/follower.ts", module, url, String(eagerly)])
+    const shows = (id: string) =>
+      Effect.timeout(
+        Effect.repeat(total(id), { until: (cents) => cents === 1, schedule: Schedule.spaced(1) }),
+        "30 seconds"
+      )
+    yield* shows("account-first")
 
-  const probes: Array<Fiber.Fiber<readonly [number, unknown], unknown>> = []
-  const begin = performance.now()
-  for (const turn of range(Math.ceil(seconds * 200))) {
-    yield* Effect.sleep(Math.max(0, begin + turn * 10 - performance.now()))
-    yield* append(`account-${turn}`, 0, 1)
-    if (turn % 7 === 0)
-      probes.push(yield* Effect.forkChild(timed(shows(`account-${turn}`)), { startImmediately: true }))
-  }
-  return median((yield* Fiber.joinAll(probes)).map(([elapsed]) => elapsed * 1000))
-})
+    const probes: Array<Fiber.Fiber<readonly [number, unknown], unknown>> = []
+    const begin = performance.now()
+    for (const turn of range(Math.ceil(seconds * 200))) {
+      yield* Effect.sleep(Math.max(0, begin + turn * 10 - performance.now()))
+      yield* append(`account-${turn}`, 0, 1)
+      if (turn % 7 === 0)
+        probes.push(yield* Effect.forkChild(timed(shows(`account-${turn}`)), { startImmediately: true }))
+    }
+    return median((yield* Fiber.joinAll(probes)).map(([elapsed]) => elapsed * 1000))
+  })
 
 export const workloads: ReadonlyArray<Workload> = [
   { name: "append-1", title: "Appends of one event, 1 writer", unit: "events/s", run: appends(1, 1) },
   { name: "append-32", title: "Appends of one event, 32 writers", unit: "events/s", run: appends(32, 1) },
   { name: "commands", title: "Commands, 32 writers, streams of up to 20", unit: "events/s", run: commands },
+  {
+    name: "commands-cold",
+    title: "Commands, 32 writers, each on an unseen stream of 10",
+    unit: "events/s",
+    run: coldCommands
+  },
   { name: "append-100", title: "Appends of 100 events, 4 writers", unit: "events/s", run: appends(4, 100) },
   { name: "load", title: "Cold load of 1,000 events", unit: "events/s", run: coldLoad },
   { name: "catch-up", title: "Catching up, no-op handler", unit: "events/s", run: catchUp("nothing") },
   { name: "view", title: "Catching up into stored totals", unit: "events/s", run: catchUp("totals") },
-  { name: "latency", title: "Commit to visible from another process", unit: "ms", run: latency }
+  { name: "latency", title: "Commit to visible from another process", unit: "ms", run: latency(false) },
+  { name: "latency-eager", title: "The same, with Emmett polling without pause", unit: "ms", run: latency(true) }
 ]

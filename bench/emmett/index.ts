@@ -1,4 +1,4 @@
-/** Emmett, with its schema made beforehand, batches of 1000 and no pause between them. */
+/** Emmett, with its schema made beforehand, batches of 1000 and no pause after a full one. */
 import { CommandHandler, STREAM_DOES_NOT_EXIST } from "@event-driven-io/emmett"
 import { getPostgreSQLEventStore, postgreSQLRawSQLProjection } from "@event-driven-io/emmett-postgresql"
 import { Effect } from "effect"
@@ -23,11 +23,11 @@ export const open: Open = Effect.fnUntraced(function* (url) {
   yield* Effect.promise(() => store.schema.migrate())
   yield* scalar("CREATE TABLE IF NOT EXISTS totals (id text PRIMARY KEY, total bigint NOT NULL)")
 
-  const consume = (into: "nothing" | "totals", noMessagesLeft: boolean) =>
+  const consume = (into: "nothing" | "totals", noMessagesLeft: boolean, batchSize = 1000) =>
     Effect.promise(async () => {
       let handled = 0
       const consumer = store.consumer<Paid>({
-        pulling: { batchSize: 1000, pullingFrequencyInMs: 0 },
+        pulling: { batchSize, pullingFrequencyInMs: 0 },
         stopWhen: { noMessagesLeft }
       })
       const evolve = ({ data, metadata }: Paid & { metadata?: { streamName: string } }) => {
@@ -55,7 +55,8 @@ export const open: Open = Effect.fnUntraced(function* (url) {
     load: (id) => Effect.promise(async () => (await store.aggregateStream(id, fold)).state),
     countEvents: scalar("SELECT count(*) FROM emt_messages"),
     catchUp: (into) => consume(into, true),
-    follow: consume("totals", false),
+    // It backs off to a second while batches are not full. After one full batch its pause is 0, and stays so.
+    follow: (eagerly) => consume("totals", false, eagerly ? 1 : 1000),
     total: (id) => scalar("SELECT total FROM totals WHERE id = $1", id)
   }
 })

@@ -21,6 +21,8 @@ export interface NewEvent {
 export interface Append {
   readonly stream: StreamId
   readonly expectedVersion: number
+  /** If the event at that version has another id than this, as after a restore, it is a conflict too. */
+  readonly follows?: string | undefined
   /** At least one, with distinct ids. */
   readonly events: ReadonlyArray<NewEvent>
   /** JSON text on one line. */

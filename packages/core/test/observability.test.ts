@@ -98,6 +98,18 @@ it.effect("a failing follower backs off ever longer, and its state can be watche
   }).pipe(Effect.provide([MemoryStorage.layer, Logger.layer([])]))
 )
 
+it.effect("a long queue of slow commands on one stream stays orderly, and one that hangs lets the rest by", () =>
+  Effect.gen(function* () {
+    const accounts = yield* Repository.make(Account)
+    let decisions = 0
+    const slow = () =>
+      ++decisions === 60 ? Effect.never : Effect.delay(Effect.succeed([Deposited.make({ cents: 1 })]), "1 second")
+    for (let n = 0; n < 50; n++) yield* Effect.forkChild(accounts.execute("a", slow, { create: true }))
+    yield* TestClock.adjust("2 minutes")
+    expect([(yield* accounts.get("a")).version, decisions]).toEqual([49, 99])
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
 it.effect("two workers back off from a failing event too", () =>
   Effect.gen(function* () {
     let attempts = 0

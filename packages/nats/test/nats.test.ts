@@ -26,7 +26,7 @@ describe.skipIf(natsUrl === undefined)("on JetStream", () => {
 
   it.live("no id or metadata changes a subject or forges a header, and a consumer reads them back", () =>
     Effect.gen(function* () {
-      const { client, name } = yield* scratchStream(natsUrl!, { allow_rollup_hdrs: true })
+      const { client, count, name } = yield* scratchStream(natsUrl!, { allow_rollup_hdrs: true })
       const accounts = yield* Repository.make(Account)
       const texts = [
         "a.b",
@@ -45,7 +45,10 @@ describe.skipIf(natsUrl === undefined)("on JetStream", () => {
           metadata: { [text]: text, "Nats-Rollup": "all", "x-tenant": "forged" }
         })
       }
-      yield* Projector.catchUp(Relay.make({ name: "relay", destination: ({ stream }) => [name, stream.id, "end"] }))
+      for (const relay of ["first", "resend"]) {
+        yield* Projector.catchUp(Relay.make({ name: relay, destination: ({ stream }) => [name, stream.id, "end"] }))
+      }
+      expect(yield* count).toBe(texts.length)
 
       const received = yield* Effect.promise(async () => {
         const consumer = await client.consumers.get(name)

@@ -97,6 +97,15 @@ describe.each([
       Effect.provideService(SqlClient.SafeIntegers, true)
     ))
 
+  test("a repository does not build on what a restore has taken away", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      for (const amount of [1, 1000]) yield* repository.execute("a", deposit(amount), { create: true })
+      yield* rows("DELETE FROM eventfold_events WHERE version = 2")
+      yield* (yield* accounts).execute("a", deposit(1))
+      expect(yield* repository.execute("a", deposit(1))).toMatchObject({ version: 3, state: { balance: 3 } })
+    }).pipe(stored))
+
   test("a broken snapshot table costs a log line, even inside a transaction", () =>
     Effect.gen(function* () {
       const [repository, lines] = [yield* accounts, Array<unknown>()]

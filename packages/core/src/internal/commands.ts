@@ -139,7 +139,9 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     yield* expectVersion(stream, options.expectedVersion ?? loaded.version, loaded.version)
 
     const planned = yield* Effect.exit(
-      Effect.flatMap(run(decide, loaded.state), (drafts) => foldAndWrite(stream, loaded, drafts))
+      Effect.flatMap(run(decide, loaded.state), (drafts) =>
+        foldAndWrite(stream, isGuess ? { ...loaded, follows: loaded.last?.id } : loaded, drafts)
+      )
     )
     if (isGuess && (Exit.isFailure(planned) || planned.value.isEmpty)) {
       const { last, version } = yield* resume(stream, loaded.trail)
@@ -148,9 +150,13 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     }
     const outcome = yield* Effect.result((yield* planned).commit(options))
     if (outcome._tag === "Failure" && outcome.failure instanceof VersionConflict) return outcome.failure
-    // A rival with the same event ids may also have had the same key.
+    // A rival with the same event ids may also have had the same key, or be what a guess has missed.
     const isResend = outcome._tag === "Success" ? outcome.success.replayed : outcome.failure instanceof DuplicateEventId
-    return (isResend ? yield* replay(stream, options) : undefined) ?? (yield* Effect.fromResult(outcome))
+    if (!isResend) return yield* Effect.fromResult(outcome)
+    const moved = isGuess
+      ? new VersionConflict({ stream, expected: loaded.version, actual: loaded.version + 1 })
+      : undefined
+    return (yield* replay(stream, options)) ?? moved ?? (yield* Effect.fromResult(outcome))
   })
 
   /** Attempts until one does not lose, or the retries are used up. `lost` is the conflict that came before, if any. */

@@ -22,6 +22,8 @@ export interface Base {
   readonly snapshotVersion: number
   /** All that the load folded, unless that was more than a page. */
   readonly trail: Trail | undefined
+  /** For a guess, the id that the event at `version` must still have. */
+  readonly follows?: string | undefined
 }
 
 export interface Loaded<State> extends Base {

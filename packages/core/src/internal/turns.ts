@@ -1,6 +1,7 @@
 /** Lets commands that compete for one stream go one at a time, so that none keeps losing. It only saves work. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { type StreamId, streamKey } from "../Envelope.ts"
@@ -13,7 +14,7 @@ export interface Turns {
 /** A decision may run a command of its own, which must not wait for the turn that the decision has. */
 const HasTurn = Context.Reference<boolean>("eventfold/HasTurn", { defaultValue: () => false })
 
-/** So that a command which hangs holds up the others only for so long. */
+/** A turn lapses after this, so that a command which hangs does not hold up the rest. */
 const patience = "5 seconds"
 
 export const makeTurns = (): Turns => {
@@ -28,12 +29,14 @@ export const makeTurns = (): Turns => {
         return queue
       }),
       ({ permit }) =>
-        Effect.scopedWith((scope) =>
-          Effect.andThen(
-            Effect.timeoutOption(Scope.provide(permit.takeScoped(1), scope), patience),
-            Effect.provideService(effect, HasTurn, true)
+        Effect.scopedWith((scope) => {
+          const turn = Scope.forkUnsafe(scope)
+          const lapse = Effect.forkIn(Effect.delay(Scope.close(turn, Exit.void), patience), scope)
+          return Scope.provide(permit.takeScoped(1), turn).pipe(
+            Effect.andThen(lapse),
+            Effect.andThen(Effect.provideService(effect, HasTurn, true))
           )
-        ),
+        }),
       (queue) => Effect.sync(() => void (--queue.members === 0 && queues.delete(key)))
     )
 

@@ -59,6 +59,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
     const append: Append = {
       stream,
       expectedVersion: base.version,
+      follows: base.follows,
       events: prepared,
       metadata: yield* gatherMetadata(
         contributors,

@@ -24,18 +24,42 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
     }
     const streams = new Set<string>()
     const members = appends.filter(({ stream }) => streams.size < streams.add(streamKey(stream)).size)
-    return Effect.map(dialect.append(members, "impatient"), (outcomes) => {
+    return Effect.map(dialect.append(members, "never"), (outcomes) => {
       let next = 0
       return appends.map((append) => (append === members[next] ? outcomes[next++]! : "blocked"))
     })
   }
-  const inGroup = makeBatcher(database.background, dialect.lanes, (appends: ReadonlyArray<Append>) =>
-    Effect.mapError(sendGroup(appends), toStorageError)
+  const sendTogether = (appends: ReadonlyArray<Append>) =>
+    Effect.mapBoth(sendGroup(appends), {
+      onFailure: toStorageError,
+      onSuccess: (outcomes) =>
+        outcomes.length > 4 && outcomes.every((each) => each === "blocked")
+          ? outcomes.map(() => "crowded" as const)
+          : outcomes
+    })
+  const inGroup = makeBatcher<Append, Outcome | "crowded", StorageError>(
+    database.background,
+    { lanes: dialect.lanes },
+    sendTogether
   )
+  /** One member can block a whole group. In smaller groups, most of the others get past it. */
+  const inSmallGroup = makeBatcher<Append, Outcome | "crowded", StorageError>(
+    database.background,
+    { lanes: 8, crowd: 3 },
+    sendTogether
+  )
+  const inCompany = (append: Append): Effect.Effect<Outcome, StorageError> =>
+    Effect.flatMap(inGroup(append), (outcome) =>
+      outcome === "crowded"
+        ? Effect.map(inSmallGroup(append), (again) => (again === "crowded" ? "blocked" : again))
+        : Effect.succeed(outcome)
+    )
 
   /** While another transaction has its stream, an append waits here, and not on a connection that others need. */
   const alone = Effect.fnUntraced(function* (append: Append, onSend: () => void) {
-    const send = database.write(Effect.suspend(() => (onSend(), dialect.append([append], "impatient"))))
+    const send = database.write(
+      Effect.suspend(() => (onSend(), dialect.append([append], isSmall(append) ? "never" : "once it has its stream")))
+    )
     for (let attempt = 0; ; attempt++) {
       const outcome = (yield* send)[0]!
       if (outcome !== "blocked") return outcome
@@ -63,11 +87,11 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
     let sent = 0
     let outcome: Outcome = "blocked"
     if (yield* database.inTransaction) {
-      outcome = (yield* database.writeInTurn(dialect.append([append], "patient")))[0]!
+      outcome = (yield* database.writeInTurn(dialect.append([append], "always")))[0]!
     } else if (isSmall(append)) {
       const goAlone = (error: StorageError) =>
         error.reason === "Busy" ? Effect.fail(error) : Effect.sync(() => (sent++, "blocked" as const))
-      outcome = yield* Effect.catch(inGroup(append), goAlone)
+      outcome = yield* Effect.catch(inCompany(append), goAlone)
     }
     if (outcome === "blocked") outcome = yield* alone(append, () => sent++)
     if (outcome === "written") return "appended"

@@ -19,6 +19,12 @@ export type Column = readonly [name: string, type: "text" | "bigint", values: Re
 /** Of one append: stored, refused at this version of its stream, or not stored for now. */
 export type Outcome = "written" | number | "blocked"
 
+/**
+ * When appends wait for locks. Those that would have to and may not, or that clash with each other, are all blocked.
+ * A large append meets many short waits for room in the table, so it waits once it has its stream.
+ */
+export type Waits = "never" | "once it has its stream" | "always"
+
 /** The names of the library's tables and functions. */
 export type Names = (name: string) => Fragment
 
@@ -40,15 +46,9 @@ export interface Dialect {
   /** A condition that finds the rows of a view table with these ids, each by its key. */
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
 
-  /**
-   * Writes appends to distinct streams, in one commit. A refusal leaves the transaction usable. Impatient appends are
-   * outside any transaction, and are all blocked if one would have to wait, or if they clash with each other.
-   */
-  readonly append: (
-    appends: ReadonlyArray<Append>,
-    mode: "patient" | "impatient"
-  ) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
-  /** A quicker way for one impatient event, where there is one. Says whether it wrote it; if not, `append` says why. */
+  /** Writes appends to distinct streams, in one commit. A refusal leaves the transaction usable. */
+  readonly append: (appends: ReadonlyArray<Append>, waits: Waits) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
+  /** A quicker way for one event that never waits, where there is one. Says whether it wrote it; if not, `append` says why. */
   readonly appendOne: ((append: Append) => Effect.Effect<boolean, SqlError>) | undefined
   /** How many shared statements of one kind are worth having in flight. */
   readonly lanes: number

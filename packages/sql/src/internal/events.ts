@@ -83,7 +83,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     run: (inputs: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>,
     lanes: number
   ) => {
-    const together = makeBatcher(database.background, lanes, run)
+    const together = makeBatcher(database.background, { lanes }, run)
     return (input: In) =>
       Effect.flatMap(database.inTransaction, (open) =>
         open ? Effect.map(run([input]), (all) => all[0]!) : together(input)
@@ -109,7 +109,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
   }
   const findCommand = shared(findCommands, dialect.lanes)
 
-  const number = makeBatcher(database.background, 1, (callers: ReadonlyArray<void>) =>
+  const number = makeBatcher(database.background, { lanes: 1 }, (callers: ReadonlyArray<void>) =>
     Effect.map(database.write(dialect.number), (head) => callers.map(() => head))
   )
 

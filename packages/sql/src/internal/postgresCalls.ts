@@ -22,18 +22,20 @@ export const makeCalls = (
     return <Row extends ReadonlyArray<unknown>>(parameters: ReadonlyArray<unknown>) =>
       Effect.map(sql.unsafe(statement, parameters).values as Rows<Row>, (rows) => rows[0]!)
   }
-  const [callAppend, callAppendOne] = [caller("append", 17), caller("append_one", 13)]
+  const [callAppend, callAppendOne] = [caller("append", 19), caller("append_one", 14)]
   const callNumber = caller("number", 4, "moved, head, origin, seen::text, done::text")
 
-  const append: Dialect["append"] = (appends, mode) => {
+  const append: Dialect["append"] = (appends, waits) => {
     const events = appends.flatMap(({ events }) => events)
     let first = 1
     const parameters = [
-      mode === "impatient",
+      waits !== "always",
+      waits === "once it has its stream",
       texts(appends.map(({ stream }) => stream.tenant)),
       texts(appends.map(({ stream }) => stream.aggregate)),
       texts(appends.map(({ stream }) => stream.id)),
       numbers(appends.map(({ expectedVersion }) => expectedVersion)),
+      appends.map(({ follows }) => follows ?? null),
       numbers(appends.map(({ events }) => events.length)),
       numbers(appends.map(({ recordedAt }) => recordedAt)),
       appends.map(({ metadata }) => metadata).join("\n"),
@@ -54,13 +56,22 @@ export const makeCalls = (
     )
   }
 
-  const appendOne: Dialect["appendOne"] = ({ command, events, expectedVersion, metadata, recordedAt, stream }) => {
+  const appendOne: Dialect["appendOne"] = ({
+    command,
+    events,
+    expectedVersion,
+    follows,
+    metadata,
+    recordedAt,
+    stream
+  }) => {
     const { id, name, occurredAt, payload, schemaVersion } = events[0]!
     const header = [
       stream.tenant,
       stream.aggregate,
       stream.id,
       expectedVersion,
+      follows,
       recordedAt,
       metadata,
       command?.key,

@@ -61,8 +61,9 @@ export const migrations: Vendor["migrations"] = (p) => [
     // Gives -1 for each append that it wrote and the stream's version for each other, or NULL if it wrote nothing for now.
     // `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
     `CREATE FUNCTION ${p}append(
-  _impatient boolean,
-  _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _sizes integer[], _recorded_at bigint[],
+  _impatient boolean, _relents boolean,
+  _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _follows text[], _sizes integer[],
+  _recorded_at bigint[],
   _metadata_lines text, _keys text[], _fingerprints text[], _firsts integer[],
   _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text
 ) RETURNS bigint[] LANGUAGE plpgsql ${byIndex} AS $$
@@ -77,7 +78,8 @@ BEGIN
 
   -- Whoever inserts a stream's next version has the stream, so each append's first event goes in first.
   WITH checked AS MATERIALIZED (
-    SELECT m::integer, e, expected, coalesce((SELECT version FROM ${p}events
+    SELECT m::integer, e, expected, coalesce((
+      SELECT CASE WHEN id <> _follows[m] AND version = expected THEN version + 1 ELSE version END FROM ${p}events
       WHERE stream_id = _streams[m] AND aggregate = _aggregates[m] AND tenant = _tenants[m]
       ORDER BY version DESC LIMIT 1), 0) AS actual
     FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m)
@@ -95,8 +97,7 @@ BEGIN
   SELECT ARRAY(SELECT CASE WHEN actual = expected THEN -1 ELSE actual END FROM checked) INTO outcomes;
 
   IF cardinality(_ids) > cardinality(_streams) THEN
-    -- A large append meets many short waits, for room in the table, and has no neighbours to delay.
-    IF _impatient AND cardinality(_streams) = 1 THEN timeout := set_config('lock_timeout', usual_timeout, true); END IF;
+    IF _relents THEN timeout := set_config('lock_timeout', usual_timeout, true); END IF;
     INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
       recorded_at, metadata)
     SELECT _tenants[m], _aggregates[m], _streams[m], _expected[m] + 1 + e - _firsts[m], id, name, schema_version,
@@ -120,8 +121,8 @@ END $$`,
 
     // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.
     `CREATE FUNCTION ${p}append_one(
-  _tenant text, _aggregate text, _stream text, _expected bigint, _recorded_at bigint, _metadata text, _key text,
-  _fingerprint text, _id text, _name text, _schema_version integer, _occurred_at bigint, _payload text
+  _tenant text, _aggregate text, _stream text, _expected bigint, _follows text, _recorded_at bigint, _metadata text,
+  _key text, _fingerprint text, _id text, _name text, _schema_version integer, _occurred_at bigint, _payload text
 ) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '2ms' AS $$
 BEGIN
   WITH event AS (
@@ -129,7 +130,7 @@ BEGIN
       recorded_at, metadata, command_key, command_fingerprint, command_size)
     SELECT _tenant, _aggregate, _stream, _expected + 1, _id, _name, _schema_version, _occurred_at, _payload,
       _recorded_at, _metadata, _key, _fingerprint, CASE WHEN _key IS NOT NULL THEN 1 END
-    WHERE _expected = coalesce((SELECT version FROM ${p}events
+    WHERE _expected = coalesce((SELECT CASE WHEN id <> _follows THEN -1 ELSE version END FROM ${p}events
       WHERE stream_id = _stream AND aggregate = _aggregate AND tenant = _tenant ORDER BY version DESC LIMIT 1), 0)
     RETURNING version
   )
@@ -144,12 +145,14 @@ BEGIN
 END $$`,
 
     // Moved rows stay in the way until a vacuum, which an old transaction holds off. So each call gives the next a hint:
-    // every row up to `done` that the snapshot `seen` could see has been moved. It holds for one table on one server.
+    // every row up to `done` that the snapshot `seen` could see has been moved. It holds for one table on one server,
+    // until a restart or a crash, after which transaction ids may be used again. A crash resets the statistics.
     `CREATE FUNCTION ${p}number(
   _limit integer, INOUT origin text, INOUT seen pg_snapshot, INOUT done bigint, OUT moved bigint, OUT head bigint
 ) LANGUAGE plpgsql ${byIndex} AS $$
 DECLARE
-  here text := '${p}pending'::regclass::oid || ' ' || extract(epoch FROM pg_postmaster_start_time());
+  here text := concat_ws(' ', '${p}pending'::regclass::oid, extract(epoch FROM pg_postmaster_start_time()),
+    extract(epoch FROM pg_stat_get_bgwriter_stat_reset_time()));
   lowest bigint;
   now_seen pg_snapshot;
 BEGIN

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 
 import type { Statement } from "effect/sql/Statement"
 import { type StreamId, streamKey } from "eventfold/Envelope"
-import { type Dialect, idColumns, type Int, type Outcome, ofStream, type Rows, type Vendor } from "./dialect.ts"
+import { type Dialect, idColumns, type Int, ofStream, type Rows, type Vendor } from "./dialect.ts"
 import { sharedTables } from "./tables.ts"
 
 const migrations: Vendor["migrations"] = (p) => [
@@ -53,20 +53,20 @@ const make: Vendor["make"] = (sql, prefix, names) =>
       WITH a AS MATERIALIZED (
         SELECT value ->> 0 AS tenant, value ->> 1 AS aggregate, value ->> 2 AS stream_id, value ->> 3 AS expected,
           value ->> 4 AS recorded_at, value ->> 5 AS metadata, value ->> 6 AS command_key, value ->> 7 AS fingerprint,
-          value ->> 8 AS size, value -> 9 AS events
+          value ->> 8 AS size, value ->> 9 AS follows, value -> 10 AS events
         FROM json_each(?)
       )
       SELECT tenant, aggregate, stream_id, expected + key + 1, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
         value ->> 4, recorded_at, metadata, iif(key = 0, command_key, NULL), iif(key = 0, fingerprint, NULL),
         iif(key = 0, size, NULL)
       FROM a CROSS JOIN json_each(a.events)
-      WHERE expected = (SELECT coalesce(max(version), 0) FROM ${prefix}events e
-        WHERE e.stream_id = a.stream_id AND e.aggregate = a.aggregate AND e.tenant = a.tenant)
+      WHERE expected = coalesce((SELECT iif(id <> a.follows, -1, version) FROM ${prefix}events e
+        WHERE e.stream_id = a.stream_id AND e.aggregate = a.aggregate AND e.tenant = a.tenant ORDER BY version DESC LIMIT 1), 0)
       RETURNING tenant, aggregate, stream_id`
 
     const append: Dialect["append"] = Effect.fnUntraced(function* (appends) {
       const rows = appends.map(
-        ({ command, events, expectedVersion, metadata, recordedAt, stream: { aggregate, id, tenant } }) => [
+        ({ command, events, expectedVersion, follows, metadata, recordedAt, stream: { aggregate, id, tenant } }) => [
           tenant,
           aggregate,
           id,
@@ -76,6 +76,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
           command?.key,
           command?.fingerprint,
           command && events.length,
+          follows,
           events.map(({ id, name, occurredAt, payload, schemaVersion }) => [
             id,
             name,
@@ -91,11 +92,9 @@ const make: Vendor["make"] = (sql, prefix, names) =>
           () => Effect.undefined
         )
       )
-      if (stored === undefined && appends.length > 1) return appends.map(() => "blocked")
       const written = new Set(stored?.map(([tenant, aggregate, id]) => streamKey({ tenant, aggregate, id })))
-      return yield* Effect.forEach(appends, ({ stream }) =>
-        written.has(streamKey(stream)) ? Effect.succeed<Outcome>("written") : versionOf(stream)
-      )
+      if (appends.length === 1 && written.size === 0) return [yield* versionOf(appends[0]!.stream)]
+      return appends.map(({ stream }) => (written.has(streamKey(stream)) ? "written" : "blocked"))
     })
 
     // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.

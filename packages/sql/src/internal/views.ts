@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { Condition, IndexedRow, Query, Row, RowId, Source, ViewStore } from "eventfold/ViewStore"
 import type { Database } from "./database.ts"
-import { idColumns, type Int } from "./dialect.ts"
+import { type Dialect, idColumns, type Int } from "./dialect.ts"
 
 type StoredRow = [
   tenant: string,
@@ -31,10 +31,14 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       ? sql`${source.generation}`
       : sql`(SELECT id FROM ${names("checkpoints")} WHERE name = ${source.name} AND version = ${source.version} AND role = 'live')`
 
+  /** One row is the usual case, and its plain condition is planned much sooner. */
+  const among: Dialect["among"] = (table, generation, ids) =>
+    ids.length === 1
+      ? sql`generation = ${generation} AND tenant = ${ids[0]!.tenant} AND row_key = ${ids[0]!.key}`
+      : dialect.among(table, generation, ids)
+
   const remove = (table: Fragment, generation: string, ids: ReadonlyArray<RowId>) =>
-    ids.length === 0
-      ? Effect.void
-      : execute(sql`DELETE FROM ${table} WHERE ${dialect.among(table, sql`${generation}`, ids)}`)
+    ids.length === 0 ? Effect.void : execute(sql`DELETE FROM ${table} WHERE ${among(table, sql`${generation}`, ids)}`)
 
   /** Gives the rows that were written. */
   const upsert = Effect.fnUntraced(function* (generation: string, given: ReadonlyArray<IndexedRow>) {
@@ -77,7 +81,7 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
     get: (source, ids) =>
       select<StoredRow>(sql`
         SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
-        WHERE ${dialect.among(rows, generationOf(source), ids)}`).pipe(Effect.map((found) => found.map(toRow))),
+        WHERE ${among(rows, generationOf(source), ids)}`).pipe(Effect.map((found) => found.map(toRow))),
 
     put: Effect.fnUntraced(function* (generation, changed) {
       const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0

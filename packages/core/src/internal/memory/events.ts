@@ -40,12 +40,12 @@ export const makeEventStore = ({ run, storage }: Database): EventStore["Service"
 
     append: (append) =>
       run((onRollback) => {
-        const { command, expectedVersion, stream } = append
+        const { command, expectedVersion, follows, stream } = append
         const key = streamKey(stream)
         const existing = streams.get(key) ?? []
         const taken = append.events.flatMap(({ id }) => byId.get(`${stream.tenant}\0${id}`) ?? [])
-        if (taken.length > 0 || existing.length !== expectedVersion)
-          return explainRefusal(append, existing.length, taken)
+        const isNext = existing.length === expectedVersion && (follows === undefined || follows === existing.at(-1)?.id)
+        if (taken.length > 0 || !isNext) return explainRefusal(append, existing.length, taken)
 
         const length = log.length
         onRollback(() => ([log.length, existing.length] = [length, expectedVersion]))

@@ -1,7 +1,8 @@
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
-import { add, added, appendRaw, counters, fails, type Kit, ones, wholeLog } from "./fixtures.ts"
+import { EventStore } from "eventfold/EventStore"
+import { add, added, appendRaw, counters, fails, type Kit, ones, streamOf, wholeLog } from "./fixtures.ts"
 
 /** A decision that loses the race for its first `times` attempts, and notes the states that it saw. */
 const overtaken = (rival: Effect.Effect<unknown, unknown>, times: number) => {
@@ -157,6 +158,35 @@ export const commands = ({ check }: Kit): void => {
     },
     { conflictRetries: 0 }
   )
+
+  check("event ids that come from a stale guess are no resend, and no reuse", function* () {
+    const [repository, other] = [yield* counters, yield* counters]
+    const named = (amount: number) => (total: number) =>
+      Result.succeed([{ id: `after-${total}`, event: added(amount) }])
+    yield* repository.execute("c", named(1), { create: true })
+    yield* other.execute("c", named(10))
+    expect(yield* repository.execute("c", named(100))).toMatchObject({ state: 111, replayed: false })
+
+    const close = (total: number) => Result.succeed(total < 0 ? [] : [{ id: "closed", event: added(-1000) }])
+    yield* Effect.andThen(other.execute("c", add(1)), other.execute("c", close))
+    expect(yield* repository.execute("c", close)).toMatchObject({ events: [] })
+  })
+
+  check("an append that follows another event than the stored one is a conflict", function* () {
+    const store = yield* EventStore
+    yield* (yield* counters).save("c", 0, [{ id: "stored", event: added(1) }])
+    const append = (follows: string, ...ids: Array<string>) =>
+      store.append({
+        stream: streamOf("c"),
+        expectedVersion: 1,
+        follows,
+        events: ids.map((id) => ({ id, name: "counter.added", schemaVersion: 1, payload: "{}", occurredAt: null })),
+        metadata: "{}",
+        recordedAt: 0
+      })
+    for (const ids of [["a"], ["a", "b"]]) yield* fails(append("lost", ...ids), { _tag: "VersionConflict" })
+    expect(yield* append("stored", "a", "b")).toBe("appended")
+  })
 
   check(
     "writers that never let up on one stream do not starve each other",

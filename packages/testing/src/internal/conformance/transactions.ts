@@ -106,6 +106,17 @@ export const transactions = ({ check, checkIf, concurrentWriters }: Kit): void =
     expect([found, receipt.replayed, (yield* wholeLog).length]).toEqual([Option.none(), false, 1])
   })
 
+  checkIf(concurrentWriters)("appends that each wait for an event id hold up no other", function* () {
+    const repository = yield* counters
+    const rival = yield* holdOpen(repository.append("rival", 0, [{ id: "held", event: added(1) }]))
+    for (let n = 0; n < 12; n++) {
+      yield* Effect.forkChild(Effect.ignore(repository.append(`c${n}`, 0, [added(1), { id: "held", event: added(1) }])))
+      yield* Effect.sleep("10 millis")
+    }
+    expect(yield* repository.append("bystander", 0, ones(1))).toMatchObject({ version: 1 })
+    yield* rival.commit
+  })
+
   checkIf(concurrentWriters)("appends that wait for an open transaction, however many, hold up no other", function* () {
     const repository = yield* counters
     const ids = ones(30).map((_, index) => `held${index}`)
