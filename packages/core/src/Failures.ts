@@ -5,9 +5,11 @@ import * as Stream from "effect/Stream"
 import type * as Errors from "./Errors.ts"
 import { type Failure, type FailureId, FailureStore, type Selection } from "./FailureStore.ts"
 import { decodePage } from "./internal/history.ts"
+import { ownerName, withLease } from "./internal/lease.ts"
 import { badCount, badId, limits, refuse } from "./internal/limits.ts"
 import { outsideTransaction, stores } from "./internal/stores.ts"
 import { redispatch } from "./internal/subscribers.ts"
+import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
 import type { Subscriber } from "./Subscriber.ts"
 
@@ -59,16 +61,33 @@ export const retry = Effect.fnUntraced(function* <R>(
   const all = yield* stores
   yield* outsideTransaction(all.storage, "Failures.retry")
   const tally = { succeeded: 0, failed: 0 }
-  const retryOne = Effect.fnUntraced(function* ({ handler, position }: Failure) {
-    const page = yield* all.events.readLog({ after: position - 1, until: position }, 1, {})
-    const {
-      envelopes: [envelope],
-      unreadable
-    } = decodePage(subscriber.decoder, page)
+  const holder = { lock: yield* Lock, owner: ownerName("retry") }
+  const isOpen = (failure: Failure) => Effect.map(all.failures.count(failure), (count) => count > 0)
+
+  const runAgain = Effect.fnUntraced(function* (failure: Failure) {
+    const { handler, position } = failure
+    if (!(yield* isOpen(failure))) return
+    const { envelopes, unreadable } = decodePage(
+      subscriber.decoder,
+      yield* all.events.readLog({ after: position - 1, until: position }, 1, {})
+    )
     if (unreadable !== undefined) return yield* unreadable
-    const mended = envelope !== undefined && (yield* redispatch(all, subscriber, envelope, [handler])).mended.length > 0
+    const mended =
+      envelopes[0] !== undefined && (yield* redispatch(all, subscriber, envelopes[0], [handler])).mended.length > 0
     tally[mended ? "succeeded" : "failed"]++
   })
+
+  /** A worker that stands at a failure tries it again itself, so this waits for the lease or for that to succeed. */
+  const retryOne = Effect.fnUntraced(function* (failure: Failure) {
+    const [checkpoint] = yield* all.checkpoints.list(subscriber.name)
+    if (subscriber.onFailure === "record" || (checkpoint?.position ?? 0) >= failure.position)
+      return yield* runAgain(failure)
+    const standBy = Effect.flatMap(isOpen(failure), (open) =>
+      open ? Effect.void : Effect.fail({ _tag: "Closed" } as const)
+    )
+    yield* Effect.catchTag(withLease(all, holder, subscriber, standBy, runAgain(failure)), "Closed", () => Effect.void)
+  })
+
   yield* Stream.runForEach(list({ ...selection, subscriber: subscriber.name }), retryOne)
   return tally
 })

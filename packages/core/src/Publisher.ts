@@ -1,4 +1,5 @@
 /** The way out to a broker. `Relay` drives it; `afterCommit` is the alternative that needs no worker. */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
@@ -37,10 +38,26 @@ export const afterCommit = Effect.fnUntraced(function* (
   const lost = (count: number, why: string) =>
     Effect.logError(`Up to ${count} committed events were not published. ${why}`)
 
+  const toMessages = (event: StoredEvent) =>
+    Effect.catchDefect(
+      Effect.sync(() => Arr.fromNullishOr(Message.make(event, options.destination))),
+      (error) => Effect.as(lost(1, describeError(error)), [])
+    )
+
+  /** A message that the broker rejects costs only itself. */
+  const publishAround = (messages: ReadonlyArray<Message.Message>): Effect.Effect<void, PublishError> =>
+    messages.length === 0
+      ? Effect.void
+      : Effect.catchIf(
+          publish(messages),
+          ({ reason }) => reason === "Rejected",
+          ({ acknowledged, message }) =>
+            Effect.andThen(lost(1, message), () => publishAround(messages.slice(acknowledged + 1)))
+        )
+
   const send = (appends: ReadonlyArray<ReadonlyArray<StoredEvent>>) =>
-    Effect.suspend(() =>
-      publish(appends.flat().flatMap((event) => Message.make(event, options.destination) ?? []))
-    ).pipe(
+    Effect.forEach(appends.flat(), toMessages).pipe(
+      Effect.flatMap((messages) => publishAround(messages.flat())),
       Effect.onInterrupt(() => lost(appends.flat().length, "The broker had not answered at shutdown")),
       Effect.catchCause((cause) => lost(appends.flat().length, describeError(Cause.squash(cause))))
     )

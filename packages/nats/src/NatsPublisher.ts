@@ -3,6 +3,7 @@ import { jetstream } from "@nats-io/jetstream"
 import { connect, type NatsConnection, type NodeConnectionOptions } from "@nats-io/transport-node"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as Semaphore from "effect/Semaphore"
 import { describeError, InvalidSetting, PublishError } from "eventfold/Errors"
@@ -21,14 +22,14 @@ export interface Options {
 
 const parseUrls = (text: string): Array<URL | null> => text.split(",").map((url) => URL.parse(url.trim()))
 
+const isUsable = (url: URL | null): boolean =>
+  url !== null &&
+  /^(nats|tls):$/.test(url.protocol) &&
+  url.hostname !== "" &&
+  Result.isSuccess(Result.try(() => decodeURIComponent(url.href)))
+
 const urlKind: Settings.Kind<string> = {
-  schema: Schema.String.check(
-    Schema.makeFilter((text) =>
-      parseUrls(text).every(
-        (url) => /^(nats|tls):$/.test(url?.protocol ?? "") && url?.hostname !== "" && !/%(?![\da-f]{2})/i.test(text)
-      )
-    )
-  ),
+  schema: Schema.String.check(Schema.makeFilter((text) => parseUrls(text).every(isUsable))),
   expected: "a URL such as nats://localhost:4222"
 }
 
@@ -63,7 +64,8 @@ export const layer = (options: Options = {}): Layer.Layer<Publisher, InvalidSett
       const settings = { timeout: 5000, ...(yield* connectionOptions(options)), reconnect: false, noAsyncTraces: true }
       const connecting = yield* Semaphore.make(1)
       let connection: NatsConnection | undefined
-      yield* Effect.addFinalizer(() => Effect.promise(async () => connection?.close()))
+      const close = Effect.promise(async () => connection?.close())
+      yield* Effect.addFinalizer(() => close)
 
       const connected = Effect.tryPromise({
         try: async () => (connection?.isClosed() === false ? connection : (connection = await connect(settings))),
@@ -80,6 +82,8 @@ export const layer = (options: Options = {}): Layer.Layer<Publisher, InvalidSett
           // Each package has its own release of their common core, whose types differ in parts that are not used here.
           const client = jetstream((yield* connected) as unknown as Parameters<typeof jetstream>[0])
           const error = yield* Effect.promise((signal) => sendAll(client, messages, signal))
+          // A connection can die without a sign, so the next attempt gets a new one.
+          if (error?.reason === "Unavailable") yield* close
           if (error !== undefined) return yield* error
         })
       }

@@ -24,6 +24,19 @@ describe.skipIf(natsUrl === undefined)("on JetStream", () => {
     }).pipe(here)
   )
 
+  it.live("two destinations in one stream both get an event, even with the largest metadata", () =>
+    Effect.gen(function* () {
+      const { count, name } = yield* scratchStream(natsUrl!)
+      const id = "é".repeat(256)
+      yield* (yield* Repository.make(Account)).save(id, 0, [{ id, event: paid(1) }], {
+        metadata: { note: "語".repeat(5450) }
+      })
+      for (const part of ["one", "two"])
+        yield* Projector.catchUp(Relay.make({ name: part, destination: `${name}.${part}` }))
+      expect(yield* count).toBe(2)
+    }).pipe(here)
+  )
+
   it.live("no id or metadata changes a subject or forges a header, and a consumer reads them back", () =>
     Effect.gen(function* () {
       const { client, count, name } = yield* scratchStream(natsUrl!, { allow_rollup_hdrs: true })
@@ -104,12 +117,14 @@ describe.skipIf(natsUrl === undefined)("on JetStream", () => {
   )
 })
 
-it.effect.each([undefined, "localhost:4222", "http://user:hunter2@localhost"])("the URL %j is refused by name", (url) =>
-  Effect.gen(function* () {
-    const env = ConfigProvider.fromEnv({ env: url === undefined ? {} : { EVENTFOLD_NATS_URL: url } })
-    const error = yield* Effect.flip(Layer.build(NatsPublisher.layer())).pipe(
-      Effect.provideService(ConfigProvider.ConfigProvider, env)
-    )
-    expect(error).toMatchObject({ setting: "EVENTFOLD_NATS_URL", message: expect.not.stringContaining("hunter2") })
-  })
+it.effect.each([undefined, "localhost:4222", "http://user:hunter2@localhost", "nats://user:hunter2%ff@localhost"])(
+  "the URL %j is refused by name",
+  (url) =>
+    Effect.gen(function* () {
+      const env = ConfigProvider.fromEnv({ env: url === undefined ? {} : { EVENTFOLD_NATS_URL: url } })
+      const error = yield* Effect.flip(Layer.build(NatsPublisher.layer())).pipe(
+        Effect.provideService(ConfigProvider.ConfigProvider, env)
+      )
+      expect(error).toMatchObject({ setting: "EVENTFOLD_NATS_URL", message: expect.not.stringContaining("hunter2") })
+    })
 )

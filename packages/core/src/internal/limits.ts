@@ -4,7 +4,8 @@ import { InvalidDefinition, InvalidInput, LimitExceeded } from "../Errors.ts"
 export const limits = {
   nameBytes: 128,
   idBytes: 512,
-  metadataBytes: 64 * 1024,
+  /** Escaped, it can triple, and a broker takes 64 KiB of headers. */
+  metadataBytes: 16 * 1024,
   appendEvents: 100_000,
   /** An append travels as one string, escaped, and a string holds 2^29 characters. */
   appendSize: 200_000_000,

@@ -3,6 +3,7 @@ import type * as Fiber from "effect/Fiber"
 
 import * as Tracer from "effect/Tracer"
 import { InvalidInput, type LimitExceeded } from "../Errors.ts"
+import { unpublished } from "../Message.ts"
 import * as Metadata from "../Metadata.ts"
 import { limits, overBytes } from "./limits.ts"
 
@@ -25,10 +26,15 @@ export const linkTo = (metadata: Metadata.Metadata): Array<Tracer.SpanLink> => {
   return [{ span: Tracer.externalSpan({ traceId, spanId, sampled: sampled === "1" }), attributes: {} }]
 }
 
+interface Policy {
+  readonly recordUser: boolean
+  readonly publish: boolean
+}
+
 /** Later entries override earlier ones, unless they are `undefined`. */
 const encode = (
   layers: ReadonlyArray<Metadata.Metadata>,
-  recordUser: boolean
+  policy: Policy
 ): Effect.Effect<string, InvalidInput | LimitExceeded> => {
   const entries = new Map<string, string>()
   for (const layer of layers) {
@@ -40,7 +46,10 @@ const encode = (
         )
     }
   }
-  if (!recordUser) entries.delete("userId")
+  if (!policy.recordUser) entries.delete("userId")
+  // Only the aggregate decides this, and not metadata that was copied from another event.
+  entries.delete(unpublished)
+  if (!policy.publish) entries.set(unpublished, "true")
   const text = entries.size === 0 ? "{}" : JSON.stringify(Object.fromEntries(entries))
   const tooLarge = overBytes("an event's metadata", text, limits.metadataBytes)
   return tooLarge === undefined ? Effect.succeed(text) : Effect.fail(tooLarge)
@@ -50,7 +59,7 @@ const encode = (
 export const gatherMetadata = (
   installed: ReadonlyArray<Metadata.Contributor>,
   given: Metadata.Metadata | undefined,
-  recordUser: boolean
+  policy: Policy
 ): Effect.Effect<string, InvalidInput | LimitExceeded> =>
   Effect.withFiber((fiber) => {
     const contributors = [
@@ -60,7 +69,7 @@ export const gatherMetadata = (
     const finish = (contributed: ReadonlyArray<Metadata.Metadata>) =>
       encode(
         [{ traceparent: traceparentOf(fiber) }, ...contributed, fiber.getRef(Metadata.Current), given ?? {}],
-        recordUser
+        policy
       )
     return contributors.length === 0 ? finish([]) : Effect.flatMap(Effect.all(contributors), finish)
   })

@@ -1,13 +1,17 @@
+import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { Positioned } from "../Envelope.ts"
 import { FollowerFailed, PublishError } from "../Errors.ts"
 import * as Message from "../Message.ts"
 import { Publisher } from "../Publisher.ts"
 import type { Outgoing, Relay } from "../Relay.ts"
-import { blame, withinTimeout } from "./handlers.ts"
+import { blame, turnMillis, withinTimeout } from "./handlers.ts"
 import type { Stores } from "./stores.ts"
 
-/** Publishes a batch, and tells `done` how many of its events the cursor may pass. */
+/** The most messages in one call, and so the most that a timeout or a stop causes to be sent again. */
+const slice = 1000
+
+/** Publishes the start of a batch, or all of it, and tells `done` how many of its events the cursor may pass. */
 export const publish = Effect.fnUntraced(function* (
   { settings }: Stores,
   { destination, name: follower }: Relay<unknown>,
@@ -28,11 +32,17 @@ export const publish = Effect.fnUntraced(function* (
   }
 
   const publisher = yield* Publisher
-  const sending = Effect.suspend(() => (messages.length === 0 ? Effect.void : publisher.publish(messages)))
-  const outcome = yield* sending.pipe(withinTimeout(settings.handlerTimeout), blame(follower), Effect.result)
-  if (outcome._tag === "Failure") {
-    const { cause } = outcome.failure
-    stop = { place: places[cause instanceof PublishError ? cause.acknowledged : 0] ?? places[0]!, cause }
+  const deadline = (yield* Clock.currentTimeMillis) + 4 * turnMillis
+  for (let from = 0; from < messages.length; from += slice) {
+    const sending = Effect.suspend(() => publisher.publish(messages.slice(from, from + slice)))
+    const outcome = yield* sending.pipe(withinTimeout(settings.handlerTimeout), blame(follower), Effect.result)
+    if (outcome._tag === "Failure") {
+      const { cause } = outcome.failure
+      stop = { place: places[from + (cause instanceof PublishError ? cause.acknowledged : 0)] ?? places[from]!, cause }
+      break
+    }
+    done(places[from + slice] ?? stop?.place ?? batch.length)
+    if (from + slice < messages.length && (yield* Clock.currentTimeMillis) >= deadline) return
   }
   done(stop?.place ?? batch.length)
   if (stop !== undefined)

@@ -113,6 +113,11 @@ export const deliver = Effect.fnUntraced(function* <R>(
         cause: [...errors.values()][0]
       })
     }
+    const orphan = open?.find((name) => !envelope.event.calls.some(([handler]) => handler.name === name))
+    if (orphan !== undefined) {
+      const cause = `handler "${orphan}" has an open failure here, and no longer takes this event. Dismiss it`
+      return yield* new FollowerFailed({ follower: subscriber.name, position: envelope.position, cause })
+    }
     done(index + 1)
     if ((yield* Clock.currentTimeMillis) >= deadline) return
   }

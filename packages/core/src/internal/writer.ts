@@ -8,7 +8,7 @@ import type { StreamId } from "../Envelope.ts"
 import type * as Event from "../Event.ts"
 import { headerOf } from "../EventCodec.ts"
 import { type Append, type Range, storedEventsOf } from "../EventStore.ts"
-import { unpublished } from "../Message.ts"
+
 import * as Metadata from "../Metadata.ts"
 import type { AfterCommit, Appended, ExecuteOptions, WriteError } from "../Repository.ts"
 import type { Storage } from "../Storage.ts"
@@ -39,6 +39,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
   afterCommit: AfterCommit | undefined
 ): Effect.fn.Return<Writer<Ev, E, R>> {
   const contributors = yield* Metadata.Contributors
+  const policy = { recordUser: storage.settings.recordUser, publish: aggregate.publish }
   const appended = Metric.withAttributes(metrics.appended, { aggregate: aggregate.name })
 
   const recall: Writer<Ev, E, R>["recall"] = (stream, range) =>
@@ -61,11 +62,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
       expectedVersion: base.version,
       follows: base.follows,
       events: prepared,
-      metadata: yield* gatherMetadata(
-        contributors,
-        aggregate.publish ? options.metadata : { ...options.metadata, [unpublished]: "true" },
-        storage.settings.recordUser
-      ),
+      metadata: yield* gatherMetadata(contributors, options.metadata, policy),
       recordedAt: Math.floor(yield* Clock.currentTimeMillis),
 
       command: key === undefined ? undefined : { key, fingerprint }

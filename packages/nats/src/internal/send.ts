@@ -1,6 +1,7 @@
 /** Sends messages to JetStream, many at a time but never two of one stream. */
 import type { JetStreamClient } from "@nats-io/jetstream"
 import { headers as makeHeaders } from "@nats-io/transport-node"
+import * as Fnv1a from "effect/encoding/Fnv1a"
 import { describeError, PublishError } from "eventfold/Errors"
 import * as Message from "eventfold/Message"
 
@@ -23,6 +24,12 @@ const explain = (error: unknown, message: Message.Message): Pick<PublishError, "
     return {
       reason: "Rejected",
       problem: `no JetStream stream takes the subject "${subject}". Create one, or change the destination`
+    }
+  }
+  if (name === "TimeoutError") {
+    return {
+      reason: "Unavailable",
+      problem: `no acknowledgement came for "${subject}". Is the broker stalled, or does no JetStream stream take that subject?`
     }
   }
   const tooLarge = [10054, 10097].includes(code) || String(text).includes("max_payload")
@@ -59,7 +66,11 @@ export const sendAll = async (
       } else {
         const headers = makeHeaders()
         for (const [name, value] of Object.entries(message.headers)) headers.append(defuse(name), defuse(value))
-        await client.publish(subject, message.body, { msgID: defuse(message.id), headers })
+        // JetStream drops duplicates across all of a stream's subjects, and another relay may send this event to another.
+        await client.publish(subject, message.body, {
+          msgID: defuse(`${message.id}@${Fnv1a.hash32(subject).toString(16)}`),
+          headers
+        })
         acknowledged[index] = true
         return
       }

@@ -26,7 +26,7 @@ const broker = () => {
       state.taken.push(...amounts.slice(0, acknowledged < 0 ? undefined : acknowledged))
       return acknowledged < 0
         ? Effect.void
-        : Effect.fail(new PublishError({ reason: "Unavailable", acknowledged, problem: "down" }))
+        : Effect.fail(new PublishError({ reason: "Rejected", acknowledged, problem: "down" }))
     })
   return { state, withBroker: Effect.provideService(Publisher.Publisher, { publish }) }
 }
@@ -40,7 +40,7 @@ export const publishing = ({ check }: Kit): void => {
         metadata: { "eventfold-unpublished": undefined }
       })
       yield* Effect.ignore(Storage.transaction(Effect.andThen(repository.execute("c", add(4)), Effect.fail("no"))))
-      yield* repository.execute("c", add(5))
+      yield* repository.execute("c", add(5), { metadata: { "eventfold-unpublished": "true" } })
       const published = yield* Effect.provide(
         Stream.runCollect(Stream.take(messages, 3)),
         Projector.layer([Relay.make({ name: "relay" })])
@@ -67,6 +67,17 @@ export const publishing = ({ check }: Kit): void => {
     expect(state.taken).toEqual([1, 3, 4, 5])
   })
 
+  check("a relay that fails late in a large batch keeps all that was acknowledged", function* () {
+    const { state, withBroker } = broker()
+    const amounts = Array.from({ length: 2500 }, (_, index) => index)
+    yield* (yield* counters).save("c", 0, amounts.map(added))
+    state.refused = 2100
+    yield* Effect.flip(withBroker(Projector.catchUp(Relay.make({ name: "relay" }))))
+    state.refused = Number.NaN
+    yield* withBroker(Projector.catchUp(Relay.make({ name: "relay" })))
+    expect(state.taken).toEqual(amounts)
+  })
+
   check(
     "after-commit publishing sends nothing on rollback or twice, and a failed broker fails no command",
     function* () {
@@ -79,9 +90,9 @@ export const publishing = ({ check }: Kit): void => {
         yield* Effect.ignore(Storage.transaction(Effect.andThen(repository.execute("c", add(9)), Effect.fail("no"))))
         yield* (yield* Repository.make(Hidden, { afterCommit })).save("h", 0, [added(9)])
         yield* Storage.transaction(repository.execute("c", add(2)))
-        expect(yield* repository.execute("c", add(3))).toMatchObject({ state: 6 })
+        expect(yield* repository.save("c", 2, [added(3), added(4)])).toMatchObject({ state: 10 })
       }).pipe(Effect.scoped, withBroker)
-      expect(state.taken).toEqual([1, 2])
+      expect(state.taken).toEqual([1, 2, 4])
     }
   )
 }

@@ -176,8 +176,8 @@ export const streams = ({ check }: Kit): void => {
     yield* fails(repository.save("c", 0, [noted("é".repeat(2 ** 19))]), over("maxEventBytes", 2 ** 20))
     yield* fails(repository.save("c", 0, Array(100_001).fill(added(1))), over("events of one append", 100_000))
     yield* fails(
-      repository.save("c", 0, ones(1), { metadata: { big: "x".repeat(2 ** 16) } }),
-      over("metadata", 2 ** 16)
+      repository.save("c", 0, ones(1), { metadata: { big: "x".repeat(2 ** 14) } }),
+      over("metadata", 2 ** 14)
     )
     expect(yield* wholeLog).toEqual([])
   })

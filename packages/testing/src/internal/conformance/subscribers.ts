@@ -136,6 +136,41 @@ export const subscribers = ({ check }: Kit): void => {
     }
   )
 
+  check("a retry runs no handler whose failure a worker has mended, or that was dismissed meanwhile", function* () {
+    let [successes, broken] = [0, true]
+    const handle = () =>
+      broken
+        ? Effect.fail("down")
+        : Effect.andThen(
+            Effect.sleep("200 millis"),
+            Effect.sync(() => successes++)
+          )
+    const blocking = Subscriber.make({ name: "blocking", from: "start", onFailure: "block", events: [Added], handle })
+    const receipt = yield* append(1)
+    yield* startWorker([blocking])
+    yield* eventually(openFailures, [{ subscriber: "blocking" }])
+    broken = false
+    yield* Effect.andThen(Failures.retry(blocking), Projector.waitFor(blocking, receipt, { timeout: "30 seconds" }))
+    expect(successes).toBe(1)
+
+    yield* (yield* counters).save("d", 0, [noted("a"), noted("b")])
+    const notes = { name: "notes", from: "start", events: [Noted] } as const
+    yield* Projector.catchUp(Subscriber.make({ ...notes, handle: () => Effect.fail("down") }))
+    expect(yield* Failures.retry(Subscriber.make({ ...notes, handle: () => Failures.dismiss(notes) }))).toEqual({
+      succeeded: 1,
+      failed: 0
+    })
+  })
+
+  check("a blocked subscriber stays blocked when the failed handler is renamed", function* () {
+    const [old, renamed] = [watched(["old"], { onFailure: "block" }), watched(["new"], { onFailure: "block" })]
+    old.broken.add("old:1")
+    yield* append(1, 2)
+    yield* Effect.flip(Projector.catchUp(old.subscriber))
+    yield* fails(Projector.catchUp(renamed.subscriber), { message: expect.stringContaining(`handler "old"`) })
+    expect(renamed.calls).toEqual([])
+  })
+
   check("if a failure cannot be stored, or an event cannot be read, the cursor stays", function* () {
     const { broken, calls, subscriber } = watched(["a"])
     broken.add("a:2")
