@@ -68,14 +68,25 @@ const main = Effect.gen(function* () {
     return print({ growth: figures }, growthTable(figures))
   }
   if (options.relay && natsUrl === undefined) usage("--relay needs EVENTFOLD_TEST_NATS=<url>")
+  if (options.relay) {
+    const relayed = yield* relay(rounds, seconds)
+    return print({ rounds, relay: relayed }, relayTable(relayed))
+  }
+  // PostgreSQL goes first and alone: an application has one storage, and code that has seen three compiles worse.
+  const pass = (onPostgres: boolean) =>
+    Effect.forEach(choose("only", workloads, options.only), (workload) => {
+      const own = field.filter(({ name }) => ["sqlite", "memory"].includes(name) !== onPostgres)
+      return Effect.andThen(
+        Effect.sync(() => console.error(`${workload.title} ...`)),
+        compare(workload, own, rounds, seconds)
+      )
+    })
+  const [postgres, embedded] = [yield* pass(true), yield* pass(false)]
+  const comparison = postgres.map((row, index) => ({
+    ...row,
+    results: { ...row.results, ...embedded[index]!.results }
+  }))
   const relayed = natsUrl === undefined || options.only !== undefined ? [] : yield* relay(rounds, seconds)
-  if (options.relay) return print({ rounds, relay: relayed }, relayTable(relayed))
-  const comparison = yield* Effect.forEach(choose("only", workloads, options.only), (workload) =>
-    Effect.andThen(
-      Effect.sync(() => console.error(`${workload.title} ...`)),
-      compare(workload, field, rounds, seconds)
-    )
-  )
   print(
     { rounds, comparison, relay: relayed },
     comparisonTable(comparison) + (relayed.length > 0 ? `\n\n${relayTable(relayed)}` : "")

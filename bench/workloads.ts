@@ -20,7 +20,7 @@ export interface Workload {
   readonly run: (contender: Contender, setting: Setting) => Effect.Effect<number | undefined, unknown, Scope.Scope>
 }
 
-/** Calls for so many seconds, after a fifth of that to open connections. Each writer fills a stream, then starts the next. */
+/** Calls for so many seconds, after as long again to open connections and warm up. Each writer fills a stream, then starts the next. */
 const calls = Effect.fnUntraced(function* (
   writers: number,
   perStream: number,
@@ -37,7 +37,7 @@ const calls = Effect.fnUntraced(function* (
       )
     )
   }
-  const [, warmUp] = yield* phase("w", seconds / 5)
+  const [, warmUp] = yield* phase("w", seconds)
   const [elapsed, count] = yield* phase("m", seconds)
   return { rate: count / elapsed, all: warmUp + count }
 })

@@ -1,6 +1,8 @@
 /** Events: named schemas with a chain of older versions. */
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
+import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
+import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import type { Header } from "./Envelope.ts"
@@ -80,6 +82,7 @@ const build = <Name extends string, F extends Fields>(
 
   const versions = [...older, { payload, upgrade }]
   const schema = Schema.TaggedStruct(name, fields)
+  SchemaJITCompiler.enable(SchemaAST.toType(schema.ast))
   const construct = SchemaParser.make(schema)
   const options = parseOptions(shape)
   const make: typeof construct = (input, given) => {
