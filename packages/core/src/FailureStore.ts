@@ -27,6 +27,8 @@ export type Selection = { readonly [K in keyof FailureId]?: FailureId[K] | undef
 export class FailureStore extends Context.Service<
   FailureStore,
   {
+    /** The `id` of its `Storage`. A failure has to last as long as the checkpoint that has passed it. */
+    readonly storage: string
     /** Stores all or none. One that is there already gets the new error and time, and stays open or closed. */
     readonly record: (failures: ReadonlyArray<Omit<Failure, "open">>) => Effect.Effect<void, StorageError>
     /** A subscriber's failures above a position, the closed ones too. */

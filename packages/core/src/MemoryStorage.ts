@@ -29,7 +29,7 @@ export const layerWith = (options: Settings.Options): Layer.Layer<Services, Inva
         Context.add(SnapshotStore, makeSnapshotStore()),
         Context.add(CheckpointStore, makeCheckpointStore(database, checkpoints)),
         Context.add(ViewStore, makeViewStore(database, checkpoints)),
-        Context.add(FailureStore, makeFailureStore()),
+        Context.add(FailureStore, makeFailureStore(database.storage.id)),
         Context.add(Lock, makeLock(yield* Clock.Clock))
       )
     })

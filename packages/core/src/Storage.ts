@@ -60,8 +60,8 @@ export const transaction = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Eff
   Storage.use((storage) => storage.transaction(effect))
 
 /**
- * One store of a storage layer, alone. Snapshots, failures and the lock may come from anywhere. Events, checkpoints and views
- * commit together, and a mix of them is refused.
+ * One store of a storage layer, alone. Snapshots and the lock may come from anywhere. The other stores are kept
+ * in step, and a mix of them is refused.
  */
 export const only = <Store extends Services, Shape, E, R>(
   store: Context.Key<Store, Shape>,

@@ -3,6 +3,7 @@ import { ConfigProvider, Duration, Effect, Layer } from "effect"
 import {
   CheckpointStore,
   EventStore,
+  FailureStore,
   Lock,
   MemoryStorage,
   Projector,
@@ -75,6 +76,7 @@ it.effect("snapshots and the lock may come from another storage", () =>
 it.effect.each([
   ["EventStore", Storage.only(EventStore.EventStore, other)],
   ["CheckpointStore", Storage.only(CheckpointStore.CheckpointStore, other)],
+  ["FailureStore", Storage.only(FailureStore.FailureStore, other)],
   ["ViewStore", Storage.only(ViewStore.ViewStore, other)]
 ] as const)("the %s of another storage is refused", ([setting, layer]) =>
   Effect.gen(function* () {

@@ -28,7 +28,7 @@ export const sameStorage = <Store extends { readonly storage: string }>(
     : Effect.fail(
         new InvalidSetting({
           setting: name,
-          problem: "events, checkpoints and views commit together, so they must come from one storage"
+          problem: "events, checkpoints, views and failures are kept in step, so they must come from one storage"
         })
       )
 
@@ -44,7 +44,7 @@ export const stores: Effect.Effect<
     events: yield* sameStorage(storage, "EventStore", yield* EventStore),
     checkpoints: yield* sameStorage(storage, "CheckpointStore", yield* CheckpointStore),
     views: yield* sameStorage(storage, "ViewStore", yield* ViewStore),
-    failures: yield* FailureStore
+    failures: yield* sameStorage(storage, "FailureStore", yield* FailureStore)
   }
 })
 

@@ -16,7 +16,7 @@ const toFailure = ([subscriber, position, handler, event, error, failedAt, open]
   open: Number(open) === 1
 })
 
-export const makeFailureStore = ({ execute, names, select, sql }: Database): FailureStore["Service"] => {
+export const makeFailureStore = ({ execute, id, names, select, sql }: Database): FailureStore["Service"] => {
   const failures = names("failures")
 
   const selected = ({ handler, position, subscriber }: Selection): Fragment =>
@@ -35,6 +35,7 @@ export const makeFailureStore = ({ execute, names, select, sql }: Database): Fai
     )
 
   return {
+    storage: id,
     record: (all) =>
       execute(sql`
         INSERT INTO ${failures} (subscriber, position, handler, event, error, failed_at, open)

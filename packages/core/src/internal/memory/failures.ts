@@ -10,7 +10,7 @@ const order: Order.Order<FailureId> = Order.Struct({
 
 const keyOf = ({ handler, position, subscriber }: FailureId): string => `${subscriber} ${position} ${handler}`
 
-export const makeFailureStore = (): FailureStore["Service"] => {
+export const makeFailureStore = (storage: string): FailureStore["Service"] => {
   const failures = new Map<string, Failure>()
   const where = (holds: (failure: Failure) => boolean): Array<Failure> =>
     [...failures.values()]
@@ -30,6 +30,7 @@ export const makeFailureStore = (): FailureStore["Service"] => {
     )
 
   return {
+    storage,
     record: (all) =>
       Effect.sync(() =>
         all.forEach((each) => failures.set(keyOf(each), { ...each, open: failures.get(keyOf(each))?.open ?? true }))
