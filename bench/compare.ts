@@ -1,6 +1,6 @@
 /** Runs each workload for each contender in turn, round after round, on a new database every time. */
 import { Effect, type Scope } from "effect"
-import { postgresUrl, scratchDatabase, scratchFolder } from "../test/support/databases.ts"
+import { postgresUrl, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
 import type { Open } from "./contender.ts"
 import { check, markdown, median, whole } from "./measure.ts"
 import type { Workload } from "./workloads.ts"
@@ -22,7 +22,7 @@ export const entrants: ReadonlyArray<Entrant> = [
   {
     name: "sqlite",
     module: "./eventfold.ts",
-    database: Effect.map(scratchFolder, (folder) => `sqlite:${folder}/bench.db`)
+    database: scratchSqlite
   },
   { name: "memory", module: "./eventfold.ts", database: Effect.succeed("memory:") }
 ]

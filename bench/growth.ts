@@ -5,12 +5,10 @@ import { EventLog, Projection, Projector, Repository, Storage, View } from "even
 import { NodeStorage } from "eventfold/node"
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
-import { postgresUrl, query, scratchDatabase, scratchFolder } from "../test/support/databases.ts"
+import { postgresUrl, query, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
 
 import { Account, Paid, payments, Totals } from "./account.js"
 import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
-
-const sqlite = Effect.map(scratchFolder, (folder) => `sqlite:${folder}/bench.db`)
 
 /** A transaction that has appended, on a client of its own, and never ends. */
 const holdOpen = Effect.fnUntraced(function* (url: string) {
@@ -28,7 +26,7 @@ const conditions = [
   { name: "PostgreSQL", database: scratchDatabase(), before: () => Effect.void },
   { name: "Analysed empty", database: scratchDatabase(), before: (url: string) => query(url, "VACUUM ANALYZE") },
   { name: "Open transaction", database: scratchDatabase(), before: holdOpen },
-  { name: "SQLite", database: sqlite, before: () => Effect.void }
+  { name: "SQLite", database: scratchSqlite, before: () => Effect.void }
 ].slice(postgresUrl === undefined ? -1 : 0)
 
 const job = Effect.fnUntraced(function* (name: "catch-up" | "rebuild" | "load", url: string, events: number) {

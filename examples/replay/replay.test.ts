@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Stream } from "effect"
 import { EventLog, MemoryStorage } from "eventfold"
-import { postgresUrl, scratchDatabase, scratchFolder } from "../../test/support/databases.ts"
+import { postgresUrl, scratchDatabase, scratchSqlite } from "../../test/support/databases.ts"
 import { run } from "../../test/support/processes.ts"
 import { figures, replay } from "./replay.ts"
 
@@ -81,7 +81,7 @@ describe("the command", () => {
   )
 
   for (const [name, available, database] of [
-    ["SQLite", true, Effect.map(scratchFolder, (folder) => `sqlite:${folder}/log.db`)],
+    ["SQLite", true, scratchSqlite],
     ["PostgreSQL", postgresUrl !== undefined, scratchDatabase()]
   ] as const) {
     it.live.skipIf(!available)(`stores nothing twice on ${name}`, () =>

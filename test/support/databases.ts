@@ -27,6 +27,9 @@ export const scratchFolder = Effect.acquireRelease(
   (folder) => Effect.sync(() => rmSync(folder, { recursive: true, force: true }))
 )
 
+/** The URL of an empty SQLite database, which is deleted afterwards. */
+export const scratchSqlite = Effect.map(scratchFolder, (folder) => `sqlite:${folder}/events.db`)
+
 export const postgres = (url: string, config: PgClient.PgPoolConfig = {}) =>
   PgClient.layer({ url: Redacted.make(url), ...config })
 

@@ -6,7 +6,7 @@ import type { Checkpoint } from "./CheckpointStore.ts"
 import { describeError } from "./Errors.ts"
 import type * as Follower from "./Follower.ts"
 import { select } from "./internal/checkpoints.ts"
-import { covers, isReadModel } from "./internal/definition.ts"
+import { covers, isReadModel, startsNow } from "./internal/definition.ts"
 import * as metrics from "./internal/metrics.ts"
 import { stores } from "./internal/stores.ts"
 import { leaseName } from "./internal/lease.ts"
@@ -55,7 +55,7 @@ const subjectOf = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subj
     return { ...checkpoint, role: "building", error: "Its checkpoint was made for other events or indexes" }
   }
   const role = kind === "view" && own.length > 0 ? "building" : "live"
-  const fresh = "from" in follower && follower.from === "now" ? Infinity : 0
+  const fresh = startsNow(follower) ? Infinity : 0
   const position = checkpoint === undefined ? fresh : isReadModel(follower) ? 0 : checkpoint.position
   return { name, role, position, error: null, definition: { kind, version, inline: [] } }
 }

@@ -14,7 +14,7 @@ import type { EventStore } from "./EventStore.ts"
 import type { FailureStore } from "./FailureStore.ts"
 import type * as Follower from "./Follower.ts"
 import { open } from "./internal/checkpoints.ts"
-import { isReadModel } from "./internal/definition.ts"
+import { isReadModel, startsNow } from "./internal/definition.ts"
 import * as generations from "./internal/generations.ts"
 import { leaseName, ownerName } from "./internal/lease.ts"
 import * as rebuilds from "./internal/rebuild.ts"
@@ -114,9 +114,7 @@ export const layer = <F extends Follower.Any>(
         // If that fails or takes long, the worker goes on with it and reports what it meets.
         const opening = Effect.catchTag(own.storage.detach(open(own, follower)), "FollowerMismatch", () => Effect.void)
         // Only "now" cannot be made up for later.
-        yield* "from" in follower && follower.from === "now"
-          ? opening
-          : Effect.ignore(Effect.timeout(opening, "5 seconds"))
+        yield* startsNow(follower) ? opening : Effect.ignore(Effect.timeout(opening, "5 seconds"))
         yield* Effect.forkScoped(own.storage.detach(supervise(own, holder, needs(follower), setState)))
       }
       return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }

@@ -48,7 +48,8 @@ export interface Kind<A> {
 /** A setting that is on or off. */
 export const flag: Kind<boolean> = { schema: Schema.Boolean, expected: "true or false" }
 
-const count = (minimum: number, maximum = Number.MAX_SAFE_INTEGER): Kind<number> => ({
+/** A setting that is a whole number. */
+export const count = (minimum: number, maximum = Number.MAX_SAFE_INTEGER): Kind<number> => ({
   schema: Schema.Int.check(Schema.isBetween({ minimum, maximum })),
   expected: `a whole number from ${minimum}${maximum < Number.MAX_SAFE_INTEGER ? ` to ${maximum}` : ""}`
 })

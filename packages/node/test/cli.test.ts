@@ -2,13 +2,12 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Option } from "effect"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
 import { DatabaseSync } from "node:sqlite"
-import { postgresUrl, scratchDatabase, scratchFolder } from "../../../test/support/databases.ts"
+import { postgresUrl, scratchDatabase, scratchFolder, scratchSqlite } from "../../../test/support/databases.ts"
 import { eventually, run, start } from "../../../test/support/processes.ts"
 import { Account, Journal, Noted, Paid, Payments, TenantAccount, Totals } from "./fixtures/bank.ts"
 import { bin, deployment } from "./support.ts"
 
-const sqlite = Effect.map(scratchFolder, (folder) => `sqlite:${folder}/events.db`)
-const onSqlite = Effect.flatMap(sqlite, (url) => deployment(url))
+const onSqlite = Effect.flatMap(scratchSqlite, (url) => deployment(url))
 const append = (id: string, version: number, ...events: Array<typeof Paid.Type | typeof Noted.Type>) =>
   Effect.flatMap(Repository.make(Account), (accounts) => accounts.append(id, version, events))
 const paid = (cents: number) => Paid.make({ cents })
@@ -101,7 +100,7 @@ describe("projections", () => {
 
   it.live("mounted in an application's own command, it keeps its logs out of standard output", () =>
     Effect.gen(function* () {
-      const url = yield* sqlite
+      const url = yield* scratchSqlite
       yield* (yield* deployment(url)).here(append("a", 0, paid(13)))
       const args = "packages/node/test/fixtures/mounted.ts eventfold projections run --live --json".split(" ")
       const worker = yield* start(args, { env: { EVENTFOLD_DATABASE_URL: url } })
@@ -165,7 +164,7 @@ describe("projections", () => {
 describe("failures", () => {
   it.live("are listed, retried and dismissed, and show in the list of followers", () =>
     Effect.gen(function* () {
-      const { cli, here } = yield* Effect.flatMap(sqlite, (url) =>
+      const { cli, here } = yield* Effect.flatMap(scratchSqlite, (url) =>
         deployment(url, { EVENTFOLD_APP: "packages/node/test/fixtures/mail.ts" })
       )
       expect(JSON.parse((yield* cli("failures list --json")).stdout)).toEqual([])
@@ -262,7 +261,7 @@ describe("the database", () => {
 
   it.live("migrate --print changes nothing, and its output makes the tables", () =>
     Effect.gen(function* () {
-      const url = yield* sqlite
+      const url = yield* scratchSqlite
       const { stdout } = yield* cli(url, "migrate", "--print")
       expect(yield* cli(url, "projections", "list")).toMatchObject({ code: 3, stderr: oneLine("eventfold migrate") })
       using database = new DatabaseSync(url.slice("sqlite:".length))
@@ -272,7 +271,7 @@ describe("the database", () => {
   )
 
   for (const [name, available, database] of [
-    ["SQLite", true, sqlite],
+    ["SQLite", true, scratchSqlite],
     ["PostgreSQL", postgresUrl !== undefined, scratchDatabase()]
   ] as const) {
     it.live.skipIf(!available)(`several processes start at once on an empty ${name} database`, () =>

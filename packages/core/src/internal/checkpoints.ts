@@ -6,7 +6,7 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint, Definition } from "../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
-import { changedLayout, definitionOf, isReadModel, matches, mismatch, outdated } from "./definition.ts"
+import { changedLayout, definitionOf, isReadModel, matches, mismatch, outdated, startsNow } from "./definition.ts"
 
 import { limits, refuse } from "./limits.ts"
 import type { Stores } from "./stores.ts"
@@ -128,7 +128,7 @@ export const open = Effect.fnUntraced(function* (
   }
 
   const definition = definitionOf(follower)
-  const start = seen === undefined && "from" in follower && follower.from === "now" ? yield* stores.events.head : 0
+  const start = seen === undefined && startsNow(follower) ? yield* stores.events.head : 0
   const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
     // A view's new version stays out of sight until it has caught up. Its first has no rows to lose sight of.

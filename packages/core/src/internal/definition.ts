@@ -21,6 +21,8 @@ export const defineFollower = <Events extends EventCodec.Selection>(
 export const isReadModel = <R>(follower: Follower.Any<R>): follower is Follower.ReadModel<R> =>
   follower.kind === "view" || follower.kind === "projection"
 
+export const startsNow = (follower: Follower.Any): boolean => "from" in follower && follower.from === "now"
+
 /** What a checkpoint records of this follower. */
 export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<string> = []): Definition => ({
   kind: follower.kind,

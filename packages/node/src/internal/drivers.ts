@@ -3,7 +3,6 @@ import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
-import * as Schema from "effect/Schema"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { describeError, InvalidSetting, StorageError } from "eventfold/Errors"
 import * as Settings from "eventfold/Settings"
@@ -31,11 +30,6 @@ export const load = <Module>(
       })
   })
 
-const poolSize: Settings.Kind<number> = {
-  schema: Schema.Int.check(Schema.isGreaterThan(0)),
-  expected: "a whole number from 1"
-}
-
 const postgres = Effect.fnUntraced(function* (
   url: string,
   setting: string,
@@ -44,7 +38,7 @@ const postgres = Effect.fnUntraced(function* (
   const { PgClient } = yield* load("@effect/sql-pg", setting, () => import("@effect/sql-pg"))
   const config = {
     url: Redacted.make(url),
-    maxConnections: yield* Settings.read("poolSize", poolSize, options.poolSize, 10),
+    maxConnections: yield* Settings.read("poolSize", Settings.count(1), options.poolSize, 10),
     prepare: !(yield* Settings.read("pooler", Settings.flag, options.pooler, false))
   }
   // The driver connects later, so this is about the URL. Its own error would quote that, password and all.

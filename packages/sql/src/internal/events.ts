@@ -1,7 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { StreamId } from "eventfold/Envelope"
-import type { StorageError } from "eventfold/Errors"
 import { type EventStore, type Filter, type LoggedEvent, pageBytes, type StoredEvent } from "eventfold/EventStore"
 import { makeAppend } from "./appends.ts"
 import { makeBatcher } from "./batcher.ts"
@@ -78,18 +77,6 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       ...(tenant === undefined ? [] : [sql`tenant = ${tenant}`])
     ])
 
-  /** Shares a statement with concurrent calls, unless it is in a transaction. */
-  const shared = <In, Out>(
-    run: (inputs: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>,
-    lanes: number
-  ) => {
-    const together = makeBatcher(database.background, { lanes }, run)
-    return (input: In) =>
-      Effect.flatMap(database.inTransaction, (open) =>
-        open ? Effect.map(run([input]), (all) => all[0]!) : together(input)
-      )
-  }
-
   const findCommands = (wanted: ReadonlyArray<readonly [StreamId, string]>) => {
     const given = dialect.given([
       ...streamColumns(wanted.map(([stream]) => stream)),
@@ -107,7 +94,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       })
     )
   }
-  const findCommand = shared(findCommands, dialect.lanes)
+  const findInCompany = makeBatcher(database.background, { lanes: dialect.lanes }, findCommands)
 
   const number = makeBatcher(database.background, { lanes: 1 }, (callers: ReadonlyArray<void>) =>
     Effect.map(database.write(dialect.number), (head) => callers.map(() => head))
@@ -131,7 +118,10 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
         }))
       ),
 
-    findCommand: (stream, key) => findCommand([stream, key]),
+    findCommand: (stream, key) =>
+      Effect.flatMap(database.inTransaction, (open) =>
+        open ? Effect.map(findCommands([[stream, key]]), ([found]) => found) : findInCompany([stream, key])
+      ),
 
     head: Effect.flatMap(database.inTransaction, (open) => (open ? read(dialect.head) : number())),
 

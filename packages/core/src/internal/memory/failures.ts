@@ -21,12 +21,9 @@ export const makeFailureStore = (storage: string): FailureStore["Service"] => {
     where(
       (each) =>
         each.open &&
-        keyOf(each) ===
-          keyOf({
-            subscriber: subscriber ?? each.subscriber,
-            position: position ?? each.position,
-            handler: handler ?? each.handler
-          })
+        each.subscriber === (subscriber ?? each.subscriber) &&
+        each.position === (position ?? each.position) &&
+        each.handler === (handler ?? each.handler)
     )
 
   return {
