@@ -49,7 +49,7 @@ it.live("the manual's tests pass", () =>
     expect({ code, numFailedTests, files: testResults.length }, stdout).toEqual({
       code: 0,
       numFailedTests: 0,
-      files: 3
+      files: samples.filter(({ file }) => file.endsWith(".test.ts")).length
     })
   })
 )
