@@ -1,3 +1,4 @@
+import { MysqlClient } from "@effect/sql-mysql2"
 import { PgClient } from "@effect/sql-pg"
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { Effect, Layer, Redacted } from "effect"
@@ -19,6 +20,9 @@ export const postgresUrl = server("EVENTFOLD_TEST_POSTGRES")
 /** A PgBouncer in transaction mode that passes every database on to the server at `postgresUrl`. */
 export const pgBouncerUrl = postgresUrl && server("EVENTFOLD_TEST_PGBOUNCER")
 
+/** A MySQL or MariaDB server. */
+export const mysqlUrl = server("EVENTFOLD_TEST_MYSQL")
+
 export const throughPgBouncer = (url: string) =>
   Object.assign(new URL(pgBouncerUrl!), { pathname: new URL(url).pathname }).href
 
@@ -33,10 +37,13 @@ export const scratchSqlite = Effect.map(scratchFolder, (folder) => `sqlite:${fol
 export const postgres = (url: string, config: PgClient.PgPoolConfig = {}) =>
   PgClient.layer({ url: Redacted.make(url), ...config })
 
+export const mysql = (url: string, config: MysqlClient.MysqlClientConfig = {}) =>
+  MysqlClient.layer({ url: Redacted.make(url), ...config })
+
 /** Runs one statement on a connection of its own. */
 export const query = (url: string, statement: string) =>
   SqlClient.SqlClient.use((sql) => sql.unsafe(statement).valuesUnprepared).pipe(
-    Effect.provide(postgres(url, { maxConnections: 1 }), { local: true }),
+    Effect.provide(url.startsWith("postgres") ? postgres(url, { maxConnections: 1 }) : mysql(url), { local: true }),
     Effect.orDie
   )
 
@@ -61,6 +68,18 @@ export const postgresScratch = (config: PgClient.PgPoolConfig = {}) =>
     )
     return postgres(postgresUrl!, { ...config, startupParameters: { search_path: name, ...config.startupParameters } })
   }).pipe(Layer.unwrap)
+
+/** The URL of an empty MySQL database, which is dropped afterwards. */
+export const scratchMysql = Effect.gen(function* () {
+  const name = scratchName()
+  yield* Effect.acquireRelease(query(mysqlUrl!, `CREATE DATABASE ${name}`), () =>
+    query(mysqlUrl!, `DROP DATABASE ${name}`)
+  )
+  return Object.assign(new URL(mysqlUrl!), { pathname: name }).href
+})
+
+export const mysqlScratch = (config: MysqlClient.MysqlClientConfig = {}) =>
+  Layer.unwrap(Effect.map(scratchMysql, (url) => mysql(url, config)))
 
 export const sqliteScratch = (config: Partial<SqliteClient.SqliteClientConfig> = {}) =>
   Layer.unwrap(

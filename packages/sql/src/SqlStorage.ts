@@ -1,4 +1,4 @@
-/** Every store on one `SqlClient`, for PostgreSQL or SQLite. */
+/** Every store on one `SqlClient`, for PostgreSQL, MySQL, MariaDB or SQLite. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
@@ -19,6 +19,7 @@ import { makeEventStore } from "./internal/events.ts"
 import { makeFailureStore } from "./internal/failures.ts"
 import { makeLock } from "./internal/lock.ts"
 import { ensureFormat, script, storedFormat } from "./internal/migrations.ts"
+import { mysql } from "./internal/mysql.ts"
 import { postgres } from "./internal/postgres.ts"
 import { makeSnapshotStore } from "./internal/snapshots.ts"
 import { sqlite } from "./internal/sqlite.ts"
@@ -46,11 +47,16 @@ const prefixKind: Settings.Kind<string> = {
 const connect = Effect.fnUntraced(function* (options: TableOptions) {
   const prefix = yield* Settings.read("tablePrefix", prefixKind, options.tablePrefix, "eventfold_")
   const sql = (yield* SqlClient).withoutTransforms()
-  const vendor = sql.onDialectOrElse({ pg: () => postgres, sqlite: () => sqlite, orElse: () => undefined })
+  const vendor = sql.onDialectOrElse({
+    pg: () => postgres,
+    mysql: () => mysql,
+    sqlite: () => sqlite,
+    orElse: () => undefined
+  })
   if (vendor === undefined) {
     return yield* new InvalidSetting({
       setting: "SqlClient",
-      problem: `expected PostgreSQL or SQLite, and not ${sql.driver}`
+      problem: `expected PostgreSQL, MySQL, MariaDB or SQLite, and not ${sql.driver}`
     })
   }
   return { prefix, vendor, database: yield* makeDatabase(sql, vendor, prefix) }

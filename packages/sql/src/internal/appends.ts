@@ -67,7 +67,7 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
     }
   })
 
-  const eventsWithIds = Effect.fnUntraced(function* ({ events, stream: { tenant } }: Append) {
+  const eventsWithIds = Effect.fnUntraced(function* (events: Append["events"], tenant: string) {
     const ids = dialect.given([["id", "text", events.map(({ id }) => id)]])
     const column = (name: string) =>
       sql`(SELECT ${sql.literal(name)} FROM ${names("events")} WHERE id = given.id AND tenant = ${tenant})`
@@ -96,7 +96,8 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
     if (outcome === "blocked") outcome = yield* alone(append, () => sent++)
     if (outcome === "written") return "appended"
 
-    const taken = yield* eventsWithIds(append)
+    const parts = dialect.split(append.events, ({ id }) => id.length)
+    const taken = (yield* Effect.forEach(parts, (part) => eventsWithIds(part, append.stream.tenant))).flat()
     const refusal = explainRefusal(append, outcome, taken)
     if (refusal !== "repeated") return yield* refusal
     // If what is stored is this very append, an earlier send arrived and only its reply was lost.

@@ -46,11 +46,13 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
     lock: (name, mode) => Effect.andThen(database.write(dialect.lockFollower(name, mode)), list(name)),
     create: (checkpoint) => Effect.asVoid(execute(sql`INSERT INTO ${checkpoints} ${sql.insert(toRow(checkpoint))}`)),
     compareAndSet: ({ id, position, revision }, next) =>
-      execute(sql`
+      database
+        .write(
+          dialect.count(sql`
         UPDATE ${checkpoints} SET ${sql.update(toRow(next), ["id", "name"])}
-        WHERE id = ${id} AND revision = ${revision} AND position = ${position} RETURNING 1`).pipe(
-        Effect.map((rows) => rows.length > 0)
-      ),
+        WHERE id = ${id} AND revision = ${revision} AND position = ${position}`)
+        )
+        .pipe(Effect.map((count) => count > 0)),
     remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))
   }
 }

@@ -2,7 +2,7 @@ import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
-import type { StorageError } from "eventfold/Errors"
+import type { InvalidSetting, StorageError } from "eventfold/Errors"
 import type { Dialect, Names, Vendor } from "./dialect.ts"
 import { inRealTime } from "./time.ts"
 import { makeTransactions, type Transactions } from "./transactions.ts"
@@ -30,7 +30,7 @@ export const makeDatabase = Effect.fnUntraced(function* (
   sql: SqlClient,
   vendor: Vendor,
   prefix: string
-): Effect.fn.Return<Database> {
+): Effect.fn.Return<Database, InvalidSetting | StorageError> {
   const names: Names = (name) => sql.literal(`${prefix}${name}`)
   const dialect = yield* vendor.make(sql, prefix, names)
   const transactions = makeTransactions(sql, dialect)

@@ -1,11 +1,13 @@
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
+import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type * as Stream from "effect/Stream"
 import type { LockMode } from "eventfold/CheckpointStore"
 import type { StreamId } from "eventfold/Envelope"
+import type { InvalidSetting, StorageError } from "eventfold/Errors"
 import type { Append, Range } from "eventfold/EventStore"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { RowId } from "eventfold/ViewStore"
@@ -34,6 +36,8 @@ export interface Dialect {
   readonly run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => Rows<Row>
   /** Opens a transaction in which each statement sees all that was committed before it. */
   readonly begin: string | undefined
+  /** Is told of each transaction before the library works in it, where the driver cannot keep one whole by itself. */
+  readonly adopt?: (connection: Connection, justBegun: boolean) => void
   /** Applies the options to the open transaction. Absent where they mean nothing. */
   readonly configure: ((options: TransactionOptions) => Effect.Effect<unknown, SqlError>) | undefined
   /** The database's time, in milliseconds since the epoch. */
@@ -41,10 +45,39 @@ export interface Dialect {
   readonly hasTable: (name: string) => Statement<object>
   /** Columns of values as a table named `given`, in a fixed number of parameters. */
   readonly given: (columns: ReadonlyArray<Column>) => Fragment
-  /** Joins `given` to `table`, named `e`, by one lookup for each given row, whatever the statistics say. */
-  readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment) => Fragment
+  /** Items in parts that each fit in a statement, by the number of characters in each item. No part is empty. */
+  readonly split: <A>(items: ReadonlyArray<A>, sizeOf: (item: A) => number) => ReadonlyArray<ReadonlyArray<A>>
+  /** Joins `given` to `table`, named `e`, by one lookup in `index` for each given row, whatever the statistics say. */
+  readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment, index: string) => Fragment
   /** A condition that finds the rows of a view table with these ids, each by its key. */
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
+  /** Deletes those rows, where a `DELETE` with that condition would lock others. */
+  readonly remove?: (table: Fragment, generation: string, ids: ReadonlyArray<RowId>) => Statement<object>
+
+  /** The rows of an `INSERT`, each with the same first value. */
+  readonly rows: (first: string, columns: ReadonlyArray<Column>) => Fragment
+  /**
+   * Ends an `INSERT`, so that a row whose key is taken replaces these columns, if the condition holds. They may be
+   * replaced one by one, in order, so a condition that held must still hold in between.
+   */
+  readonly onConflict: (
+    key: string,
+    columns: ReadonlyArray<string>,
+    condition?: (offered: (column: string) => Fragment) => Fragment
+  ) => Fragment
+  /** Runs a write, and gives columns of the rows that it wrote; or else of `source`, which must include those. */
+  readonly returning: <Row extends ReadonlyArray<unknown>>(
+    statement: Fragment,
+    columns: Fragment,
+    source: () => Fragment
+  ) => Rows<Row>
+  /** Runs an `UPDATE`, and gives the number of rows that it found. */
+  readonly count: (statement: Fragment) => Effect.Effect<number, SqlError>
+  /** A condition that compares columns with values, as two keys that sort by them in order. */
+  readonly beyond: (
+    columns: ReadonlyArray<readonly [name: string, value: string | number]>,
+    operator: "<" | ">"
+  ) => Fragment
 
   /** Writes appends to distinct streams, in one commit. A refusal leaves the transaction usable. */
   readonly append: (appends: ReadonlyArray<Append>, waits: Waits) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
@@ -82,7 +115,12 @@ export interface Channel {
 export interface Vendor {
   /** The statements of each migration, oldest first. Released ones never change. */
   readonly migrations: (prefix: string) => ReadonlyArray<ReadonlyArray<string>>
-  readonly make: (sql: SqlClient, prefix: string, names: Names) => Effect.Effect<Dialect>
+  /**
+   * Where DDL commits by itself: the statement that creates the table of migrations. There every statement of a
+   * migration must be safe to run again, and by several processes at once.
+   */
+  readonly history?: (prefix: string) => string
+  readonly make: (sql: SqlClient, prefix: string, names: Names) => Effect.Effect<Dialect, InvalidSetting | StorageError>
 }
 
 /** The condition that picks one stream's rows. */

@@ -84,7 +84,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     ])
     return select<[Int, Int, Int, string | null]>(sql`
       SELECT n, version, command_size, command_fingerprint
-      FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`)}`).pipe(
+      FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`, "by_command")}`).pipe(
       Effect.map((rows) => {
         const found = new Map(rows.map((row) => [Number(row[0]), row]))
         return wanted.map((_, n) => {

@@ -16,7 +16,15 @@ const toFailure = ([subscriber, position, handler, event, error, failedAt, open]
   open: Number(open) === 1
 })
 
-export const makeFailureStore = ({ execute, id, names, select, sql }: Database): FailureStore["Service"] => {
+export const makeFailureStore = ({
+  dialect,
+  execute,
+  id,
+  names,
+  select,
+  sql,
+  write
+}: Database): FailureStore["Service"] => {
   const failures = names("failures")
 
   const selected = ({ handler, position, subscriber }: Selection): Fragment =>
@@ -40,24 +48,22 @@ export const makeFailureStore = ({ execute, id, names, select, sql }: Database):
       execute(sql`
         INSERT INTO ${failures} (subscriber, position, handler, event, error, failed_at, open)
         VALUES ${sql.csv(all.map((each) => sql`(${each.subscriber}, ${each.position}, ${each.handler}, ${each.event}, ${each.error}, ${each.failedAt}, 1)`))}
-        ON CONFLICT (subscriber, position, handler) DO UPDATE SET error = excluded.error, failed_at = excluded.failed_at`).pipe(
-        Effect.asVoid
-      ),
+        ${dialect.onConflict("subscriber, position, handler", ["error", "failed_at"])}`).pipe(Effect.asVoid),
     above: (subscriber, position) => find(sql`subscriber = ${subscriber} AND position > ${position}`, sql``),
     list: (selection, after, limit) => {
       const beyond =
-        after && sql`(subscriber, position, handler) > (${after.subscriber}, ${after.position}, ${after.handler})`
+        after &&
+        dialect.beyond(
+          (["subscriber", "position", "handler"] as const).map((name) => [name, after[name]]),
+          ">"
+        )
       return find(sql`${selected(selection)} AND ${beyond ?? sql`true`}`, sql`LIMIT ${limit}`)
     },
     count: (selection) =>
       Effect.map(select<[Int]>(sql`SELECT count(*) FROM ${failures} WHERE ${selected(selection)}`), ([row]) =>
         Number(row![0])
       ),
-    close: (selection) =>
-      Effect.map(
-        execute(sql`UPDATE ${failures} SET open = 0 WHERE ${selected(selection)} RETURNING 1`),
-        (rows) => rows.length
-      ),
+    close: (selection) => write(dialect.count(sql`UPDATE ${failures} SET open = 0 WHERE ${selected(selection)}`)),
     remove: (subscriber) => Effect.asVoid(execute(sql`DELETE FROM ${failures} WHERE subscriber = ${subscriber}`))
   }
 }

@@ -4,16 +4,23 @@ import type { Lock } from "eventfold/Lock"
 import type { Database } from "./database.ts"
 
 /** Leases are rows, and not locks of a session, so they work behind a pooler. */
-export const makeLock = ({ dialect: { now }, execute, names, select, sql }: Database): Lock["Service"] => {
-  const leases = names("leases")
+export const makeLock = ({ dialect, execute, names, select, sql, write }: Database): Lock["Service"] => {
+  const [leases, now] = [names("leases"), dialect.now]
+  const ifFree = dialect.onConflict(
+    "name",
+    ["owner", "expires_at"],
+    (offered) => sql`${leases}.owner = ${offered("owner")} OR ${leases}.expires_at <= ${now}`
+  )
   return {
-    acquire: (lock, owner, ttl) =>
-      execute(sql`
-        INSERT INTO ${leases} AS lease (name, owner, expires_at)
-        VALUES (${lock}, ${owner}, ${now} + ${Math.ceil(Duration.toMillis(ttl))})
-        ON CONFLICT (name) DO UPDATE SET owner = excluded.owner, expires_at = excluded.expires_at
-        WHERE lease.owner = excluded.owner OR lease.expires_at <= ${now}
-        RETURNING 1`).pipe(Effect.map((rows) => rows.length > 0)),
+    acquire: (lock, owner, ttl) => {
+      const upsert = sql`
+        INSERT INTO ${leases} (name, owner, expires_at)
+        VALUES (${lock}, ${owner}, ${now} + ${Math.ceil(Duration.toMillis(ttl))}) ${ifFree}`
+      return Effect.map(
+        write(dialect.returning<[string]>(upsert, sql`owner`, () => sql`${leases} WHERE name = ${lock}`)),
+        ([row]) => row?.[0] === owner
+      )
+    },
     release: (lock, owner) =>
       Effect.asVoid(execute(sql`DELETE FROM ${leases} WHERE name = ${lock} AND owner = ${owner}`)),
     owner: (lock) =>

@@ -34,18 +34,27 @@ const runMigrations = ({ sql }: Database, migrations: ReturnType<Vendor["migrati
     })
   )
 
-/** Makes sure that the tables are those of this release, creating or upgrading them if `migrate` allows. */
-export const ensureFormat = Effect.fnUntraced(function* (
-  database: Database,
-  vendor: Vendor,
-  prefix: string,
-  migrate: boolean
-) {
+const record = (prefix: string, index: number): string =>
+  `INSERT INTO ${prefix}migrations (migration_id, name) VALUES (${index + 1}, '${migrationName}')`
+
+/** Where DDL commits by itself, a migration is recorded last. Whoever comes after a crash runs all of it again. */
+const repeatableSteps = ({ history, migrations }: Vendor, prefix: string, from: number): Array<string> | undefined =>
+  history && [
+    history(prefix),
+    ...migrations(prefix)
+      .map((statements, index) => [...statements, `${record(prefix, index)} ON DUPLICATE KEY UPDATE name = name`])
+      .slice(from)
+      .flat()
+  ]
+
+const upgrade = Effect.fnUntraced(function* (database: Database, vendor: Vendor, prefix: string, migrate: boolean) {
   const migrations = vendor.migrations(prefix)
   const known = migrations.length
   let stored = yield* storedFormat(database, prefix)
   if (stored < known && migrate) {
-    yield* runMigrations(database, migrations, prefix)
+    const steps = repeatableSteps(vendor, prefix, stored)
+    if (steps === undefined) yield* runMigrations(database, migrations, prefix)
+    else for (const step of steps) yield* database.execute(database.sql.unsafe(step))
     stored = yield* storedFormat(database, prefix)
   }
   if (stored === known) return
@@ -56,6 +65,13 @@ export const ensureFormat = Effect.fnUntraced(function* (
   return yield* new StorageError({ reason: "Incompatible", problem })
 })
 
+/** Makes sure that the tables are those of this release, creating or upgrading them if `migrate` allows. */
+export const ensureFormat: typeof upgrade = (database, vendor, prefix, migrate) => {
+  const work = upgrade(database, vendor, prefix, migrate)
+  // DDL that commits by itself would commit the caller's transaction too.
+  return vendor.history === undefined ? work : database.detach(work)
+}
+
 /** The migrations after format `from` as a script, which also records that they ran. */
 export const script = (vendor: Vendor, prefix: string, from: number): string => {
   const history = `CREATE TABLE IF NOT EXISTS ${prefix}migrations (
@@ -63,11 +79,7 @@ export const script = (vendor: Vendor, prefix: string, from: number): string => 
   created_at timestamp with time zone NOT NULL DEFAULT current_timestamp,
   name text NOT NULL
 )`
-  const steps = vendor
-    .migrations(prefix)
-    .map((statements, index) => [
-      `INSERT INTO ${prefix}migrations (migration_id, name) VALUES (${index + 1}, '${migrationName}')`,
-      ...statements
-    ])
-  return ["BEGIN", history, ...steps.slice(from).flat(), "COMMIT"].map((statement) => `${statement};\n`).join("\n")
+  const steps = vendor.migrations(prefix).map((statements, index) => [record(prefix, index), ...statements])
+  const all = repeatableSteps(vendor, prefix, from) ?? ["BEGIN", history, ...steps.slice(from).flat(), "COMMIT"]
+  return all.map((statement) => `${statement};\n`).join("\n")
 }

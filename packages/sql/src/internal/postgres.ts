@@ -10,6 +10,7 @@ import * as Stream from "effect/Stream"
 import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "./dialect.ts"
 import { makeCalls, numbers } from "./postgresCalls.ts"
 import { migrations } from "./postgresSchema.ts"
+import { standard } from "./standard.ts"
 
 /** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
 interface Extras {
@@ -44,8 +45,12 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${type === "text" ? values : numbers(values)}::${sql.literal(type)}[]`))})
       AS given (${sql.csv(columns.map(([name]) => name))})`
 
+  const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) =>
+    statement.valuesUnprepared as Rows<Row>
+
   return {
-    run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.valuesUnprepared as Rows<Row>,
+    ...standard(sql, { given, run }),
+    run,
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED",
     configure: ({ abandonAfter, lockTimeout }) => sql`
       SELECT set_config('idle_in_transaction_session_timeout', ${millis(abandonAfter)}, true),

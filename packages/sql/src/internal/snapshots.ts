@@ -19,11 +19,11 @@ export const makeSnapshotStore = ({ dialect, execute, names, select, sql }: Data
       yield* execute(sql`
         INSERT INTO ${snapshots} (tenant, aggregate, stream_id, version, shape, seal, state)
         VALUES (${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${version}, ${shape}, ${seal}, ${state})
-        ON CONFLICT (stream_id, aggregate, tenant, version)
-        DO UPDATE SET shape = excluded.shape, seal = excluded.seal, state = excluded.state`)
+        ${dialect.onConflict("stream_id, aggregate, tenant, version", ["shape", "seal", "state"])}`)
       yield* execute(sql`
-        DELETE FROM ${snapshots} WHERE ${ofStream(sql, stream)} AND version <= (
-          SELECT version FROM ${snapshots} WHERE ${ofStream(sql, stream)} ORDER BY version DESC LIMIT 1 OFFSET ${keep})`)
+        DELETE FROM ${snapshots} WHERE ${ofStream(sql, stream)} AND version <= (SELECT version FROM (
+          SELECT version FROM ${snapshots} WHERE ${ofStream(sql, stream)} ORDER BY version DESC LIMIT 1 OFFSET ${keep}
+        ) surplus)`)
     })
   }
 }

@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import { type StreamId, streamKey } from "eventfold/Envelope"
 import { type Dialect, idColumns, type Int, ofStream, type Rows, type Vendor } from "./dialect.ts"
+import { standard } from "./standard.ts"
 import { sharedTables } from "./tables.ts"
 
 const migrations: Vendor["migrations"] = (p) => [
@@ -101,6 +102,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
     let numbered = 0
 
     return {
+      ...standard(sql, { given, run }),
       run,
       begin: undefined,
       configure: undefined,

@@ -52,6 +52,9 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
   const isOpen = (context: Context.Context<never>): boolean =>
     Context.getOrUndefined(context, sql.transactionService) !== undefined
 
+  const adopt = (context: Context.Context<never>, justBegun: boolean): void =>
+    dialect.adopt?.(Context.getUnsafe(context, sql.transactionService)[0], justBegun)
+
   const joined = <A, E>(effect: Effect.Effect<A, E | StorageError>): Effect.Effect<A, E | StorageError> =>
     Effect.tapError(effect, (error) =>
       Effect.map(Attempt, (attempt) => {
@@ -75,7 +78,9 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
     (statements) =>
       Effect.withFiber((fiber) => {
         const level = Context.getOrUndefined(fiber.context, sql.transactionService)
-        return level === undefined ? resilient(statements) : joined(inside(statements, level))
+        if (level === undefined) return resilient(statements)
+        adopt(fiber.context, false)
+        return joined(inside(statements, level))
       })
 
   const writer = (run: Run): Run =>
@@ -148,7 +153,7 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
     const begin = yield* BeginTransaction
     for (let reruns = 0; ; reruns++) {
       const attempt: { began?: true; deadlock?: StorageError } = {}
-      const exit = yield* Effect.sync(() => (attempt.began = true)).pipe(
+      const exit = yield* Effect.withFiberSucceed((fiber) => (adopt(fiber.context, true), (attempt.began = true))).pipe(
         Effect.andThen(body),
         Effect.tap(() => (attempt.deadlock === undefined ? Effect.void : Effect.fail(attempt.deadlock))),
         Effect.provideService(Attempt, attempt),
@@ -171,7 +176,11 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
     write: writer(Effect.mapError(toStorageError)),
     writeInTurn: writer(inSavepoint),
     transaction: (body, options) =>
-      Effect.withFiber((fiber) => (isOpen(fiber.context) ? enclose(body) : outermost(configured(body, options)))),
+      Effect.withFiber((fiber) => {
+        if (!isOpen(fiber.context)) return outermost(configured(body, options))
+        adopt(fiber.context, false)
+        return enclose(body)
+      }),
     inTransaction: Effect.withFiberSucceed((fiber) => isOpen(fiber.context)),
     detach: <A, E, R>(effect: Effect.Effect<A, E, R>) =>
       Effect.updateContext(

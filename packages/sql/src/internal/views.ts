@@ -1,5 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
+import type { StorageError } from "eventfold/Errors"
 import type { Condition, IndexedRow, Query, Row, RowId, Source, ViewStore } from "eventfold/ViewStore"
 import type { Database } from "./database.ts"
 import { type Dialect, idColumns, type Int } from "./dialect.ts"
@@ -37,28 +38,52 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       ? sql`generation = ${generation} AND tenant = ${ids[0]!.tenant} AND row_key = ${ids[0]!.key}`
       : dialect.among(table, generation, ids)
 
+  const inParts = <A extends RowId, B>(
+    items: ReadonlyArray<A>,
+    sizeOfRest: (item: A) => number,
+    send: (part: ReadonlyArray<A>) => Effect.Effect<ReadonlyArray<B>, StorageError>
+  ) => {
+    const parts = dialect.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
+    return parts.length === 1 ? send(parts[0]!) : Effect.map(Effect.forEach(parts, send), (all) => all.flat())
+  }
+
   const remove = (table: Fragment, generation: string, ids: ReadonlyArray<RowId>) =>
-    ids.length === 0 ? Effect.void : execute(sql`DELETE FROM ${table} WHERE ${among(table, sql`${generation}`, ids)}`)
+    inParts(
+      ids,
+      () => 0,
+      (part) =>
+        execute(
+          dialect.remove?.(table, generation, part) ??
+            sql`DELETE FROM ${table} WHERE ${among(table, sql`${generation}`, part)}`
+        )
+    )
+
+  const unlessNewer = dialect.onConflict(
+    "generation, tenant, row_key",
+    ["value", "stream_version"],
+    (offered) => sql`${rows}.stream_version <= ${offered("stream_version")}`
+  )
 
   /** Gives the rows that were written. */
   const upsert = Effect.fnUntraced(function* (generation: string, given: ReadonlyArray<IndexedRow>) {
-    if (given.length === 0) return given
-    const source = dialect.given([
+    const source = dialect.rows(generation, [
       ...idColumns(given),
       ["full_key", "text", given.map(({ fullKey }) => fullKey)],
       ["value", "text", given.map(({ value }) => value)],
       ["stream_version", "bigint", given.map(({ streamVersion }) => streamVersion)]
     ])
     const statement = sql`
-      INSERT INTO ${rows} AS stored (generation, tenant, row_key, full_key, value, stream_version)
-      SELECT ${generation}, given.* FROM ${source} WHERE true
-      ON CONFLICT (generation, tenant, row_key) DO UPDATE SET value = excluded.value, stream_version = excluded.stream_version
-      WHERE stored.stream_version <= excluded.stream_version`
+      INSERT INTO ${rows} (generation, tenant, row_key, full_key, value, stream_version) ${source} ${unlessNewer}`
     if (given.every(({ entries }) => entries === undefined)) return yield* Effect.as(execute(statement), given)
-    const written = new Set(
-      (yield* execute<[string, string]>(sql`${statement} RETURNING tenant, row_key`)).map((id) => id.join("\0"))
+    const stored = yield* database.write(
+      dialect.returning<[string, string, Int]>(
+        statement,
+        sql`tenant, row_key, stream_version`,
+        () => sql`${rows} WHERE ${among(rows, sql`${generation}`, given)}`
+      )
     )
-    return given.filter(({ key, tenant }) => written.has(`${tenant}\0${key}`))
+    const written = new Set(stored.map((row) => row.join("\0")))
+    return given.filter(({ key, streamVersion, tenant }) => written.has(`${tenant}\0${key}\0${streamVersion}`))
   })
 
   const meets = ({ from, index, to }: Condition): Fragment =>
@@ -79,17 +104,23 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
     storage: database.id,
 
     get: (source, ids) =>
-      select<StoredRow>(sql`
+      inParts(
+        ids,
+        () => 0,
+        (part) =>
+          select<StoredRow>(sql`
         SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
-        WHERE ${among(rows, generationOf(source), ids)}`).pipe(Effect.map((found) => found.map(toRow))),
+        WHERE ${among(rows, generationOf(source), part)}`)
+      ).pipe(Effect.map((found) => found.map(toRow))),
 
     put: Effect.fnUntraced(function* (generation, changed) {
       const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0
       const gone = changed.filter(isGone)
       yield* remove(rows, generation, gone)
-      const written = yield* upsert(
-        generation,
-        changed.filter((row) => !isGone(row))
+      const written = yield* inParts(
+        changed.filter((row) => !isGone(row)),
+        ({ fullKey, value }) => generation.length + (fullKey?.length ?? 0) + (value?.length ?? 0),
+        (part) => upsert(generation, part)
       )
 
       const indexed = [...gone, ...written].filter(({ entries }) => entries !== undefined)
@@ -97,24 +128,31 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       const added = indexed.flatMap(({ entries = [], key, tenant }) =>
         entries.map(([index, entry]) => ({ tenant, key, index, entry }))
       )
-      if (added.length === 0) return
-      const source = dialect.given([
-        ...idColumns(added),
-        ["index_name", "text", added.map(({ index }) => index)],
-        ["entry", "text", added.map(({ entry }) => entry)]
-      ])
-      yield* execute(sql`
-        INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) SELECT ${generation}, given.* FROM ${source}`)
+      yield* inParts(
+        added,
+        ({ entry, index }) => generation.length + index.length + entry.length,
+        (part) => {
+          const source = dialect.rows(generation, [
+            ...idColumns(part),
+            ["index_name", "text", part.map(({ index }) => index)],
+            ["entry", "text", part.map(({ entry }) => entry)]
+          ])
+          return execute(sql`INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) ${source}`)
+        }
+      )
     }),
 
     list: (source, query, { after, descending, limit }) => {
       const byEntry = query.where.length > 0
       const column = (name: string): Fragment =>
         byEntry ? sql`(SELECT ${sql.literal(name)} FROM ${rows} WHERE ${sameRow})` : sql.literal(name)
-      const [beyond, direction] = descending ? [sql`<`, sql`DESC`] : [sql`>`, sql`ASC`]
+      const direction = descending ? sql`DESC` : sql`ASC`
       const next =
         after &&
-        (byEntry ? sql`(entry, row_key) ${beyond} (${after[0]}, ${after[1]})` : sql`row_key ${beyond} ${after[1]}`)
+        dialect.beyond(
+          [...(byEntry ? [["entry", after[0]] as const] : []), ["row_key", after[1]]],
+          descending ? "<" : ">"
+        )
       return select<StoredRow>(sql`
         SELECT tenant, row_key, ${column("full_key")}, ${column("value")}, ${column("stream_version")}, ${byEntry ? sql`entry` : sql`''`}
         FROM ${matches(source, query)} AND ${next ?? sql`true`}
@@ -136,7 +174,13 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
         if (last === undefined) return
         yield* remove(entries, generation, ids)
         yield* remove(rows, generation, ids)
-        beyond = sql`(tenant, row_key) > (${last.tenant}, ${last.key})`
+        beyond = dialect.beyond(
+          [
+            ["tenant", last.tenant],
+            ["row_key", last.key]
+          ],
+          ">"
+        )
       }
     })
   }

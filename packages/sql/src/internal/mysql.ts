@@ -1,0 +1,115 @@
+/** MySQL and MariaDB. */
+import * as Effect from "effect/Effect"
+import { LockTimeoutError, SerializationError, SqlError } from "effect/sql/SqlError"
+import { InvalidSetting } from "eventfold/Errors"
+import { type Dialect, idColumns, type Int, ofStream, type Vendor } from "./dialect.ts"
+import { toStorageError } from "./errors.ts"
+import { makeAppend } from "./mysqlAppends.ts"
+import { guardOf } from "./mysqlGuard.ts"
+import { makeLog } from "./mysqlLog.ts"
+import { history, migrations } from "./mysqlSchema.ts"
+import { makeSessions, readCommitted } from "./mysqlSessions.ts"
+import { makeWire, rowsOf, split, tuples } from "./mysqlWire.ts"
+import { inRealTime } from "./time.ts"
+
+/** What would break a guarantee or a limit, if anything. */
+const unfit = (variables: ReadonlyMap<string, string>): string | undefined => {
+  if (variables.get("autocommit") !== "ON") return "autocommit must be ON"
+  if ((variables.get("transaction_isolation") ?? variables.get("tx_isolation")) === "READ-UNCOMMITTED")
+    return "the default isolation level must not be READ UNCOMMITTED"
+  return Number(variables.get("max_allowed_packet")) < 2 ** 24 ? "max_allowed_packet must be 16M or more" : undefined
+}
+
+const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
+  const wire = makeWire(sql)
+  const { given, run, runAll } = wire
+  const show = sql`SHOW VARIABLES WHERE variable_name IN
+    ('version', 'autocommit', 'max_allowed_packet', 'transaction_isolation', 'tx_isolation')`
+  const variables = new Map(yield* Effect.mapError(run<[string, string]>(show), toStorageError))
+  const problem = unfit(variables)
+  if (problem !== undefined) return yield* new InvalidSetting({ setting: "SqlClient", problem: `on MySQL, ${problem}` })
+
+  const sessions = makeSessions(sql, wire, variables.get("version")!.includes("MariaDB"))
+  const [checkpoints, followers] = [names("checkpoints"), names("followers")]
+
+  const lockFollower: Dialect["lockFollower"] = Effect.fnUntraced(function* (name, mode) {
+    if (mode === "shared") {
+      // A locking read sees the present, and a plain one the transaction's snapshot, as its read of checkpoints will.
+      const select = sql`SELECT revision FROM ${followers} WHERE name = ${name}`
+      const [now, seen] = yield* runAll<[Int]>([sql`${select} LOCK IN SHARE MODE`, select])
+      if (now![0]?.[0] === seen![0]?.[0]) return
+      const message = `Follower "${name}" was rebuilt or changed after this transaction took its snapshot`
+      return yield* new SqlError({ reason: new SerializationError({ message, cause: undefined }) })
+    }
+    // The rows come first, so that writers are not held up while a batch finishes; and again, in case of new ones.
+    const lockRows = Effect.flatMap(
+      run<[string]>(sql`SELECT id FROM ${checkpoints} WHERE name = ${name} ORDER BY id`),
+      (ids) => Effect.forEach(ids, ([id]) => run(sql`SELECT 1 FROM ${checkpoints} WHERE id = ${id} FOR UPDATE`))
+    )
+    // The server's own timeout counts in seconds.
+    const lockName = Effect.timeoutOrElse(
+      run(sql`INSERT INTO ${followers} VALUES (${name}, 1) ON DUPLICATE KEY UPDATE revision = revision + 1`),
+      {
+        duration: mode.exclusiveWithin,
+        orElse: () => new SqlError({ reason: new LockTimeoutError({ message: "Lock wait timeout", cause: undefined }) })
+      }
+    )
+    yield* Effect.all([lockRows, inRealTime(Effect.interruptible(lockName)), lockRows])
+  })
+
+  return {
+    run,
+    begin: readCommitted,
+    adopt: guardOf,
+    configure: sessions.configure,
+    now: sql`(timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(3)) DIV 1000)`,
+    hasTable: (name) => sql`
+      SELECT 1 FROM information_schema.tables WHERE table_schema = database() AND table_name = ${name}`,
+    given,
+    split,
+    lookUp: (given, table, condition, index) =>
+      sql`${given} STRAIGHT_JOIN ${table} e FORCE INDEX (${sql.literal(index)}) ON ${condition}`,
+    among: (_table, generation, ids) =>
+      sql`generation = ${generation} AND (tenant, row_key) IN (${tuples(ids.map(({ key, tenant }) => [tenant, key]))})`,
+    // A scan would wait for rows that other transactions have written.
+    remove: (table, generation, ids) => sql`
+      DELETE ${table} FROM ${given(idColumns(ids))} STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY)
+      ON generation = ${generation} AND ${table}.tenant = given.tenant AND ${table}.row_key = given.row_key`,
+
+    rows: (first, columns) => sql`VALUES ${tuples(rowsOf(columns).map((row) => [first, ...row]))}`,
+    onConflict: (_key, columns, condition) => {
+      const offered = (column: string) => sql.literal(`VALUES(${column})`)
+      const next = (column: string) =>
+        condition === undefined
+          ? offered(column)
+          : sql`if(${condition(offered)}, ${offered(column)}, ${sql.literal(column)})`
+      return sql`ON DUPLICATE KEY UPDATE ${sql.csv(columns.map((column) => sql`${sql.literal(column)} = ${next(column)}`))}`
+    },
+    returning: (statement, columns, source) =>
+      Effect.map(runAll([statement, sql`SELECT ${columns} FROM ${source()}`]), ([rows]) => rows as never),
+    count: (statement) =>
+      Effect.map(runAll<[Int]>([statement, "SELECT row_count()"]), ([rows]) => Number(rows![0]![0])),
+    // MySQL uses no index for a comparison of rows.
+    beyond: (columns, operator) =>
+      columns
+        .slice(0, -1)
+        .reduceRight(
+          (rest, [column, value]) =>
+            sql`(${sql.literal(`${column} ${operator}`)} ${value} OR (${sql.literal(column)} = ${value} AND ${rest}))`,
+          sql`${sql.literal(`${columns.at(-1)![0]} ${operator}`)} ${columns.at(-1)![1]}`
+        ),
+
+    append: makeAppend(sql, names, wire, sessions),
+    appendOne: undefined,
+    lanes: 2,
+    ...makeLog(sql, names, wire, sessions),
+
+    latestSnapshot: (stream, shape, until) => sql`
+      SELECT version, seal, state FROM ${names("snapshots")}
+      WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`,
+    lockFollower,
+    channel: undefined
+  } satisfies Dialect
+})
+
+export const mysql: Vendor = { migrations, history, make }

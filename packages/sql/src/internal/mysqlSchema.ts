@@ -1,0 +1,124 @@
+/**
+ * As on PostgreSQL, an append inserts its events and one `pending` row, which a reader later moves into `log`. Here
+ * `log` has a row for each event, since MySQL cannot join a range of versions by an index.
+ */
+import type { Vendor } from "./dialect.ts"
+
+/** Text is kept as its UTF-8 bytes, so that no collation or character set has a say in it. */
+const name = "varbinary(255)"
+const id = "varbinary(520)"
+const text = "longblob"
+
+const stream = `tenant ${name} NOT NULL,
+  aggregate ${name} NOT NULL,
+  stream_id ${id} NOT NULL`
+
+const table = (name: string, columns: string): string =>
+  `CREATE TABLE IF NOT EXISTS ${name} (\n  ${columns}\n) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`
+
+export const migrations: Vendor["migrations"] = (p) => [
+  [
+    table(
+      `${p}events`,
+      `${stream},
+  version bigint NOT NULL,
+  id ${id} NOT NULL,
+  name ${name} NOT NULL,
+  schema_version integer NOT NULL,
+  recorded_at bigint NOT NULL,
+  occurred_at bigint,
+  command_key ${id},
+  command_fingerprint ${id},
+  command_size integer,
+  metadata ${text} NOT NULL,
+  payload ${text} NOT NULL,
+  PRIMARY KEY (stream_id, aggregate, tenant, version),
+  UNIQUE KEY by_id (id, tenant),
+  KEY by_command (command_key, stream_id, aggregate, tenant)`
+    ),
+    table(
+      `${p}pending`,
+      `seq bigint NOT NULL AUTO_INCREMENT PRIMARY KEY,
+  ${stream},
+  first_version bigint NOT NULL,
+  size integer NOT NULL`
+    ),
+    table(
+      `${p}log`,
+      `position bigint NOT NULL PRIMARY KEY,
+  ${stream},
+  version bigint NOT NULL`
+    ),
+    table(
+      `${p}snapshots`,
+      `${stream},
+  version bigint NOT NULL,
+  shape ${text} NOT NULL,
+  seal ${text} NOT NULL,
+  state ${text} NOT NULL,
+  PRIMARY KEY (stream_id, aggregate, tenant, version)`
+    ),
+    table(
+      `${p}checkpoints`,
+      `id ${name} NOT NULL PRIMARY KEY,
+  name ${name} NOT NULL,
+  version bigint NOT NULL,
+  role ${name} NOT NULL,
+  definition ${text} NOT NULL,
+  position bigint NOT NULL,
+  revision bigint NOT NULL,
+  error ${text},
+  KEY by_name (name)`
+    ),
+    table(
+      `${p}followers`,
+      `name ${name} NOT NULL PRIMARY KEY,
+  revision bigint NOT NULL`
+    ),
+    table(
+      `${p}view_rows`,
+      `generation ${name} NOT NULL,
+  tenant ${name} NOT NULL,
+  row_key ${id} NOT NULL,
+  full_key ${text},
+  stream_version bigint NOT NULL,
+  value ${text},
+  PRIMARY KEY (generation, tenant, row_key)`
+    ),
+    table(
+      `${p}view_entries`,
+      `generation ${name} NOT NULL,
+  tenant ${name} NOT NULL,
+  row_key ${id} NOT NULL,
+  index_name ${name} NOT NULL,
+  entry ${id} NOT NULL,
+  PRIMARY KEY (generation, tenant, row_key, index_name, entry),
+  KEY in_order (generation, tenant, index_name, entry, row_key)`
+    ),
+    table(
+      `${p}failures`,
+      `subscriber ${name} NOT NULL,
+  position bigint NOT NULL,
+  handler ${name} NOT NULL,
+  event ${name} NOT NULL,
+  error ${text} NOT NULL,
+  failed_at bigint NOT NULL,
+  open bigint NOT NULL,
+  PRIMARY KEY (subscriber, position, handler)`
+    ),
+    table(
+      `${p}leases`,
+      `name varbinary(3072) NOT NULL PRIMARY KEY,
+  owner ${text} NOT NULL,
+  expires_at bigint NOT NULL`
+    )
+  ]
+]
+
+export const history = (p: string): string =>
+  table(
+    `${p}migrations`,
+    `migration_id integer NOT NULL PRIMARY KEY,
+  created_at timestamp NOT NULL DEFAULT current_timestamp,
+  name varchar(255) NOT NULL`
+  )
