@@ -1,6 +1,6 @@
 /** Runs each workload for each contender in turn, round after round, on a new database every time. */
 import { Effect, type Scope } from "effect"
-import { postgresUrl, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
+import { mysqlUrl, postgresUrl, scratchDatabase, scratchMysql, scratchSqlite } from "../test/support/databases.ts"
 import type { Open } from "./contender.ts"
 import { check, markdown, median, whole } from "./measure.ts"
 import type { Workload } from "./workloads.ts"
@@ -19,6 +19,7 @@ export const entrants: ReadonlyArray<Entrant> = [
         { name: "emmett", module: "./emmett/index.ts", database: scratchDatabase() },
         { name: "bare", module: "./bare.ts", database: scratchDatabase() }
       ]),
+  ...(mysqlUrl === undefined ? [] : [{ name: "mysql", module: "./eventfold.ts", database: scratchMysql }]),
   {
     name: "sqlite",
     module: "./eventfold.ts",
@@ -66,7 +67,16 @@ export const comparisonTable = (rows: ReadonlyArray<Effect.Success<ReturnType<ty
   const cell = (value: number | undefined, suffix = "") =>
     value === undefined || Number.isNaN(value) ? "-" : whole(value) + suffix
   const table = markdown([
-    ["Work", "eventfold", "Emmett", "Ratio", "Bare driver", "On SQLite", "On memory"],
+    [
+      "Work",
+      "eventfold",
+      "Emmett",
+      "Ratio",
+      "Bare driver",
+      ...(mysqlUrl === undefined ? [] : ["On MySQL"]),
+      "On SQLite",
+      "On memory"
+    ],
     ...rows.map(({ againstEmmett, results, title, unit }) => {
       const of = (name: string) => cell(results[name]?.median)
       return [
@@ -75,6 +85,7 @@ export const comparisonTable = (rows: ReadonlyArray<Effect.Success<ReturnType<ty
         of("emmett"),
         cell(againstEmmett, "×"),
         of("bare"),
+        ...(mysqlUrl === undefined ? [] : [of("mysql")]),
         of("sqlite"),
         of("memory")
       ]

@@ -2,7 +2,7 @@ import { NodeRuntime } from "@effect/platform-node"
 import { Effect } from "effect"
 import { cpus, totalmem } from "node:os"
 import { parseArgs } from "node:util"
-import { postgresUrl, query } from "../test/support/databases.ts"
+import { mysqlUrl, postgresUrl, query } from "../test/support/databases.ts"
 import { natsUrl } from "../test/support/nats.ts"
 import { compare, comparisonTable, entrants } from "./compare.ts"
 import { growth, growthTable } from "./growth.ts"
@@ -49,11 +49,14 @@ const main = Effect.gen(function* () {
     console.error("No PostgreSQL, and so no Emmett: set EVENTFOLD_TEST_POSTGRES=<url> to compare with it.")
   const settings =
     "SELECT name || ' ' || setting FROM pg_settings WHERE name IN ('server_version', 'fsync', 'synchronous_commit', 'autovacuum')"
+  const mysqlSettings =
+    "SELECT concat('MySQL ', version(), ', flush at commit ', @@innodb_flush_log_at_trx_commit, ', log_bin ', @@log_bin)"
   const machine = {
     cpu: `${cpus().length} × ${cpus()[0]?.model}`,
     memory: `${Math.round(totalmem() / 2 ** 30)} GiB`,
     node: process.version,
-    postgres: postgresUrl && (yield* query(postgresUrl, settings)).join(", ")
+    postgres: postgresUrl && (yield* query(postgresUrl, settings)).join(", "),
+    mysql: mysqlUrl && (yield* query(mysqlUrl, mysqlSettings)).join()
   }
 
   const print = (figures: object, table: string) =>
@@ -72,19 +75,19 @@ const main = Effect.gen(function* () {
     const relayed = yield* relay(rounds, seconds)
     return print({ rounds, relay: relayed }, relayTable(relayed))
   }
-  // PostgreSQL goes first and alone: an application has one storage, and code that has seen three compiles worse.
+  // PostgreSQL goes first and alone: an application has one storage, and code that has seen several compiles worse.
   const pass = (onPostgres: boolean) =>
     Effect.forEach(choose("only", workloads, options.only), (workload) => {
-      const own = field.filter(({ name }) => ["sqlite", "memory"].includes(name) !== onPostgres)
+      const own = field.filter(({ name }) => ["mysql", "sqlite", "memory"].includes(name) !== onPostgres)
       return Effect.andThen(
         Effect.sync(() => console.error(`${workload.title} ...`)),
         compare(workload, own, rounds, seconds)
       )
     })
-  const [postgres, embedded] = [yield* pass(true), yield* pass(false)]
+  const [postgres, others] = [yield* pass(true), yield* pass(false)]
   const comparison = postgres.map((row, index) => ({
     ...row,
-    results: { ...row.results, ...embedded[index]!.results }
+    results: { ...row.results, ...others[index]!.results }
   }))
   const relayed = natsUrl === undefined || options.only !== undefined ? [] : yield* relay(rounds, seconds)
   print(

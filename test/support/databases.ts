@@ -1,7 +1,7 @@
 import { MysqlClient } from "@effect/sql-mysql2"
 import { PgClient } from "@effect/sql-pg"
 import { SqliteClient } from "@effect/sql-sqlite-node"
-import { Effect, Layer, Redacted } from "effect"
+import { Context, Effect, Layer, Redacted } from "effect"
 import { SqlClient } from "effect/sql"
 import { randomBytes } from "node:crypto"
 import { mkdtempSync, rmSync } from "node:fs"
@@ -41,11 +41,15 @@ export const mysql = (url: string, config: MysqlClient.MysqlClientConfig = {}) =
   MysqlClient.layer({ url: Redacted.make(url), ...config })
 
 /** Runs one statement on a connection of its own. */
-export const query = (url: string, statement: string) =>
-  SqlClient.SqlClient.use((sql) => sql.unsafe(statement).valuesUnprepared).pipe(
-    Effect.provide(url.startsWith("postgres") ? postgres(url, { maxConnections: 1 }) : mysql(url), { local: true }),
+export const query = (url: string, statement: string) => {
+  const client: Layer.Layer<SqlClient.SqlClient, unknown> = url.startsWith("postgres")
+    ? postgres(url, { maxConnections: 1 })
+    : mysql(url)
+  return SqlClient.SqlClient.use((sql) => sql.unsafe(statement).valuesUnprepared).pipe(
+    Effect.provide(client, { local: true }),
     Effect.orDie
   )
+}
 
 const scratchName = () => `eventfold_test_${randomBytes(6).toString("hex")}`
 
@@ -81,7 +85,37 @@ export const scratchMysql = Effect.gen(function* () {
 export const mysqlScratch = (config: MysqlClient.MysqlClientConfig = {}) =>
   Layer.unwrap(Effect.map(scratchMysql, (url) => mysql(url, config)))
 
+/** A client on an empty MySQL database, each of whose connections has run this statement. */
+export const mysqlAfter = (statement: string, { connections = 4, parameters = "" } = {}) =>
+  Layer.unwrap(Effect.map(scratchMysql, (url) => mysql(url + parameters, { maxConnections: connections }))).pipe(
+    Layer.tap((services) => {
+      const prepare = Effect.flatMap(Context.get(services, SqlClient.SqlClient).reserve, (connection) =>
+        connection.executeUnprepared(statement, [], undefined)
+      )
+      return Effect.scoped(Effect.replicateEffect(prepare, connections))
+    })
+  )
+
 export const sqliteScratch = (config: Partial<SqliteClient.SqliteClientConfig> = {}) =>
   Layer.unwrap(
     Effect.map(scratchFolder, (folder) => SqliteClient.layer({ filename: join(folder, "test.sqlite"), ...config }))
   )
+
+/** The database servers, for tests that run on each. */
+export const servers = [
+  { name: "PostgreSQL", available: postgresUrl !== undefined, scratch: scratchDatabase() },
+  { name: "MySQL", available: mysqlUrl !== undefined, scratch: scratchMysql }
+] as const
+
+/** Ends every other connection to this database. */
+export const terminateOthers = (url: string) =>
+  url.startsWith("postgres")
+    ? query(
+        url,
+        "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+      )
+    : Effect.flatMap(
+        query(url, "SELECT id FROM information_schema.processlist WHERE db = database() AND id <> connection_id()"),
+        // One may have ended by itself.
+        Effect.forEach(([id]) => Effect.exit(query(url, `KILL ${id}`)))
+      )

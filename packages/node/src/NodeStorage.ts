@@ -11,13 +11,13 @@ import { clientFor } from "./internal/drivers.ts"
 
 /** Says which database to use, and how. */
 export interface ConnectionOptions {
-  /** `postgres://…`, `postgresql://…`, `sqlite:path` or `memory:`. Variable: `EVENTFOLD_DATABASE_URL`. */
+  /** `postgres://…`, `mysql://…`, `mariadb://…`, `sqlite:path` or `memory:`. Variable: `EVENTFOLD_DATABASE_URL`. */
   readonly url?: string | Redacted.Redacted | undefined
   /** Used when neither `url` nor its variable is set. Without it, that is an error. */
   readonly defaultUrl?: string | undefined
-  /** Connections to PostgreSQL: 10 by default. Variable: `EVENTFOLD_POOL_SIZE`. */
+  /** Connections to a database server: 10 by default. Variable: `EVENTFOLD_POOL_SIZE`. */
   readonly poolSize?: number | undefined
-  /** Set it behind a pooler in transaction mode, such as PgBouncer. Variable: `EVENTFOLD_POOLER`. */
+  /** Set it for PostgreSQL behind a pooler in transaction mode, such as PgBouncer. Variable: `EVENTFOLD_POOLER`. */
   readonly pooler?: boolean | undefined
 }
 

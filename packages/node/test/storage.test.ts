@@ -4,8 +4,10 @@ import { EventLog, Repository } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { existsSync } from "node:fs"
 import { inspect } from "node:util"
-import { postgresUrl, scratchDatabase, scratchFolder } from "../../../test/support/databases.ts"
+import { mysqlUrl, query, scratchFolder, scratchMysql, servers } from "../../../test/support/databases.ts"
+import { run } from "../../../test/support/processes.ts"
 import { Account, Paid } from "./fixtures/bank.ts"
+import { bin } from "./support.ts"
 
 const withUrl = (url?: string) =>
   Effect.provideService(
@@ -27,12 +29,39 @@ it.live("sqlite: names a file, however it is spelled, and memory: keeps nothing"
   })
 )
 
-it.live.skipIf(postgresUrl === undefined)("postgres:// and postgresql:// name the same database", () =>
+for (const { available, name, scratch } of servers) {
+  const schemes = { PostgreSQL: ["postgres", "postgresql"], MySQL: ["mysql", "mariadb"] }[name]
+  it.live.skipIf(!available)(`${schemes.join(":// and ")}:// name the same ${name} database`, () =>
+    Effect.gen(function* () {
+      const rest = (yield* scratch).replace(/^\w+/, "")
+      expect(yield* Effect.forEach(schemes, (scheme) => withUrl(scheme + rest)(appendOne))).toEqual([1, 2])
+    })
+  )
+}
+
+it.live.skipIf(mysqlUrl === undefined)("on MySQL, the output of migrate --print makes the tables", () =>
   Effect.gen(function* () {
-    const rest = (yield* scratchDatabase()).replace(/^\w+/, "")
-    expect(yield* Effect.forEach(["postgres", "postgresql"], (scheme) => withUrl(scheme + rest)(appendOne))).toEqual([
-      1, 2
-    ])
+    const url = yield* scratchMysql
+    const cli = (...args: Array<string>) => run([bin, ...args], { env: { EVENTFOLD_DATABASE_URL: url } })
+    const { stdout } = yield* cli("migrate", "--print")
+    expect(yield* query(url, "SHOW TABLES")).toEqual([])
+    yield* query(url, stdout)
+    expect(yield* cli("health")).toMatchObject({ code: 0 })
+  })
+)
+
+it.live.skipIf(mysqlUrl === undefined)("a MySQL server that is absent or refuses says why, without the password", () =>
+  Effect.gen(function* () {
+    const changed = (parts: Partial<URL>) => Object.assign(new URL(mysqlUrl!), parts).href
+    for (const [url, reason, problem] of [
+      [changed({ password: "hunter2", search: `socketPath=${yield* scratchFolder}/none` }), "Unavailable", "ENOENT"],
+      [changed({ password: "hunter2", search: "allowPublicKeyRetrieval=true" }), "Failed", "Access denied"],
+      [changed({ pathname: "eventfold_test_absent" }), "Failed", "Unknown database"]
+    ] as const) {
+      const error = yield* Effect.flip(withUrl(url)(appendOne))
+      expect(error).toMatchObject({ _tag: "StorageError", reason, problem: expect.stringContaining(problem) })
+      expect(inspect(error, { depth: 9 })).not.toContain("hunter2")
+    }
   })
 )
 
@@ -43,7 +72,10 @@ it.live.each([
   ["memory:events.db", "expected postgres://"],
   ["oracle://user:hunter2@localhost/db", "expected postgres://"],
   ["sqlite:", "expected a path"],
-  ["postgres://user:hunter2@localhost:port/db", "driver refuses it"]
+  ["postgres://user:hunter2@localhost:port/db", "driver refuses it"],
+  ["mysql://user:hunter2@localhost:port/db", "expected mysql://"],
+  ["mysql://user:hunter2@localhost", "expected mysql://"],
+  ["mysql://user:hunter2%@localhost/db?charset=klingon", "expected mysql://"]
 ] as const)("the URL %j is refused by name, without its password", ([url, problem]) =>
   Effect.gen(function* () {
     const error = yield* Effect.flip(withUrl(url)(appendOne))

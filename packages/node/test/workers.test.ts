@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Result, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import { EventLog, Health, Projector, Repository, View } from "eventfold"
-import { pgBouncerUrl, postgresUrl, query, scratchDatabase, throughPgBouncer } from "../../../test/support/databases.ts"
+import { pgBouncerUrl, query, servers, terminateOthers, throughPgBouncer } from "../../../test/support/databases.ts"
 import { eventually } from "../../../test/support/processes.ts"
 import { Account, Journal, Noted, Paid, Payments, Totals, TotalsWithNotes } from "./fixtures/bank.ts"
 import { deployment } from "./support.ts"
@@ -55,7 +55,22 @@ const audit = Effect.fnUntraced(function* (...views: Array<View.View<number, any
   )
 })
 
-describe.skipIf(postgresUrl === undefined)("worker processes on PostgreSQL", { timeout: 120_000 }, () => {
+/** Counts the open transactions that have written to the journal, or their rows. */
+const inHandler = {
+  PostgreSQL: (url: string) =>
+    query(
+      url,
+      "SELECT count(*)::int FROM pg_locks l JOIN pg_database d ON d.oid = l.database WHERE datname = current_database() AND relation = 'journal'::regclass"
+    ),
+  MySQL: (url: string) =>
+    Effect.map(
+      query(url, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; SELECT count(*) FROM journal"),
+      ([, rows]) => rows
+    )
+}
+
+describe.each(servers)("worker processes on $name", { timeout: 120_000 }, ({ available, name, scratch }) => {
+  const test = it.live.skipIf(!available)
   const underKills = (url: string, settings: Record<string, string>) =>
     Effect.gen(function* () {
       const { here, spawn } = yield* deployment(url, { ...quickLease, ...settings })
@@ -72,23 +87,20 @@ describe.skipIf(postgresUrl === undefined)("worker processes on PostgreSQL", { t
       yield* here(audit(Totals))
     })
 
-  it.live("two workers under kill -9 handle each event once", () =>
-    Effect.flatMap(scratchDatabase(), (url) => underKills(url, {}))
-  )
+  test("two workers under kill -9 handle each event once", () => Effect.flatMap(scratch, (url) => underKills(url, {})))
 
-  it.live.skipIf(pgBouncerUrl === undefined)("and so they do behind PgBouncer", () =>
-    Effect.flatMap(scratchDatabase(), (url) => underKills(throughPgBouncer(url), { EVENTFOLD_POOLER: "true" }))
-  )
+  if (name === "PostgreSQL")
+    it.live.skipIf(pgBouncerUrl === undefined)("and so they do behind PgBouncer", () =>
+      Effect.flatMap(scratch, (url) => underKills(throughPgBouncer(url), { EVENTFOLD_POOLER: "true" }))
+    )
 
-  it.live("a worker that is paused in mid-batch, past its lease, is replaced and does no harm when resumed", () =>
+  test("a worker that is paused in mid-batch, past its lease, is replaced and does no harm when resumed", () =>
     Effect.gen(function* () {
-      const url = yield* scratchDatabase()
+      const url = yield* scratch
       const { here, spawn } = yield* deployment(url, quickLease)
       const paused = yield* spawn(live)
       yield* here(append("a", Paid.make({ cents: 999 })))
-      const inHandler =
-        "SELECT count(*)::int FROM pg_locks l JOIN pg_database d ON d.oid = l.database WHERE datname = current_database() AND relation = 'journal'::regclass"
-      yield* eventually(query(url, inHandler), [[1]])
+      yield* eventually(inHandler[name](url), [[1]])
       yield* paused.signal("SIGSTOP")
 
       const successor = yield* spawn(live)
@@ -101,31 +113,26 @@ describe.skipIf(postgresUrl === undefined)("worker processes on PostgreSQL", { t
         expect.stringContaining("journal: standing-by")
       )
       yield* here(audit(Totals))
-    })
-  )
+    }))
 
-  it.live("workers and writers go on when every connection is terminated", () =>
+  test("workers and writers go on when every connection is terminated", () =>
     Effect.gen(function* () {
-      const url = yield* scratchDatabase()
+      const url = yield* scratch
       const { here, spawn } = yield* deployment(url, quickLease)
       yield* Effect.replicateEffect(spawn(live), 2)
       const writing = yield* Effect.forkChild(here(writers))
       for (let cuts = 0; cuts < 5; cuts++) {
         yield* here(progresses)
-        yield* query(
-          url,
-          "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
-        )
+        yield* terminateOthers(url)
       }
       expect(writing.pollUnsafe()).toBeUndefined()
       yield* Fiber.interrupt(writing)
       yield* here(audit(Totals))
-    })
-  )
+    }))
 
-  it.live("an old and a new deployment run together, through rebuilds of which one is killed", () =>
+  test("an old and a new deployment run together, through rebuilds of which one is killed", () =>
     Effect.gen(function* () {
-      const { cli, here, spawn } = yield* deployment(yield* scratchDatabase(), quickLease)
+      const { cli, here, spawn } = yield* deployment(yield* scratch, quickLease)
       const next = { RELEASE: "new" }
       const old = yield* spawn(live)
       const writing = yield* Effect.forkChild(here(writers))
@@ -156,6 +163,5 @@ describe.skipIf(postgresUrl === undefined)("worker processes on PostgreSQL", { t
 
       yield* Fiber.interrupt(writing)
       yield* here(audit(TotalsWithNotes, Payments))
-    })
-  )
+    }))
 })

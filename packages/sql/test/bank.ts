@@ -2,7 +2,7 @@ import { Effect, Layer } from "effect"
 import { SqlClient } from "effect/sql"
 import { Aggregate, Projection, Repository } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
-import { accountOptions, Deposited } from "../../core/test/account.ts"
+import { accountOptions, deposit, Deposited } from "../../core/test/account.ts"
 
 export { deposit, Deposited, Opened, PaidIn } from "../../core/test/account.ts"
 
@@ -12,6 +12,8 @@ export const Account = Aggregate.make({
   snapshot: { version: 1 }
 })
 export const accounts = Repository.make(Account)
+export const pay = (id: string, cents: number) =>
+  Effect.flatMap(accounts, ({ execute }) => execute(id, deposit(cents), { create: true }))
 
 export const storageOn = <E, R>(client: Layer.Layer<SqlClient.SqlClient, E, R>, options?: SqlStorage.Options) =>
   Layer.provideMerge(SqlStorage.layer(options), client)

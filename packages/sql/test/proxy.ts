@@ -4,16 +4,17 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net"
 /** A loopback proxy in front of the test's own database, which can cut a connection in place of a reply. */
 export const lossyProxy = Effect.fnUntraced(function* (url: string) {
   const target = new URL(url)
+  const isPostgres = url.startsWith("postgres")
   const sockets = new Set<Socket>()
   let triggers: Array<string> = []
   let lost = 0
 
   const server = createServer((client) => {
-    const database = connect(Number(target.port || 5432), target.hostname)
+    const database = connect(Number(target.port || (isPostgres ? 5432 : 3306)), target.hostname)
     let doomed = false
     for (const socket of [client, database]) {
       sockets.add(socket.setNoDelay())
-      socket.on("error", () => {}).on("close", () => [client, database].forEach((each) => each.destroy()))
+      socket.on("error", () => {}).on("close", () => (client.destroy(), database.end()))
     }
     client.on("data", (data) => {
       if (triggers.length > 0 && data.includes(triggers[0]!))
@@ -22,8 +23,8 @@ export const lossyProxy = Effect.fnUntraced(function* (url: string) {
     })
     database.on("data", (data) => {
       if (!doomed) return void client.write(data)
-      // The server is ready for the next query only once it has finished this one.
-      if (data.includes("Z\0\0\0\x05")) [lost] = [lost + 1, client.destroy()]
+      // PostgreSQL is ready for the next query only once it has finished this one. MySQL finishes it, listener or not.
+      if (!client.destroyed && (!isPostgres || data.includes("Z\0\0\0\x05"))) [lost] = [lost + 1, client.destroy()]
     })
   })
   yield* Effect.acquireRelease(

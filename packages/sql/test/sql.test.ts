@@ -1,9 +1,9 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Exit, Latch, Layer, Logger, Option, String as Str } from "effect"
+import { Effect, Exit, Latch, Layer, Logger, Option, Schema, String as Str } from "effect"
 import { SqlClient } from "effect/sql"
-import { EventLog, Projector, Repository, Storage, View } from "eventfold"
+import { Aggregate, Event, EventLog, Projector, Repository, Storage, View } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
-import { postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import {
   Account,
   accounts,
@@ -21,8 +21,9 @@ const cents = (...amounts: Array<number>) => amounts.map((cents) => Deposited.ma
 
 describe.each([
   ["SQLite", sqliteScratch, true],
-  ["PostgreSQL", postgresScratch, postgresUrl !== undefined]
-] as const)("on %s", (_, client, available) => {
+  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
+  ["MySQL", mysqlScratch, mysqlUrl !== undefined]
+] as const)("on %s", (name, client, available) => {
   const test = it.live.skipIf(!available)
   const stored = Effect.provide(storageOn(client()))
   const bare = Effect.provide(client() as Layer.Layer<SqlClient.SqlClient, unknown>)
@@ -120,14 +121,52 @@ describe.each([
 
   test("a database's error does not quote the row that caused it", () =>
     Effect.gen(function* () {
-      yield* rows("ALTER TABLE eventfold_events ADD COLUMN extra integer DEFAULT 0 CHECK (version < 1)")
+      yield* rows("ALTER TABLE eventfold_events ADD COLUMN extra integer DEFAULT 0 CHECK (extra > 0)")
       const error = yield* Effect.flip((yield* accounts).append("a", 0, cents(424242)))
       expect(error).toMatchObject({
         _tag: "StorageError",
         reason: "Failed",
-        message: expect.stringMatching(/check constraint/i)
+        message: expect.stringMatching(/constraint/i)
       })
       expect(JSON.stringify(error) + error.stack + error.cause).not.toContain("424242")
+    }).pipe(stored))
+
+  test("the largest event, state and view value are stored, in an append larger than any packet", () =>
+    Effect.gen(function* () {
+      const Wrote = Event.make("wrote", { text: Schema.String })
+      const fold = {
+        events: [Wrote],
+        schema: Schema.String,
+        initial: "",
+        evolve: { wrote: (_: string, { text }: typeof Wrote.Type) => text }
+      }
+      const Last = View.make({
+        ...fold,
+        name: "last",
+        version: 1,
+        key: ({ version }) => `${version}`,
+        indexes: { size: (text) => text.length }
+      })
+      const repository = yield* Repository.make(
+        Aggregate.make({ ...fold, name: "text", snapshot: { version: 1, every: 1 } })
+      )
+      // Each of these characters needs escaping somewhere. As JSON they are 8 bytes.
+      const text = `"\\'€`.repeat(2 ** 20 - 2)
+      const drafts = ["a", "b", "c"].map((id) => ({ id, event: Wrote.make({ text }) }))
+      yield* Storage.transaction(repository.save("a", 0, drafts))
+      yield* Projector.catchUp(Last)
+      const stored = [(yield* repository.get("a")).state, Option.getOrThrow(yield* View.get(Last, "2"))]
+      expect(stored.map((each) => each === text)).toEqual([true, true])
+      expect([yield* View.count(Last), yield* rows("SELECT 1 FROM eventfold_snapshots")]).toEqual([3, [[1]]])
+    }).pipe(Effect.provide(storageOn(client(), { maxEventBytes: 2 ** 23 }))))
+
+  test("an append with more ids than a packet holds is stored whole, and known when sent again", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      const drafts = Array.from({ length: 17_000 }, (_, n) => ({ id: `${n}`.padStart(512, "'"), event: cents(1)[0]! }))
+      for (const replayed of [false, true])
+        expect(yield* Effect.map(repository.append("a", 0, drafts), (receipt) => receipt.replayed)).toBe(replayed)
+      expect(yield* EventLog.head).toBe(17_000)
     }).pipe(stored))
 
   describe("tables", () => {
@@ -153,7 +192,8 @@ describe.each([
         const script = yield* SqlStorage.migrationScript({ tablePrefix: "es_" })
         expect(Exit.isFailure(yield* Effect.exit(rows("SELECT * FROM es_migrations")))).toBe(true)
         const sql = yield* SqlClient.SqlClient
-        yield* sql.withTransaction(Effect.forEach(script.split(/;\n\n(?=[A-Z])/).slice(1, -1), rows))
+        const statements = script.split(/;\n\n(?=[A-Z])/)
+        yield* name === "MySQL" ? rows(script) : sql.withTransaction(Effect.forEach(statements.slice(1, -1), rows))
         expect(yield* use({ tablePrefix: "es_", migrate: false })).toMatchObject({ version: 1 })
         expect(yield* SqlStorage.migrationScript({ tablePrefix: "es_" })).not.toContain("es_events")
       }).pipe(bare))

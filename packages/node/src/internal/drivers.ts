@@ -1,9 +1,11 @@
 /** From a database URL to a driver, which is loaded only when a URL asks for it. */
+import * as Cause from "effect/Cause"
 import * as Config from "effect/Config"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
+import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { describeError, InvalidSetting, StorageError } from "eventfold/Errors"
 import * as Settings from "eventfold/Settings"
 import type { ConnectionOptions } from "../NodeStorage.ts"
@@ -30,6 +32,9 @@ export const load = <Module>(
       })
   })
 
+const poolSize = (options: ConnectionOptions): Effect.Effect<number, InvalidSetting> =>
+  Settings.read("poolSize", Settings.count(1), options.poolSize, 10)
+
 const postgres = Effect.fnUntraced(function* (
   url: string,
   setting: string,
@@ -38,7 +43,7 @@ const postgres = Effect.fnUntraced(function* (
   const { PgClient } = yield* load("@effect/sql-pg", setting, () => import("@effect/sql-pg"))
   const config = {
     url: Redacted.make(url),
-    maxConnections: yield* Settings.read("poolSize", Settings.count(1), options.poolSize, 10),
+    maxConnections: yield* poolSize(options),
     prepare: !(yield* Settings.read("pooler", Settings.flag, options.pooler, false))
   }
   // The driver connects later, so this is about the URL. Its own error would quote that, password and all.
@@ -49,6 +54,33 @@ const postgres = Effect.fnUntraced(function* (
     () => Layer.unwrap(Effect.fail(new InvalidSetting({ setting, problem }))) as Client
   )
 })
+
+const mysql = Effect.fnUntraced(function* (
+  url: string,
+  setting: string,
+  options: ConnectionOptions
+): Effect.fn.Return<Client, InvalidSetting> {
+  const problem = "expected mysql://user@host/database. Check its parameters, and percent-encode the password"
+  if ((URL.parse(url)?.pathname.length ?? 0) < 2) return yield* new InvalidSetting({ setting, problem })
+  const { MysqlClient } = yield* load("@effect/sql-mysql2", setting, () => import("@effect/sql-mysql2"))
+  const client = MysqlClient.layer({ url: Redacted.make(url), maxConnections: yield* poolSize(options) })
+  // This driver connects at once, and throws at a parameter that it cannot use.
+  return Layer.catchCause(client, (cause) => {
+    const error = Cause.squash(cause)
+    const failure = isSqlError(error) ? cannotConnect(error) : new InvalidSetting({ setting, problem })
+    return Layer.unwrap(Cause.hasInterruptsOnly(cause) ? Effect.interrupt : Effect.fail(failure)) as Client
+  })
+})
+
+const cannotConnect = ({ reason }: SqlError): StorageError => {
+  const { code, message, sqlState } = Object(reason.cause)
+  const isRefusal =
+    reason._tag !== "ConnectionError" && (sqlState !== undefined || code === "PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED")
+  return new StorageError({
+    reason: isRefusal ? "Failed" : "Unavailable",
+    problem: `cannot connect to MySQL: ${describeError(message || code)}`
+  })
+}
 
 const sqlite = Effect.fnUntraced(function* (rest: string, setting: string): Effect.fn.Return<Client, InvalidSetting> {
   const filename = rest.replace(/^\/\//, "")
@@ -76,12 +108,15 @@ export const clientFor = Effect.fnUntraced(function* (
     case "postgres":
     case "postgresql":
       return yield* postgres(url, setting, options)
+    case "mysql":
+    case "mariadb":
+      return yield* mysql(url, setting, options)
     case "sqlite":
       return yield* sqlite(rest, setting)
     case "memory":
       if (rest === "" || rest === "//") return undefined
   }
-  const expected = "postgres://user@host/database, sqlite:path or memory:"
+  const expected = "postgres://user@host/database, mysql://user@host/database, sqlite:path or memory:"
   return yield* new InvalidSetting({
     setting,
     problem: url === "" ? `it is not set. Set it to ${expected}` : `expected ${expected}`

@@ -10,7 +10,7 @@ import type { StreamId } from "eventfold/Envelope"
 import type { InvalidSetting, StorageError } from "eventfold/Errors"
 import type { Append, Range } from "eventfold/EventStore"
 import type { TransactionOptions } from "eventfold/Storage"
-import type { RowId } from "eventfold/ViewStore"
+import type { IndexedRow, RowId } from "eventfold/ViewStore"
 
 /** Rows as arrays. A whole number may arrive as a bigint. */
 export type Rows<Row extends ReadonlyArray<unknown>> = Effect.Effect<ReadonlyArray<Row>, SqlError>
@@ -26,6 +26,8 @@ export type Outcome = "written" | number | "blocked"
  * A large append meets many short waits for room in the table, so it waits once it has its stream.
  */
 export type Waits = "never" | "once it has its stream" | "always"
+
+export type ViewTable = "view_rows" | "view_entries"
 
 /** The names of the library's tables and functions. */
 export type Names = (name: string) => Fragment
@@ -51,8 +53,15 @@ export interface Dialect {
   readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment, index: string) => Fragment
   /** A condition that finds the rows of a view table with these ids, each by its key. */
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
-  /** Deletes those rows, where a `DELETE` with that condition would lock others. */
-  readonly remove?: (table: Fragment, generation: string, ids: ReadonlyArray<RowId>) => Statement<object>
+  /** Where a `DELETE` with that condition would lock other rows. `claim` comes before any rows are written. */
+  readonly ownRows?: {
+    readonly claim: (generation: string, rows: ReadonlyArray<IndexedRow>) => Effect.Effect<void, SqlError>
+    readonly remove: (
+      table: ViewTable,
+      generation: string,
+      ids: ReadonlyArray<RowId>
+    ) => Effect.Effect<unknown, SqlError>
+  }
 
   /** The rows of an `INSERT`, each with the same first value. */
   readonly rows: (first: string, columns: ReadonlyArray<Column>) => Fragment

@@ -1,16 +1,15 @@
 /** MySQL and MariaDB. */
 import * as Effect from "effect/Effect"
-import { LockTimeoutError, SerializationError, SqlError } from "effect/sql/SqlError"
 import { InvalidSetting } from "eventfold/Errors"
-import { type Dialect, idColumns, type Int, ofStream, type Vendor } from "./dialect.ts"
+import { type Dialect, type Int, ofStream, type Vendor } from "./dialect.ts"
 import { toStorageError } from "./errors.ts"
 import { makeAppend } from "./mysqlAppends.ts"
 import { guardOf } from "./mysqlGuard.ts"
+import { makeLocks } from "./mysqlLocks.ts"
 import { makeLog } from "./mysqlLog.ts"
 import { history, migrations } from "./mysqlSchema.ts"
 import { makeSessions, readCommitted } from "./mysqlSessions.ts"
 import { makeWire, rowsOf, split, tuples } from "./mysqlWire.ts"
-import { inRealTime } from "./time.ts"
 
 /** What would break a guarantee or a limit, if anything. */
 const unfit = (variables: ReadonlyMap<string, string>): string | undefined => {
@@ -30,32 +29,6 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
   if (problem !== undefined) return yield* new InvalidSetting({ setting: "SqlClient", problem: `on MySQL, ${problem}` })
 
   const sessions = makeSessions(sql, wire, variables.get("version")!.includes("MariaDB"))
-  const [checkpoints, followers] = [names("checkpoints"), names("followers")]
-
-  const lockFollower: Dialect["lockFollower"] = Effect.fnUntraced(function* (name, mode) {
-    if (mode === "shared") {
-      // A locking read sees the present, and a plain one the transaction's snapshot, as its read of checkpoints will.
-      const select = sql`SELECT revision FROM ${followers} WHERE name = ${name}`
-      const [now, seen] = yield* runAll<[Int]>([sql`${select} LOCK IN SHARE MODE`, select])
-      if (now![0]?.[0] === seen![0]?.[0]) return
-      const message = `Follower "${name}" was rebuilt or changed after this transaction took its snapshot`
-      return yield* new SqlError({ reason: new SerializationError({ message, cause: undefined }) })
-    }
-    // The rows come first, so that writers are not held up while a batch finishes; and again, in case of new ones.
-    const lockRows = Effect.flatMap(
-      run<[string]>(sql`SELECT id FROM ${checkpoints} WHERE name = ${name} ORDER BY id`),
-      (ids) => Effect.forEach(ids, ([id]) => run(sql`SELECT 1 FROM ${checkpoints} WHERE id = ${id} FOR UPDATE`))
-    )
-    // The server's own timeout counts in seconds.
-    const lockName = Effect.timeoutOrElse(
-      run(sql`INSERT INTO ${followers} VALUES (${name}, 1) ON DUPLICATE KEY UPDATE revision = revision + 1`),
-      {
-        duration: mode.exclusiveWithin,
-        orElse: () => new SqlError({ reason: new LockTimeoutError({ message: "Lock wait timeout", cause: undefined }) })
-      }
-    )
-    yield* Effect.all([lockRows, inRealTime(Effect.interruptible(lockName)), lockRows])
-  })
 
   return {
     run,
@@ -71,10 +44,6 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
       sql`${given} STRAIGHT_JOIN ${table} e FORCE INDEX (${sql.literal(index)}) ON ${condition}`,
     among: (_table, generation, ids) =>
       sql`generation = ${generation} AND (tenant, row_key) IN (${tuples(ids.map(({ key, tenant }) => [tenant, key]))})`,
-    // A scan would wait for rows that other transactions have written.
-    remove: (table, generation, ids) => sql`
-      DELETE ${table} FROM ${given(idColumns(ids))} STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY)
-      ON generation = ${generation} AND ${table}.tenant = given.tenant AND ${table}.row_key = given.row_key`,
 
     rows: (first, columns) => sql`VALUES ${tuples(rowsOf(columns).map((row) => [first, ...row]))}`,
     onConflict: (_key, columns, condition) => {
@@ -107,7 +76,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
     latestSnapshot: (stream, shape, until) => sql`
       SELECT version, seal, state FROM ${names("snapshots")}
       WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`,
-    lockFollower,
+    ...makeLocks(sql, names, wire, sessions),
     channel: undefined
   } satisfies Dialect
 })

@@ -94,14 +94,16 @@ export const makeAppend = (
   const inTransaction = Effect.fnUntraced(function* (append: Append, guard: Guard) {
     for (const statement of misfits([append])) if ((yield* run(statement)).length > 0) return yield* refuse(append)
     const [first, ...rest] = inserts([append])
+    // An insert that waits for a rival keeps a lock on the gap if that rolls back. At READ COMMITTED this does not.
+    const wait = sql`
+      SELECT 1 FROM ${events} WHERE ${ofStream(sql, append.stream)} AND version = ${append.expectedVersion + 1} FOR UPDATE`
+    const start = runAll(guard.isReadCommitted ? [wait, ...first!()] : first!())
     // A statement that clashes undoes itself, but not the ones before it.
     const tooLate = new SerializationError({ message: "Another transaction took an event id", cause: undefined })
     const others = Effect.forEach(rest, (message) => runAll(message()), { discard: true }).pipe(
       Effect.mapError((error) => (isClash(error) ? new SqlError({ reason: tooLate }) : error))
     )
-    const write = Effect.catchIf(Effect.as(Effect.andThen(runAll(first!()), others), true), isClash, () =>
-      Effect.succeed(false)
-    )
+    const write = Effect.catchIf(Effect.as(Effect.andThen(start, others), true), isClash, () => Effect.succeed(false))
     return (yield* guard.together(write)) ? "written" : yield* refuse(append)
   })
 

@@ -12,6 +12,8 @@ import * as Stream from "effect/Stream"
 import { toStorageError } from "./errors.ts"
 
 export interface Guard {
+  /** Known of the transactions that the library began, and of no other. */
+  readonly isReadCommitted: boolean
   /** Runs writes that belong together. Unless they all succeed, the transaction can only be rolled back. */
   readonly together: <A>(writes: Effect.Effect<A, SqlError>) => Effect.Effect<A, SqlError>
   /** A statement to run once the transaction has ended, either way. */
@@ -38,12 +40,12 @@ const abortedBy = (cause: Cause.Cause<SqlError> | undefined): SqlError => {
     : failure("The transaction was aborted by an earlier statement")
 }
 
-const install = (connection: Connection, isKnownOpen: boolean): Guard => {
+const install = (connection: Connection, justBegun: boolean): Guard => {
   const { executeStream, executeUnprepared } = connection
   const control = (statement: string) => executeUnprepared.call(connection, statement, [], undefined)
   const turn = Semaphore.makeUnsafe(1)
   /** Set from a statement's failure until the server has said whether the transaction survived it. */
-  let doubt: { readonly cause?: Cause.Cause<SqlError> } | undefined = isKnownOpen ? undefined : {}
+  let doubt: { readonly cause?: Cause.Cause<SqlError> } | undefined = justBegun ? undefined : {}
   let aborted: SqlError | undefined
   let isHalfWritten = false
 
@@ -68,10 +70,11 @@ const install = (connection: Connection, isKnownOpen: boolean): Guard => {
     if (text === "ROLLBACK") return end(send)
     if (text === "COMMIT") {
       const ready = isHalfWritten ? Effect.fail(failure("The transaction ended during an append")) : ensureOpen
+      const rollBack = Effect.ignore(control("ROLLBACK"))
       return end(
-        Effect.andThen(
-          Effect.tapError(ready, () => Effect.ignore(control("ROLLBACK"))),
-          send
+        ready.pipe(
+          Effect.tapError(() => rollBack),
+          Effect.andThen(send)
         )
       )
     }
@@ -111,6 +114,7 @@ const install = (connection: Connection, isKnownOpen: boolean): Guard => {
   })
 
   const guard: Guard = {
+    isReadCommitted: justBegun,
     epilogue: undefined,
     together: (writes) =>
       Effect.acquireUseRelease(

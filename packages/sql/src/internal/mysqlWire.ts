@@ -90,10 +90,10 @@ export const makeWire = (sql: SqlClient): Wire => {
       Effect.map(send(inSequence(statements)), (results) =>
         (statements.length === 1 ? [results] : results).filter(Array.isArray).map((rows) => decode(rows) as never)
       ),
-    /** For keys, which are at most 512 bytes. */
+    /** For keys, which are at most 520 bytes. */
     given: (columns) => {
       const rows = rowsOf(columns).map((row) => row.map((each) => (typeof each === "string" ? Hex.encode(each) : each)))
-      const types = { text: "varchar(1024) CHARACTER SET ascii", bigint: "bigint" }
+      const types = { text: "varchar(1040) CHARACTER SET ascii", bigint: "bigint" }
       return sql`(
         SELECT ${sql.csv(columns.map(([name, type]) => (type === "text" ? `unhex(${name}) AS ${name}` : name)))}
         FROM json_table(${verbatim(`'${JSON.stringify(rows)}'`)}, '$[*]' COLUMNS (

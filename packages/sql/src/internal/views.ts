@@ -1,9 +1,8 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
-import type { StorageError } from "eventfold/Errors"
 import type { Condition, IndexedRow, Query, Row, RowId, Source, ViewStore } from "eventfold/ViewStore"
 import type { Database } from "./database.ts"
-import { type Dialect, idColumns, type Int } from "./dialect.ts"
+import { type Dialect, idColumns, type Int, type ViewTable } from "./dialect.ts"
 
 type StoredRow = [
   tenant: string,
@@ -38,24 +37,14 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       ? sql`generation = ${generation} AND tenant = ${ids[0]!.tenant} AND row_key = ${ids[0]!.key}`
       : dialect.among(table, generation, ids)
 
-  const inParts = <A extends RowId, B>(
-    items: ReadonlyArray<A>,
-    sizeOfRest: (item: A) => number,
-    send: (part: ReadonlyArray<A>) => Effect.Effect<ReadonlyArray<B>, StorageError>
-  ) => {
-    const parts = dialect.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
-    return parts.length === 1 ? send(parts[0]!) : Effect.map(Effect.forEach(parts, send), (all) => all.flat())
-  }
+  const partsOf = <A extends RowId>(items: ReadonlyArray<A>, sizeOfRest: (item: A) => number = () => 0) =>
+    dialect.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
 
-  const remove = (table: Fragment, generation: string, ids: ReadonlyArray<RowId>) =>
-    inParts(
-      ids,
-      () => 0,
-      (part) =>
-        execute(
-          dialect.remove?.(table, generation, part) ??
-            sql`DELETE FROM ${table} WHERE ${among(table, sql`${generation}`, part)}`
-        )
+  const remove = (table: ViewTable, generation: string, ids: ReadonlyArray<RowId>) =>
+    Effect.forEach(partsOf(ids), (part) =>
+      dialect.ownRows === undefined
+        ? execute(sql`DELETE FROM ${names(table)} WHERE ${among(names(table), sql`${generation}`, part)}`)
+        : database.write(dialect.ownRows.remove(table, generation, part))
     )
 
   const unlessNewer = dialect.onConflict(
@@ -104,42 +93,36 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
     storage: database.id,
 
     get: (source, ids) =>
-      inParts(
-        ids,
-        () => 0,
-        (part) =>
-          select<StoredRow>(sql`
-        SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
-        WHERE ${among(rows, generationOf(source), part)}`)
-      ).pipe(Effect.map((found) => found.map(toRow))),
+      Effect.forEach(partsOf(ids), (part) =>
+        select<StoredRow>(sql`
+          SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
+          WHERE ${among(rows, generationOf(source), part)}`)
+      ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow)))),
 
     put: Effect.fnUntraced(function* (generation, changed) {
+      if (dialect.ownRows !== undefined) yield* database.write(dialect.ownRows.claim(generation, changed))
       const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0
       const gone = changed.filter(isGone)
-      yield* remove(rows, generation, gone)
-      const written = yield* inParts(
+      yield* remove("view_rows", generation, gone)
+      const kept = partsOf(
         changed.filter((row) => !isGone(row)),
-        ({ fullKey, value }) => generation.length + (fullKey?.length ?? 0) + (value?.length ?? 0),
-        (part) => upsert(generation, part)
+        ({ fullKey, value }) => generation.length + (fullKey?.length ?? 0) + (value?.length ?? 0)
       )
+      const written = yield* Effect.forEach(kept, (part) => upsert(generation, part))
 
-      const indexed = [...gone, ...written].filter(({ entries }) => entries !== undefined)
-      yield* remove(entries, generation, indexed)
+      const indexed = gone.concat(...written).filter(({ entries }) => entries !== undefined)
+      yield* remove("view_entries", generation, indexed)
       const added = indexed.flatMap(({ entries = [], key, tenant }) =>
         entries.map(([index, entry]) => ({ tenant, key, index, entry }))
       )
-      yield* inParts(
-        added,
-        ({ entry, index }) => generation.length + index.length + entry.length,
-        (part) => {
-          const source = dialect.rows(generation, [
-            ...idColumns(part),
-            ["index_name", "text", part.map(({ index }) => index)],
-            ["entry", "text", part.map(({ entry }) => entry)]
-          ])
-          return execute(sql`INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) ${source}`)
-        }
-      )
+      for (const part of partsOf(added, ({ entry, index }) => generation.length + index.length + entry.length)) {
+        const source = dialect.rows(generation, [
+          ...idColumns(part),
+          ["index_name", "text", part.map(({ index }) => index)],
+          ["entry", "text", part.map(({ entry }) => entry)]
+        ])
+        yield* execute(sql`INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) ${source}`)
+      }
     }),
 
     list: (source, query, { after, descending, limit }) => {
@@ -172,8 +155,8 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
         const ids = found.map(([tenant, key]) => ({ tenant, key }))
         const last = ids.at(-1)
         if (last === undefined) return
-        yield* remove(entries, generation, ids)
-        yield* remove(rows, generation, ids)
+        yield* remove("view_entries", generation, ids)
+        yield* remove("view_rows", generation, ids)
         beyond = dialect.beyond(
           [
             ["tenant", last.tenant],
