@@ -106,10 +106,11 @@ export const migrations: Vendor["migrations"] = (p) => [
   open bigint NOT NULL,
   PRIMARY KEY (subscriber, position, handler)`
     ),
+    // If `owner` were a blob, MariaDB's upsert would overwrite the offered one with the stored one before comparing them.
     table(
       `${p}leases`,
       `name varbinary(3072) NOT NULL PRIMARY KEY,
-  owner ${text} NOT NULL,
+  owner varbinary(3072) NOT NULL,
   expires_at bigint NOT NULL`
     )
   ]

@@ -8,7 +8,9 @@ import * as Event from "eventfold/Event"
 import * as EventLog from "eventfold/EventLog"
 import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
+import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
+import { ViewStore } from "eventfold/ViewStore"
 import {
   Added,
   added,
@@ -79,6 +81,20 @@ const keysWhere = Effect.fnUntraced(function* (where: View.Where<NonNullable<typ
 })
 
 export const views = ({ check }: Kit): void => {
+  check("a row and its entries never replace those of a higher stream version", function* () {
+    const [store, id, source] = [yield* ViewStore, { tenant: "", key: "k" }, { generation: "g" }]
+    for (const streamVersion of [2, 3, 1]) {
+      const value = `${streamVersion}`
+      yield* Storage.transaction(
+        store.put("g", [{ ...id, fullKey: null, streamVersion, value, entries: [["i", value]] }])
+      )
+    }
+    const query = { tenant: "", where: [{ index: "i", from: "0", to: "9" }] }
+    expect(yield* store.list(source, query, { after: undefined, descending: false, limit: 9 })).toMatchObject([
+      { value: "3", streamVersion: 3, place: ["3", "k"] }
+    ])
+  })
+
   check(
     "a stored view equals its pure fold, however the batches fall",
     function* () {

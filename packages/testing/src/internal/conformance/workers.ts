@@ -46,6 +46,13 @@ export const workers = ({ check }: Kit): void => {
     expect(yield* lock.owner("lock")).toBeUndefined()
   })
 
+  check("a rival's attempts do not keep a lease alive", function* () {
+    const lock = yield* Lock
+    yield* lock.acquire("lock", "one", Duration.millis(200))
+    yield* eventually(lock.acquire("lock", "two", Duration.hours(1)), true)
+    expect(yield* lock.owner("lock")).toBe("two")
+  })
+
   check("a worker whose clock is a minute ahead takes no live lease", function* () {
     const [lock, clock] = [yield* Lock, yield* Clock.Clock]
     const now = (): number => Date.now() + 60_000
