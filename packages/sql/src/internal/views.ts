@@ -10,7 +10,7 @@ type StoredRow = [
   fullKey: string | null,
   value: string | null,
   streamVersion: Int,
-  entry?: string
+  entry?: string | null
 ]
 
 const toRow = ([tenant, key, fullKey, value, streamVersion]: StoredRow): Row => ({
@@ -137,10 +137,10 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
           descending ? "<" : ">"
         )
       return select<StoredRow>(sql`
-        SELECT tenant, row_key, ${column("full_key")}, ${column("value")}, ${column("stream_version")}, ${byEntry ? sql`entry` : sql`''`}
+        SELECT tenant, row_key, ${column("full_key")}, ${column("value")}, ${column("stream_version")}, ${byEntry ? sql`entry` : sql`NULL`}
         FROM ${matches(source, query)} AND ${next ?? sql`true`}
         ORDER BY ${byEntry ? sql`entry ${direction},` : sql``} row_key ${direction} LIMIT ${limit}`).pipe(
-        Effect.map((found) => found.map((row) => ({ ...toRow(row), place: [row[5]!, row[1]] as const })))
+        Effect.map((found) => found.map((row) => ({ ...toRow(row), place: [row[5] ?? "", row[1]] as const })))
       )
     },
 
