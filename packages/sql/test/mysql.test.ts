@@ -92,10 +92,10 @@ describe.skipIf(mysqlUrl === undefined)("on MySQL", () => {
 
     it.live("in the caller's own statement, Storage.transaction runs again, and commits everything once", () =>
       Effect.gen(function* () {
-        const { winners } = yield* cross(Storage.transaction, lockThing, record)
+        const { winners } = yield* cross(Storage.transaction, (n) => Effect.andThen(record(7), lockThing(n)), record)
         expect([winners, yield* statement]).toEqual([
           [0, 1],
-          [0, 0, 1, 1]
+          [0, 0, 1, 1, 7, 7, 7, 7]
         ])
       }).pipe(stored)
     )
