@@ -45,14 +45,12 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
     list,
     lock: (name, mode) => Effect.andThen(database.write(dialect.lockFollower(name, mode)), list(name)),
     create: (checkpoint) => Effect.asVoid(execute(sql`INSERT INTO ${checkpoints} ${sql.insert(toRow(checkpoint))}`)),
-    compareAndSet: ({ id, position, revision }, next) =>
-      database
-        .write(
-          dialect.count(sql`
+    compareAndSet: ({ id, position, revision }, next) => {
+      const update = sql`
         UPDATE ${checkpoints} SET ${sql.update(toRow(next), ["id", "name"])}
-        WHERE id = ${id} AND revision = ${revision} AND position = ${position}`)
-        )
-        .pipe(Effect.map((count) => count > 0)),
+        WHERE id = ${id} AND revision = ${revision} AND position = ${position}`
+      return Effect.map(database.write(dialect.count(update)), (count) => count > 0)
+    },
     remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))
   }
 }

@@ -45,7 +45,7 @@ export const makeAppend = (
           ["tenant", "text", part.map(({ append }) => append.stream.tenant)]
         ])
         const taken = sql`
-        SELECT n FROM ${ids} STRAIGHT_JOIN ${events} e FORCE INDEX (by_id) ON e.id = given.id AND e.tenant = given.tenant`
+          SELECT n FROM ${ids} STRAIGHT_JOIN ${events} e FORCE INDEX (by_id) ON e.id = given.id AND e.tenant = given.tenant`
         return index === 0 ? sql`${misplaced} UNION ALL ${taken}` : taken
       }
     )
@@ -85,7 +85,7 @@ export const makeAppend = (
     })
   }
 
-  /** Above READ COMMITTED the winner of a race is invisible, but it has written at least one event. */
+  /** The stream's version; or one more, if that is the expected one, as when a snapshot hides the winner of a race. */
   const refuse = ({ expectedVersion, stream }: Append): Effect.Effect<Outcome, SqlError> =>
     Effect.map(run<[Int | null]>(sql`SELECT max(version) FROM ${events} WHERE ${ofStream(sql, stream)}`), ([row]) =>
       Number(row![0]) === expectedVersion ? expectedVersion + 1 : Number(row![0])
