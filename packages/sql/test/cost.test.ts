@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Latch, Layer } from "effect"
 import { SqlClient, Statement } from "effect/sql"
-import { EventLog, Projector, Storage, View } from "eventfold"
+import { EventLog, EventStore, Projector, Storage, View } from "eventfold"
 import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { accounts, deposit, Deposited, PaidIn, rows, storageOn } from "./bank.ts"
 
@@ -52,7 +52,45 @@ describe.each([
     }).pipe(stored()))
 })
 
+/** For a pool of one connection, whose counters these are. */
+const pagesRead = Effect.andThen(
+  rows("SELECT pg_stat_force_next_flush()::text"),
+  rows(
+    `SELECT sum(heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read)::int FROM pg_statio_user_tables WHERE schemaname = current_schema()`
+  )
+).pipe(Effect.map((found) => Number(found[0]![0])))
+
 describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
+  it.live("an append's work does not grow with the length of its stream", () =>
+    Effect.gen(function* () {
+      const [repository, store] = [yield* accounts, yield* EventStore.EventStore]
+      let { envelopes, stream, version } = yield* repository.append("long", 0, Array(20_000).fill(one[0]))
+      let last = envelopes.at(-1)!.id
+      // After five calls, a function changes to the plan that it keeps.
+      for (const size of [1, 2])
+        for (let call = 0; call < 8; call++) {
+          const events = ids(size).map((id) => ({
+            id: `${id}/${version}`,
+            name: Deposited.name,
+            schemaVersion: 1,
+            payload: "{}",
+            occurredAt: null
+          }))
+          const before = yield* pagesRead
+          yield* store.append({
+            stream,
+            expectedVersion: version,
+            follows: last,
+            events,
+            metadata: "{}",
+            recordedAt: 0
+          })
+          expect((yield* pagesRead) - before).toBeLessThan(50)
+          ;[version, last] = [version + size, events.at(-1)!.id]
+        }
+    }).pipe(Effect.provide(storageOn(postgresScratch({ maxConnections: 1 }))))
+  )
+
   it.live("32 appends at once share two statements", () =>
     Effect.gen(function* () {
       const repository = yield* accounts
@@ -87,13 +125,6 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
       yield* Effect.forEach(ids(20_000), (id) => repository.append(id, 0, one), { concurrency: 200 })
       yield* Projector.catchUp(PaidIn)
 
-      // The pool has one connection, whose counters these are.
-      const pagesRead = Effect.andThen(
-        rows("SELECT pg_stat_force_next_flush()::text"),
-        rows(
-          `SELECT sum(heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read)::int FROM pg_statio_user_tables WHERE schemaname = current_schema()`
-        )
-      ).pipe(Effect.map((found) => Number(found[0]![0])))
       const before = yield* pagesRead
       yield* work("late")
       expect((yield* pagesRead) - before).toBeLessThan(200)

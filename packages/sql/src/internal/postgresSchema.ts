@@ -19,6 +19,13 @@ const lowestPending = (p: string): string => `least(
     (SELECT min(seq + 0) FROM ${p}pending WHERE tx >= pg_snapshot_xmax(seen)),
     (SELECT min(seq + 0) FROM ${p}pending WHERE tx = ANY (ARRAY(SELECT pg_snapshot_xip(seen)))))`
 
+/** Selects from a stream's last event. A bare `version` in ORDER BY would mean the result, and sort the whole stream. */
+const ofLastEvent = (p: string, result: string, [tenant, aggregate, id]: ReadonlyArray<string>): string =>
+  `(SELECT ${result} FROM ${p}events last
+      WHERE stream_id = ${id} AND aggregate = ${aggregate} AND tenant = ${tenant} ORDER BY last.version DESC LIMIT 1)`
+
+const member = (m: string): Array<string> => [`_tenants[${m}]`, `_aggregates[${m}]`, `_streams[${m}]`]
+
 export const migrations: Vendor["migrations"] = (p) => [
   [
     `CREATE TABLE ${p}events (
@@ -78,10 +85,9 @@ BEGIN
 
   -- Whoever inserts a stream's next version has the stream, so each append's first event goes in first.
   WITH checked AS MATERIALIZED (
-    SELECT m::integer, e, expected, coalesce((
-      SELECT CASE WHEN id <> _follows[m] AND version = expected THEN version + 1 ELSE version END FROM ${p}events
-      WHERE stream_id = _streams[m] AND aggregate = _aggregates[m] AND tenant = _tenants[m]
-      ORDER BY version DESC LIMIT 1), 0) AS actual
+    SELECT m::integer, e, expected, coalesce(
+      ${ofLastEvent(p, "CASE WHEN id <> _follows[m] AND version = expected THEN version + 1 ELSE version END", member("m"))},
+      0) AS actual
     FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m)
   ), first_events AS (
     INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
@@ -114,9 +120,7 @@ EXCEPTION
   WHEN unique_violation THEN
     IF cardinality(_streams) > 1 THEN RETURN NULL; END IF;
     -- Above READ COMMITTED the winner of a race is invisible, but it has written at least one event.
-    RETURN ARRAY[greatest(_expected[1] + 1, (SELECT version FROM ${p}events
-      WHERE stream_id = _streams[1] AND aggregate = _aggregates[1] AND tenant = _tenants[1]
-      ORDER BY version DESC LIMIT 1))];
+    RETURN ARRAY[greatest(_expected[1] + 1, ${ofLastEvent(p, "version", member("1"))})];
 END $$`,
 
     // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.
@@ -130,8 +134,8 @@ BEGIN
       recorded_at, metadata, command_key, command_fingerprint, command_size)
     SELECT _tenant, _aggregate, _stream, _expected + 1, _id, _name, _schema_version, _occurred_at, _payload,
       _recorded_at, _metadata, _key, _fingerprint, CASE WHEN _key IS NOT NULL THEN 1 END
-    WHERE _expected = coalesce((SELECT CASE WHEN id <> _follows THEN -1 ELSE version END FROM ${p}events
-      WHERE stream_id = _stream AND aggregate = _aggregate AND tenant = _tenant ORDER BY version DESC LIMIT 1), 0)
+    WHERE _expected = coalesce(
+      ${ofLastEvent(p, "CASE WHEN id <> _follows THEN -1 ELSE version END", ["_tenant", "_aggregate", "_stream"])}, 0)
     RETURNING version
   )
   INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
