@@ -6,7 +6,7 @@ import { DuplicateEventId, InvalidEvent, InvalidInput, LimitExceeded } from "../
 import * as Event from "../Event.ts"
 import type { EventCodec } from "../EventCodec.ts"
 import type { NewEvent } from "../EventStore.ts"
-import { eventId } from "./ids.ts"
+import { eventIds } from "./ids.ts"
 import { badId, limits, overBytes } from "./limits.ts"
 
 export type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
@@ -45,7 +45,7 @@ export const prepare = <Ev extends Event.Tagged>(
 
   const prepared: Array<Prepared<Ev>> = []
   const givenIds = new Set<string>()
-  const now = Date.now()
+  const idAt = eventIds(Date.now())
   let size = 0
   for (const draft of drafts as ReadonlyArray<Event.Draft<Ev>>) {
     const encoded = codec.encode(Event.unwrap(draft))
@@ -71,7 +71,7 @@ export const prepare = <Ev extends Event.Tagged>(
       )
     }
     prepared.push({
-      id: given.id ?? eventId(now),
+      id: given.id ?? idAt(prepared.length),
       name,
       schemaVersion,
       payload,
