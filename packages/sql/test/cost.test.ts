@@ -32,6 +32,22 @@ describe.each([
       expect(yield* statementsOf(repository.execute("a", deposit(1), { idempotencyKey: "key" }))).toBe(2)
     }).pipe(stored()))
 
+  test("loads at once share a statement or two, and long or large streams are read apart", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      const store = yield* EventStore.EventStore
+      const sizes = [...ids(29).keys(), 64, 65, 1001]
+      for (const [n, size] of sizes.entries())
+        yield* repository.append(`a${n}`, 0, Array(size).fill(one[0]), {
+          metadata: { note: n === 7 ? "x".repeat(5000) : "" }
+        })
+      const read = (id: string) =>
+        store.readStream({ tenant: "", aggregate: "account", id }, { after: 0, until: 2000 }, 1000)
+      const together = Effect.forEach(ids(32), read, { concurrency: "unbounded" })
+      expect(yield* statementsOf(together)).toBeLessThanOrEqual(2 + 4)
+      expect(yield* together).toEqual(yield* Effect.forEach(ids(32), read))
+    }).pipe(stored()))
+
   test("the memory of recent streams is bounded", () =>
     Effect.gen(function* () {
       const repository = yield* accounts

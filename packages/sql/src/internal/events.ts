@@ -1,6 +1,7 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { StreamId } from "eventfold/Envelope"
+import type { StorageError } from "eventfold/Errors"
 import { type EventStore, type Filter, type LoggedEvent, pageBytes, type StoredEvent } from "eventfold/EventStore"
 import { makeAppend } from "./appends.ts"
 import { makeBatcher } from "./batcher.ts"
@@ -18,11 +19,17 @@ type EventRow = readonly [
   schemaVersion: Int,
   recordedAt: Int,
   occurredAt: Int | null,
-  version?: Int,
+  /** In the log, the version. In a shared read, which of the reads it belongs to. */
+  detail?: Int,
   tenant?: string,
   aggregate?: string,
   streamId?: string
 ]
+
+type ReadStream = EventStore["Service"]["readStream"]
+
+/** What one read may take of a statement that it shares. */
+const share = { events: 64, bytesEach: 4096 }
 
 /** V8 moves a literal that tends to outlive a collection into the old generation, but not a copy of it. */
 const young = <A extends object>(literal: A): A => ({ ...literal })
@@ -70,6 +77,53 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     return { rows: yield* select<EventRow>(statement(columns(2 ** 30), Number(last[0]))), cut: last !== rows.at(-1) }
   })
 
+  /** Outside transactions, calls that come together share a statement. */
+  const inCompany = <In, Out>(run: (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>) => {
+    const shared = makeBatcher(database.background, { lanes: dialect.lanes }, run)
+    return (call: In): Effect.Effect<Out, StorageError> =>
+      Effect.flatMap(database.inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
+  }
+
+  const readStream: ReadStream = (stream, { after, until }, limit) =>
+    readPage(
+      Math.min(until, after + limit),
+      limit,
+      (columns, until) => sql`
+        SELECT version, ${columns} FROM ${events}
+        WHERE ${ofStream(sql, stream)} AND version > ${after} AND version <= ${until} ORDER BY version`
+    ).pipe(
+      Effect.map(({ cut, rows }) => ({
+        events: rows.map((row) => toEvent(row, stream, row[0])),
+        more: cut || (rows.length === limit && after + limit < until)
+      }))
+    )
+
+  /** Gives no page for a read that has too many events, or too large ones, to keep the others waiting for. */
+  const readStreams = (
+    reads: ReadonlyArray<Parameters<ReadStream>>
+  ): Effect.Effect<ReadonlyArray<Effect.Success<ReturnType<ReadStream>> | undefined>, StorageError> => {
+    if (reads.length === 1) return Effect.map(readStream(...reads[0]!), (page) => [page])
+    const given = dialect.given([
+      ...streamColumns(reads.map(([stream]) => stream)),
+      ["low", "bigint", reads.map(([, { after }]) => after)],
+      ["high", "bigint", reads.map(([, { after, until }]) => Math.min(until, after + share.events + 1))]
+    ])
+    const wanted = sql`${ofGivenStream(sql)} AND e.version > given.low AND e.version <= given.high`
+    return select<EventRow>(sql`
+      SELECT version, ${columns(share.bytesEach)}, n FROM ${dialect.lookUp(given, events, wanted)}`).pipe(
+      Effect.map((all) => {
+        const byRead = Map.groupBy(all, (row) => Number(row[9]))
+        return reads.map(([stream, , limit], n) => {
+          const rows = byRead.get(n) ?? []
+          if (rows.length > Math.min(limit, share.events) || rows.some((row) => row[2] === null)) return undefined
+          const found = rows.map((row) => toEvent(row, stream, row[0]))
+          return { events: found.sort((a, b) => a.version - b.version), more: false }
+        })
+      })
+    )
+  }
+  const readInCompany = inCompany(readStreams)
+
   const conditions = ({ aggregates, names, tenant }: Filter): Fragment =>
     sql.and([
       ...(names === undefined ? [] : [sql.in("name", names)]),
@@ -94,7 +148,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       })
     )
   }
-  const findInCompany = makeBatcher(database.background, { lanes: dialect.lanes }, findCommands)
+  const findInCompany = inCompany(findCommands)
 
   const number = makeBatcher(database.background, { lanes: 1 }, (callers: ReadonlyArray<void>) =>
     Effect.map(database.write(dialect.number), (head) => callers.map(() => head))
@@ -104,24 +158,12 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     storage: database.id,
     append: makeAppend(database),
 
-    readStream: (stream, { after, until }, limit) =>
-      readPage(
-        Math.min(until, after + limit),
-        limit,
-        (columns, until) => sql`
-          SELECT version, ${columns} FROM ${events}
-          WHERE ${ofStream(sql, stream)} AND version > ${after} AND version <= ${until} ORDER BY version`
-      ).pipe(
-        Effect.map(({ cut, rows }) => ({
-          events: rows.map((row) => toEvent(row, stream, row[0])),
-          more: cut || (rows.length === limit && after + limit < until)
-        }))
+    readStream: (stream, range, limit) =>
+      Effect.flatMap(readInCompany([stream, range, limit]), (page) =>
+        page === undefined ? readStream(stream, range, limit) : Effect.succeed(page)
       ),
 
-    findCommand: (stream, key) =>
-      Effect.flatMap(database.inTransaction, (open) =>
-        open ? Effect.map(findCommands([[stream, key]]), ([found]) => found) : findInCompany([stream, key])
-      ),
+    findCommand: (stream, key) => findInCompany([stream, key]),
 
     head: Effect.flatMap(database.inTransaction, (open) => (open ? read(dialect.head) : number())),
 
