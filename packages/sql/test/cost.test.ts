@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Latch, Layer } from "effect"
+import { Effect, Fiber, Latch, Layer } from "effect"
 import { SqlClient, Statement } from "effect/sql"
 import { EventLog, EventStore, Projector, Storage, View } from "eventfold"
 import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
@@ -113,6 +113,40 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
       const appends = Effect.forEach(ids(32), (id) => repository.append(id, 0, one), { concurrency: "unbounded" })
       expect(yield* statementsOf(appends)).toBeLessThanOrEqual(2)
     }).pipe(Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording)))
+  )
+
+  it.live("appends that are refused or have to wait cost their neighbours no statement", () =>
+    Effect.gen(function* () {
+      const [repository, begun] = [yield* accounts, yield* Latch.make()]
+      const taken = [one[0]!, { event: one[0]!, id: "taken" }]
+      yield* repository.append("first", 0, taken)
+      yield* Effect.forkScoped(
+        Storage.transaction(Effect.all([repository.append("open", 0, one), begun.open, Effect.never]))
+      )
+      yield* begun.await
+
+      const neighbour = (id: string, n: number) => repository.append(id, 0, Array(1 + (n % 3)).fill(one[0]))
+      const offenders = [
+        repository.append("open", 0, one),
+        repository.append("b", 0, taken),
+        repository.append("c", 1, one)
+      ]
+      const appends = ids(100)
+        .map(neighbour)
+        .toSpliced(37, 0, ...offenders)
+      sent.length = 0
+      const fibers = yield* Effect.forEach(appends, (append) => Effect.forkScoped(append))
+      const [waiting, ...refused] = fibers.splice(37, 3)
+      yield* Fiber.joinAll(fibers)
+      expect(sent.length).toBeLessThan(8)
+
+      const errors = yield* Effect.forEach(refused, (fiber) => Effect.flip(Fiber.join(fiber)))
+      expect(errors.map(({ _tag }) => _tag)).toEqual(["DuplicateEventId", "VersionConflict"])
+      expect(waiting!.pollUnsafe()).toBeUndefined()
+      const versions = yield* Effect.forEach(ids(100), (id) => Effect.map(repository.get(id), ({ version }) => version))
+      expect(versions).toEqual(ids(100).map((_, n) => 1 + (n % 3)))
+      expect(yield* EventLog.head).toBe(2 + 199)
+    }).pipe(Effect.scoped, Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording)))
   )
 
   it.live("work does not grow with tables that were analysed empty, or behind an old transaction", () =>

@@ -29,31 +29,9 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
       return appends.map((append) => (append === members[next] ? outcomes[next++]! : "blocked"))
     })
   }
-  const sendTogether = (appends: ReadonlyArray<Append>) =>
-    Effect.mapBoth(sendGroup(appends), {
-      onFailure: toStorageError,
-      onSuccess: (outcomes) =>
-        outcomes.length > 4 && outcomes.every((each) => each === "blocked")
-          ? outcomes.map(() => "crowded" as const)
-          : outcomes
-    })
-  const inGroup = makeBatcher<Append, Outcome | "crowded", StorageError>(
-    database.background,
-    { lanes: dialect.lanes },
-    sendTogether
+  const inCompany = makeBatcher(database.background, dialect.lanes, (appends: ReadonlyArray<Append>) =>
+    Effect.mapError(sendGroup(appends), toStorageError)
   )
-  /** One member can block a whole group. In smaller groups, most of the others get past it. */
-  const inSmallGroup = makeBatcher<Append, Outcome | "crowded", StorageError>(
-    database.background,
-    { lanes: 8, crowd: 3 },
-    sendTogether
-  )
-  const inCompany = (append: Append): Effect.Effect<Outcome, StorageError> =>
-    Effect.flatMap(inGroup(append), (outcome) =>
-      outcome === "crowded"
-        ? Effect.map(inSmallGroup(append), (again) => (again === "crowded" ? "blocked" : again))
-        : Effect.succeed(outcome)
-    )
 
   /** While another transaction has its stream, an append waits here, and not on a connection that others need. */
   const alone = Effect.fnUntraced(function* (append: Append, onSend: () => void) {

@@ -4,13 +4,6 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 
-export interface Lanes {
-  /** The most groups in flight. */
-  readonly lanes: number
-  /** A larger crowd is split, so that the database works on one part while this process reads the other. */
-  readonly crowd?: number
-}
-
 interface Call<In, Out, E> {
   readonly input: In
   readonly resume: (result: Effect.Effect<Out, E>) => void
@@ -19,13 +12,16 @@ interface Call<In, Out, E> {
 
 const maxGroup = 128
 
+/** A larger crowd is split, so that the database works on one part while this process reads the other. */
+const crowd = 8
+
 /**
  * `run` gives one result for each input, in order. It starts after every call in its group was made, in `context` and
- * not in any caller's, and is interrupted only if all of them are.
+ * not in any caller's, and is interrupted only if all of them are. At most `lanes` groups are in flight.
  */
 export const makeBatcher = <In, Out, E>(
   context: Context.Context<never>,
-  { crowd = 8, lanes }: Lanes,
+  lanes: number,
   run: (inputs: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, E>
 ): ((input: In) => Effect.Effect<Out, E>) => {
   const fork = Effect.runForkWith(context)

@@ -20,7 +20,7 @@ export type Column = readonly [name: string, type: "text" | "bigint", values: Re
 export type Outcome = "written" | number | "blocked"
 
 /**
- * When appends wait for locks. Those that would have to and may not, or that clash with each other, are all blocked.
+ * When appends wait for locks. One that would have to and may not is blocked.
  * A large append meets many short waits for room in the table, so it waits once it has its stream.
  */
 export type Waits = "never" | "once it has its stream" | "always"
@@ -46,7 +46,7 @@ export interface Dialect {
   /** A condition that finds the rows of a view table with these ids, each by its key. */
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
 
-  /** Writes appends to distinct streams, in one commit. A refusal leaves the transaction usable. */
+  /** Writes appends to distinct streams, sharing a commit where it can. A refusal leaves the transaction usable. */
   readonly append: (appends: ReadonlyArray<Append>, waits: Waits) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
   /** A quicker way for one event that never waits, where there is one. Says whether it wrote it; if not, `append` says why. */
   readonly appendOne: ((append: Append) => Effect.Effect<boolean, SqlError>) | undefined

@@ -79,7 +79,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
   /** Outside transactions, calls that come together share a statement. */
   const inCompany = <In, Out>(run: (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>) => {
-    const shared = makeBatcher(database.background, { lanes: dialect.lanes }, run)
+    const shared = makeBatcher(database.background, dialect.lanes, run)
     return (call: In): Effect.Effect<Out, StorageError> =>
       Effect.flatMap(database.inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
   }
@@ -150,7 +150,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
   }
   const findInCompany = inCompany(findCommands)
 
-  const number = makeBatcher(database.background, { lanes: 1 }, (callers: ReadonlyArray<void>) =>
+  const number = makeBatcher(database.background, 1, (callers: ReadonlyArray<void>) =>
     Effect.map(database.write(dialect.number), (head) => callers.map(() => head))
   )
 

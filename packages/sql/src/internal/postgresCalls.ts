@@ -22,7 +22,7 @@ export const makeCalls = (
     return <Row extends ReadonlyArray<unknown>>(parameters: ReadonlyArray<unknown>) =>
       Effect.map(sql.unsafe(statement, parameters).values as Rows<Row>, (rows) => rows[0]!)
   }
-  const [callAppend, callAppendOne] = [caller("append", 19), caller("append_one", 14)]
+  const [callAppend, callAppendOne] = [caller("append", 21), caller("append_one", 14)]
   const callNumber = caller("number", 4, "moved, head, origin, seen::text, done::text")
 
   const append: Dialect["append"] = (appends, waits) => {
@@ -47,12 +47,12 @@ export const makeCalls = (
       texts(events.map(({ name }) => name)),
       numbers(events.map(({ schemaVersion }) => schemaVersion)),
       numbers(events.map(({ occurredAt }) => occurredAt)),
-      events.map(({ payload }) => payload).join("\n")
+      events.map(({ payload }) => payload).join("\n"),
+      1,
+      appends.length
     ]
-    return Effect.map(callAppend<[ReadonlyArray<Int> | null]>(parameters), ([outcomes]) =>
-      appends.map((_, index) =>
-        outcomes === null ? "blocked" : outcomes[index]! < 0 ? "written" : Number(outcomes[index])
-      )
+    return Effect.map(callAppend<[ReadonlyArray<Int | null>]>(parameters), ([outcomes]) =>
+      outcomes.map((outcome) => (outcome === null ? "blocked" : outcome < 0 ? "written" : Number(outcome)))
     )
   }
 

@@ -65,14 +65,15 @@ export const migrations: Vendor["migrations"] = (p) => [
 )`,
     ...sharedTables(p, { text, int: "bigint" }),
 
-    // Gives -1 for each append that it wrote and the stream's version for each other, or NULL if it wrote nothing for now.
-    // `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
+    // Gives for each append from `_from` to `_to`: -1 if it wrote it, the stream's version if it refused it, or NULL if it
+    // is blocked. `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
     `CREATE FUNCTION ${p}append(
   _impatient boolean, _relents boolean,
   _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _follows text[], _sizes integer[],
   _recorded_at bigint[],
   _metadata_lines text, _keys text[], _fingerprints text[], _firsts integer[],
-  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text
+  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text,
+  _from integer, _to integer
 ) RETURNS bigint[] LANGUAGE plpgsql ${byIndex} AS $$
 DECLARE
   _metadata text[] := string_to_array(_metadata_lines, chr(10));
@@ -80,6 +81,7 @@ DECLARE
   usual_timeout text := current_setting('lock_timeout');
   timeout text;
   outcomes bigint[];
+  step integer := (_to - _from) / 8 + 1;
 BEGIN
   IF _impatient THEN timeout := set_config('lock_timeout', '2ms', true); END IF;
 
@@ -88,7 +90,7 @@ BEGIN
     SELECT m::integer, e, expected, coalesce(
       ${ofLastEvent(p, "CASE WHEN id <> _follows[m] AND version = expected THEN version + 1 ELSE version END", member("m"))},
       0) AS actual
-    FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m)
+    FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m) WHERE m BETWEEN _from AND _to
   ), first_events AS (
     INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
       recorded_at, metadata, command_key, command_fingerprint, command_size)
@@ -110,17 +112,26 @@ BEGIN
       occurred_at, payload, _recorded_at[m], _metadata[m]
     FROM unnest(_members, _ids, _names, _schema_versions, _occurred_at, _payloads)
       WITH ORDINALITY AS given (m, id, name, schema_version, occurred_at, payload, e)
-    WHERE e > _firsts[m] AND outcomes[m] = -1;
+    WHERE e > _firsts[m] AND outcomes[m - _from + 1] = -1;
   END IF;
   RETURN outcomes;
-EXCEPTION
-  WHEN lock_not_available THEN
-    IF _impatient THEN RETURN NULL; END IF;
-    RAISE;
-  WHEN unique_violation THEN
-    IF cardinality(_streams) > 1 THEN RETURN NULL; END IF;
+EXCEPTION WHEN lock_not_available OR unique_violation THEN
+  IF _from < _to THEN
+    -- One append has undone all. Ever smaller parts get the others past it, still in one commit.
+    outcomes := '{}';
+    FOR part IN _from .. _to BY step LOOP
+      outcomes := outcomes || ${p}append(_impatient, _relents, _tenants, _aggregates, _streams, _expected, _follows,
+        _sizes, _recorded_at, _metadata_lines, _keys, _fingerprints, _firsts, _members, _ids, _names, _schema_versions,
+        _occurred_at, _payload_lines, part, least(_to, part + step - 1));
+    END LOOP;
+    RETURN outcomes;
+  ELSIF SQLSTATE = '23505' THEN
     -- Above READ COMMITTED the winner of a race is invisible, but it has written at least one event.
-    RETURN ARRAY[greatest(_expected[1] + 1, ${ofLastEvent(p, "version", member("1"))})];
+    RETURN ARRAY[greatest(_expected[_from] + 1, ${ofLastEvent(p, "version", member("_from"))})];
+  ELSIF _impatient THEN
+    RETURN '{NULL}';
+  END IF;
+  RAISE;
 END $$`,
 
     // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.

@@ -1,6 +1,6 @@
 /** SQLite has one writer at a time, so an event's rowid is its position from the start. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
-
 import type { Statement } from "effect/sql/Statement"
 import { type StreamId, streamKey } from "eventfold/Envelope"
 import { type Dialect, idColumns, type Int, ofStream, type Rows, type Vendor } from "./dialect.ts"
@@ -64,7 +64,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
         WHERE e.stream_id = a.stream_id AND e.aggregate = a.aggregate AND e.tenant = a.tenant ORDER BY version DESC LIMIT 1), 0)
       RETURNING tenant, aggregate, stream_id`
 
-    const append: Dialect["append"] = Effect.fnUntraced(function* (appends) {
+    const append: Dialect["append"] = Effect.fnUntraced(function* (appends, waits) {
       const rows = appends.map(
         ({ command, events, expectedVersion, follows, metadata, recordedAt, stream: { aggregate, id, tenant } }) => [
           tenant,
@@ -92,6 +92,11 @@ const make: Vendor["make"] = (sql, prefix, names) =>
           () => Effect.undefined
         )
       )
+      if (stored === undefined && appends.length > 1) {
+        // One id that is taken has undone all. Ever smaller halves get the others past it.
+        const halves = Arr.chunksOf(appends, Math.ceil(appends.length / 2))
+        return (yield* Effect.forEach(halves, (half) => append(half, waits))).flat()
+      }
       const written = new Set(stored?.map(([tenant, aggregate, id]) => streamKey({ tenant, aggregate, id })))
       if (appends.length === 1 && written.size === 0) return [yield* versionOf(appends[0]!.stream)]
       return appends.map(({ stream }) => (written.has(streamKey(stream)) ? "written" : "blocked"))
