@@ -149,6 +149,23 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
     }).pipe(Effect.scoped, Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording)))
   )
 
+  // From an estimated cost of 100,000 on, PostgreSQL spends milliseconds on compiling a statement each time it runs.
+  it.live("the estimated cost of a page does not grow with the log", () =>
+    Effect.gen(function* () {
+      const [sql, repository, store] = [yield* SqlClient.SqlClient, yield* accounts, yield* EventStore.EventStore]
+      yield* Effect.forEach(ids(20_000), (id) => repository.append(id, 0, one), { concurrency: 200 })
+      yield* store.head
+      const statements: Array<Statement.Statement<unknown>> = []
+      yield* Effect.provideService(
+        store.readLog({ after: 100, until: 105 }, 5, {}),
+        Statement.CurrentTransformer,
+        (statement) => Effect.sync(() => (statements.push(statement), statement))
+      )
+      const [top] = yield* sql`EXPLAIN ${statements[0]}`.valuesUnprepared
+      expect(Number(/\.\.([\d.]+)/.exec(String(top))![1])).toBeLessThan(150)
+    }).pipe(Effect.provide(storageOn(postgresScratch())))
+  )
+
   it.live("work does not grow with tables that were analysed empty, or behind an old transaction", () =>
     Effect.gen(function* () {
       const [sql, repository, begun] = [yield* SqlClient.SqlClient, yield* accounts, yield* Latch.make()]

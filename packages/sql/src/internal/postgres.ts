@@ -64,27 +64,33 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
 
     ...makeCalls(sql, prefix),
     lanes: 2,
+    // Without the limit, the planner expects a share of the whole log, and for a large one compiles every page's query.
     log: ({ after, until }) => sql`(
-        SELECT found.*, l.position + found.version - l.first_version AS position FROM ${log} l, LATERAL (
+        SELECT found.*, l.position + found.version - l.first_version AS position FROM (
+          SELECT * FROM ${log}
+          WHERE position <= ${until}
+            AND position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${after + 1})
+          ORDER BY position LIMIT ${until - after + 1}
+        ) l, LATERAL (
           SELECT * FROM ${events}
           WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
             AND version >= l.first_version + greatest(0, ${after}::bigint + 1 - l.position)
             AND version < l.first_version + least(l.size, ${until}::bigint + 1 - l.position)
           OFFSET 0
         ) found
-        WHERE l.position <= ${until}
-          AND l.position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${after + 1})
       ) e`,
     nextPosition: (after) => sql`SELECT coalesce(
       (SELECT ${after + 1}::bigint FROM (SELECT * FROM ${log} WHERE position <= ${after + 1} ORDER BY position DESC LIMIT 1) l
         WHERE position + size > ${after + 1}),
       (SELECT min(position) FROM ${log} WHERE position > ${after}))`,
     positionOf: (stream, version, floor) => {
+      // With an upper bound too, the planner expects far fewer rows, and does not compile the query.
       const holdsIt = sql`${ofStream(sql, stream)} AND ${version} BETWEEN first_version AND first_version + size - 1`
       return sql`
         SELECT greatest(${floor}, (
           SELECT position + ${version} - first_version FROM ${log}
           WHERE ${holdsIt} AND position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${floor})
+            AND position <= (SELECT max(position) FROM ${log})
           ORDER BY position DESC LIMIT 1))
         FROM ${events}
         WHERE ${ofStream(sql, stream)} AND version = ${version} AND NOT EXISTS (SELECT FROM ${pending} WHERE ${holdsIt})`
