@@ -1,4 +1,5 @@
 /** Projections: read models that the application stores itself. */
+import type { NonEmptyReadonlyArray } from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
@@ -9,7 +10,7 @@ import { defineFollower } from "./internal/definition.ts"
 export type Handler<Ev, E, R> =
   | { readonly handle: (envelope: Positioned<Ev>) => Effect.Effect<unknown, E, R>; readonly handleBatch?: undefined }
   | {
-      readonly handleBatch: (envelopes: ReadonlyArray<Positioned<Ev>>) => Effect.Effect<unknown, E, R>
+      readonly handleBatch: (envelopes: NonEmptyReadonlyArray<Positioned<Ev>>) => Effect.Effect<unknown, E, R>
       readonly handle?: undefined
     }
 

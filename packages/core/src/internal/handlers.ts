@@ -1,4 +1,5 @@
 /** Runs a follower's own code. */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
@@ -37,7 +38,7 @@ export const handle = <E, R>(
   envelopes: ReadonlyArray<Positioned<unknown>>
 ): Effect.Effect<unknown, E, R> =>
   Effect.suspend(() => {
-    if (envelopes.length === 0) return Effect.void
+    if (!Arr.isReadonlyArrayNonEmpty(envelopes)) return Effect.void
     if (handler.handleBatch !== undefined) return handler.handleBatch(envelopes)
     return Effect.forEach(envelopes, (envelope) => handleOne(name, handler.handle, envelope), { discard: true })
   }).pipe(Effect.provideService(Running, name))
@@ -69,6 +70,7 @@ export const handleBatch = Effect.fnUntraced(function* <R>(
   envelopes: ReadonlyArray<Positioned<unknown>>,
   timeout: Duration.Duration
 ): Effect.fn.Return<number, FollowerFailed, R> {
+  if (!Arr.isReadonlyArrayNonEmpty(envelopes)) return 0
   const clock = yield* Clock.Clock
   const deadline = clock.currentTimeMillisUnsafe() + turnMillis
   const { handle, handleBatch } = handler
