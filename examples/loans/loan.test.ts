@@ -3,7 +3,9 @@ import { Effect, Layer, Schema, Stream } from "effect"
 import { MemoryPublisher, MemoryStorage, View } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { Property, Scenario } from "eventfold/testing"
+import { checkLock } from "eventfold/testing/Schemas"
 import { postgresScratch, postgresUrl, sqliteScratch } from "../../test/support/databases.ts"
+import app from "./eventfold.config.ts"
 import * as L from "./loan.ts"
 import { LoanBook } from "./loanBook.ts"
 import { Mailer } from "./outbound.ts"
@@ -63,6 +65,12 @@ describe("a loan", () => {
       expect(Math.min(...Object.values(accepted))).toBeGreaterThan(10)
     })
   )
+})
+
+describe("stored events", () => {
+  it("are read as they were written", () => checkLock(app, new URL("eventfold.lock.json", import.meta.url)))
+
+  it.effect("pass through their upgrades", () => Property.upgrades(L.Loan.events))
 })
 
 describe("the tour gives the same report, twice over", () => {

@@ -19,18 +19,26 @@ export interface Version {
   readonly payload: Schema.Codec<object, unknown>
   /** From the version before. The first has none. */
   readonly upgrade: ((previous: object, header: Header) => unknown) | undefined
+  /** To the version before, while that is the one to write. */
+  readonly downgrade?: ((next: object) => unknown) | undefined
 }
 
 /** A schema whose values are `{ _tag: Name, ...fields }`. Its `make` throws `InvalidEvent` for bad fields. */
 export interface Event<Name extends string, F extends Fields> extends Schema.TaggedStruct<Name, F> {
   /** The name under which it is stored. */
   readonly name: Name
-  /** Oldest first. The last one is written. */
+  /** Oldest first. The last one without a `downgrade` is written. */
   readonly versions: ReadonlyArray<Version>
-  /** Defines the next version. Stored events stay as they are, and `convert` runs whenever an older one is read. */
+  /**
+   * Defines the next version. Stored events stay as they are, and `convert` runs whenever an older one is read.
+   *
+   * With `downgrade` the version is read-first: events are still written in the version before, which older code can
+   * read. One that `convert` would not bring back equal is refused, so `convert` cannot use the header.
+   */
   upgrade<const Next extends Fields>(
     fields: Next,
-    convert: (previous: Schema.Struct.Type<F>, header: Header) => NoInfer<Schema.Struct.Type<Next>>
+    convert: (previous: Schema.Struct.Type<F>, header: Header) => NoInfer<Schema.Struct.Type<Next>>,
+    options?: { readonly downgrade?: ((next: NoInfer<Schema.Struct.Type<Next>>) => Schema.Struct.Type<F>) | undefined }
   ): Event<Name, Next>
 }
 
@@ -69,18 +77,20 @@ const build = <Name extends string, F extends Fields>(
   name: Name,
   fields: F,
   older: ReadonlyArray<Version>,
-  upgrade: Version["upgrade"]
+  { downgrade, upgrade }: Omit<Version, "payload">
 ): Event<Name, F> => {
   const require = define("event", name)
   require(!Schema.isSchema(fields), "give its fields, as in { owner: Schema.String }, and not a schema")
   require(!Object.hasOwn(fields, "_tag"), `"_tag" holds the event's name, and cannot be a field`)
   for (const [key, field] of Object.entries(fields)) require(Schema.isSchema(field), `field "${key}" is not a schema`)
+  require(downgrade === undefined ||
+    upgrade!.length < 2, "an upgrade with a downgrade cannot take the header, which is not known until the append")
 
   const payload: Version["payload"] = Schema.Struct<Fields>(fields)
   const { shape } = codecOf(payload)
   require(shape.problem === undefined, `${shape.problem}`)
 
-  const versions = [...older, { payload, upgrade }]
+  const versions = [...older, { payload, upgrade, downgrade }]
   const schema = Schema.TaggedStruct(name, fields)
   SchemaJITCompiler.enable(SchemaAST.toType(schema.ast))
   const construct = SchemaParser.make(schema)
@@ -98,10 +108,13 @@ const build = <Name extends string, F extends Fields>(
     make: { value: make },
     name: { value: name },
     versions: { value: versions },
-    upgrade: { value: (next: Fields, convert: Version["upgrade"]) => build(name, next, versions, convert) }
+    upgrade: {
+      value: (next: Fields, upgrade: Version["upgrade"], options?: Pick<Version, "downgrade">) =>
+        build(name, next, versions, { upgrade, downgrade: options?.downgrade })
+    }
   }) as Event<Name, F>
 }
 
 /** Defines version 1 of an event. Throws `InvalidDefinition` for a bad name or a field that cannot be stored. */
 export const make = <const Name extends string, const F extends Fields>(name: Name, fields: F): Event<Name, F> =>
-  build(name, fields, [], undefined)
+  build(name, fields, [], { upgrade: undefined })

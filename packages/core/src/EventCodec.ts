@@ -6,6 +6,7 @@ import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import { codecOf, threw } from "./internal/codec.ts"
+import { encodeOlder } from "./internal/readFirst.ts"
 import { young } from "./internal/young.ts"
 
 /** An event in its stored form, with the value that a reader gets from it. */
@@ -20,6 +21,8 @@ export interface Encoded<Value> {
 export interface Decoder<Value> {
   /** The sorted names of the events that it reads, or `undefined` if it reads all. */
   readonly names: ReadonlyArray<string> | undefined
+  /** The definitions that it reads them with, if it has any. */
+  readonly events?: ReadonlyArray<Event.Any> | undefined
   readonly decode: (stored: StoredEvent) => Result.Result<Envelope<Value>, UnreadableEvent>
 }
 
@@ -116,10 +119,12 @@ export const make = <Value extends Event.Tagged>(
 
   return {
     names: [...byName.keys()].sort(),
+    events,
 
     encode: ({ _tag: name, ...fields }) => {
       const versions = byName.get(name)
       if (versions === undefined) return Result.fail(new InvalidEvent({ event: String(name), problem: undeclared }))
+      if (versions.at(-1)!.downgrade !== undefined) return encodeOlder(name, versions, fields, tagged)
       return Result.mapBoth(codecOf(versions.at(-1)!.payload).encode(fields), {
         onFailure: (problem) => new InvalidEvent({ event: name, problem }),
         onSuccess: ({ copy, text }) => ({

@@ -8,6 +8,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { Stdio } from "effect/Stdio"
 import type * as Aggregate from "eventfold/Aggregate"
 import type * as Follower from "eventfold/Follower"
+import type * as SchemaLock from "eventfold/SchemaLock"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type * as Storage from "eventfold/Storage"
 import type { App } from "./internal/app.ts"
@@ -16,6 +17,7 @@ import { events } from "./internal/events.ts"
 import { exitCodes } from "./internal/exits.ts"
 import { failures } from "./internal/failures.ts"
 import { projections } from "./internal/projections.ts"
+import { schema, verify } from "./internal/schemas.ts"
 import * as NodeStorage from "./NodeStorage.ts"
 
 /** What the CLI provides to followers by itself. `SqlClient` is absent on `memory:`. */
@@ -41,10 +43,13 @@ export interface Failure extends Error {
   readonly exitCode: number
 }
 
-/** The command, with the subcommands `projections`, `events`, `failures`, `migrate` and `health`. */
+/**
+ * The command, with the subcommands `projections`, `events`, `failures`, `schema`, `verify`, `migrate` and `health`. It
+ * keeps the definitions, so that a test can check the lock against the same ones.
+ */
 export const make = <F extends Follower.Any = never>(
   options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
-): Command.Command<"eventfold", {}, {}, Failure, Stdio> => {
+): Command.Command<"eventfold", {}, {}, Failure, Stdio> & SchemaLock.Definitions => {
   const { aggregates = [], client, followers = [], layer = Layer.empty, storage: settings = {} } = options
   const storageWith = (options: NodeStorage.Options) =>
     client === undefined ? NodeStorage.layer(options) : Layer.provideMerge(SqlStorage.layer(options), client)
@@ -57,10 +62,19 @@ export const make = <F extends Follower.Any = never>(
     followers: followers as App["followers"],
     services: Layer.provideMerge(layer as Layer.Layer<never, unknown>, storageWith(settings))
   }
-  return Command.make("eventfold").pipe(
+  const command = Command.make("eventfold").pipe(
     Command.withDescription("Operate an eventfold database. EVENTFOLD_DATABASE_URL says which."),
-    Command.withSubcommands([projections(app), events(app), failures(app), migrate(app), health(app)])
+    Command.withSubcommands([
+      projections(app),
+      events(app),
+      failures(app),
+      schema(app),
+      verify(app),
+      migrate(app),
+      health(app)
+    ])
   )
+  return Object.assign(command, { aggregates, followers })
 }
 
 /** For `runMain`: exits with 2 on a bad argument, and with 0 when a signal stops a live command. */

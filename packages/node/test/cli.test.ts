@@ -1,6 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Option } from "effect"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
+import { readFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import { postgresUrl, scratchDatabase, scratchFolder, scratchSqlite } from "../../../test/support/databases.ts"
 import { eventually, run, start } from "../../../test/support/processes.ts"
@@ -323,6 +324,47 @@ describe("the database", () => {
         stderr: expect.stringContaining("--jsno")
       })
       expect(yield* run([bin, "--help"])).toMatchObject({ code: 0, stdout: expect.stringContaining("--app") })
+    })
+  )
+})
+
+describe("stored events", () => {
+  const edited = { EVENTFOLD_APP: "packages/node/test/fixtures/edited.ts" }
+
+  it.live("schema locks them without a database, and lets a break in only by name", () =>
+    Effect.gen(function* () {
+      const file = `${yield* scratchFolder}/lock.json`
+      const schema = (line: string, env = { EVENTFOLD_APP: "packages/node/test/fixtures/app.ts" }) =>
+        run([bin, "schema", ...line.split(" "), "--file", file], { env })
+      expect(yield* schema("check")).toMatchObject({ code: 2, stderr: oneLine("lock.json: the file is missing") })
+      expect(yield* schema("update")).toMatchObject({ code: 0, stdout: expect.stringContaining(`"paid" v1`) })
+      const locked = readFileSync(file, "utf8")
+
+      const checked = yield* schema("check --json", edited)
+      expect(checked.code).toBe(1)
+      expect(JSON.parse(checked.stdout).breaks).toMatchObject([{ name: "paid", version: 1, field: "currency" }])
+      expect(yield* schema("update", edited)).toMatchObject({ code: 1, stderr: oneLine("--never-deployed paid") })
+      expect(readFileSync(file, "utf8")).toBe(locked)
+
+      expect(yield* schema("update --never-deployed paid", edited)).toMatchObject({ code: 0 })
+      expect(yield* schema("check --frozen", edited)).toMatchObject({ code: 0, stdout: `The events match ${file}.\n` })
+    })
+  )
+
+  it.live("verify shows progress, and lists what today's code cannot read", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(append("a\x1b[2J", 0, paid(4242), Noted.make({ text: "" })))
+      expect(yield* cli("verify")).toEqual({
+        code: 0,
+        stdout: "0 findings in 2 events and 0 snapshots\n",
+        stderr: expect.stringMatching(/^verify: 2 of 2 \(100%\)/)
+      })
+      const { code, stderr, stdout } = yield* cli("verify --json", edited)
+      expect({ code, stderr }).toEqual({ code: 1, stderr: expect.stringContaining("eventfold: 1 finding in 2 events") })
+      expect(JSON.parse(stdout)).toMatchObject([{ kind: "UnreadableEvent", stream: { id: "a\x1b[2J" }, version: 1 }])
+      expect(stdout).not.toMatch(controls)
+      expect(stdout).not.toContain("4242")
     })
   )
 })

@@ -1,7 +1,8 @@
-/** Property checks of an aggregate, over the states that its own decisions can reach. */
+/** Property checks: of an aggregate, over the states that its own decisions can reach, and of events' upgrades. */
 import * as Arbitrary from "effect/Arbitrary"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as DateTime from "effect/DateTime"
 import * as Equal from "effect/Equal"
 import { format } from "effect/Formatter"
 import * as Option from "effect/Option"
@@ -11,6 +12,8 @@ import * as Aggregate from "eventfold/Aggregate"
 import type { Envelope } from "eventfold/Envelope"
 import { describeError } from "eventfold/Errors"
 import * as Event from "eventfold/Event"
+import * as EventCodec from "eventfold/EventCodec"
+import type { StoredEvent } from "eventfold/EventStore"
 import type { Decision } from "eventfold/Repository"
 import type * as View from "eventfold/View"
 import { envelop } from "./internal/envelopes.ts"
@@ -198,4 +201,90 @@ export const check = Effect.fnUntraced(function* <State, Ev extends Event.Tagged
     })
   }
   return accepted as Record<keyof Inputs, number> // it has the keys of `decisions`
+})
+
+/** What to send through the upgrades, and what must hold. */
+export interface UpgradeOptions<Ev> {
+  /** Leaves out generated values that no database has. It gets each as it would be stored. */
+  readonly assume?: ((stored: Event.Raw) => boolean) | undefined
+  /** Checked on each upgraded event. It fails by returning `false` or by throwing. */
+  readonly invariant?: ((event: Ev, stored: Event.Raw) => boolean | void) | undefined
+  /** Values to try of each old version: 100 by default. */
+  readonly runs?: number | undefined
+  /** 1 by default. The same seed tries the same values. */
+  readonly seed?: number | undefined
+}
+
+/** What goes wrong when today's code reads a stored event, if anything does. */
+const upgradeProblem = <Ev extends Event.Tagged>(
+  codec: EventCodec.EventCodec<Ev>,
+  raw: Event.Raw,
+  { invariant }: UpgradeOptions<Ev>
+): string | undefined => {
+  const { _tag: name, payload, schemaVersion } = raw
+  const { id, recordedAt, stream, version } = envelop({ tenant: "", aggregate: "aggregate", id: "id" }, 1, raw)
+  const stored: StoredEvent = {
+    id,
+    name,
+    schemaVersion,
+    stream,
+    version,
+    payload: JSON.stringify(payload),
+    recordedAt: DateTime.toEpochMillis(recordedAt),
+    occurredAt: null,
+    metadata: "{}"
+  }
+  const read = codec.decodeEvent(stored)
+  if (Result.isFailure(read)) return `cannot be read: ${read.failure.problem}`
+  const event = read.success
+  const [once, again] = [codec.encode(event), Result.flatMap(codec.decodeEvent(stored), codec.encode)]
+  if (Result.isFailure(once)) return `is read as ${format(event)}, which cannot be stored: ${once.failure.problem}`
+  if (Result.isFailure(again) || again.success.payload !== once.success.payload)
+    return "is read as another value each time. Does an upgrade use the clock or a random number?"
+  const held = Result.try(() => invariant?.(event, raw))
+  if (Result.isSuccess(held) && held.success !== false) return undefined
+  return `is read as ${format(event)}, which fails the invariant${Result.isFailure(held) ? `: ${describeError(held.failure)}` : ""}`
+}
+
+/**
+ * Stores generated values of each old version of each event, and reads them through the upgrades. Each must give a valid
+ * event, the same one every time, and one that could be appended, which tries a read-first version's `downgrade` too.
+ * Gives how many values it tried of each old version, under keys such as `"account.deposited v1"`.
+ */
+export const upgrades = Effect.fnUntraced(function* <Events extends Event.Any>(
+  events: ReadonlyArray<Events>,
+  options: UpgradeOptions<NoInfer<Events["Type"]>> = {}
+): Effect.fn.Return<Record<string, number>, PropertyFailed> {
+  const { assume = () => true, runs = 100, seed = 1 } = options
+  const codec = EventCodec.make<Events["Type"]>(events)
+  const failed = (problem: string): PropertyFailed => new PropertyFailed({ problem, steps: [], seed })
+  const tried: Record<string, number> = {}
+
+  for (const event of events) {
+    for (const [index, { payload }] of event.versions.slice(0, -1).entries()) {
+      const { name } = event
+      const label = `${name} v${index + 1}`
+      const writer = EventCodec.make([{ name, versions: [{ payload, upgrade: undefined }], Type: event.Type }])
+      const values = yield* Effect.try({
+        try: () => Arbitrary.schema(payload),
+        catch: (error) => failed(`No values of ${label} can be generated. ${describeError(error)}`)
+      })
+      const stored = Arbitrary.filterMap(values, (value) =>
+        writer.encode({ ...value, _tag: name }).pipe(
+          Result.map((row): Event.Raw => ({ _tag: name, schemaVersion: index + 1, payload: JSON.parse(row.payload) })),
+          Result.filterOrFail(assume, () => "left out")
+        )
+      )
+      const holds = (raw: Event.Raw) => {
+        const problem = upgradeProblem(codec, raw, options)
+        return problem === undefined || Effect.fail(`${label} ${JSON.stringify(raw.payload)} ${problem}`)
+      }
+      const result = yield* Arbitrary.checkEffect(stored, holds, { runs, seed })
+      if (result._tag === "Falsified" && result.failure._tag === "PropertyError")
+        return yield* failed(result.failure.error)
+      if (result._tag !== "Passed") return yield* failed(`${label}: ${Arbitrary.formatCheckFailure(result)}`)
+      tried[label] = result.runs
+    }
+  }
+  return tried
 })

@@ -50,12 +50,13 @@ export interface Loader<State, Ev> {
 }
 
 /** The events are part of it, or code that cannot read an event could pass over it by way of a snapshot. */
-const shapeOf = memoize(({ events, schema, snapshot }: Aggregate.Any): string => {
+export const shapeOf = memoize(({ events, schema, snapshot }: Aggregate.Any): string => {
   const versions = events.map(({ name, versions }) => `${name}@${versions.length}`).sort()
   return `${snapshot.version}:${Fnv1a.hash64(`${versions}${codecOf(schema).shape.description}`).toString(16)}`
 })
 
-const sealOf = (event: StoredEvent, state: string): string => Fnv1a.hash32(state, Fnv1a.hash32(event.id)).toString(16)
+export const sealOf = (event: StoredEvent, state: string): string =>
+  Fnv1a.hash32(state, Fnv1a.hash32(event.id)).toString(16)
 
 const warn = (stream: StreamId, problem: string): Effect.Effect<undefined> =>
   Effect.as(Effect.logWarning(`A snapshot of ${describeStream(stream)} ${problem}`), undefined)

@@ -1,0 +1,131 @@
+/** The lock file: what it holds, and its way to text and back. */
+import * as Equal from "effect/Equal"
+import * as Rec from "effect/Record"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as SchemaTransformation from "effect/SchemaTransformation"
+import * as Struct from "effect/Struct"
+
+type Named<A> = { readonly [name: string]: A }
+
+/** One schema. The file has a node that is only a `type` as that string. */
+export interface Node {
+  /** Such as `int`, `struct`, `Date`, a literal like `'open'`, or `#1` for one of the version's `definitions`. */
+  readonly type: string
+  /** An enum's name for this literal. */
+  readonly member?: string
+  /** Its key may be absent from what is stored. */
+  readonly optional?: true
+  /** What an absent key is read as. */
+  readonly default?: Schema.Json
+  /** A stored `null` is read as the default too. */
+  readonly nullIsAbsent?: true
+  readonly checks?: ReadonlyArray<string>
+  readonly fields?: Named<Node>
+  /** A record's key schemas, one for each of `rest`. */
+  readonly keys?: ReadonlyArray<Node>
+  /** The members of a union, the elements of a tuple, or the parameters of a type such as `Option`. */
+  readonly of?: ReadonlyArray<Node>
+  /** A record's values, or an array's items and then the elements after them. */
+  readonly rest?: ReadonlyArray<Node>
+  /** The transformation that reads it `from` another schema. */
+  readonly via?: string
+  /** For `encodeKeys`, the field that each stored key is read as. */
+  readonly renames?: Named<string>
+  readonly from?: Node
+  /** Where the application's own functions take part: stored texts, and what they are read as. */
+  readonly examples?: Named<Schema.Json>
+  /** On a version's own node, the schemas that `Schema.suspend` refers to. */
+  readonly definitions?: Named<Node>
+}
+
+/** For each event, its versions as `v1`, `v2` and so on. */
+export type Events = Named<Named<Node>>
+
+export interface Lock {
+  readonly aggregates: Named<{ readonly tenancy: boolean; readonly events: Events }>
+  /** Only the definitions that no aggregate shares. */
+  readonly followers: Named<Events>
+}
+
+/** A key of the file may be any name, `constructor` too. */
+export const own = <A>(record: Named<A> | undefined, key: string): A | undefined =>
+  record !== undefined && Object.hasOwn(record, key) ? record[key] : undefined
+
+const named = <S extends Schema.Top>(value: S) => Schema.Record(Schema.String, value)
+const Child = Schema.suspend((): Schema.Codec<Node, unknown> => Node)
+const Children = Schema.optionalKey(Schema.Array(Child))
+
+const Full = Schema.Struct({
+  type: Schema.String,
+  member: Schema.optionalKey(Schema.String),
+  optional: Schema.optionalKey(Schema.Literal(true)),
+  default: Schema.optionalKey(Schema.Json),
+  nullIsAbsent: Schema.optionalKey(Schema.Literal(true)),
+  checks: Schema.optionalKey(Schema.Array(Schema.String)),
+  fields: Schema.optionalKey(named(Child)),
+  keys: Children,
+  of: Children,
+  rest: Children,
+  via: Schema.optionalKey(Schema.String),
+  renames: Schema.optionalKey(named(Schema.String)),
+  from: Schema.optionalKey(Child),
+  examples: Schema.optionalKey(named(Schema.Json)),
+  definitions: Schema.optionalKey(named(Child))
+})
+
+const Node: Schema.Codec<Node, unknown> = Schema.Unknown.pipe(
+  Schema.decodeTo(
+    Full,
+    SchemaTransformation.transform<typeof Full.Encoded, unknown>({
+      decode: (node) => Object(typeof node === "string" ? { type: node } : node),
+      encode: (node) => (Object.keys(node).length === 1 ? node.type : node)
+    })
+  )
+)
+
+const File = Schema.Struct({
+  eventfoldSchemaLock: Schema.Literal(1),
+  aggregates: named(Schema.Struct({ tenancy: Schema.Boolean, events: named(named(Node)) })),
+  followers: named(named(named(Node)))
+})
+
+export const print = (lock: Lock): string =>
+  `${JSON.stringify(Schema.encodeSync(File)({ eventfoldSchemaLock: 1, ...lock }), undefined, 2)}\n`
+
+/** The lock, or what is wrong with the text. */
+export const parse = (text: string): Result.Result<Lock, string> => {
+  const json = text.trim() // a byte order mark counts as space
+  if (json === "") return Result.fail("it is empty. Restore it from version control")
+  if (json.includes("\0")) return Result.fail("it is not UTF-8 text. Save it as UTF-8")
+  if (/^(<{7}|={7}|>{7})/m.test(json))
+    return Result.fail("it has merge conflict markers. Resolve them, and keep the events and versions of both sides")
+  return Result.try({
+    try: () => Schema.decodeUnknownSync(File)(JSON.parse(json), { onExcessProperty: "error" }),
+    catch: (error) =>
+      error instanceof SyntaxError
+        ? `it is not JSON: ${error.message}`
+        : `it is not a lock that this release wrote: ${String(Object(error).message).replace(/\s+/g, " ")}`
+  })
+}
+
+/** Copies a node, with each node in it changed by `change`, from the inside out. */
+export const mapNodes = (node: Node, change: (copy: Node, original: Node) => Node): Node => {
+  const inner = (child: Node): Node => mapNodes(child, change)
+  const { definitions, fields, from, keys, of, rest } = node
+  const copy = {
+    ...node,
+    ...(fields && { fields: Rec.map(fields, inner) }),
+    ...(keys && { keys: keys.map(inner) }),
+    ...(of && { of: of.map(inner) }),
+    ...(rest && { rest: rest.map(inner) }),
+    ...(from && { from: inner(from) }),
+    ...(definitions && { definitions: Rec.map(definitions, inner) })
+  }
+  return change(copy, node)
+}
+
+/** Examples are left out, since another release of Effect may generate others. */
+export const outline = (node: Node): Node => mapNodes(node, (copy) => Struct.omit(copy, ["examples"]))
+
+export const isAlike = (a: Node, b: Node): boolean => Equal.equals(outline(a), outline(b))

@@ -1,0 +1,396 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Arbitrary, Effect, Equal, Option, Random, Result, Schema as S, SchemaTransformation } from "effect"
+import { Aggregate, Event, EventCodec, Projection, SchemaLock, Subscriber } from "eventfold"
+
+type Field = Event.Fields[string]
+
+const aggregate = (events: ReadonlyArray<Event.Any>, options: { name?: string; tenancy?: boolean } = {}) =>
+  Aggregate.make({
+    name: "order",
+    ...options,
+    events,
+    schema: S.Null,
+    initial: null,
+    evolve: Object.fromEntries(events.map(({ name }) => [name, () => null]))
+  })
+const app = (...events: ReadonlyArray<Event.Any>) => ({ aggregates: [aggregate(events)] })
+const placed = (fields: Event.Fields) => app(Event.make("placed", fields))
+const lock = (definitions: SchemaLock.Definitions, text?: string) =>
+  Result.getOrThrow(SchemaLock.update(definitions, text)).text
+const failure = (result: Result.Result<unknown, Error>) =>
+  Result.isFailure(result) ? result.failure.message : "passed"
+const verdict = (before: SchemaLock.Definitions, after: SchemaLock.Definitions) =>
+  failure(SchemaLock.check(after, lock(before)))
+
+const scaled = (factor: number) =>
+  S.Int.pipe(
+    S.decodeTo(
+      S.Date,
+      SchemaTransformation.transform({ decode: (n) => new Date(n * factor), encode: (date) => date.getTime() / factor })
+    )
+  )
+class Money {
+  readonly cents: number
+  constructor(cents: number) {
+    this.cents = cents
+  }
+}
+const money = (factor: number) =>
+  S.instanceOf(Money, {
+    toEquivalence: () => (a, b) => a.cents === b.cents,
+    toCodecJson: () =>
+      S.link<Money>()(
+        S.Int,
+        SchemaTransformation.transform({ decode: (n) => new Money(n * factor), encode: ({ cents }) => cents / factor })
+      )
+  })
+const anything = S.makeFilter(() => true)
+const below = (limit: number) => S.Int.check(S.makeFilter((n) => n < limit))
+const shorter = (limit: number) => S.String.check(S.makeFilter((text) => text.length < limit))
+const between = (minimum: number, maximum: number) => S.Int.check(S.isBetween({ minimum, maximum }))
+const orElse = (value: number) => S.Int.pipe(S.withDecodingDefaultKey(Effect.succeed(value)))
+const counts = (value: Record<string, number>) =>
+  S.Record(S.String, S.Int).pipe(S.withDecodingDefaultKey(Effect.succeed(value)))
+const tree = (fields: Event.Fields) => {
+  const Tree: S.Codec<unknown, unknown> = S.Struct({ ...fields, kids: S.Array(S.suspend(() => Tree)) })
+  return Tree
+}
+const classOf = (name: string, fields: Event.Fields): Field => {
+  class Made extends S.Class<Made>(name)(fields as {}) {}
+  return Made
+}
+const keyed = (keys: Record<string, string>, more: Event.Fields = {}) =>
+  S.Struct({ from: S.String, to: S.String, ...more }).pipe(S.encodeKeys(keys))
+const card = (fields: Event.Fields = {}) => S.TaggedStruct("card", fields)
+const cash = S.TaggedStruct("cash", {})
+const atLeast = (n: bigint) => S.BigInt.check(S.isGreaterThanOrEqualToBigInt(n))
+const since = (year: string) => S.Date.check(S.isGreaterThanDate(new Date(year)))
+
+/** From the first to the second is compatible. The way back breaks the field, for the reason given. */
+const widenings: Array<[string, Field, Field, string]> = [
+  ["Int to Finite", S.Int, S.Finite, "x: it was finite, and is int"],
+  ["Finite to Number", S.Finite, S.Number, "x: it was number, and is finite"],
+  ["a lower minimum", between(1, 9), between(0, 9), `x: stored values may fail its check "value >= 1"`],
+  ["a higher maximum", between(1, 9), between(1, 10), `"value <= 9"`],
+  ["an open bound closed", S.Finite.check(S.isLessThan(1)), S.Finite.check(S.isLessThanOrEqualTo(1)), `"value < 1"`],
+  ["a longer text", S.String.check(S.isMaxLength(3)), S.String.check(S.isBetweenLength(0, 4)), `"length <= 3"`],
+  ["a bigint bound", atLeast(2n ** 60n + 1n), atLeast(2n ** 60n), `"bigint >= 1152921504606846977"`],
+  ["a date bound", since("2020"), since("2019"), `"date > 2020`],
+  ["a dropped pattern", S.String.check(S.isPattern(/^a/)), S.String, `"matches /^a/"`],
+  ["a dropped custom check", below(10), S.Int, `"custom"`],
+  ["a custom limit raised", below(999_999), below(1_000_000), "x: a stored 999999 no longer decodes"],
+  ["a custom length raised", shorter(40), shorter(41), `x: a stored "${"a".repeat(40)}" no longer decodes`],
+  ["another literal", S.Literals(["a", "b"]), S.Literals(["c", "b", "a"]), "x: it no longer takes 'c'"],
+  ["literals to text", S.Literals(["a", "b"]), S.NonEmptyString, "x: it no longer takes string"],
+  ["a template to text", S.TemplateLiteral(["a", S.Int]), S.String, "x: it was string, and is template"],
+  ["null allowed", S.Date, S.NullOr(S.Date), "x: it no longer takes null"],
+  ["made optional", S.Int, S.optional(S.Int), "x: it is now required"],
+  ["given a default", S.Int, orElse(1), "x: it is now required"],
+  ["a default for undefined too", S.Date, S.Date.pipe(S.withDecodingDefault(Effect.succeed(new Date(0)))), "required"],
+  ["a new optional field", card(), card({ a: S.optionalKey(S.Int) }), "x.a: it is removed or renamed"],
+  ["a new field with a default", card(), card({ a: orElse(0) }), "x.a: it is removed or renamed"],
+  ["a new tagged member", S.Union([card(), S.Null]), S.Union([cash, card(), S.Null]), "takes { _tag: 'cash' }"],
+  ["inside a member", S.Union([cash, card({ a: S.Int })]), S.Union([card({ a: S.Finite }), cash]), "x.a: it was"],
+  ["a later rival", S.String, S.Union([S.String, S.Date]), "x: it no longer takes Date"],
+  ["items", S.Array(card({ a: S.Int })), S.Array(card({ a: S.Finite })), "x[].a: it was finite"],
+  ["empty arrays allowed", S.NonEmptyArray(S.Int), S.Array(S.Int), "x[0]: it is now required"],
+  ["a longer tuple", S.Tuple([S.Int]), S.Tuple([S.Int, S.optionalKey(S.String)]), "x[1]: it is removed"],
+  ["a tuple to an array", S.Tuple([S.Int, S.Int]), S.Array(S.Int), "x: its layout has changed"],
+  ["a record's values", S.Record(S.String, S.Int), S.Record(S.String, S.Finite), "x.*: it was finite"],
+  ["a record's keys", S.Record(S.NonEmptyString, S.Int), S.Record(S.String, S.Int), "x.(key): stored values"],
+  ["inside an Option", S.Option(S.Int), S.Option(S.Finite), "x: it was finite"],
+  ["inside a nullable Option", S.OptionFromNullOr(S.Int), S.OptionFromNullOr(S.Finite), "it was finite"],
+  ["inside a map", S.ReadonlyMap(S.String, S.Int), S.ReadonlyMap(S.String, S.Finite), "x: it was finite"],
+  ["inside JSON text", S.fromJsonString(card({ a: S.Int })), S.fromJsonString(card({ a: S.Finite })), "x.a: it was"],
+  ["a new default under a custom check", card().check(anything), card({ a: orElse(0) }).check(anything), "x.a: it is"],
+  ["inside a class", classOf("A", { a: S.Int }), classOf("B", { a: S.Finite }), "x.a: it was finite"],
+  ["inside recursion", tree({ a: S.Int }), tree({ a: S.Finite }), "x.a: it was finite"],
+  ["a new renamed key", keyed({ to: "t" }), keyed({ to: "t", a: "b" }, { a: S.optionalKey(S.Int) }), "x.a: it is rem"],
+  ["to any JSON", S.Struct({ a: S.Array(S.Int) }), S.Json, "x: it was json, and is struct"]
+]
+
+/** Neither way is compatible. */
+const changes: Array<[string, Field, Field, string]> = [
+  ["String to Date", S.String, S.Date, "x: it was string, and is Date"],
+  ["String to BigInt", S.String, S.BigInt, "x: it was string, and is bigint"],
+  ["Date to any JSON", S.Date, S.Json, "x: it was Date, and is json"],
+  ["Int to millis", S.Int, S.DateFromMillis, "x: it was int, and is Date from int (dateFromMillis)"],
+  ["seconds to millis", scaled(1000), S.DateFromMillis, "(custom), and is Date from int (dateFromMillis)"],
+  ["another factor", scaled(1000), scaled(1), "was read as"],
+  ["a declaration's codec", money(100), money(1), "was read as"],
+  ["another encoding of bytes", S.Uint8ArrayFromHex, S.Uint8ArrayFromBase64Url, "x: a stored"],
+  ["another pattern", S.String.check(S.isPattern(/^a/)), S.String.check(S.isPattern(/^b/)), `"matches /^b/"`],
+  ["another default", orElse(0), orElse(1), "x: where it is not stored it was read as 0, and is read as 1"],
+  ["more in a default", counts({}), counts({ a: 1 }), `it was read as {}, and is read as {"a":1}`],
+  ["a default for an optional field", S.optionalKey(S.Int), orElse(1), "read as absent, and is read as 1"],
+  ["a renamed field", card({ a: S.Int }), card({ b: S.Int }), "x.b: it is new and required"],
+  ["another encoded key", keyed({ to: "t" }), keyed({ to: "u" }), `x.to: it is no longer read from the stored key "t"`],
+  ["swapped keys", keyed({ from: "a", to: "b" }), keyed({ from: "b", to: "a" }), `stored key "a"`],
+  ["a reordered enum", S.Enum({ Up: 0, Down: 1 }), S.Enum({ Down: 0, Up: 1 }), "0 was the enum's Up, and is Down"],
+  ["an earlier rival", S.String, S.Union([S.Date, S.String]), "x: what was stored as string may now be read as Date"],
+  ["a rival that JSON tries first", S.String, S.Union([S.String, S.BigInt]), "may now be read as bigint"],
+  ["reordered rivals", S.Union([S.Date, S.String]), S.Union([S.String, S.Date]), "Date may now be read as string"],
+  ["null for undefined", S.optional(S.Int), S.optional(S.NullOr(S.Int)), "undefined may now be read as null"],
+  [
+    "a default that takes null",
+    S.UndefinedOr(S.Int),
+    S.UndefinedOr(S.Int.pipe(S.withDecodingDefault(Effect.succeed(1)))),
+    "field x"
+  ],
+  ["a second match", S.Union([S.Int], { mode: "oneOf" }), S.Union([S.Int, S.Finite], { mode: "oneOf" }), "read as"],
+  ["a swapped tuple", S.Tuple([S.Int, S.String]), S.Tuple([S.String, S.Int]), "x[0]: it was int, and is string"],
+  ["a required field in recursion", tree({}), tree({ a: S.Int }), "x.a: it is new and required"],
+  ["a required field in a class", classOf("A", { a: S.Int }), classOf("A", { a: S.Int, b: S.Int }), "x.b: it is new"],
+  [
+    "a field among a record's keys",
+    S.Record(S.String, S.Finite),
+    S.StructWithRest(S.Struct({ a: S.optionalKey(S.Int) }), [S.Record(S.String, S.Finite)]),
+    "x.a: it is new, and a stored key may have its name"
+  ]
+]
+
+/** Both ways are compatible. */
+const equivalents: Array<[string, Field, Field]> = [
+  ["a brand and a description", S.Int, S.Int.annotate({ description: "Cents" }).pipe(S.brand("Cents"))],
+  ["the order of fields", S.Struct({ a: S.Int, b: S.Date }), S.Struct({ b: S.Date, a: S.Int })],
+  ["a struct as a class", S.Struct({ a: S.Date }), classOf("A", { a: S.Date })],
+  ["the same whole numbers", S.Int.check(S.isGreaterThan(0)), S.Int.check(S.isGreaterThanOrEqualTo(1))],
+  ["an enum as literals", S.Enum({ A: "a", B: "b" }), S.Literals(["b", "a"])],
+  ["the same custom codec", scaled(1000), scaled(1000)]
+]
+
+describe("an edit to a field", () => {
+  const edit = (before: Field, after: Field) => verdict(placed({ x: before }), placed({ x: after }))
+
+  it.each(widenings)("passes, and its reverse fails: %s", (_, narrow, wide, problem) => {
+    expect(edit(narrow, wide)).toBe("passed")
+    expect(edit(wide, narrow)).toContain(problem)
+  })
+
+  it.each(changes)("fails both ways: %s", (_, before, after, problem) => {
+    expect(edit(before, after)).toContain(problem)
+    expect(edit(after, before)).toContain("field x")
+  })
+
+  it.each(equivalents)("passes both ways: %s", (_, a, b) =>
+    expect([edit(a, b), edit(b, a)]).toEqual(["passed", "passed"])
+  )
+
+  it("names the event, the field and the upgrade to write", () =>
+    expect(verdict(placed({ id: S.Int }), placed({ id: S.Int, lines: S.Array(S.Int) }))).toBe(
+      "Stored events would not be read as they were written:\n" +
+        `  "placed" v1, field lines: it is new and required, and no stored event has it. ` +
+        "Put v1 back as it was, and make the change as v2: .upgrade({ …, lines: … }, (v1) => ({ … }))"
+    ))
+
+  it("may have any name", () => {
+    const fields = (schema: Field) => Object.fromEntries(["constructor", "type", "a.b"].map((key) => [key, schema]))
+    expect(verdict(placed(fields(S.Int)), placed(fields(S.Finite)))).toBe("passed")
+    expect(verdict(placed({}), placed(fields(S.Int)))).toContain("field constructor: it is new")
+  })
+
+  it("is judged by the examples that a schema is given, which it needs if none can be generated", () => {
+    const code = (...known: Array<string>) => S.String.check(S.makeFilter((text) => known.includes(text)))
+    expect(failure(SchemaLock.update(placed({ x: code("EUR") }), undefined))).toMatch(/"placed".*annotate\({ examples/)
+    const annotated = code("EUR", "USD").annotate({ examples: ["EUR", "USD"] })
+    expect(edit(annotated, code("EUR"))).toContain(`a stored "USD" no longer decodes`)
+  })
+
+  it("is refused for a schema without an end", () => {
+    const endless = (): S.Codec<unknown, unknown> => S.Array(S.suspend(endless))
+    expect(failure(SchemaLock.update(placed({ x: endless() }), undefined))).toContain("refer to a constant")
+  })
+})
+
+describe("whenever the check passes an edit, what the old schema stored is read as the same value", () => {
+  const pool = [...new Set([...widenings, ...changes, ...equivalents].flatMap(([, a, b]) => [a, b]))]
+  const wrappers: Array<(x: Field, other: Field) => Field> = [
+    (x) => S.Array(x),
+    (x) => S.Option(x),
+    (x) => S.NullOr(x),
+    (x) => S.Struct({ a: S.optional(x) }),
+    (x, other) => S.Union([other, x]),
+    (x, other) => S.Union([x, other]),
+    (x, other) => S.Union([S.Struct({ a: other }), S.Struct({ a: x })]),
+    (x, other) => S.Union([x, other], { mode: "oneOf" }),
+    (x) => S.Tuple([S.Int, x]),
+    (x) => S.Record(S.String, S.Struct({ a: x })),
+    (x) => tree({ a: x })
+  ]
+
+  /** A field that was added with a default is all that the new value may have more. */
+  const keeps = (old: any, value: any): boolean => {
+    if (Equal.equals(old, value)) return true
+    if (Option.isOption(old)) return Option.isOption(value) && keeps(Option.toArray(old), Option.toArray(value))
+    const isPlain = (each: any) => each?.constructor === Object || S.isSchema(each?.constructor)
+    const comparable = Array.isArray(old) ? old.length === value?.length : isPlain(old) && isPlain(value)
+    return comparable && Object.keys(old).every((key) => keeps(old[key], value[key]))
+  }
+
+  /** Tries each edit, and gives how many passed. */
+  const tryEdits = (before: Field, afters: ReadonlyArray<Field>) => {
+    const old = Event.make("placed", { x: before })
+    const locked = SchemaLock.update(app(old), undefined)
+    const values = Result.try(() =>
+      Effect.runSync(Arbitrary.sampleEffect(Arbitrary.schema(old), { count: 40, seed: 7 }))
+    )
+    if (Result.isFailure(locked) || Result.isFailure(values)) return 0
+    const stored = values.success.flatMap((value) =>
+      Option.toArray(Result.getSuccess(EventCodec.make([old]).encode(value)))
+    )
+    return afters.filter((after) => {
+      const now = Event.make("placed", { x: after })
+      const passes = Result.isSuccess(SchemaLock.check(app(now), locked.success.text))
+      expect(passes || after !== before, `unchanged: ${locked.success.text}`).toBe(true)
+      for (const row of passes ? stored : []) {
+        const stream = { tenant: "", aggregate: "order", id: "1" }
+        const header = { id: "1", stream, version: 1, metadata: "{}", recordedAt: 0, occurredAt: null }
+        const read = Result.getOrUndefined(EventCodec.make([now]).decodeEvent({ ...row, ...header }))
+        if (!keeps(row.event, read)) expect.fail(`${row.payload} from ${locked.success.text} to ${lock(app(now))}`)
+      }
+      return passes
+    }).length
+  }
+
+  const seed = Number(process.env["EVENTFOLD_TEST_SEED"] ?? 1)
+
+  it.effect(`for random edits of nested schemas, with seed ${seed}`, () =>
+    Effect.gen(function* () {
+      const pick = <A>(all: ReadonlyArray<A>) =>
+        Effect.map(Random.nextIntBetween(0, all.length - 1), (index) => all[index]!)
+      let passed = 0
+      for (let round = 0; round < 100; round++) {
+        const [, a, b] = yield* pick([...widenings, ...changes])
+        const [other, third] = [yield* pick(pool), yield* pick(pool)]
+        const [inner, outer, another] = [yield* pick(wrappers), yield* pick(wrappers), yield* pick(wrappers)]
+        const around = round % 2 === 0 ? (x: Field) => x : (x: Field) => outer(x, third)
+        const forms = [a, b, inner(a, other), inner(b, other), inner(a, third), another(a, other)].map(around)
+        passed += tryEdits(forms[round % 4]!, forms)
+      }
+      expect(passed).toBeGreaterThan(120)
+    }).pipe(Random.withSeed(seed))
+  )
+})
+
+describe("the events of an application", () => {
+  const V1 = Event.make("placed", { euros: S.Int })
+  const V2 = V1.upgrade({ cents: S.Int }, ({ euros }) => ({ cents: euros * 100 }))
+  const Paid = Event.make("paid", { cents: S.Int })
+  const book = (event: Event.Any, name = "book") =>
+    Projection.make({ name, version: 1, events: [event], handle: () => Effect.void, reset: Effect.void })
+
+  it("keep every version, their aggregate, its name and its tenancy", () => {
+    expect(verdict(app(V2), app(V1))).toContain(`"placed" v2: this version is gone`)
+    expect(verdict(app(V2), placed({ cents: S.Int }))).toContain(`"placed" v1, field euros: it is removed`)
+    expect(verdict(app(V1, Paid), app(V1))).toContain(`"paid": aggregate "order" no longer lists it`)
+    const moved = { aggregates: [aggregate([V1]), aggregate([Paid], { name: "bill" })] }
+    expect(verdict(app(V1, Paid), moved)).toContain(`"paid": aggregate "order" no longer lists it`)
+    expect(verdict(app(V1), { aggregates: [aggregate([V1], { name: "sale" })] })).toContain(`"order": no aggregate`)
+    expect(verdict(app(V1), { aggregates: [aggregate([V1], { tenancy: true })] })).toContain("tenancy has changed")
+  })
+
+  it("may gain events, versions and wider fields, which a frozen check wants recorded", () => {
+    const wider = app(
+      Event.make("placed", { euros: S.Finite }).upgrade({}, () => ({})),
+      Paid
+    )
+    const text = lock(app(V1))
+    expect(Result.getOrThrow(SchemaLock.check(wider, text))).toEqual([
+      `"paid" v1 of aggregate "order" is new`,
+      `"placed" v1 of aggregate "order" is changed`,
+      `"placed" v2 of aggregate "order" is new`
+    ])
+    expect(failure(SchemaLock.check(wider, text, { frozen: true }))).toMatch(/compatible.*"paid" v1.*schema update/)
+    expect(SchemaLock.check(wider, lock(wider, text), { frozen: true })).toEqual(Result.succeed([]))
+    expect(failure(SchemaLock.check(app(V1, Paid), lock(wider, text)))).toContain("it was finite, and is int")
+  })
+
+  it("are not updated past a break, unless that very name was never deployed", () => {
+    const edited = app(Event.make("placed", { euros: S.String }), Event.make("paid", {}))
+    const update = (...neverDeployed: Array<string>) =>
+      SchemaLock.update(edited, lock(app(V1, Paid)), { neverDeployed })
+    expect(failure(update())).toMatch(/"paid" v1.*\n.*"placed" v1/)
+    expect(failure(update("paid", "order"))).toMatch(/written:\n {2}"placed" v1[^\n]*$/)
+    expect(Result.getOrThrow(update("paid", "placed")).text).toBe(lock(edited))
+  })
+
+  it("get new examples when only a function of one that was never deployed has changed", () => {
+    const [before, after] = [placed({ at: scaled(1000) }), placed({ at: scaled(1) })]
+    expect(Result.getOrThrow(SchemaLock.update(after, lock(before), { neverDeployed: ["placed"] })).text).toBe(
+      lock(after)
+    )
+  })
+
+  it("include those that only a follower defines, which it may stop reading", () => {
+    const before = { followers: [book(V1)] }
+    const edited = Event.make("placed", { euros: S.String })
+    expect(verdict(before, { followers: [book(edited)] })).toContain(`"placed" v1, field euros`)
+    expect(verdict(before, { followers: [book(edited, "renamed")] })).toContain(`"placed" v1, field euros`)
+    expect(verdict(before, { ...app(edited), followers: [book(edited)] })).toContain(`"placed" v1, field euros`)
+    expect(verdict(before, { followers: [book(Paid)] })).toBe("passed")
+  })
+
+  it("include those of a subscriber's handlers", () => {
+    const mail = (...events: Array<Event.Any>) => {
+      const handlers = events.map((event, i) =>
+        Subscriber.handler({ name: `h${i}`, events: [event], handle: () => Effect.void })
+      )
+      return { followers: [Subscriber.make({ name: "mail", from: "now", handlers })] }
+    }
+    const noted = (note: Field) => Event.make("placed", { note })
+    expect(verdict(mail(V1, noted(S.String)), mail(V1, noted(S.String)))).toBe("passed")
+    expect(verdict(mail(V1, noted(S.String)), mail(V1, noted(S.Date)))).toContain(`"placed" v1, field note`)
+  })
+
+  it("must be readable by a follower's own definition, which may leave fields out", () => {
+    const update = (event: Event.Any) => failure(SchemaLock.update({ ...app(V2), followers: [book(event)] }, undefined))
+    expect(update(V1)).toContain(`v2: this version is gone. Give follower "book" the aggregate's definition`)
+    expect(update(Event.make("placed", {}).upgrade({}, () => ({})))).toBe("passed")
+  })
+})
+
+describe("the file", () => {
+  const fields = { status: S.Literals(["open", "paid"]), note: S.optionalKey(S.NonEmptyString), at: S.DateFromMillis }
+  const definitions = placed({ ...fields, due: scaled(1000) })
+  const text = lock(definitions)
+
+  it("shows each field, in an order that the code's does not affect", () => {
+    expect(JSON.parse(lock(placed(fields))).aggregates.order.events.placed.v1.fields).toEqual({
+      at: { type: "Date", via: "dateFromMillis", from: "int" },
+      note: { type: "string", optional: true, checks: ["length >= 1"] },
+      status: { type: "union", of: ["'open'", "'paid'"] }
+    })
+    expect(lock(placed({ due: scaled(1000), ...fields }))).toBe(text)
+  })
+
+  const reversed = (_: string, value: unknown) =>
+    value?.constructor === Object ? Object.fromEntries(Object.entries(value).reverse()) : value
+
+  it.each([
+    ["with CRLF", text.replaceAll("\n", "\r\n")],
+    ["with a byte order mark", `\uFEFF${text}`],
+    ["on one line, with its keys in another order", JSON.stringify(JSON.parse(text), reversed)]
+  ])("means the same %s, and is then left alone", (_, saved) => {
+    expect(SchemaLock.check(definitions, saved, { frozen: true })).toEqual(Result.succeed([]))
+    expect(failure(SchemaLock.check(placed({ ...fields, due: scaled(1) }), saved))).toContain("field due")
+    expect(lock(definitions, saved)).toBe(saved)
+  })
+
+  it.each([
+    ["it is empty", " \n"],
+    ["merge conflict markers", text.replace(/^.*"at": .*$/m, "<<<<<<< HEAD\r\n$&\r\n=======\r\n$&\r\n>>>>>>> main")],
+    ["not UTF-8", Buffer.from(`\uFEFF${text}`, "utf16le").toString()],
+    ["not JSON", text.slice(0, -20)],
+    ["not a lock that this release wrote", "{}"],
+    ["eventfoldSchemaLock", text.replace(": 1,", ": 2,")],
+    ["cheks", text.replace(`"checks"`, `"cheks"`)]
+  ])("is neither passed nor overwritten when the message says: %s", (cause, saved) => {
+    expect(failure(SchemaLock.check(definitions, saved))).toContain(cause)
+    expect(failure(SchemaLock.update(definitions, saved))).toContain(cause)
+  })
+
+  it("must exist, and have something to lock", () => {
+    expect(failure(SchemaLock.check(definitions, undefined))).toContain("the file is missing")
+    expect(failure(SchemaLock.update({}, undefined))).toContain("no aggregates or followers")
+  })
+})

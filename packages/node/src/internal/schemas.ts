@@ -1,0 +1,139 @@
+/** The commands that keep stored events readable. */
+import * as Command from "effect/cli/Command"
+import * as Flag from "effect/cli/Flag"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import * as Stream from "effect/Stream"
+import * as SchemaLock from "eventfold/SchemaLock"
+import * as Verification from "eventfold/Verification"
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs"
+import type { App } from "./app.ts"
+import { fail, reported } from "./exits.ts"
+import { jsonArray, jsonFlag, print, printLines, tell } from "./output.ts"
+import { progressMeter } from "./progress.ts"
+
+const fileFlag = Flag.String("file").pipe(
+  Flag.withDescription(`The lock: ${SchemaLock.defaultFile} by default`),
+  Flag.withDefault(SchemaLock.defaultFile)
+)
+
+const count = (number: number, noun: string): string =>
+  `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`
+
+const onFile = <A>(file: string, work: () => A) =>
+  Effect.catch(Effect.try({ try: work, catch: (error) => Object(error).message }), (problem) =>
+    fail("usage", `${file}: ${problem}`)
+  )
+
+/** Runs `check` or `update` on the file's text, and prints any breaks. */
+const onLock = Effect.fnUntraced(function* <A>(
+  { file, json }: { readonly file: string; readonly json: boolean },
+  run: (text: string | undefined) => Result.Result<A, SchemaLock.LockError>
+) {
+  const text = yield* onFile(file, () => (existsSync(file) ? readFileSync(file, "utf8") : undefined))
+  const outcome = run(text)
+  if (Result.isSuccess(outcome)) return { text, outcome: outcome.success }
+  const error = outcome.failure
+  if (error._tag !== "LockBroken")
+    return yield* fail("usage", error._tag === "InvalidInput" ? `${file}: ${error.problem}` : error.message)
+  const { breaks } = error
+  yield* print(...(json ? [JSON.stringify({ breaks, changes: [] })] : breaks.map(SchemaLock.describeBreak)))
+  const flags = [...new Set(breaks.map(({ name }) => `--never-deployed ${name}`))].join(" ")
+  return yield* fail(
+    "failed",
+    `${count(breaks.length, "edit")} would break stored events. If no database has such events, run "eventfold schema update ${flags}"`
+  )
+})
+
+const checkConfig = {
+  file: fileFlag,
+  frozen: Flag.Boolean("frozen").pipe(
+    Flag.withDescription("Also fail on compatible edits that the lock does not have. The default where CI is set"),
+    Flag.withDefault(SchemaLock.isCi(process.env["CI"]))
+  ),
+  json: jsonFlag
+}
+
+const check = Effect.fnUntraced(function* (app: App, config: Command.Command.Config.Infer<typeof checkConfig>) {
+  const { outcome: changes } = yield* onLock(config, (text) => SchemaLock.check(app, text, config))
+  if (config.json) return yield* print(JSON.stringify({ breaks: [], changes }))
+  const compatible = `These edits are compatible. Run "eventfold schema update", so that the lock guards them too.`
+  yield* print(...changes, changes.length === 0 ? `The events match ${config.file}.` : compatible)
+})
+
+const updateConfig = {
+  file: fileFlag,
+  neverDeployed: Flag.String("never-deployed").pipe(
+    Flag.withDescription("An event or aggregate whose locked shape no database has, so that it may be replaced"),
+    Flag.atLeast(0)
+  ),
+  json: jsonFlag
+}
+
+const update = Effect.fnUntraced(function* (app: App, config: Command.Command.Config.Infer<typeof updateConfig>) {
+  const { file, json } = config
+  const { outcome, text } = yield* onLock(config, (text) => SchemaLock.update(app, text, config))
+  const { changes } = outcome
+  if (outcome.text !== text) {
+    // A write that is cut short leaves the old lock whole.
+    yield* onFile(file, () => writeFileSync(`${file}.tmp`, outcome.text))
+    yield* onFile(file, () => renameSync(`${file}.tmp`, file))
+  }
+  if (json) return yield* print(JSON.stringify({ breaks: [], changes }))
+  yield* print(...changes, outcome.text === text ? `${file} is up to date.` : `Wrote ${file}.`)
+})
+
+export const schema = (app: App) =>
+  Command.make("schema").pipe(
+    Command.withDescription("Keep the lock of stored shapes. It needs no database"),
+    Command.withSubcommands([
+      Command.make("check", checkConfig, (config) => reported(check(app, config))).pipe(
+        Command.withDescription("Fail if stored events would no longer decode, or would change meaning")
+      ),
+      Command.make("update", updateConfig, (config) => reported(update(app, config))).pipe(
+        Command.withDescription("Record new events, new versions and compatible edits")
+      )
+    ])
+  )
+
+const verifyConfig = {
+  only: Flag.String("aggregate").pipe(
+    Flag.withDescription("Read only this aggregate's streams. It can be given several times"),
+    Flag.atLeast(0)
+  ),
+  json: jsonFlag
+}
+
+const runVerify = Effect.fnUntraced(function* (
+  app: App,
+  { json, only }: Command.Command.Config.Infer<typeof verifyConfig>
+) {
+  if (app.aggregates.length === 0) return yield* fail("usage", "there are no aggregates. Give them to Cli.make")
+  const unknown = only.find((name) => !app.aggregates.some((aggregate) => aggregate.name === name))
+  if (unknown !== undefined) return yield* fail("usage", `there is no aggregate ${JSON.stringify(unknown)}`)
+
+  const total = { events: 0, snapshots: 0, findings: 0 }
+  const meter = progressMeter("verify")
+  const findings = Verification.run({ ...app, only: only.length > 0 ? only : undefined }).pipe(
+    Stream.tap((page) => {
+      total.events += page.events
+      total.snapshots += page.snapshots
+      total.findings += page.findings.length
+      return meter(page)
+    }),
+    Stream.map((page) => page.findings),
+    Stream.flattenIterable,
+    Stream.map((finding) => (json ? JSON.stringify(finding) : finding.message))
+  )
+  yield* Effect.provide(printLines(json ? jsonArray(findings) : findings), app.storage)
+
+  const summary = `${count(total.findings, "finding")} in ${count(total.events, "event")} and ${count(total.snapshots, "snapshot")}`
+  yield* total.findings > 0 ? fail("failed", summary) : json ? tell(summary) : print(summary)
+})
+
+export const verify = (app: App) =>
+  Command.make("verify", verifyConfig, (config) => reported(runVerify(app, config))).pipe(
+    Command.withDescription(
+      "Decode every tenant's events, and compare snapshots with a replay; exit non-zero on findings"
+    )
+  )
