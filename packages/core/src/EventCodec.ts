@@ -6,6 +6,7 @@ import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import { codecOf, threw } from "./internal/codec.ts"
+import { parseJson } from "./internal/json.ts"
 import { encodeOlder } from "./internal/readFirst.ts"
 import { young } from "./internal/young.ts"
 
@@ -55,7 +56,7 @@ export const headerOf = (stored: StoredEvent): Header => {
     version: stored.version,
     recordedAt,
     occurredAt: stored.occurredAt === null ? recordedAt : DateTime.makeUnsafe(stored.occurredAt),
-    metadata: stored.metadata === "{}" ? {} : JSON.parse(stored.metadata)
+    metadata: stored.metadata === "{}" ? {} : parseJson(stored.metadata)
   })
 }
 
@@ -145,7 +146,7 @@ export const make = <Value extends Event.Tagged>(
 export const raw: Decoder<Event.Raw> = {
   names: undefined,
   decode: withHeader(({ name, payload, schemaVersion }) =>
-    Result.succeed(young({ _tag: name, schemaVersion, payload: JSON.parse(payload) }))
+    Result.succeed(young({ _tag: name, schemaVersion, payload: parseJson(payload) }))
   )
 }
 

@@ -5,6 +5,7 @@ import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as SchemaAST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
+import { parseJson } from "./json.ts"
 import { type Shape, shapeOf } from "./schemaShape.ts"
 import { withoutUndefined } from "./values.ts"
 
@@ -62,7 +63,7 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const roundTrip = (value: A): Result.Result<{ text: string; copy: A }, SchemaIssue.Issue | string> =>
     Result.flatMap(toJson(value), (encoded) => {
       const text = JSON.stringify(encoded)
-      return Result.flatMap(fromJson(JSON.parse(text)), (copy) =>
+      return Result.flatMap(fromJson(parseJson(text)), (copy) =>
         equivalent(value, copy)
           ? Result.succeed({ text, copy })
           : Result.fail("it would be read back as another value. Is a union ambiguous in JSON, like String | Date?")
@@ -71,7 +72,7 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
 
   return {
     shape,
-    decode: guarded((text) => fromJson(JSON.parse(text))),
+    decode: guarded((text) => fromJson(parseJson(text))),
     // JSON writes `undefined` as `null`. Where a field allows both, only leaving its key out keeps them apart.
     encode: guarded((value) =>
       Result.orElse(roundTrip(value), (problem) =>

@@ -7,13 +7,14 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import type * as AST from "effect/SchemaAST"
 import { codecOf } from "../codec.ts"
+import { parseJson } from "../json.ts"
 
 /** In a struct, as in an event, its key can also be absent. */
 const holderOf = memoize((ast: AST.AST) => Schema.Struct({ value: Schema.make<Schema.Codec<unknown, unknown>>(ast) }))
 
 /** A value as JSON, by none of the application's codecs, since a codec and its inverse can change together. */
 const show = (value: unknown): Schema.Json =>
-  JSON.parse(
+  parseJson(
     JSON.stringify(value, (_, item: unknown) => {
       if (item instanceof Map || item instanceof Set || item instanceof Uint8Array) return [...item]
       if (typeof item === "bigint") return `${item}n`
@@ -62,7 +63,7 @@ export const examplesOf = (ast: AST.AST): Record<string, Schema.Json> => {
   const codec = codecOf(holder)
   const store = (value: unknown): Array<string> => {
     const encoded = codec.encode({ value })
-    const stored = Result.isSuccess(encoded) ? JSON.parse(encoded.success.text) : {}
+    const stored = Result.isSuccess(encoded) ? parseJson(encoded.success.text) : {}
     return "value" in stored ? [JSON.stringify(stored.value)] : []
   }
   const storeAgain = (stored: unknown): Array<string> => {

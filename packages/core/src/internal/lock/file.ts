@@ -5,6 +5,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaTransformation from "effect/SchemaTransformation"
 import * as Struct from "effect/Struct"
+import { parseJson } from "../json.ts"
 
 type Named<A> = { readonly [name: string]: A }
 
@@ -101,7 +102,7 @@ export const parse = (text: string): Result.Result<Lock, string> => {
   if (/^(<{7}|={7}|>{7})/m.test(json))
     return Result.fail("it has merge conflict markers. Resolve them, and keep the events and versions of both sides")
   return Result.try({
-    try: () => Schema.decodeUnknownSync(File)(JSON.parse(json), { onExcessProperty: "error" }),
+    try: () => Schema.decodeUnknownSync(File)(parseJson(json), { onExcessProperty: "error" }),
     catch: (error) =>
       error instanceof SyntaxError
         ? `it is not JSON: ${error.message}`
