@@ -9,7 +9,7 @@ import type * as Event from "./Event.ts"
 import type * as Follower from "./Follower.ts"
 import { compare } from "./internal/lock/compare.ts"
 import { describe, Unlockable, withExamples } from "./internal/lock/describe.ts"
-import { type Events, type Lock, type Node, outline, own, parse, print } from "./internal/lock/file.ts"
+import { type Events, type Lock, type Node, own, parse, print } from "./internal/lock/file.ts"
 
 /** Where the lock is kept, unless another file is named. */
 export const defaultFile = "eventfold.lock.json"
@@ -176,7 +176,7 @@ const differences = (locked: Lock, current: Lock): Array<string> => {
   const flat = ({ aggregates, followers }: Lock): Map<string, unknown> => {
     const entries = (owner: string, events: Events) =>
       Object.entries(events).flatMap(([name, versions]) =>
-        Object.entries(versions).map(([key, node]) => [`"${name}" ${key} of ${owner}`, outline(node)] as const)
+        Object.entries(versions).map(([key, node]) => [`"${name}" ${key} of ${owner}`, node] as const)
       )
     return new Map<string, unknown>([
       ...Object.entries(aggregates).flatMap(([name, { events }]) => entries(`aggregate "${name}"`, events)),
@@ -212,7 +212,8 @@ const review = (definitions: Definitions, text: string | undefined, neverDeploye
     const current = yield* attempt(() => lockOf(definitions))
     const breaks = breaksOf(locked, current, definitions).filter(({ name }) => !neverDeployed.includes(name))
     if (breaks.length > 0) return yield* Result.fail(new LockBroken({ breaks }))
-    return { current, changes: differences(locked, current) }
+    const next = yield* attempt(() => mapLock(current, withExamples))
+    return { next, changes: differences(locked, next) }
   })
 
 /**
@@ -246,10 +247,7 @@ export const update = (
   text: string | undefined,
   options?: { readonly neverDeployed?: ReadonlyArray<string> | undefined }
 ): Result.Result<{ readonly text: string; readonly changes: ReadonlyArray<string> }, LockError> =>
-  Result.gen(function* () {
-    const { changes, current } = yield* review(definitions, text, options?.neverDeployed ?? [])
-    // A custom function can change while all outlines stay alike.
-    const isCurrent = changes.length === 0 && Result.isSuccess(check(definitions, text))
-    if (isCurrent) return { text: text!, changes }
-    return { text: yield* attempt(() => print(mapLock(current, withExamples))), changes }
-  })
+  Result.map(review(definitions, text, options?.neverDeployed ?? []), ({ changes, next }) => ({
+    text: text !== undefined && changes.length === 0 ? text : print(next),
+    changes
+  }))

@@ -314,6 +314,12 @@ describe("the events of an application", () => {
     expect(Result.getOrThrow(update("paid", "placed")).text).toBe(lock(edited))
   })
 
+  it("record a custom check that takes more, so that it cannot be narrowed again", () => {
+    const [narrow, wide] = [placed({ x: below(1000) }), placed({ x: below(2000) })]
+    expect(failure(SchemaLock.check(wide, lock(narrow), { frozen: true }))).toContain("is changed")
+    expect(failure(SchemaLock.check(narrow, lock(wide, lock(narrow))))).toContain("a stored 1999 no longer decodes")
+  })
+
   it("get new examples when only a function of one that was never deployed has changed", () => {
     const [before, after] = [placed({ at: scaled(1000) }), placed({ at: scaled(1) })]
     expect(Result.getOrThrow(SchemaLock.update(after, lock(before), { neverDeployed: ["placed"] })).text).toBe(

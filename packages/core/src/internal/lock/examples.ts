@@ -33,7 +33,9 @@ export const read = (ast: AST.AST, text?: string): Result.Result<Schema.Json | u
 
 const generate = (schema: Schema.Top): ReadonlyArray<unknown> =>
   Result.getOrElse(
-    Result.try(() => Effect.runSync(Arbitrary.sampleEffect(Arbitrary.schema(schema), { count: 60, seed: 1 }))),
+    Result.try(() =>
+      Effect.runSync(Arbitrary.sampleEffect(Arbitrary.schema(schema), { count: 60, size: 10, seed: 1 }))
+    ),
     () => []
   )
 

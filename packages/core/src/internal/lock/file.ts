@@ -126,7 +126,7 @@ export const mapNodes = (node: Node, change: (copy: Node, original: Node) => Nod
   return change(copy, node)
 }
 
-/** Examples are left out, since another release of Effect may generate others. */
-export const outline = (node: Node): Node => mapNodes(node, (copy) => Struct.omit(copy, ["examples"]))
+const outline = (node: Node): Node => mapNodes(node, (copy) => Struct.omit(copy, ["examples"]))
 
+/** Whether two nodes are equal, but for their examples. */
 export const isAlike = (a: Node, b: Node): boolean => Equal.equals(outline(a), outline(b))
