@@ -1,4 +1,4 @@
-import { describe, expect, it } from "@effect/vitest"
+import { describe, expect, it, vi } from "@effect/vitest"
 import { Arbitrary, Effect, Equal, Option, Random, Result, Schema as S, SchemaTransformation } from "effect"
 import { Aggregate, Event, EventCodec, Projection, SchemaLock, Subscriber } from "eventfold"
 
@@ -118,7 +118,7 @@ const changes: Array<[string, Field, Field, string]> = [
   ["seconds to millis", scaled(1000), S.DateFromMillis, "(custom), and is Date from int (dateFromMillis)"],
   ["another factor", scaled(1000), scaled(1), "was read as"],
   ["a declaration's codec", money(100), money(1), "was read as"],
-  ["another encoding of bytes", S.Uint8ArrayFromHex, S.Uint8ArrayFromBase64Url, "x: a stored"],
+  ["another encoding of bytes", S.Uint8ArrayFromHex, S.Uint8ArrayFromBase64Url, "(Uint8ArrayFromHex), and is"],
   ["another pattern", S.String.check(S.isPattern(/^a/)), S.String.check(S.isPattern(/^b/)), `"matches /^b/"`],
   ["another default", orElse(0), orElse(1), "x: where it is not stored it was read as 0, and is read as 1"],
   ["more in a default", counts({}), counts({ a: 1 }), `it was read as {}, and is read as {"a":1}`],
@@ -156,6 +156,7 @@ const equivalents: Array<[string, Field, Field]> = [
   ["a struct as a class", S.Struct({ a: S.Date }), classOf("A", { a: S.Date })],
   ["the same whole numbers", S.Int.check(S.isGreaterThan(0)), S.Int.check(S.isGreaterThanOrEqualTo(1))],
   ["an enum as literals", S.Enum({ A: "a", B: "b" }), S.Literals(["b", "a"])],
+  ["one of Effect's own, which no generator knows", S.IpAddressFromString, S.IpAddressFromString],
   ["the same custom codec", scaled(1000), scaled(1000)]
 ]
 
@@ -191,7 +192,9 @@ describe("an edit to a field", () => {
 
   it("is judged by the examples that a schema is given, which it needs if none can be generated", () => {
     const code = (...known: Array<string>) => S.String.check(S.makeFilter((text) => known.includes(text)))
-    expect(failure(SchemaLock.update(placed({ x: code("EUR") }), undefined))).toMatch(/"placed".*annotate\({ examples/)
+    expect(failure(SchemaLock.update(placed({ x: code("EUR") }), undefined))).toMatch(
+      /"placed".*field x.*annotate\({ examples/
+    )
     const annotated = code("EUR", "USD").annotate({ examples: ["EUR", "USD"] })
     expect(edit(annotated, code("EUR"))).toContain(`a stored "USD" no longer decodes`)
   })
@@ -367,6 +370,15 @@ describe("the file", () => {
       status: { type: "union", of: ["'open'", "'paid'"] }
     })
     expect(lock(placed({ due: scaled(1000), ...fields }))).toBe(text)
+  })
+
+  it("is the same in every time zone", ({ onTestFinished }) => {
+    onTestFinished(() => void vi.unstubAllEnvs())
+    const lockIn = (zone: string) => {
+      vi.stubEnv("TZ", zone)
+      return lock(placed({ at: S.OptionFromOptionalKey(S.Date), due: S.OptionFromNullOr(S.DateFromString) }))
+    }
+    expect(lockIn("Asia/Tokyo")).toBe(lockIn("America/Lima"))
   })
 
   const reversed = (_: string, value: unknown) =>

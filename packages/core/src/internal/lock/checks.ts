@@ -1,5 +1,6 @@
 /** A schema's checks as text, and which of them follow from which. */
 import type * as AST from "effect/SchemaAST"
+import { builtInName } from "./builtIns.ts"
 
 /** The start of the text of a check that is the application's own function. */
 export const custom = "custom"
@@ -21,6 +22,8 @@ export const describeCheck = (check: AST.Check<unknown>): Array<string> => {
   const { expected, identifier, representation } = check.annotations ?? {}
   const name = /^effect\/schema\/(\w+)$/.exec(representation?.id ?? "")?.[1]
   if (name === undefined || representation?.schemas !== undefined) {
+    const owner = builtInName(check.run)
+    if (owner !== undefined) return [`is ${owner}`]
     const label = identifier ?? expected
     return [label === undefined ? custom : `${custom}: ${label}`]
   }

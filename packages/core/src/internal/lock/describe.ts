@@ -1,10 +1,11 @@
 /** Turns a schema into the lock's nodes. */
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
+import * as Rec from "effect/Record"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
-import * as SchemaTransformation from "effect/SchemaTransformation"
+import { builtInName } from "./builtIns.ts"
 import { custom, describeCheck } from "./checks.ts"
 import { examplesOf, read } from "./examples.ts"
 import { isAlike, mapNodes, type Node } from "./file.ts"
@@ -23,10 +24,11 @@ interface Stage {
   readonly link?: AST.Link | undefined
 }
 
-const representationOf = ({ annotations }: AST.AST): string | undefined => {
+const representationOf = ({ annotations, run }: AST.Declaration): string | undefined => {
   const { id = "", payload = null } = Object(annotations?.["representation"])
   const name = /^effect\/schema\/(\w+)$/.exec(id)?.[1]
-  return name && (payload === null ? name : `${name} ${JSON.stringify(payload)}`)
+  if (name === undefined) return builtInName(run)
+  return payload === null ? name : `${name} ${JSON.stringify(payload)}`
 }
 
 /** The way from a schema's values to what is stored. A class is its struct, so its name is free to change. */
@@ -81,7 +83,7 @@ const describeLink = (link: AST.Link): Pick<Node, "via" | "renames"> => {
   if (transformation.decode._tag === "Passthrough") return { via: "passthrough" }
   const renames = renamesOf(link)
   if (renames !== undefined) return { via: "encodeKeys", renames }
-  return { via: Object.entries(SchemaTransformation).find(([, each]) => each === transformation)?.[0] ?? custom }
+  return { via: builtInName(transformation) ?? custom }
 }
 
 const literal = (value: unknown): string =>
@@ -199,13 +201,18 @@ export const describe = memoize((payload: AST.AST): Node => {
   return targets.length === 0 ? root : Object.assign(root, { definitions })
 })
 
-/** A version as the file has it. */
-export const withExamples = (version: Node): Node =>
-  mapNodes(version, (copy, original) => {
+const addExamples = (node: Node, place: string): Node =>
+  mapNodes(node, (copy, original) => {
     if (!needsExamples.has(original)) return copy
     const examples = examplesOf(sources.get(original)!)
     if (Object.keys(examples).length > 0) return { ...copy, examples }
     throw new Unlockable(
-      `no value could be generated for a ${copy.type} with a custom check or codec. Give it some with .annotate({ examples })`
+      `no value could be generated for a custom check or codec in ${place}. Give its schema some with .annotate({ examples })`
     )
   })
+
+/** A version as the file has it. */
+export const withExamples = ({ fields = {}, ...rest }: Node): Node => ({
+  ...addExamples(rest, "a recursive schema"),
+  fields: Rec.map(fields, (field, key) => addExamples(field, `field ${key}`))
+})

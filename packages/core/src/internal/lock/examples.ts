@@ -75,10 +75,10 @@ export const examplesOf = (ast: AST.AST): Record<string, Schema.Json> => {
 
   const { value: schema } = holder.fields
   const annotated = [ast, ...(ast.checks ?? [])].flatMap(({ annotations }) => annotations?.["examples"] ?? [])
-  const generated = [
-    ...generate(Schema.toEncoded(Schema.toCodecJson(schema))).flatMap(storeAgain),
-    ...generate(schema).flatMap(store)
-  ]
+  const generated = generate(schema).flatMap(store)
+  // Random stored values come second, since random text can be read as a date in the local time zone.
+  if (generated.length < 10)
+    generated.push(...generate(Schema.toEncoded(Schema.toCodecJson(schema))).flatMap(storeAgain))
   const bySize = [...new Set(generated)].sort((a, b) => a.length - b.length)
   const texts = [
     ...annotated.flatMap(store),
