@@ -247,7 +247,7 @@ const upgradeProblem = <Ev extends Event.Tagged>(
 }
 
 /**
- * Stores generated values of each old version of each event, and reads them through the upgrades. Each must give a valid
+ * Stores generated values of each old version of the events, and reads them through the upgrades. Each must be a valid
  * event, the same one every time, and one that could be appended, which tries a read-first version's `downgrade` too.
  * Gives how many values it tried of each old version, under keys such as `"account.deposited v1"`.
  */
