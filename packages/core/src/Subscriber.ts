@@ -115,5 +115,6 @@ export const make: {
       event: { _tag: stored.name, calls: envelopes.map((envelope, index) => [own[index]!, envelope] as const) }
     }))
   }
-  return { kind: "subscriber", name, version, dropped, from, onFailure, decoder: { names, decode } }
+  const events = handlers.flatMap(({ decoder }) => decoder.events ?? [])
+  return { kind: "subscriber", name, version, dropped, from, onFailure, decoder: { names, events, decode } }
 }
