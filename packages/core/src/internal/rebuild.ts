@@ -107,7 +107,8 @@ export const ensureInline = Effect.fnUntraced(function* <R>(
     current?.role === "live" &&
     // Older code goes on without a view, whose rows newer code repairs.
     (isInline(current) || (follower.kind === "view" && outdated(follower, current.definition)?.reason === "Outdated"))
-  if (isReady(select(follower, yield* stores.checkpoints.list(follower.name)))) {
+  const isReadyNow = Effect.map(stores.checkpoints.list(follower.name), (all) => isReady(select(follower, all)))
+  if (yield* isReadyNow) {
     if (follower.kind === "view") yield* repairGaps(stores, follower)
     return
   }
@@ -131,6 +132,9 @@ export const ensureInline = Effect.fnUntraced(function* <R>(
       return yield* mismatch(follower, "Changed", `it is inline for aggregate "${others[0]}" already`)
     if (!ofVersion(follower, all).some(isInline)) yield* startGeneration(stores, follower, all, [aggregate])
   })
-  yield* exclusively(stores, follower.name, begin)
-  if (follower.kind === "view") yield* finishGeneration(stores, follower, silent)
+  // Someone else may replace a view's generation, before it is live, by one that appends would not write.
+  do {
+    yield* exclusively(stores, follower.name, begin)
+    if (follower.kind === "view") yield* finishGeneration(stores, follower, silent)
+  } while (follower.kind === "view" && !(yield* isReadyNow))
 })
