@@ -2,7 +2,7 @@
  * A bank that uses the repository and the runner in many ways at once, and the model that it must agree with: a list of
  * the events that are stored, and what each caller was told.
  */
-import { Effect, Fiber, Layer, Option, Predicate, Random, Result, Schedule, Schema, Stream } from "effect"
+import { Effect, Fiber, Layer, Option, Predicate, PubSub, Random, Result, Schedule, Schema, Stream } from "effect"
 import {
   Aggregate,
   CheckpointStore,
@@ -66,6 +66,7 @@ const move =
 
 const earnsBonus = ({ cents, op }: Moved) => cents === 9 && !op.startsWith("bonus")
 
+const noIds = (): Array<string> => []
 const tenants = ["acme", "zeta"]
 const ids = ["a", "b"]
 const isStorageError = Predicate.isTagged("StorageError")
@@ -109,7 +110,7 @@ export const runBank = Effect.gen(function* () {
   const shown: Array<{ what: string; stream: string; state: Ledger; version: number; atLeast: number }> = []
   const acknowledged = new Map<string, number>()
   const sharedReads: Array<ReadonlyArray<string>> = []
-  const [delivered, published, tailed] = [[], [], []] as [Array<string>, Array<string>, Array<string>]
+  const [delivered, published, tailed, heard] = [noIds(), noIds(), noIds(), noIds()]
 
   const execute = Effect.fnUntraced(function* (
     accounts: Effect.Success<ReturnType<typeof repository>>,
@@ -169,12 +170,7 @@ export const runBank = Effect.gen(function* () {
       case "read": {
         const found = Option.getOrElse(yield* accounts.find(id), () => ({ state: empty, version: 0 }))
         saw("the load", found.state, found.version)
-        saw("the inline view", yield* valueOf(Inline, id))
-        const seen = sharedReads.at(-1)?.length ?? 0
-        const { ops } = yield* valueOf(Shared, "all")
-        ok(ops.length >= seen, "the shared view went back")
-        if (ops.length >= (sharedReads.at(-1)?.length ?? 0)) sharedReads.push(ops)
-        return
+        return saw("the inline view", yield* valueOf(Inline, id))
       }
       case "wait":
         yield* Projector.waitFor(
@@ -186,7 +182,9 @@ export const runBank = Effect.gen(function* () {
     }
   })
 
-  const repository = () => persistently(Repository.make(Account, { inline: [Inline] }))
+  const afterCommit: Repository.AfterCommit = (events) =>
+    Effect.sync(() => void heard.push(...events.map(({ id }) => id)))
+  const repository = () => persistently(Repository.make(Account, { inline: [Inline], afterCommit }))
   const expected = new Set<unknown>(["StorageError", "Overdrawn", "VersionConflict", "WaitTimeout"])
 
   /** After a crash it has a new repository, and goes on with the command that it was at. */
@@ -237,9 +235,28 @@ export const runBank = Effect.gen(function* () {
     )
   )
 
+  /** Looks at the views whenever a checkpoint has changed, and so just after each swap of generations. */
+  const watch = Effect.gen(function* () {
+    const changes = yield* (yield* Storage.Storage).listen("checkpoints")
+    while (true) {
+      yield* PubSub.take(changes)
+      const { ops } = yield* valueOf(Shared, "all")
+      ok(ops.length >= (sharedReads.at(-1)?.length ?? 0), "the shared view went back")
+      sharedReads.push(ops)
+      for (const [stream, atLeast] of new Map(acknowledged)) {
+        const [tenant, id] = stream.split("/")
+        const { ops } = yield* TenantResolver.withTenant(tenant!)(valueOf(Inline, id!))
+        ok(ops.length >= atLeast, `the inline view of ${stream} lacks an acknowledged write`)
+      }
+    }
+  }).pipe(Effect.scoped, Faults.without)
+
   const rebuild = Effect.gen(function* () {
     yield* Effect.sleep(yield* Random.nextIntBetween(0, 250))
-    yield* Effect.catchTags(Projector.rebuild(yield* Random.choice([Async, Shared, Inline, Journal] as const)), {
+    const follower = yield* Random.choice([Async, Shared, Inline, Journal] as const)
+    // A slow rebuild is overtaken by writers and workers.
+    const pause = Effect.sleep(yield* Random.choice([0, 40] as const))
+    yield* Effect.catchTags(Projector.rebuild(follower, { onProgress: () => pause }), {
       StorageError: () => Effect.void,
       // The journal's statements are its own, and so are their failures.
       FollowerFailed: (error) => (isStorageError(error.cause) ? Effect.void : Effect.die(error))
@@ -254,7 +271,7 @@ export const runBank = Effect.gen(function* () {
   for (const [index, { kind }] of scripts[0]!.entries())
     if (kind === "keyed" || kind === "transfer") scripts[1]!.splice(index, 0, scripts[0]![index]!)
 
-  const daemons: Array<Process> = [worker, worker, persistently(tail)]
+  const daemons: Array<Process> = [worker, worker, persistently(tail), watch]
   const background = yield* Effect.forEach(daemons, (process) => Effect.forkScoped(Faults.asProcess(process)))
   const jobs: Array<Process> = [...scripts.map(writer), rebuild, rebuild, rebuild]
   yield* Effect.forEach(jobs, Faults.asProcess, { concurrency: "unbounded" }).pipe(
@@ -318,6 +335,11 @@ export const runBank = Effect.gen(function* () {
   for (const read of sharedReads)
     same(read, ops.slice(0, read.length), "a read of the shared view is no prefix of the log")
   same(yield* readJournal, ops, "the projection is not the log")
+  same(
+    heard,
+    [...new Set(heard)].filter((id) => eventIds.includes(id)),
+    "afterCommit got an event twice, or one not stored"
+  )
   same(tailed, eventIds, "the subscription is not the log")
   same([...new Set(delivered)], eventIds, "the subscriber's first deliveries are not the log")
   same([...new Set(published)], eventIds, "the relay's first messages are not the log")

@@ -87,7 +87,12 @@ export const makeInjector = Effect.fnUntraced(function* ({
   const isSpared = (fiber: Fiber.Fiber<unknown, unknown>): boolean => healed || fiber.getRef(Spared)
   const strikes = (kind: Kind, boost = 1): boolean => random.nextDoubleUnsafe() < boost * (chances.get(kind) ?? 0)
   const record = (process: Process | undefined, step: string, fault: Kind | undefined): void => {
-    trace.push({ at: clock.currentTimeMillisUnsafe() - start, process: process?.name ?? "main", step, fault })
+    trace.push({
+      at: Math.round(clock.currentTimeMillisUnsafe() - start),
+      process: process?.name ?? "main",
+      step,
+      fault
+    })
     if (fault === "crash") Deferred.doneUnsafe(process!.crash, Effect.void)
   }
 
