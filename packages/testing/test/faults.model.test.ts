@@ -13,7 +13,7 @@ const seedsUpTo = (last: number) => {
   return Array.range(from!, to!)
 }
 const timeout = process.env["EVENTFOLD_TEST_SEEDS"] ? 0 : 600_000
-const settings = { pollInterval: 200 }
+const settings = { pollInterval: 200, batchSize: 2 }
 
 const run = (storage: Layer.Layer<Storage.Services, unknown>, seed: number) =>
   runBank.pipe(
@@ -31,12 +31,14 @@ describe("the repository and the runner agree with the model", () => {
     () =>
       Effect.gen(function* () {
         const unseen = new Set([...Faults.kinds, "a repeated delivery"])
-        for (const seed of seedsUpTo(300)) {
+        const seeds = seedsUpTo(300)
+        for (const seed of seeds) {
           const { counts, repeats } = yield* onMemory(seed)
           for (const kind of Faults.kinds) if (counts[kind] > 0) unseen.delete(kind)
           if (repeats > 0) unseen.delete("a repeated delivery")
         }
-        expect([...unseen]).toEqual([])
+        // A seed that is replayed alone need not meet everything.
+        if (seeds.length > 1) expect([...unseen]).toEqual([])
       }),
     timeout
   )
