@@ -1,4 +1,5 @@
 export * as Conformance from "./Conformance.ts"
+export * as Faults from "./Faults.ts"
 export * as Property from "./Property.ts"
 export * as Scenario from "./Scenario.ts"
 export * as Schemas from "./Schemas.ts"
