@@ -90,7 +90,7 @@ export const make = <
     get initial() {
       return copy(initial)
     },
-    evolve: evolver(require, codec.names, options.evolve),
+    evolve: evolver(require, codec.names, options.evolve, schema),
     snapshot: { version, every, keep },
     publish: options.publish ?? true,
     tenancy: (options.tenancy ?? false) as Tenancy // `Tenancy` is `false` when the option is absent

@@ -64,7 +64,13 @@ export class UnreadableEvent extends Schema.TaggedError<UnreadableEvent>()("Unre
   problem: Schema.String
 }) {
   override get message(): string {
-    return `Cannot read event "${this.event}" at version ${this.version} of ${describeStream(this.stream)}: ${this.problem}`
+    const remedy = {
+      UnknownEvent: "An event that was ever stored must stay in events",
+      NewerVersion: "Deploy newer code",
+      BadPayload: "If its fields were edited, put them back and make the change with .upgrade",
+      UpgradeFailed: "An upgrade must convert every value of the version before"
+    }[this.reason]
+    return `Cannot read event "${this.event}" at version ${this.version} of ${describeStream(this.stream)}: ${this.problem}. ${remedy}`
   }
 }
 
@@ -84,7 +90,7 @@ export class VersionConflict extends Schema.TaggedError<VersionConflict>()("Vers
   actual: Schema.Number
 }) {
   override get message(): string {
-    return `Expected ${describeStream(this.stream)} at version ${this.expected}, but it is at ${this.actual}`
+    return `Expected ${describeStream(this.stream)} at version ${this.expected}, but it is at ${this.actual}${this.actual === 0 ? ", as every new stream is" : ""}`
   }
 }
 

@@ -77,7 +77,7 @@ const readPayload = (versions: Event.Any["versions"], stored: StoredEvent): Resu
     return unreadable(
       stored,
       "NewerVersion",
-      `it has schema version ${schemaVersion}, and this code knows ${versions.length}. Deploy newer code`
+      `it has schema version ${schemaVersion}, and this code knows ${versions.length}`
     )
   }
   const decoded = codecOf(written.payload).decode(stored.payload)
@@ -124,7 +124,10 @@ export const make = <Value extends Event.Tagged>(
 
     encode: ({ _tag: name, ...fields }) => {
       const versions = byName.get(name)
-      if (versions === undefined) return Result.fail(new InvalidEvent({ event: String(name), problem: undeclared }))
+      if (versions === undefined)
+        return Result.fail(
+          new InvalidEvent({ event: String(name), problem: `${undeclared}. Add it to events and to evolve` })
+        )
       if (versions.at(-1)!.downgrade !== undefined) return encodeOlder(name, versions, fields, tagged)
       return Result.mapBoth(codecOf(versions.at(-1)!.payload).encode(fields), {
         onFailure: (problem) => new InvalidEvent({ event: name, problem }),

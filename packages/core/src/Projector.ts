@@ -69,6 +69,17 @@ export interface Options extends Pick<Settings.Options, "batchSize" | "pollInter
   readonly worker?: string | undefined
 }
 
+const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefined => {
+  if (!Array.isArray(followers) || followers.some((follower) => follower?.kind === undefined))
+    return "expected an array of views, projections, subscribers and relays"
+  const keys = followers.map(({ kind, name, version }) => (kind === "view" ? leaseName(name, version) : name))
+  const twice = followers.find(
+    ({ kind, name }, index) =>
+      keys.indexOf(keys[index]!) < index || followers.some((other) => other.name === name && other.kind !== kind)
+  )
+  return twice && `two followers are named "${twice.name}"`
+}
+
 /**
  * One supervised fiber for each follower. A failure stops only that follower, which retries with back-off. Closing the
  * layer rolls back any unfinished batch and hands the leases over.
@@ -84,17 +95,8 @@ export const layer = <F extends Follower.Any>(
   Layer.effect(
     Projector,
     Effect.gen(function* () {
-      const keys = followers.map(({ kind, name, version }) => (kind === "view" ? leaseName(name, version) : name))
-      const twice = followers.find(
-        ({ kind, name }, index) =>
-          keys.indexOf(keys[index]!) < index || followers.some((other) => other.name === name && other.kind !== kind)
-      )
-      if (twice !== undefined) {
-        return yield* new Errors.InvalidDefinition({
-          definition: "Projector.layer",
-          problem: `two followers are named "${twice.name}"`
-        })
-      }
+      const problem = whyNotRunnable(followers)
+      if (problem !== undefined) return yield* new Errors.InvalidDefinition({ definition: "Projector.layer", problem })
 
       const base = yield* stores
       const own = { ...base, settings: yield* Settings.resolve(options, base.settings) }

@@ -77,7 +77,7 @@ export interface ExecuteOptions extends WriteOptions {
   readonly expectedVersion?: number | undefined
   /** If the stream has committed a command with this key, its receipt comes back and nothing is decided. */
   readonly idempotencyKey?: string | undefined
-  /** A digest of the request. The same key with another fingerprint fails with `IdempotencyKeyReused`. */
+  /** The request as text, of any length. The same key with another fingerprint fails with `IdempotencyKeyReused`. */
   readonly fingerprint?: string | undefined
 }
 

@@ -95,7 +95,12 @@ export const make = <
   require(problem === undefined, `${problem}`)
   require([true, false, "shared"].includes(tenancy), `tenancy is true, false or "shared"`)
   for (const name of Object.keys(indexes)) define("index", name)
-  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(require, base.decoder.names ?? [], options.evolve)
+  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
+    require,
+    base.decoder.names ?? [],
+    options.evolve,
+    schema
+  )
   const initial = copy(options.initial)
 
   return {

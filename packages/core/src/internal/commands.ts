@@ -11,6 +11,7 @@ import {
   IdempotencyKeyReused,
   InvalidEvent,
   InvalidInput,
+  type LimitExceeded,
   VersionConflict
 } from "../Errors.ts"
 import type * as Event from "../Event.ts"
@@ -23,6 +24,7 @@ import type { Loaded, Loader } from "./loader.ts"
 import * as metrics from "./metrics.ts"
 import type { Recent } from "./recent.ts"
 import { makeTurns } from "./turns.ts"
+import { storedKey } from "./viewKeys.ts"
 import type { Writer } from "./writer.ts"
 
 type Drafts<Ev> = ReadonlyArray<Event.Draft<Ev>>
@@ -50,6 +52,9 @@ export interface Commands<State, Ev, E, R> {
   ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
 }
 
+const badDecision = (problem: string): Effect.Effect<never, InvalidInput> =>
+  Effect.fail(new InvalidInput({ input: "decision", problem }))
+
 /** An event's `make` throws on bad input, which is no bug, and so becomes a failure. */
 const run = <State, Ev, E, R>(
   decide: Decision<State, Ev, E, R>,
@@ -57,14 +62,15 @@ const run = <State, Ev, E, R>(
 ): Effect.Effect<Drafts<Ev>, E | InvalidInput | InvalidEvent, R> =>
   Effect.catchDefect(
     Effect.suspend((): Effect.Effect<Drafts<Ev>, E | InvalidInput, R> => {
+      if (typeof decide !== "function")
+        return badDecision("expected a function of the state, as in (state) => Result.succeed([event])")
       const decided = decide(state)
       if (Result.isResult(decided)) return Effect.fromResult(decided)
       if (Effect.isEffect(decided)) return decided
-      return Effect.fail(
-        new InvalidInput({
-          input: "decision",
-          problem: "it must return a Result or an Effect, as in Result.succeed([event])"
-        })
+      return badDecision(
+        typeof decided === "function"
+          ? "it returned a function. Give it its arguments first, as in execute(id, deposit(900))"
+          : "it must return a Result or an Effect, as in Result.succeed([event]), and cannot be async"
       )
     }),
     (defect) => (defect instanceof InvalidEvent ? Effect.fail(defect) : Effect.die(defect))
@@ -75,8 +81,18 @@ const expectVersion = (stream: StreamId, expected: number, actual: number): Effe
 
 const badOptions = ({ expectedVersion, fingerprint, idempotencyKey }: ExecuteOptions) =>
   (idempotencyKey === undefined ? undefined : badId("idempotency key", idempotencyKey)) ??
-  (fingerprint === undefined ? undefined : badId("fingerprint", fingerprint)) ??
+  (fingerprint === undefined || typeof fingerprint === "string"
+    ? undefined
+    : new InvalidInput({ input: "fingerprint", problem: "expected a string" })) ??
   (expectedVersion === undefined ? undefined : badCount("expected version", expectedVersion))
+
+/** A fingerprint may be a whole request, so a long one is stored as its digest. */
+const checked = (options: ExecuteOptions): Effect.Effect<ExecuteOptions, InvalidInput | LimitExceeded> => {
+  const error = badOptions(options)
+  if (error !== undefined) return Effect.fail(error)
+  if (options.fingerprint === undefined) return Effect.succeed(options)
+  return Effect.map(storedKey(options.fingerprint), (fingerprint) => ({ ...options, fingerprint }))
+}
 
 export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
   aggregate: Aggregate.Aggregate<State, Ev>,
@@ -192,9 +208,11 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     }
   })
 
-  const execute: Commands<State, Ev, E, R>["execute"] = (stream, decide, options) =>
-    Effect.flatMap(Effect.andThen(refuse(badOptions(options)), storage.inTransaction), (open) =>
-      compete(stream, decide, options, open ? "in transaction" : "alone", conflictRetries)
+  const execute: Commands<State, Ev, E, R>["execute"] = (stream, decide, given) =>
+    Effect.flatMap(checked(given), (options) =>
+      Effect.flatMap(storage.inTransaction, (open) =>
+        compete(stream, decide, options, open ? "in transaction" : "alone", conflictRetries)
+      )
     )
 
   const save: Commands<State, Ev, E, R>["save"] = Effect.fnUntraced(function* (stream, expected, drafts, options) {

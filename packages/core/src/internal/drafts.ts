@@ -35,7 +35,9 @@ export const prepare = <Ev extends Event.Tagged>(
   maxEventBytes: number
 ): Result.Result<Array<Prepared<Ev>>, DraftError> => {
   if (!Array.isArray(drafts) || !drafts.every(isDraft)) {
-    return Result.fail(new InvalidInput({ input: "events", problem: "expected an array of events" }))
+    return Result.fail(
+      new InvalidInput({ input: "events", problem: "expected an array of events, as in [Deposited.make({ cents })]" })
+    )
   }
   if (drafts.length > limits.appendEvents) {
     return Result.fail(

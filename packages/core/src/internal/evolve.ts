@@ -1,3 +1,4 @@
+import * as Schema from "effect/Schema"
 import type * as Event from "../Event.ts"
 import type { Require } from "./limits.ts"
 
@@ -5,7 +6,8 @@ import type { Require } from "./limits.ts"
 export const evolver = <State, Ev extends Event.Tagged, Next, Extra = void>(
   require: Require,
   names: ReadonlyArray<string>,
-  table: object
+  table: object,
+  schema: Schema.Codec<State, unknown>
 ): ((state: State, event: Ev, extra: Extra) => Next) => {
   const steps = new Map<string, (state: State, event: Ev, extra: Extra) => Next>(Object.entries(table))
   require(names.length > 0, "it lists no events")
@@ -14,6 +16,9 @@ export const evolver = <State, Ev extends Event.Tagged, Next, Extra = void>(
   return (state, event, extra) => {
     const step = steps.get(event._tag)
     if (step === undefined) require(false, `it does not declare the event "${event._tag}"`)
-    return step!(state, event, extra)
+    const next = step!(state, event, extra)
+    if (next === undefined && !Schema.is(schema)(undefined))
+      require(false, `evolve returned nothing for "${event._tag}". It must return the next state`)
+    return next
   }
 }

@@ -6,7 +6,7 @@ import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Envelope, Positioned } from "../Envelope.ts"
-import { FollowerFailed, NotAllowed } from "../Errors.ts"
+import { FollowerFailed, InvalidInput, NotAllowed } from "../Errors.ts"
 import type * as Projection from "../Projection.ts"
 import { linkTo } from "./metadata.ts"
 
@@ -19,7 +19,7 @@ export const refuseInHandler: Effect.Effect<void, NotAllowed> = Effect.flatMap(R
     : Effect.fail(
         new NotAllowed({
           operation: "Appending",
-          problem: `in projection "${name}", since a rebuild would append again`
+          problem: `in projection "${name}", since a rebuild would append again. Use a Subscriber`
         })
       )
 )
@@ -32,6 +32,14 @@ export const blame =
       Effect.fail(new FollowerFailed({ follower, position, cause: Cause.squash(cause) }))
     )
 
+/** Node runs TypeScript unchecked, so a handler may well be an async function. */
+const asEffect = <E, R>(returned: Effect.Effect<unknown, E, R>): Effect.Effect<unknown, E, R> =>
+  Effect.isEffect(returned)
+    ? returned
+    : Effect.die(
+        new InvalidInput({ input: "handler", problem: "it must return an Effect. Wrap a Promise in Effect.tryPromise" })
+      )
+
 /** Hands envelopes to the projection, whichever way it takes them. */
 export const handle = <E, R>(
   { handler, name }: Projection.Any<E, R>,
@@ -39,7 +47,7 @@ export const handle = <E, R>(
 ): Effect.Effect<unknown, E, R> =>
   Effect.suspend(() => {
     if (!Arr.isReadonlyArrayNonEmpty(envelopes)) return Effect.void
-    if (handler.handleBatch !== undefined) return handler.handleBatch(envelopes)
+    if (handler.handleBatch !== undefined) return asEffect(handler.handleBatch(envelopes))
     return Effect.forEach(envelopes, (envelope) => handleOne(name, handler.handle, envelope), { discard: true })
   }).pipe(Effect.provideService(Running, name))
 
@@ -49,9 +57,13 @@ export const handleOne = <E, R>(
   envelope: Positioned<unknown>
 ): Effect.Effect<unknown, E, R> => {
   const links = linkTo(envelope.metadata)
-  if (links.length === 0) return handler(envelope)
+  if (links.length === 0) return asEffect(handler(envelope))
   const attributes = { "eventfold.follower": name, "eventfold.event.id": envelope.id }
-  return Effect.withSpan(handler(envelope), "eventfold.handle", { attributes, links, captureStackTrace: false })
+  return Effect.withSpan(asEffect(handler(envelope)), "eventfold.handle", {
+    attributes,
+    links,
+    captureStackTrace: false
+  })
 }
 
 /** A batch holds a connection, and on SQLite the only one, so slow handlers commit what they have done this often. */
@@ -78,7 +90,7 @@ export const handleBatch = Effect.fnUntraced(function* <R>(
   const work =
     handle === undefined
       ? Effect.map(
-          Effect.suspend(() => handleBatch(envelopes)),
+          Effect.suspend(() => asEffect(handleBatch(envelopes))),
           () => void (done = envelopes.length)
         )
       : Effect.whileLoop({

@@ -29,6 +29,17 @@ export const decodeRow = <Value, Ev extends Event.Tagged>(
       new ViewUnavailable({ view: view.name, problem: `a row does not fit its schema (${problem}). Raise its version` })
   )
 
+const warned = new WeakSet<object>()
+
+/** It is no error, since a worker in another process may be about to start. */
+const warnOfNoWorker = (view: { readonly name: string }): Effect.Effect<void> => {
+  if (warned.has(view)) return Effect.void
+  warned.add(view)
+  return Effect.logWarning(
+    `View "${view.name}" is empty, because nothing has run it yet. List it in Projector.layer or as inline, or call Projector.catchUp`
+  )
+}
+
 /** Reads the live generation. Finding nothing is an answer only if that generation exists, and is laid out as expected. */
 const readLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>(
   view: Read<Value, Ev>,
@@ -41,7 +52,7 @@ const readLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>
   if (!isEmpty(result)) return result
 
   const checkpoints = yield* (yield* CheckpointStore).list(name)
-  if (checkpoints.length === 0) return result
+  if (checkpoints.length === 0) return yield* Effect.as(warnOfNoWorker(view), result)
   const live = checkpoints.find(({ definition, role }) => role === "live" && definition.version === version)
   if (live === undefined)
     return yield* new ViewUnavailable({ view: name, problem: `version ${version} has not been built yet` })
