@@ -29,7 +29,7 @@ export interface Finding {
 /** What one page of the log gave. */
 export interface Page {
   readonly findings: ReadonlyArray<Finding>
-  /** How many of each the page had. */
+  /** How many of each were checked. A snapshot after an event that cannot be read or folded is not. */
   readonly events: number
   readonly snapshots: number
   readonly position: number
@@ -98,8 +98,8 @@ const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate.Any, s
   yield* readAll(yield* EventStore, stream, { after: 0, until: waiting[0]!.version }).pipe(
     Stream.runForEachWhile((stored) => Effect.sync(() => !(stopped = !step(stored))))
   )
-  if (!stopped)
-    for (const { version } of waiting) report("DamagedSnapshot", version, "is past the stream's end. Loads ignore it")
+  if (stopped) return { count: count - waiting.length, findings }
+  for (const { version } of waiting) report("DamagedSnapshot", version, "is past the stream's end. Loads ignore it")
   return { count, findings }
 })
 

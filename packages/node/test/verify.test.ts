@@ -93,7 +93,10 @@ for (const [name, available, client] of [
         expect(yield* verify({ aggregates: [account({ add, version: 2 })] })).toMatchObject({ snapshots: 0, found: [] })
 
         const throwing = account({ add: (sum, cents) => (cents > 100 ? JSON.parse(`x${cents}`) : sum + cents) })
-        expect((yield* verify({ aggregates: [throwing] })).found).toEqual(["FoldFailed acme/a 3"])
+        expect(yield* verify({ aggregates: [throwing] })).toMatchObject({
+          snapshots: 2,
+          found: ["FoldFailed acme/a 3"]
+        })
 
         const sql = yield* SqlClient.SqlClient
         yield* sql`UPDATE eventfold_snapshots SET state = '{"sum":9}' WHERE tenant = 'acme' AND version = 2`
