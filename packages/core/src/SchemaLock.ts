@@ -14,9 +14,6 @@ import { type Events, type Lock, type Node, own, parse, print } from "./internal
 /** Where the lock is kept, unless another file is named. */
 export const defaultFile = "eventfold.lock.json"
 
-/** Whether this value of the variable `CI` says that the code runs there, where checks are `frozen`. */
-export const isCi = (value: string | undefined): boolean => !/^(|0|false|no|off)$/i.test(value?.trim() ?? "")
-
 /** An application's definitions. What `Cli.make` returns is one. */
 export interface Definitions {
   readonly aggregates?: ReadonlyArray<Aggregate.Any> | undefined
@@ -105,17 +102,17 @@ const mapLock = ({ aggregates, followers }: Lock, change: (version: Node) => Nod
   }
 }
 
-const compareVersions = (name: string, locked: Versions, current: Versions, reader?: string): Array<Break> =>
+/** `theirs` is the remedy where `current` is a follower's reading of what an aggregate writes. */
+const compareVersions = (name: string, locked: Versions, current: Versions, theirs?: string): Array<Break> =>
   Object.entries(locked).flatMap(([key, before]): Array<Break> => {
     const version = Number(key.slice(1))
     const after = own(current, key)
-    const theirs = reader && `Give follower "${reader}" the aggregate's definition`
     if (after === undefined) {
       const remedy = theirs ?? "Put it back. A version stays in the chain for as long as one is stored"
       return [{ name, version, problem: "this version is gone", remedy }]
     }
     const next = Math.max(Rec.size(locked), Rec.size(current)) + 1
-    return compare(before, after, reader !== undefined).map(({ field, problem }) => {
+    return compare(before, after, theirs !== undefined).map(({ field, problem }) => {
       const top = /^[^.[]*/.exec(field)![0]
       const upgrade = `.upgrade({ …${top && `, ${top}: …`} }, (v${next - 1}) => ({ … }))`
       const remedy = theirs ?? `Put v${version} back as it was, and make the change as v${next}: ${upgrade}`
@@ -123,7 +120,7 @@ const compareVersions = (name: string, locked: Versions, current: Versions, read
     })
   })
 
-const breaksOf = (locked: Lock, current: Lock, { followers = [] }: Definitions): Array<Break> => {
+const breaksOf = (locked: Lock, current: Lock, { aggregates = [], followers = [] }: Definitions): Array<Break> => {
   const ofAggregates = Object.entries(locked.aggregates).flatMap(([name, { events, tenancy }]): Array<Break> => {
     const now = own(current.aggregates, name)
     if (now === undefined) {
@@ -145,26 +142,29 @@ const breaksOf = (locked: Lock, current: Lock, { followers = [] }: Definitions):
     })
   })
 
-  // A follower may stop reading an event. One that goes on, under whichever name, must read it as before.
+  // Where no aggregate says what was stored, a follower that still reads the event, under whichever name, must read it
+  // as before.
   const ofFollowers = Object.entries(locked.followers).flatMap(([follower, events]) => {
     const remains = followers.filter(({ name }) => name === follower)
     const heirs = remains.length > 0 ? remains : followers.filter(({ name }) => !own(locked.followers, name))
     return Object.entries(events).flatMap(([key, versions]) => {
       const name = nameIn(key)
+      if (Object.values(locked.aggregates).some(({ events }) => own(events, name))) return []
       const same = own(own(current.followers, follower), key)
       const definitions = heirs.flatMap(({ decoder }) => decoder.events ?? []).filter((event) => event.name === name)
       return (same ? [same] : definitions.map(versionsOf)).flatMap((now) => compareVersions(name, versions, now))
     })
   })
 
-  // A follower's own definition of an aggregate's event must also read what the aggregate writes.
-  const ofBoth = Object.entries(current.followers).flatMap(([follower, events]) =>
-    Object.entries(events).flatMap(([key, versions]) =>
-      [locked, current]
-        .flatMap(({ aggregates }) => Object.values(aggregates))
-        .flatMap((aggregate) =>
-          compareVersions(nameIn(key), own(aggregate.events, nameIn(key)) ?? {}, versions, follower)
-        )
+  // Followers pick events by name, so each must read what any aggregate writes under that name.
+  const writers = [locked, current].flatMap((lock) => Object.entries(lock.aggregates))
+  const ofBoth = followers.flatMap(({ decoder, name: follower }) =>
+    (decoder.events ?? []).flatMap((event) =>
+      writers.flatMap(([writer, { events }]) => {
+        if (aggregates.some((each) => each.name === writer && each.events.includes(event))) return []
+        const remedy = `Give follower "${follower}" the definition that aggregate "${writer}" writes it with, or give different events different names`
+        return compareVersions(event.name, own(events, event.name) ?? {}, versionsOf(event), remedy)
+      })
     )
   )
   const all = [...ofAggregates, ...ofFollowers, ...ofBoth]

@@ -1,5 +1,5 @@
 import { describe, expect, it, vi } from "@effect/vitest"
-import { Arbitrary, Effect, Equal, Option, Random, Result, Schema as S, SchemaTransformation } from "effect"
+import { Arbitrary, DateTime, Effect, Equal, Option, Random, Result, Schema as S, SchemaTransformation } from "effect"
 import { Aggregate, Event, EventCodec, Projection, SchemaLock, Subscriber } from "eventfold"
 
 type Field = Event.Fields[string]
@@ -46,6 +46,7 @@ const money = (factor: number) =>
   })
 const anything = S.makeFilter(() => true)
 const below = (limit: number) => S.Int.check(S.makeFilter((n) => n < limit))
+const expecting = (expected: string) => S.Int.check(S.makeFilter(() => true, { expected }))
 const shorter = (limit: number) => S.String.check(S.makeFilter((text) => text.length < limit))
 const between = (minimum: number, maximum: number) => S.Int.check(S.isBetween({ minimum, maximum }))
 const orElse = (value: number) => S.Int.pipe(S.withDecodingDefaultKey(Effect.succeed(value)))
@@ -126,6 +127,13 @@ const changes: Array<[string, Field, Field, string]> = [
   ["a renamed field", card({ a: S.Int }), card({ b: S.Int }), "x.b: it is new and required"],
   ["another encoded key", keyed({ to: "t" }), keyed({ to: "u" }), `x.to: it is no longer read from the stored key "t"`],
   ["swapped keys", keyed({ from: "a", to: "b" }), keyed({ from: "b", to: "a" }), `stored key "a"`],
+  [
+    "swapped texts of an enum",
+    S.Enum({ A: "a", B: "b" }),
+    S.Enum({ A: "b", B: "a" }),
+    "'a' was the enum's A, and is B"
+  ],
+  ["a custom check that expects something else", expecting("under 5"), expecting("under 4"), `"custom: under 4"`],
   ["a reordered enum", S.Enum({ Up: 0, Down: 1 }), S.Enum({ Down: 0, Up: 1 }), "0 was the enum's Up, and is Down"],
   ["an earlier rival", S.String, S.Union([S.Date, S.String]), "x: what was stored as string may now be read as Date"],
   ["a rival that JSON tries first", S.String, S.Union([S.String, S.BigInt]), "may now be read as bigint"],
@@ -155,6 +163,9 @@ const equivalents: Array<[string, Field, Field]> = [
   ["the order of fields", S.Struct({ a: S.Int, b: S.Date }), S.Struct({ b: S.Date, a: S.Int })],
   ["a struct as a class", S.Struct({ a: S.Date }), classOf("A", { a: S.Date })],
   ["the same whole numbers", S.Int.check(S.isGreaterThan(0)), S.Int.check(S.isGreaterThanOrEqualTo(1))],
+  ["a renamed member of an enum of texts", S.Enum({ Open: "open" }), S.Enum({ OPEN: "open" })],
+  ["a name for a custom check", below(10), below(10).annotate({ identifier: "Digit" })],
+  ["a text for a custom check", S.Int.check(anything), expecting("a number")],
   ["an enum as literals", S.Enum({ A: "a", B: "b" }), S.Literals(["b", "a"])],
   ["one of Effect's own, which no generator knows", S.IpAddressFromString, S.IpAddressFromString],
   ["the same custom codec", scaled(1000), scaled(1000)]
@@ -198,6 +209,31 @@ describe("an edit to a field", () => {
     const annotated = code("EUR", "USD").annotate({ examples: ["EUR", "USD"] })
     expect(edit(annotated, code("EUR"))).toContain(`a stored "USD" no longer decodes`)
   })
+
+  it("is judged by every literal that a custom codec stores", () => {
+    const codes = Array.from({ length: 30 }, (_, index) => `C${index}`)
+    const table = (rates: Array<number>) =>
+      S.Literals(codes).pipe(
+        S.decodeTo(
+          S.Int,
+          SchemaTransformation.transform({
+            decode: (code) => rates[codes.indexOf(code)]!,
+            encode: (rate) => codes[rates.indexOf(rate)]!
+          })
+        )
+      )
+    const rates = [...codes.keys()]
+    const text = lock(placed({ x: table(rates) }))
+    for (const index of rates)
+      expect(failure(SchemaLock.check(placed({ x: table(rates.with(index, 99)) }), text))).toContain(`"C${index}" was`)
+  })
+
+  it.each([
+    ["random", S.String.pipe(S.withDecodingDefaultKey(Effect.sync(() => crypto.randomUUID())))],
+    ["the time", S.DateTimeUtc.pipe(S.withDecodingDefault(DateTime.now))]
+  ])("is refused for a default that is %s", (_, y) =>
+    expect(verdict(placed({}), placed({ y }))).toContain("default of field y is not constant")
+  )
 
   it("is refused for a schema without an end", () => {
     const endless = (): S.Codec<unknown, unknown> => S.Array(S.suspend(endless))
@@ -353,8 +389,23 @@ describe("the events of an application", () => {
 
   it("must be readable by a follower's own definition, which may leave fields out", () => {
     const update = (event: Event.Any) => failure(SchemaLock.update({ ...app(V2), followers: [book(event)] }, undefined))
-    expect(update(V1)).toContain(`v2: this version is gone. Give follower "book" the aggregate's definition`)
+    expect(update(V1)).toContain(`v2: this version is gone. Give follower "book" the definition that aggregate "order"`)
     expect(update(Event.make("placed", {}).upgrade({}, () => ({})))).toBe("passed")
+  })
+
+  it("let a follower read more or fewer of the fields that an aggregate writes", () => {
+    const reading = (event: Event.Any) => ({ ...app(V1), followers: [book(event)] })
+    const [none, all] = [reading(Event.make("placed", {})), reading(Event.make("placed", { euros: S.Int }))]
+    expect([verdict(none, all), verdict(all, none), verdict(none, reading(V1))]).toEqual(["passed", "passed", "passed"])
+    expect(verdict(all, reading(Event.make("placed", { euros: S.String })))).toContain("field euros")
+  })
+
+  it("do not gain one that a follower would take for another of the same name", () => {
+    const before = { ...app(V1), followers: [book(V1)] }
+    const bets = aggregate([Event.make("placed", { horse: S.String })], { name: "bet" })
+    expect(verdict(before, { ...before, aggregates: [...before.aggregates, bets] })).toMatch(
+      /field euros.*follower "book".*aggregate "bet".*different names/
+    )
   })
 })
 

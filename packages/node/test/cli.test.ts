@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Option } from "effect"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
-import { readFileSync } from "node:fs"
+import { readFileSync, writeFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import { postgresUrl, scratchDatabase, scratchFolder, scratchSqlite } from "../../../test/support/databases.ts"
 import { eventually, run, start } from "../../../test/support/processes.ts"
@@ -337,6 +337,10 @@ describe("stored events", () => {
       const schema = (line: string, env = { EVENTFOLD_APP: "packages/node/test/fixtures/app.ts" }) =>
         run([bin, "schema", ...line.split(" "), "--file", file], { env })
       expect(yield* schema("check")).toMatchObject({ code: 2, stderr: oneLine("lock.json: the file is missing") })
+      writeFileSync(file, `{ "eventfoldSchemaLock": 1, "aggregates": {}, "followers": {} }`)
+      const inCi = { EVENTFOLD_APP: "packages/node/test/fixtures/app.ts", CI: "true" }
+      expect(yield* schema("check", inCi)).toMatchObject({ code: 0, stdout: expect.stringContaining("are compatible") })
+      expect(yield* schema("check --frozen")).toMatchObject({ code: 2, stderr: oneLine("does not have them yet") })
       expect(yield* schema("update")).toMatchObject({ code: 0, stdout: expect.stringContaining(`"paid" v1`) })
       const locked = readFileSync(file, "utf8")
 

@@ -14,7 +14,7 @@ const app = (cents: Schema.Number) => {
 
 afterEach(() => void vi.unstubAllEnvs().restoreAllMocks())
 
-it.live("checkLock rejects a break and a missing file, and in CI an edit that is not recorded", () =>
+it.live("checkLock rejects a break and a missing file, and a compatible edit only if frozen", () =>
   Effect.flatMap(scratchFolder, (folder) =>
     Effect.promise(async () => {
       const file = `${folder}/lock.json`
@@ -23,10 +23,9 @@ it.live("checkLock rejects a break and a missing file, and in CI an edit that is
       await expect(checkLock(app(Schema.Natural), file)).rejects.toThrow(`"paid" v1, field cents`)
 
       vi.stubEnv("CI", "true")
-      await checkLock(app(Schema.Int), file)
-      await expect(checkLock(app(Schema.Finite), file)).rejects.toThrow("does not have them yet")
+      await checkLock(app(Schema.Int), file, { frozen: true })
+      await expect(checkLock(app(Schema.Finite), file, { frozen: true })).rejects.toThrow("does not have them yet")
 
-      vi.stubEnv("CI", "false")
       const warn = vi.spyOn(console, "warn").mockReturnValue()
       await checkLock(app(Schema.Finite), file)
       expect(warn.mock.calls).toEqual([[expect.stringContaining(`"paid" v1 of aggregate "a" is changed`)]])

@@ -48,8 +48,8 @@ const onLock = Effect.fnUntraced(function* <A>(
 const checkConfig = {
   file: fileFlag,
   frozen: Flag.Boolean("frozen").pipe(
-    Flag.withDescription("Also fail on compatible edits that the lock does not have. The default where CI is set"),
-    Flag.withDefault(SchemaLock.isCi(process.env["CI"]))
+    Flag.withDescription("Also fail on compatible edits that the lock does not have yet"),
+    Flag.withDefault(false)
   ),
   json: jsonFlag
 }

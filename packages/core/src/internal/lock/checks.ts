@@ -19,13 +19,12 @@ const describeBounds = (measure: string, payload: Record<string, unknown>): Arra
 
 export const describeCheck = (check: AST.Check<unknown>): Array<string> => {
   if (check._tag === "FilterGroup") return check.checks.flatMap(describeCheck)
-  const { expected, identifier, representation } = check.annotations ?? {}
+  const { expected, representation } = check.annotations ?? {}
   const name = /^effect\/schema\/(\w+)$/.exec(representation?.id ?? "")?.[1]
   if (name === undefined || representation?.schemas !== undefined) {
     const owner = builtInName(check.run)
     if (owner !== undefined) return [`is ${owner}`]
-    const label = identifier ?? expected
-    return [label === undefined ? custom : `${custom}: ${label}`]
+    return [expected === undefined ? custom : `${custom}: ${expected}`]
   }
   const payload = Object(representation?.payload)
   const limits = bound.exec(name)
@@ -51,9 +50,15 @@ export const unimplied = (
   wanted: ReadonlyArray<string>,
   whole: boolean
 ): string | undefined => {
-  const count = (checks: ReadonlyArray<string>, check: string): number => checks.filter((each) => each === check).length
-  return wanted.find((check) => {
-    if (check.startsWith(custom)) return count(wanted, check) > count(given, check)
+  const spare = given.filter((check) => check.startsWith(custom))
+  const claim = (fits: (check: string) => boolean): boolean => {
+    const index = spare.findIndex(fits)
+    return index !== -1 && spare.splice(index, 1).length > 0
+  }
+  const unmatched = wanted.filter((check) => !claim((each) => each === check))
+  return unmatched.find((check) => {
+    // A custom check may gain or lose its `expected` text. Another text may state another limit.
+    if (check.startsWith(custom)) return !claim((each) => each === custom || check === custom)
     const needed = parseBound(check, false)
     if (needed === undefined) return !given.includes(check)
     return !given.some((each) => {

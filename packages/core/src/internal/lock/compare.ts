@@ -67,8 +67,10 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
   /** The pairs that are being compared. Meeting one again, through recursion, shows nothing new. */
   const underway: Array<readonly [Node, Node]> = []
   const defaulted = new Set<string>()
+  const enumMembers = new Set<string | undefined>()
   mapNodes(currentRoot, (node) => {
     for (const [key, field] of Object.entries(node.fields ?? {})) if ("default" in field) defaulted.add(key)
+    enumMembers.add(node.member)
     return node
   })
 
@@ -124,7 +126,9 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
 
   const single = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
     const source = sources.get(current)
-    if (locked.member !== undefined && current.member !== undefined && locked.member !== current.member)
+    // A text says what it means, so its member may be renamed. A number may have passed to another member.
+    const isRenamed = locked.type.startsWith("'") && !enumMembers.has(locked.member)
+    if (locked.member !== undefined && current.member !== undefined && locked.member !== current.member && !isRenamed)
       return [{ field, problem: `${locked.type} was the enum's ${locked.member}, and is ${current.member}` }]
     if (source && isLiteral(locked) && isScalar(locked) && !current.from && locked.type !== current.type) {
       const value = locked.type.startsWith("'") ? locked.type.slice(1, -1) : JSON.parse(locked.type)

@@ -1,5 +1,6 @@
 /** Turns a schema into the lock's nodes. */
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import { memoize } from "effect/Function"
 import * as Rec from "effect/Record"
 import * as Result from "effect/Result"
@@ -95,6 +96,12 @@ const isTriedFirst = (ast: AST.AST): number => Number(/BigInt|Symbol/.test(AST.t
 const withoutEmpty = (node: Node): Node =>
   Object(Object.fromEntries(Object.entries(node).filter(([key, value]) => key === "default" || value.length !== 0)))
 
+/** The wait is bounded, since a test may have stopped the clock. */
+const awaitNextMillisecond = (): void => {
+  const start = Date.now()
+  for (let turn = 0; turn < 200_000 && Date.now() === start; turn++);
+}
+
 /** One version of an event, without examples. */
 export const describe = memoize((payload: AST.AST): Node => {
   const targets: Array<AST.AST> = []
@@ -109,10 +116,15 @@ export const describe = memoize((payload: AST.AST): Node => {
     return name
   }
 
-  const slot = (ast: AST.AST): Node => {
+  const slot = (ast: AST.AST, key: PropertyKey): Node => {
     const absent = read(ast)
     if (Result.isFailure(absent)) return node(ast)
-    return node(ast, absent.success === undefined ? { optional: true } : { default: absent.success })
+    if (absent.success === undefined) return node(ast, { optional: true })
+    awaitNextMillisecond()
+    if (Equal.equals(absent, read(ast))) return node(ast, { default: absent.success })
+    throw new Unlockable(
+      `the decoding default of field ${String(key)} is not constant, so a stored event that lacks the field would be read as another value each time. Make it a constant, or let an upgrade fill it in from the event's header`
+    )
   }
 
   const body = (ast: AST.AST): Node => {
@@ -123,7 +135,7 @@ export const describe = memoize((payload: AST.AST): Node => {
         const sorted = propertySignatures.toSorted((a, b) => (String(a.name) < String(b.name) ? -1 : 1))
         return {
           type: "struct",
-          fields: Object.fromEntries(sorted.map(({ name, type }) => [String(name), slot(type)])),
+          fields: Object.fromEntries(sorted.map(({ name, type }) => [String(name), slot(type, name)])),
           keys: each(indexSignatures.map(({ parameter }) => parameter)),
           rest: each(indexSignatures.map(({ type }) => type))
         }

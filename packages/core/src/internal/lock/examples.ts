@@ -5,7 +5,7 @@ import { memoize } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import type * as AST from "effect/SchemaAST"
+import * as AST from "effect/SchemaAST"
 import { codecOf } from "../codec.ts"
 import { parseJson } from "../json.ts"
 
@@ -59,7 +59,13 @@ const edges = (accepts: (stored: unknown) => boolean): ReadonlyArray<unknown> =>
   )
 }
 
-/** Texts that this schema can store, with what it reads them as: its `examples`, its limits, and generated ones. */
+const literalsOf = (ast: AST.AST): ReadonlyArray<unknown> => {
+  if (AST.isUnion(ast)) return ast.types.flatMap(literalsOf)
+  if (AST.isEnum(ast)) return ast.enums.map(([, value]) => value)
+  return AST.isLiteral(ast) && typeof ast.literal !== "bigint" ? [ast.literal] : []
+}
+
+/** Texts that this schema can store, with what it reads them as: its `examples`, literals, limits, and generated ones. */
 export const examplesOf = (ast: AST.AST): Record<string, Schema.Json> => {
   const holder = holderOf(ast)
   const codec = codecOf(holder)
@@ -82,6 +88,7 @@ export const examplesOf = (ast: AST.AST): Record<string, Schema.Json> => {
   const bySize = [...new Set(generated)].sort((a, b) => a.length - b.length)
   const texts = [
     ...annotated.flatMap(store),
+    ...literalsOf(AST.toEncoded(ast)).flatMap(storeAgain),
     ...edges((stored) => storeAgain(stored).length > 0).flatMap(storeAgain),
     ...Array.from({ length: 10 }, (_, step) => bySize[Math.round((step * (bySize.length - 1)) / 9)] ?? []).flat()
   ]
