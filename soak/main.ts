@@ -4,7 +4,7 @@ import { Command, Flag } from "effect/cli"
 import { postgresUrl, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
 import { soak } from "./soak.ts"
 
-const servers = [...(postgresUrl === undefined ? [] : [["PostgreSQL", scratchDatabase()] as const])]
+const servers = postgresUrl === undefined ? [] : [["PostgreSQL", scratchDatabase()] as const]
 const databases = servers.length > 0 ? servers : [["SQLite", scratchSqlite] as const]
 
 const flags = {

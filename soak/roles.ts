@@ -1,6 +1,7 @@
 /** What each kind of process does, without end. */
 import { Effect, Layer, Option, Random, Result, Schedule, Stream } from "effect"
-import { EventLog, Projector, Repository, Storage, StorageError, TenantResolver, View } from "eventfold"
+import { SqlError } from "effect/sql"
+import { EventLog, FollowerFailed, Projector, Repository, Storage, StorageError, TenantResolver, View } from "eventfold"
 import * as Bank from "./bank.ts"
 import { say } from "./testimony.ts"
 
@@ -12,10 +13,12 @@ export const despiteFaults = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.E
   })
 
 /** A follower reports the failure of its own statement, or of its own command, as its cause. */
-const isFault = (error: unknown): boolean =>
-  error instanceof StorageError
-    ? error.reason !== "Failed" && error.reason !== "Incompatible"
-    : Object(error)._tag === "FollowerFailed"
+const isFault = (error: unknown): boolean => {
+  if (error instanceof FollowerFailed) return isFault(error.cause)
+  return (
+    SqlError.isSqlError(error) || (error instanceof StorageError && !["Failed", "Incompatible"].includes(error.reason))
+  )
+}
 
 const pause = (longest: number) => Effect.flatMap(Random.nextBetween(0, longest), Effect.sleep)
 

@@ -1,10 +1,11 @@
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { expect, it } from "@effect/vitest"
-import { Effect } from "effect"
+import { Effect, Layer } from "effect"
+import { Statement } from "effect/sql"
 import { Storage } from "eventfold"
 import { DatabaseSync } from "node:sqlite"
 import { scratchFolder } from "../../../test/support/databases.ts"
-import { accounts, deposit, rows, storageOn } from "./bank.ts"
+import { accounts, deposit, Deposited, rows, storageOn } from "./bank.ts"
 
 it.live("a write lock that is held past the busy timeout is a typed error, and nothing is lost", () =>
   Effect.gen(function* () {
@@ -27,5 +28,33 @@ it.live("a write lock that is held past the busy timeout is a typed error, and n
       // FULL: a commit is on disk before it is acknowledged.
       expect(yield* rows("PRAGMA synchronous")).toEqual([[2]])
     }).pipe(Effect.provide(storageOn(SqliteClient.layer({ filename, busyTimeout: "20 millis" }))))
+  })
+)
+
+it.live("another writer cannot come between the parts of a group that was split around a taken id", () =>
+  Effect.gen(function* () {
+    const filename = `${yield* scratchFolder}/events.db`
+    const other = yield* Effect.acquireRelease(
+      Effect.sync(() => new DatabaseSync(filename)),
+      (db) => Effect.sync(() => db.close())
+    )
+    let inserts = 0
+    // The first insert takes the id, the second is the whole group's, and the third its first half's.
+    const intrude = Layer.succeed(Statement.CurrentTransformer, (statement) =>
+      statement.compile()[0].includes("INSERT INTO eventfold_events") && ++inserts === 4
+        ? Effect.as(Effect.ignore(Effect.try(() => other.exec("BEGIN IMMEDIATE"))), statement)
+        : Effect.succeed(statement)
+    )
+    const outcomes = yield* Effect.gen(function* () {
+      const { append } = yield* accounts
+      const event = Deposited.make({ cents: 1 })
+      yield* append("first", 0, [{ event, id: "taken" }])
+      const appends = ["a", "b", "c", "taken"].map((id) => append(id, 0, [{ event, id }]))
+      return yield* Effect.all(appends, { concurrency: "unbounded", mode: "result" })
+    }).pipe(
+      Effect.provide(Layer.provideMerge(storageOn(SqliteClient.layer({ filename, busyTimeout: "20 millis" })), intrude))
+    )
+    expect(inserts).toBeGreaterThan(4)
+    expect(outcomes.map(({ _tag }) => _tag)).toEqual(["Success", "Success", "Success", "Failure"])
   })
 )

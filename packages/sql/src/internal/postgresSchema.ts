@@ -117,6 +117,10 @@ BEGIN
   RETURN outcomes;
 EXCEPTION WHEN lock_not_available OR unique_violation THEN
   IF _from < _to THEN
+    -- Each offender that waits costs 2 ms, which many of them may not add up to for the groups behind.
+    IF clock_timestamp() > statement_timestamp() + interval '30 ms' THEN
+      RETURN array_fill(NULL::bigint, ARRAY[_to - _from + 1]);
+    END IF;
     -- One append has undone all. Ever smaller parts get the others past it, still in one commit.
     outcomes := '{}';
     FOR part IN _from .. _to BY step LOOP

@@ -95,7 +95,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
       if (stored === undefined && appends.length > 1) {
         // One id that is taken has undone all. Ever smaller halves get the others past it.
         const halves = Arr.chunksOf(appends, Math.ceil(appends.length / 2))
-        return (yield* Effect.forEach(halves, (half) => append(half, waits))).flat()
+        return (yield* sql.withTransaction(Effect.forEach(halves, (half) => append(half, waits)))).flat()
       }
       const written = new Set(stored?.map(([tenant, aggregate, id]) => streamKey({ tenant, aggregate, id })))
       if (appends.length === 1 && written.size === 0) return [yield* versionOf(appends[0]!.stream)]
