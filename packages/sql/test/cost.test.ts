@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Latch, Layer } from "effect"
+import { Effect, Fiber, Latch, Layer } from "effect"
 import { SqlClient, Statement } from "effect/sql"
-import { EventLog, Projector, Storage, View } from "eventfold"
+import { EventLog, EventStore, Projector, Storage, View } from "eventfold"
 import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { accounts, deposit, Deposited, PaidIn, rows, storageOn } from "./bank.ts"
 
@@ -32,6 +32,22 @@ describe.each([
       expect(yield* statementsOf(repository.execute("a", deposit(1), { idempotencyKey: "key" }))).toBe(2)
     }).pipe(stored()))
 
+  test("loads at once share a statement or two, and long or large streams are read apart", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      const store = yield* EventStore.EventStore
+      const sizes = [...ids(29).keys(), 64, 65, 1001]
+      for (const [n, size] of sizes.entries())
+        yield* repository.append(`a${n}`, 0, Array(size).fill(one[0]), {
+          metadata: { note: n === 7 ? "x".repeat(5000) : "" }
+        })
+      const read = (id: string) =>
+        store.readStream({ tenant: "", aggregate: "account", id }, { after: 0, until: 2000 }, 1000)
+      const together = Effect.forEach(ids(32), read, { concurrency: "unbounded" })
+      expect(yield* statementsOf(together)).toBeLessThanOrEqual(2 + 4)
+      expect(yield* together).toEqual(yield* Effect.forEach(ids(32), read))
+    }).pipe(stored()))
+
   test("the memory of recent streams is bounded", () =>
     Effect.gen(function* () {
       const repository = yield* accounts
@@ -52,13 +68,102 @@ describe.each([
     }).pipe(stored()))
 })
 
+/** For a pool of one connection, whose counters these are. */
+const pagesRead = Effect.andThen(
+  rows("SELECT pg_stat_force_next_flush()::text"),
+  rows(
+    `SELECT sum(heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read)::int FROM pg_statio_user_tables WHERE schemaname = current_schema()`
+  )
+).pipe(Effect.map((found) => Number(found[0]![0])))
+
 describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
+  it.live("an append's work does not grow with the length of its stream", () =>
+    Effect.gen(function* () {
+      const [repository, store] = [yield* accounts, yield* EventStore.EventStore]
+      let { envelopes, stream, version } = yield* repository.append("long", 0, Array(20_000).fill(one[0]))
+      let last = envelopes.at(-1)!.id
+      // After five calls, a function changes to the plan that it keeps.
+      for (const size of [1, 2])
+        for (let call = 0; call < 8; call++) {
+          const events = ids(size).map((id) => ({
+            id: `${id}/${version}`,
+            name: Deposited.name,
+            schemaVersion: 1,
+            payload: "{}",
+            occurredAt: null
+          }))
+          const before = yield* pagesRead
+          yield* store.append({
+            stream,
+            expectedVersion: version,
+            follows: last,
+            events,
+            metadata: "{}",
+            recordedAt: 0
+          })
+          expect((yield* pagesRead) - before).toBeLessThan(50)
+          ;[version, last] = [version + size, events.at(-1)!.id]
+        }
+    }).pipe(Effect.provide(storageOn(postgresScratch({ maxConnections: 1 }))))
+  )
+
   it.live("32 appends at once share two statements", () =>
     Effect.gen(function* () {
       const repository = yield* accounts
       const appends = Effect.forEach(ids(32), (id) => repository.append(id, 0, one), { concurrency: "unbounded" })
       expect(yield* statementsOf(appends)).toBeLessThanOrEqual(2)
     }).pipe(Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording)))
+  )
+
+  it.live("appends that are refused or have to wait cost their neighbours no statement", () =>
+    Effect.gen(function* () {
+      const [repository, begun] = [yield* accounts, yield* Latch.make()]
+      const taken = [one[0]!, { event: one[0]!, id: "taken" }]
+      yield* repository.append("first", 0, taken)
+      yield* Effect.forkScoped(
+        Storage.transaction(Effect.all([repository.append("open", 0, one), begun.open, Effect.never]))
+      )
+      yield* begun.await
+
+      const neighbour = (id: string, n: number) => repository.append(id, 0, Array(1 + (n % 3)).fill(one[0]))
+      const offenders = [
+        repository.append("open", 0, one),
+        repository.append("b", 0, taken),
+        repository.append("c", 1, one)
+      ]
+      const appends = ids(100)
+        .map(neighbour)
+        .toSpliced(37, 0, ...offenders)
+      sent.length = 0
+      const fibers = yield* Effect.forEach(appends, (append) => Effect.forkScoped(append))
+      const [waiting, ...refused] = fibers.splice(37, 3)
+      yield* Fiber.joinAll(fibers)
+      expect(sent.length).toBeLessThan(8)
+
+      const errors = yield* Effect.forEach(refused, (fiber) => Effect.flip(Fiber.join(fiber)))
+      expect(errors.map(({ _tag }) => _tag)).toEqual(["DuplicateEventId", "VersionConflict"])
+      expect(waiting!.pollUnsafe()).toBeUndefined()
+      const versions = yield* Effect.forEach(ids(100), (id) => Effect.map(repository.get(id), ({ version }) => version))
+      expect(versions).toEqual(ids(100).map((_, n) => 1 + (n % 3)))
+      expect(yield* EventLog.head).toBe(2 + 199)
+    }).pipe(Effect.scoped, Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording)))
+  )
+
+  // From an estimated cost of 100,000 on, PostgreSQL spends milliseconds on compiling a statement each time it runs.
+  it.live("the estimated cost of a page does not grow with the log", () =>
+    Effect.gen(function* () {
+      const [sql, repository, store] = [yield* SqlClient.SqlClient, yield* accounts, yield* EventStore.EventStore]
+      yield* Effect.forEach(ids(20_000), (id) => repository.append(id, 0, one), { concurrency: 200 })
+      yield* store.head
+      const statements: Array<Statement.Statement<unknown>> = []
+      yield* Effect.provideService(
+        store.readLog({ after: 100, until: 105 }, 5, {}),
+        Statement.CurrentTransformer,
+        (statement) => Effect.sync(() => (statements.push(statement), statement))
+      )
+      const [top] = yield* sql`EXPLAIN ${statements[0]}`.valuesUnprepared
+      expect(Number(/\.\.([\d.]+)/.exec(String(top))![1])).toBeLessThan(150)
+    }).pipe(Effect.provide(storageOn(postgresScratch())))
   )
 
   it.live("work does not grow with tables that were analysed empty, or behind an old transaction", () =>
@@ -87,13 +192,6 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
       yield* Effect.forEach(ids(20_000), (id) => repository.append(id, 0, one), { concurrency: 200 })
       yield* Projector.catchUp(PaidIn)
 
-      // The pool has one connection, whose counters these are.
-      const pagesRead = Effect.andThen(
-        rows("SELECT pg_stat_force_next_flush()::text"),
-        rows(
-          `SELECT sum(heap_blks_hit + heap_blks_read + idx_blks_hit + idx_blks_read)::int FROM pg_statio_user_tables WHERE schemaname = current_schema()`
-        )
-      ).pipe(Effect.map((found) => Number(found[0]![0])))
       const before = yield* pagesRead
       yield* work("late")
       expect((yield* pagesRead) - before).toBeLessThan(200)

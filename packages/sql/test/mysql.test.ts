@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Latch, Layer, Logger, Option, Schema } from "effect"
+import { Effect, Fiber, Latch, Layer, Logger, Option, Schema, Stream } from "effect"
 import { SqlClient, Statement as Sql } from "effect/sql"
 import { Aggregate, Event, EventLog, Projection, Projector, Repository, Storage, View } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
@@ -303,8 +303,7 @@ describe.skipIf(mysqlUrl === undefined)("on MySQL", () => {
           reason: "Incompatible"
         })
 
-        const start = (id: string) =>
-          Effect.provide(Effect.andThen(pay(id, 1), View.get(PaidIn, id)), storageOn(mysql(url)))
+        const start = (id: string) => Effect.provide(Effect.andThen(pay(id, 1), EventLog.head), storageOn(mysql(url)))
         yield* Effect.forEach(ids(6), start, { concurrency: "unbounded" })
         expect(yield* query(url, "SELECT migration_id FROM eventfold_migrations")).toEqual([[1]])
       })
@@ -345,6 +344,10 @@ describe.skipIf(mysqlUrl === undefined)("on MySQL", () => {
         command: repository.execute("long", deposit(1), { idempotencyKey: "key" }),
         conflict: Effect.flip(repository.append("long", 5, one)),
         load: repository.get("long"),
+        loads: Effect.forEach(["long", "long", "a1"], (id) => repository.get(id), { concurrency: 3 }),
+        tails: Effect.forEach([1590, 1595], (after) => Stream.runCollect(repository.history("long", { after })), {
+          concurrency: 2
+        }),
         follow: Effect.all([pay("a1", 1), pay("a900", 1), Projector.catchUp(Ranked)]),
         wait: Effect.flatMap(pay("a5", 1), (receipt) =>
           Effect.andThen(Projector.catchUp(Ranked), Projector.waitFor(Ranked, receipt))

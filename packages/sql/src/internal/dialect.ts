@@ -22,7 +22,7 @@ export type Column = readonly [name: string, type: "text" | "bigint", values: Re
 export type Outcome = "written" | number | "blocked"
 
 /**
- * When appends wait for locks. Those that would have to and may not, or that clash with each other, are all blocked.
+ * When appends wait for locks. One that would have to and may not is blocked.
  * A large append meets many short waits for room in the table, so it waits once it has its stream.
  */
 export type Waits = "never" | "once it has its stream" | "always"
@@ -51,6 +51,12 @@ export interface Dialect {
   readonly split: <A>(items: ReadonlyArray<A>, sizeOf: (item: A) => number) => ReadonlyArray<ReadonlyArray<A>>
   /** Joins `given` to `table`, named `e`, by one lookup in `index` for each given row, whatever the statistics say. */
   readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment, index: string) => Fragment
+  /** Selects columns of the events in ranges of versions, and last each range's place in the list. */
+  readonly inRanges: (
+    columns: Fragment,
+    events: Fragment,
+    ranges: ReadonlyArray<Range & { readonly stream: StreamId }>
+  ) => Statement<object>
   /** A condition that finds the rows of a view table with these ids, each by its key. */
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
   /** Where a `DELETE` with that condition would lock other rows. `claim` comes before any rows are written. */
@@ -88,7 +94,7 @@ export interface Dialect {
     operator: "<" | ">"
   ) => Fragment
 
-  /** Writes appends to distinct streams, in one commit. A refusal leaves the transaction usable. */
+  /** Writes appends to distinct streams, sharing a commit where it can. A refusal leaves the transaction usable. */
   readonly append: (appends: ReadonlyArray<Append>, waits: Waits) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
   /** A quicker way for one event that never waits, where there is one. Says whether it wrote it; if not, `append` says why. */
   readonly appendOne: ((append: Append) => Effect.Effect<boolean, SqlError>) | undefined

@@ -42,6 +42,15 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
     split,
     lookUp: (given, table, condition, index) =>
       sql`${given} STRAIGHT_JOIN ${table} e FORCE INDEX (${sql.literal(index)}) ON ${condition}`,
+    // A join would read each stream whole.
+    inRanges: (columns, events, ranges) => {
+      const selects = ranges.map(
+        ({ after, stream, until }, n) => sql`
+          SELECT ${columns}, ${n} FROM ${events} FORCE INDEX (PRIMARY)
+          WHERE ${ofStream(sql, stream)} AND version > ${after} AND version <= ${until}`
+      )
+      return sql`${sql.join(" UNION ALL ", false)(selects)}`
+    },
     among: (_table, generation, ids) =>
       sql`generation = ${generation} AND (tenant, row_key) IN (${tuples(ids.map(({ key, tenant }) => [tenant, key]))})`,
 

@@ -107,13 +107,14 @@ export const makeAppend = (
     return (yield* guard.together(write)) ? "written" : yield* refuse(append)
   })
 
-  const byThemselves = Effect.fnUntraced(function* (appends: ReadonlyArray<Append>) {
+  /** With `peeks`, it stays away from the rows of open transactions. Without, meeting one fails every member at once. */
+  const byThemselves = Effect.fnUntraced(function* (
+    appends: ReadonlyArray<Append>,
+    peeks: boolean
+  ): Effect.fn.Return<ReadonlyArray<Outcome>, SqlError> {
     const [unfit, held] = [new Set<Append>(), new Set<Append>()]
     for (const statement of misfits(appends)) {
-      // Where an insert cannot decline to wait, it stays away from the rows of open transactions.
-      const [committed, open = []] = yield* sessions.canDecline
-        ? runAll<[Int]>([statement])
-        : sessions.peek<[Int]>(statement)
+      const [committed, open = []] = yield* peeks ? sessions.peek<[Int]>(statement) : runAll<[Int]>([statement])
       for (const [n] of committed!) unfit.add(appends[Number(n)]!)
       for (const [n] of open) held.add(appends[Number(n)]!)
     }
@@ -126,6 +127,7 @@ export const makeAppend = (
         () => Effect.succeed<Outcome>("blocked")
       )
     )
+    if (outcome === "blocked" && !peeks && ready.length > 1) return yield* byThemselves(appends, true)
     return yield* Effect.forEach(appends, (append) =>
       unfit.has(append) ? refuse(append) : Effect.succeed<Outcome>(held.has(append) ? "blocked" : outcome)
     )
@@ -133,6 +135,8 @@ export const makeAppend = (
 
   return (appends) =>
     Effect.flatMap(sessions.guard, (guard) =>
-      guard === undefined ? byThemselves(appends) : Effect.forEach(appends, (append) => inTransaction(append, guard))
+      guard === undefined
+        ? byThemselves(appends, !sessions.canDecline)
+        : Effect.forEach(appends, (append) => inTransaction(append, guard))
     )
 }

@@ -19,6 +19,13 @@ const lowestPending = (p: string): string => `least(
     (SELECT min(seq + 0) FROM ${p}pending WHERE tx >= pg_snapshot_xmax(seen)),
     (SELECT min(seq + 0) FROM ${p}pending WHERE tx = ANY (ARRAY(SELECT pg_snapshot_xip(seen)))))`
 
+/** Selects from a stream's last event. A bare `version` in ORDER BY would mean the result, and sort the whole stream. */
+const ofLastEvent = (p: string, result: string, [tenant, aggregate, id]: ReadonlyArray<string>): string =>
+  `(SELECT ${result} FROM ${p}events last
+      WHERE stream_id = ${id} AND aggregate = ${aggregate} AND tenant = ${tenant} ORDER BY last.version DESC LIMIT 1)`
+
+const member = (m: string): Array<string> => [`_tenants[${m}]`, `_aggregates[${m}]`, `_streams[${m}]`]
+
 export const migrations: Vendor["migrations"] = (p) => [
   [
     `CREATE TABLE ${p}events (
@@ -58,14 +65,15 @@ export const migrations: Vendor["migrations"] = (p) => [
 )`,
     ...sharedTables(p, { text, int: "bigint" }),
 
-    // Gives -1 for each append that it wrote and the stream's version for each other, or NULL if it wrote nothing for now.
-    // `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
+    // Gives for each append from `_from` to `_to`: -1 if it wrote it, the stream's version if it refused it, or NULL if it
+    // is blocked. `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
     `CREATE FUNCTION ${p}append(
   _impatient boolean, _relents boolean,
   _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _follows text[], _sizes integer[],
   _recorded_at bigint[],
   _metadata_lines text, _keys text[], _fingerprints text[], _firsts integer[],
-  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text
+  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text,
+  _from integer, _to integer
 ) RETURNS bigint[] LANGUAGE plpgsql ${byIndex} AS $$
 DECLARE
   _metadata text[] := string_to_array(_metadata_lines, chr(10));
@@ -73,16 +81,16 @@ DECLARE
   usual_timeout text := current_setting('lock_timeout');
   timeout text;
   outcomes bigint[];
+  step integer := (_to - _from) / 8 + 1;
 BEGIN
   IF _impatient THEN timeout := set_config('lock_timeout', '2ms', true); END IF;
 
   -- Whoever inserts a stream's next version has the stream, so each append's first event goes in first.
   WITH checked AS MATERIALIZED (
-    SELECT m::integer, e, expected, coalesce((
-      SELECT CASE WHEN id <> _follows[m] AND version = expected THEN version + 1 ELSE version END FROM ${p}events
-      WHERE stream_id = _streams[m] AND aggregate = _aggregates[m] AND tenant = _tenants[m]
-      ORDER BY version DESC LIMIT 1), 0) AS actual
-    FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m)
+    SELECT m::integer, e, expected, coalesce(
+      ${ofLastEvent(p, "CASE WHEN id <> _follows[m] AND version = expected THEN version + 1 ELSE version END", member("m"))},
+      0) AS actual
+    FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m) WHERE m BETWEEN _from AND _to
   ), first_events AS (
     INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
       recorded_at, metadata, command_key, command_fingerprint, command_size)
@@ -104,19 +112,30 @@ BEGIN
       occurred_at, payload, _recorded_at[m], _metadata[m]
     FROM unnest(_members, _ids, _names, _schema_versions, _occurred_at, _payloads)
       WITH ORDINALITY AS given (m, id, name, schema_version, occurred_at, payload, e)
-    WHERE e > _firsts[m] AND outcomes[m] = -1;
+    WHERE e > _firsts[m] AND outcomes[m - _from + 1] = -1;
   END IF;
   RETURN outcomes;
-EXCEPTION
-  WHEN lock_not_available THEN
-    IF _impatient THEN RETURN NULL; END IF;
-    RAISE;
-  WHEN unique_violation THEN
-    IF cardinality(_streams) > 1 THEN RETURN NULL; END IF;
+EXCEPTION WHEN lock_not_available OR unique_violation THEN
+  IF _from < _to THEN
+    -- Each offender that waits costs 2 ms, which many of them may not add up to for the groups behind.
+    IF clock_timestamp() > statement_timestamp() + interval '30 ms' THEN
+      RETURN array_fill(NULL::bigint, ARRAY[_to - _from + 1]);
+    END IF;
+    -- One append has undone all. Ever smaller parts get the others past it, still in one commit.
+    outcomes := '{}';
+    FOR part IN _from .. _to BY step LOOP
+      outcomes := outcomes || ${p}append(_impatient, _relents, _tenants, _aggregates, _streams, _expected, _follows,
+        _sizes, _recorded_at, _metadata_lines, _keys, _fingerprints, _firsts, _members, _ids, _names, _schema_versions,
+        _occurred_at, _payload_lines, part, least(_to, part + step - 1));
+    END LOOP;
+    RETURN outcomes;
+  ELSIF SQLSTATE = '23505' THEN
     -- Above READ COMMITTED the winner of a race is invisible, but it has written at least one event.
-    RETURN ARRAY[greatest(_expected[1] + 1, (SELECT version FROM ${p}events
-      WHERE stream_id = _streams[1] AND aggregate = _aggregates[1] AND tenant = _tenants[1]
-      ORDER BY version DESC LIMIT 1))];
+    RETURN ARRAY[greatest(_expected[_from] + 1, ${ofLastEvent(p, "version", member("_from"))})];
+  ELSIF _impatient THEN
+    RETURN '{NULL}';
+  END IF;
+  RAISE;
 END $$`,
 
     // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.
@@ -130,8 +149,8 @@ BEGIN
       recorded_at, metadata, command_key, command_fingerprint, command_size)
     SELECT _tenant, _aggregate, _stream, _expected + 1, _id, _name, _schema_version, _occurred_at, _payload,
       _recorded_at, _metadata, _key, _fingerprint, CASE WHEN _key IS NOT NULL THEN 1 END
-    WHERE _expected = coalesce((SELECT CASE WHEN id <> _follows THEN -1 ELSE version END FROM ${p}events
-      WHERE stream_id = _stream AND aggregate = _aggregate AND tenant = _tenant ORDER BY version DESC LIMIT 1), 0)
+    WHERE _expected = coalesce(
+      ${ofLastEvent(p, "CASE WHEN id <> _follows THEN -1 ELSE version END", ["_tenant", "_aggregate", "_stream"])}, 0)
     RETURNING version
   )
   INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
