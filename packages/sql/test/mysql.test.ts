@@ -131,6 +131,31 @@ describe.skipIf(mysqlUrl === undefined)("on MySQL", () => {
     }).pipe(stored)
   )
 
+  it.live("so is one after a comment or another statement, but not the same word in a text or a comment", () =>
+    Effect.gen(function* () {
+      yield* createStatement
+      const rolledBack = (text: string) =>
+        Effect.flip(Storage.transaction(Effect.all([pay("a", 1), rows(text), Effect.fail("no")])))
+      for (const text of [
+        "-- it's stale\nTRUNCATE statement",
+        "/* reset */ TRUNCATE statement",
+        "DELETE FROM statement WHERE '#' = '\\''; TRUNCATE statement",
+        "ANALYZE TABLE statement",
+        "OPTIMIZE TABLE statement",
+        "START TRANSACTION",
+        "begin;"
+      ])
+        expect(String(yield* rolledBack(text))).toContain("would commit the open transaction")
+      for (const text of [
+        `SELECT '; DROP', "; DROP" AS \`; DROP\` # ; DROP`,
+        "SELECT 1 FROM statement\nLOCK IN SHARE MODE",
+        "CREATE TEMPORARY TABLE scratch (n integer); DROP TEMPORARY TABLE scratch"
+      ])
+        expect(yield* rolledBack(text)).toBe("no")
+      expect(yield* EventLog.head).toBe(0)
+    }).pipe(stored)
+  )
+
   it.live("50 of the caller's own transactions each create a different stream at once", () =>
     Effect.gen(function* () {
       const repository = yield* Repository.make(Account, { inline: [PaidIn, Ranked] })

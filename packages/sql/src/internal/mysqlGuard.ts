@@ -26,7 +26,9 @@ const methods = ["execute", "executeRaw", "executeUnprepared", "executeValues", 
 const probe = "SAVEPOINT eventfold; RELEASE SAVEPOINT eventfold"
 const noSuchSavepoint = 1305
 
-const commitsImplicitly = /^\s*(TRUNCATE|ALTER|RENAME|LOCK|(CREATE|DROP)(?!\s+TEMPORARY))\b/i
+const quotesAndComments = /(['"])(?:\\.|[^\\])*?\1|`[^`]*`|\/\*.*?\*\/|(?:--\s|#)[^\n]*/gs
+const commitsImplicitly =
+  /(?:^|;)\s*(TRUNCATE|ALTER|RENAME|LOCK|ANALYZE|OPTIMIZE|REPAIR|FLUSH|GRANT|REVOKE|BEGIN|START|(?:CREATE|DROP)(?!\s+TEMPORARY))\b/i
 
 const failure = (message: string): SqlError => new SqlError({ reason: new UnknownError({ message, cause: undefined }) })
 
@@ -85,8 +87,8 @@ const install = (connection: Connection, justBegun: boolean): Guard => {
         onFailure: () => ((aborted ??= abortedBy(doubt?.cause)), [])
       })
     }
-    if (commitsImplicitly.test(text)) {
-      const verb = text.trimStart().split(/\s/, 1)[0]
+    const verb = commitsImplicitly.exec(text.replace(quotesAndComments, " "))?.[1]
+    if (verb !== undefined) {
       return Effect.fail(failure(`On MySQL, ${verb} would commit the open transaction. To empty a table, use DELETE`))
     }
     const guarded = Effect.andThen(ensureOpen, Effect.onError(send, noteFailure))
