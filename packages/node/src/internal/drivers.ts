@@ -61,7 +61,13 @@ const mysql = Effect.fnUntraced(function* (
   options: ConnectionOptions
 ): Effect.fn.Return<Client, InvalidSetting> {
   const problem = "expected mysql://user@host/database. Check its parameters, and percent-encode the password"
-  if ((URL.parse(url)?.pathname.length ?? 0) < 2) return yield* new InvalidSetting({ setting, problem })
+  const parsed = URL.parse(url)
+  if (parsed === null || parsed.pathname.length < 2) return yield* new InvalidSetting({ setting, problem })
+  if ([...parsed.searchParams.keys()].some((name) => name !== "ssl" && /ssl|tls/i.test(name))) {
+    const problem =
+      "mysql2 would ignore its TLS parameters, and connect in the clear. Remove them; for TLS, write ?ssl={}"
+    return yield* new InvalidSetting({ setting, problem })
+  }
   const { MysqlClient } = yield* load("@effect/sql-mysql2", setting, () => import("@effect/sql-mysql2"))
   const client = MysqlClient.layer({ url: Redacted.make(url), maxConnections: yield* poolSize(options) })
   // This driver connects at once, and throws at a parameter that it cannot use.
