@@ -1,10 +1,10 @@
 import { describe, expect, expectTypeOf, it } from "@effect/vitest"
-import { Context, DateTime, Effect, Layer, Random } from "effect"
+import { Context, DateTime, Effect, Layer, MutableHashMap, MutableHashSet, Option, Random } from "effect"
 import { SqlClient } from "effect/sql"
 import { type InvalidInput, MemoryStorage, Projection, Publisher, Relay, Repository, Subscriber, View } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { Faults } from "eventfold/testing"
-import { postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { Account, deposit, Deposited, PaidIn, paidInOptions } from "../../core/test/account.ts"
 
 const given = Effect.gen(function* () {
@@ -50,6 +50,32 @@ describe("passes", () => {
       reset: change((store) => store.clear())
     })
     return Faults.check(Journal, inStore)
+  })
+
+  it.effect("a read model whose keys come in another order, whatever holds them", () => {
+    class Holder {
+      readonly self = this
+      readonly keys: Set<string>
+      constructor(keys: Iterable<string>) {
+        this.keys = new Set(keys)
+      }
+    }
+    const read = Store.use((store) =>
+      Effect.map(Random.shuffle(store), (entries) => [
+        Option.some(new Map(entries)),
+        MutableHashMap.fromIterable(entries),
+        MutableHashSet.fromIterable(entries.map(([key]) => key)),
+        new Holder(entries.map(([key]) => key))
+      ])
+    )
+    return Faults.check(ById, { ...inStore, read, runs: 2 })
+  })
+
+  it.effect("a subscriber that refuses the same events as in a clean run", () => {
+    const Picky = subscriber(({ event, id }) =>
+      event.cents === 5 ? Effect.fail("no") : change((store) => store.set(id, 1))
+    )
+    return Faults.check(Picky, { ...inStore, runs: 5 })
   })
 
   it.effect("a handler that waits for something real", () => {
@@ -118,20 +144,43 @@ describe("a handler that is not idempotent", () => {
     })
   )
 
-  it.effect("is caught when only a crash between its own two writes shows it", () =>
+  it.effect("is caught when a repeat leaves a subscriber a failure that no retry closes", () =>
     Effect.gen(function* () {
-      const MarksFirst = subscriber(({ event, id }) =>
-        Effect.gen(function* () {
-          if ((yield* Store).has(id)) return
-          yield* addTo(id, 1)
-          yield* addTo("sum", event.cents)
-        })
+      const Strict = subscriber(({ id }) =>
+        Store.use((store) => (store.has(id) ? Effect.fail("taken") : Effect.succeed(store.set(id, 1))))
       )
-      yield* Faults.check(MarksFirst, { ...inStore, faults: ["redelivery"] })
-      const { differences } = yield* failure(Faults.check(MarksFirst, { ...inStore, faults: ["crash"] }))
-      expect(differences).toEqual([expect.stringMatching(/^\["sum"\] is \d+, not 78$/)])
+      const { differences } = yield* failure(Faults.check(Strict, inStore))
+      expect(differences[0]).toMatch(/^handler "\w+" fails for good at position \d+: .*taken/)
     })
   )
+
+  it.effect.each([false, true])(
+    "is caught when only a crash between its own two writes shows it; forked: %s",
+    (forked) =>
+      Effect.gen(function* () {
+        const MarksFirst = subscriber(({ event, id }) =>
+          Effect.gen(function* () {
+            if ((yield* Store).has(id)) return
+            yield* addTo(id, 1)
+            yield* addTo("sum", event.cents)
+          }).pipe((writes) => (forked ? Effect.timeout(writes, "1 hour") : writes))
+        )
+        yield* Faults.check(MarksFirst, { ...inStore, faults: ["redelivery"] })
+        const { differences } = yield* failure(Faults.check(MarksFirst, { ...inStore, faults: ["crash"] }))
+        expect(differences).toEqual([expect.stringMatching(/^\["sum"\] is \d+, not 78$/)])
+      })
+  )
+
+  it.effect("is caught when those two writes end a long handler", () => {
+    const work = Effect.replicateEffect(
+      change(() => {}),
+      150
+    )
+    const Long = subscriber(({ event, id }) =>
+      Store.use((store) => (store.has(id) ? Effect.void : Effect.all([work, addTo(id, 1), addTo("sum", event.cents)])))
+    )
+    return failure(Faults.check(Long, { ...inStore, faults: ["crash"], runs: 200 }))
+  })
 
   it.effect("is caught when a stalled worker overwrites a newer value", () =>
     Effect.gen(function* () {
@@ -181,7 +230,8 @@ it.effect("a relay passes only if its consumer drops repeats", () =>
 
 describe.each([
   { name: "SQLite", client: sqliteScratch, skip: false },
-  { name: "PostgreSQL", client: postgresScratch, skip: postgresUrl === undefined }
+  { name: "PostgreSQL", client: postgresScratch, skip: postgresUrl === undefined },
+  { name: "MySQL", client: mysqlScratch, skip: mysqlUrl === undefined }
 ])("on $name", ({ client, skip }) => {
   const sql = (text: string) => SqlClient.SqlClient.use((sql) => sql.unsafe(text))
   const storage = Layer.provideMerge(
@@ -234,6 +284,16 @@ describe("refuses", () => {
     [{ read: undefined }, "Invalid read"]
   ] as const)("a check that could show nothing, or has bad options: %#", ([options, message]) =>
     Effect.map(refusal(options), (actual) => expect(actual).toContain(message))
+  )
+
+  it.effect("a subscriber that builds nothing, with the error of its handler", () =>
+    Effect.map(
+      refusal(
+        {},
+        subscriber(() => Effect.die("no mailer"))
+      ),
+      (actual) => expect(actual).toContain("no mailer")
+    )
   )
 
   it.effect("a storage that has events, before it touches it", () =>

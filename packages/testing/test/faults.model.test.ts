@@ -4,7 +4,7 @@ import type { SqlClient } from "effect/sql"
 import { MemoryStorage, type Storage } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { Faults } from "eventfold/testing"
-import { postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { runBank } from "./model.ts"
 
 /** `EVENTFOLD_TEST_SEEDS=1-5000` tries other seeds, and `=17` one alone. */
@@ -57,6 +57,7 @@ describe("the repository and the runner agree with the model", () => {
     () => onSql(postgresScratch({ maxConnections: 5 })),
     timeout
   )
+  it.live.skipIf(mysqlUrl === undefined)("on MySQL", () => onSql(mysqlScratch({ maxConnections: 5 })), timeout)
 })
 
 it.live("a seed replays exactly, also while other runs compete for the event loop", () =>

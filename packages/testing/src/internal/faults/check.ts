@@ -87,13 +87,15 @@ export const check = Effect.fnUntraced(function* (
         yield* start
         const before = yield* Effect.catchCause(read, () => Effect.succeed(readingOf(undefined)))
         yield* Effect.sleep(seed)
-        yield* Effect.andThen(write(history), settle(follower))
-        return { before, after: yield* read, appends: (yield* recordHistory).length > history.length }
+        const failures = yield* Effect.andThen(write(history), settle(follower))
+        return { before, failures, after: yield* read, appends: (yield* recordHistory).length > history.length }
       })
     )
   const clean = yield* cleanRun(1)
-  if (differences(clean.before, clean.after).length === 0)
-    return yield* refuse("check", "the read model is the same before and after the history, so it would show nothing")
+  if (differences(clean.before, clean.after).length === 0) {
+    const problem = "the read model is the same before and after the history, so it would show nothing"
+    return yield* refuse("check", [problem, ...clean.failures.slice(0, 1)].join("; "))
+  }
   const [unsteady] = differences(clean.after, (yield* cleanRun(2)).after)
   if (unsteady !== undefined) {
     const advice = "Empty the read model in `setup`, and leave times and random values out of `read`"
@@ -110,8 +112,10 @@ export const check = Effect.fnUntraced(function* (
         if (clean.appends) yield* write(history)
         const found = yield* endure(injector, faulty, follower, clean.appends ? [] : history, limit).pipe(
           Effect.andThen(settle(follower)),
-          Effect.andThen(read),
-          Effect.map((after) => differences(clean.after, after)),
+          Effect.zipWith(read, (failures, after) => [
+            ...(failures.length > clean.failures.length ? failures : []),
+            ...differences(clean.after, after)
+          ]),
           Effect.catchCause((cause) => Effect.succeed([`it fails for good: ${describeError(Cause.squash(cause))}`]))
         )
         const faults = injector.trace.filter(({ fault }) => fault !== undefined)

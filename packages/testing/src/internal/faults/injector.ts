@@ -83,6 +83,8 @@ export const makeInjector = Effect.fnUntraced(function* ({
   const trace: Array<Step> = []
   let healed = false
   let processes = 0
+  /** The most operations that a handler has taken. A crash is as likely at any of them. */
+  let longest = 8
 
   const isSpared = (fiber: Fiber.Fiber<unknown, unknown>): boolean => healed || fiber.getRef(Spared)
   const strikes = (kind: Kind, boost = 1): boolean => random.nextDoubleUnsafe() < boost * (chances.get(kind) ?? 0)
@@ -111,18 +113,19 @@ export const makeInjector = Effect.fnUntraced(function* ({
   const crashWithin: Injector["crashWithin"] = (name, effect) =>
     Effect.withFiber((fiber) => {
       const process = fiber.getRef(Current)
-      // Most such crashes come too late for a short effect, and never happen.
-      if (process === undefined || isSpared(fiber) || !strikes("crash", 20)) return effect
+      if (process === undefined || isSpared(fiber)) return effect
       const scheduler = fiber.getRef(Scheduler.Scheduler)
-      let left = Math.ceil(256 ** random.nextDoubleUnsafe())
-      // The runtime asks its scheduler before every operation.
+      const fatal = strikes("crash", 30) ? Math.ceil(longest * random.nextDoubleUnsafe()) : Infinity
+      let operations = 0
+      // The runtime asks its scheduler before every operation, also in the fibers that `effect` forks.
       return Effect.provideService(effect, Scheduler.Scheduler, {
         executionMode: scheduler.executionMode,
         makeDispatcher: () => scheduler.makeDispatcher(),
         shouldYield: (asking) => {
-          if (asking !== fiber || --left !== 0 || healed || hasCrashed(process)) return scheduler.shouldYield(asking)
+          longest = Math.max(longest, ++operations)
+          if (operations !== fatal || healed || hasCrashed(process)) return scheduler.shouldYield(asking)
           record(process, name, "crash")
-          fiber.interruptUnsafe()
+          asking.interruptUnsafe()
           return true
         }
       })

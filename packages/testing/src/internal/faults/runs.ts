@@ -7,6 +7,7 @@ import * as Predicate from "effect/Predicate"
 import * as Random from "effect/Random"
 import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
+import * as Stream from "effect/Stream"
 import { CheckpointStore } from "eventfold/CheckpointStore"
 import type { Positioned } from "eventfold/Envelope"
 import { type Append, EventStore } from "eventfold/EventStore"
@@ -57,15 +58,22 @@ export const rowsOf = Effect.fnUntraced(function* ({ name, version }: View.Any, 
   return rows
 })
 
-/** Catches up, also with what the follower appends itself. Recorded failures get the retry that an operator would give. */
+/**
+ * Catches up, also with what the follower appends itself. Recorded failures get the retry that an operator would give.
+ * Gives those that stay open, in words.
+ */
 export const settle = Effect.fnUntraced(function* (follower: Follower.Any<never>) {
   const store = yield* EventStore
   const catchUp = Effect.repeat(Projector.catchUp(follower), {
     until: ({ position }) => Effect.map(store.head, (head) => position >= head)
   })
   yield* catchUp
-  if (follower.kind !== "subscriber") return
+  if (follower.kind !== "subscriber") return []
   while ((yield* Failures.retry(follower)).succeeded > 0) yield* catchUp
+  const open = yield* Stream.runCollect(Failures.list({ subscriber: follower.name }))
+  return open.map(
+    ({ error, handler, position }) => `handler "${handler}" fails for good at position ${position}: ${error}`
+  )
 })
 
 /** The same follower, with each call of its handlers as a step. */
