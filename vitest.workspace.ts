@@ -4,7 +4,7 @@ const project = (name: string, folder: string) => ({
 })
 
 export default [
-  ...["core", "sql", "testing", "node", "nats"].map((name) => project(name, `packages/${name}/test`)),
+  ...["core", "sql", "testing", "workflow", "node", "nats"].map((name) => project(name, `packages/${name}/test`)),
   project("examples", "examples"),
   project("project", "test")
 ]

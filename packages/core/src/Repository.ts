@@ -21,6 +21,7 @@ import * as metrics from "./internal/metrics.ts"
 import { makeRecent } from "./internal/recent.ts"
 import { sameStorage } from "./internal/stores.ts"
 import { tenantFor } from "./internal/tenant.ts"
+import { storedKey } from "./internal/viewKeys.ts"
 import { makeWriter } from "./internal/writer.ts"
 import { SnapshotStore } from "./SnapshotStore.ts"
 import { Storage } from "./Storage.ts"
@@ -142,6 +143,11 @@ export interface Repository<State, Ev, E = never, R = never> {
     options?: WriteOptions
   ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
 }
+
+/** A stream id for any text: the text itself if it is a usual id, or else its start and its digest. */
+export const idFor = (text: string): Effect.Effect<string> =>
+  // No other text gives this character alone.
+  text === "" ? Effect.succeed("\x01") : storedKey(text)
 
 /**
  * Makes the repository of an aggregate. `inline` views and projections are written in each append's transaction; one

@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import { TenantOfCause } from "./internal/cause.ts"
 
 /** Asked on each call, in the caller's fiber. No answer fails the call with `TenantMissing`. */
 export class TenantResolver extends Context.Service<
@@ -31,3 +32,19 @@ export const layer: Layer.Layer<TenantResolver> = Layer.succeed(TenantResolver, 
 /** Always resolves to one tenant, as a script or a test may want. */
 export const layerFixed = (tenant: string): Layer.Layer<TenantResolver> =>
   Layer.succeed(TenantResolver, { resolve: Effect.succeedSome(tenant) })
+
+/** The tenant that a call made here would have. It is none without a resolver. */
+export const current: Effect.Effect<Option.Option<string>> = Effect.withFiber((fiber) => {
+  const inherited = fiber.getRef(TenantOfCause)
+  if (inherited !== "") return Effect.succeedSome(inherited)
+  return Context.getOrUndefined(fiber.context, TenantResolver)?.resolve ?? Effect.succeedNone
+})
+
+/** Runs background work for a tenant, whatever any resolver says. */
+export const actAs =
+  (tenant: string) =>
+  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, Exclude<R, TenantResolver>> =>
+    Effect.provideContext(
+      effect,
+      Context.add(Context.make(TenantResolver, { resolve: Effect.succeedSome(tenant) }), TenantOfCause, tenant)
+    )

@@ -147,11 +147,12 @@ export interface Range<A> {
   readonly lte?: A | undefined
 }
 
-/** Conditions on indexes, all of which a row must meet. A row meets one if any of its entries does. */
+/** Holds for a row with an entry that has this value, or is in this range. */
+export type Condition<Entry> = [Entry] extends [number | Date | DateTime.DateTime] ? Entry | Range<Entry> : Entry
+
+/** Conditions on indexes, all of which a row must meet. `all` puts several on one index. */
 export type Where<Entries> = {
-  readonly [K in keyof Entries]?: [Entries[K]] extends [number | Date | DateTime.DateTime]
-    ? Entries[K] | Range<Entries[K]>
-    : Entries[K]
+  readonly [K in keyof Entries]?: Condition<Entries[K]> | { readonly all: ReadonlyArray<Condition<Entries[K]>> }
 }
 
 /** Options of `list`. */

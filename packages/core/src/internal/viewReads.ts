@@ -52,13 +52,18 @@ const readLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>
   return yield* attempt
 })
 
+const conditionsOf = (wanted: unknown): ReadonlyArray<unknown> =>
+  isRange(wanted) && Array.isArray(wanted["all"]) && Object.keys(wanted).length === 1 ? wanted["all"] : [wanted]
+
 const queryOf = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy>(
   view: Read<Value, Ev, T>,
   where: object = {}
 ) {
   const tenant = yield* tenantFor(view.tenancy, `view "${view.name}"`)
-  const rangesFirst = Object.entries(where).sort(([, a], [, b]) => Number(isRange(b)) - Number(isRange(a)))
-  for (const [index] of rangesFirst) {
+  const rangesFirst = Object.entries(where)
+    .flatMap(([index, wanted]) => conditionsOf(wanted).map((each) => [index, each] as const))
+    .sort(([, a], [, b]) => Number(isRange(b)) - Number(isRange(a)))
+  for (const index of Object.keys(where)) {
     if (!Object.hasOwn(view.indexes, index)) {
       return yield* new InvalidInput({
         input: "query",

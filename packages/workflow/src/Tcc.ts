@@ -1,0 +1,96 @@
+/** Try, confirm, cancel: a reservation with several parties that ends confirmed by all, or cancelled by all. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Schedule from "effect/Schedule"
+import type * as Schema from "effect/Schema"
+import * as Activity from "effect/workflow/Activity"
+import * as Workflow from "effect/workflow/Workflow"
+import type { WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
+
+/** One party. `A` is what its try gives, and `E` how that can fail. */
+export interface Participant<A, E, R> {
+  readonly try: Effect.Effect<A, E, R>
+  readonly confirm: (value: A) => Effect.Effect<void, never, R>
+  readonly cancel: (value: Option.Option<A>) => Effect.Effect<void, never, R>
+}
+
+/** Any party. Its value goes both in and out, which only `any` admits. */
+export type Any = Participant<any, unknown, unknown>
+
+const backOff = Schedule.min([Schedule.exponential("100 millis"), Schedule.spaced("30 seconds")])
+
+/** To give up would leave the parties at odds, so even a defect is retried. */
+const insistently = <R>(name: string, effect: () => Effect.Effect<unknown, unknown, R>) =>
+  Activity.make({
+    name,
+    execute: Effect.suspend(effect).pipe(
+      Effect.catchDefect(Effect.fail),
+      Effect.tapError(() => Effect.logWarning(`Step ${JSON.stringify(name)} failed, and will retry`)),
+      Effect.retry(backOff),
+      Effect.orDie,
+      Effect.asVoid
+    )
+  })
+
+/** Defines a party. Each of its three parts is an activity, and so runs at least once. */
+export const participant = <
+  R1,
+  R2,
+  R3,
+  Success extends Schema.Codec<unknown, unknown> = Schema.Void,
+  Error extends Schema.Codec<unknown, unknown> = Schema.Never
+>(options: {
+  /** Unique within the workflow. Its steps are named `name/try`, `name/confirm` and `name/cancel`. */
+  readonly name: string
+  readonly success?: Success | undefined
+  readonly error?: Error | undefined
+  readonly try: Effect.Effect<Success["Type"], Error["Type"], R1>
+  /** Retried until it succeeds. */
+  readonly confirm: (value: Success["Type"]) => Effect.Effect<unknown, unknown, R2>
+  /** Retried until it succeeds. It gets none after a try that failed or was cut off, and may have done nothing. */
+  readonly cancel: (value: Option.Option<Success["Type"]>) => Effect.Effect<unknown, unknown, R3>
+}): Participant<Success["Type"], Error["Type"], R1 | R2 | R3 | WorkflowEngine | WorkflowInstance> => {
+  const { cancel, confirm, error, name, success } = options
+  return {
+    try: Activity.make({ name: `${name}/try`, success, error, execute: options.try }),
+    confirm: (value) => insistently(`${name}/confirm`, () => confirm(value)),
+    cancel: (value) => insistently(`${name}/cancel`, () => cancel(value))
+  }
+}
+
+/**
+ * Tries the parties in order, and gives their values. If every try succeeds, it confirms them all, even if the workflow
+ * is then interrupted. Otherwise it cancels those that were tried, last first, and fails as the try did.
+ */
+export const run = <const Parties extends ReadonlyArray<Any>>(
+  parties: Parties
+): Effect.Effect<
+  { -readonly [K in keyof Parties]: Effect.Success<Parties[K]["try"]> },
+  Effect.Error<Parties[number]["try"]>,
+  Effect.Services<Parties[number]["try"]> | WorkflowInstance
+> =>
+  Effect.gen(function* () {
+    const values: Array<unknown> = []
+    let tried = 0
+    // A replay comes to the same decision, since that rests on the recorded tries alone.
+    const settle = Effect.suspend(() => {
+      const steps =
+        values.length === parties.length
+          ? parties.map(({ confirm }, index) => confirm(values[index]))
+          : parties
+              .slice(0, tried)
+              .map(({ cancel }, index) => cancel(index < values.length ? Option.some(values[index]) : Option.none()))
+              .reverse()
+      return Effect.all(steps, { discard: true })
+    })
+    // For an interrupt. Whatever has been settled by then is only replayed.
+    yield* Workflow.addFinalizer(() => settle)
+
+    const tries = Effect.forEach(parties, (party) => (tried++, Effect.map(party.try, (value) => values.push(value))))
+    yield* Effect.catchCause(tries, (cause) =>
+      Cause.hasInterruptsOnly(cause) ? Effect.failCause(cause) : Effect.andThen(settle, Effect.failCause(cause))
+    )
+    yield* settle
+    return [...values]
+  }) as never // `values` has one for each party, whose errors and services the signature gathers

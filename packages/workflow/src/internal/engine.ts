@@ -1,0 +1,183 @@
+/** Effect's `WorkflowEngine`, on the journal. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Workflow from "effect/workflow/Workflow"
+import * as WorkflowEngine from "effect/workflow/WorkflowEngine"
+import { InvalidInput, NotAllowed, StorageError } from "eventfold/Errors"
+import * as Metadata from "eventfold/Metadata"
+import { ParentJoined, Requested, SignalReceived, Started, StepRecorded, StepStarted } from "../ExecutionEvent.ts"
+import { codecsOf, signalCodec, voidExit } from "./codecs.ts"
+import type { Copy, Journal, JournalError } from "./journal.ts"
+import { CurrentPass, type Pass } from "./pass.ts"
+import { persistently } from "./retry.ts"
+import { childSignal, exitOfSignal, exitOfStep, type State } from "./state.ts"
+import { executeActivity, letOthersLook, park, readSignal, setTimer } from "./steps.ts"
+import { now } from "./time.ts"
+import type { Worker } from "./worker.ts"
+
+type Result = Workflow.Result<unknown, unknown>
+type Call = Parameters<WorkflowEngine.Encoded["execute"]>[1]
+
+const complete = (workflow: Workflow.Any, text: string): Effect.Effect<Result> =>
+  Effect.map(Effect.orDie(codecsOf(workflow).result.decode(text)), (exit) => new Workflow.Complete({ exit }))
+
+const suspended = ({ summary: { error } }: State): Workflow.Suspended =>
+  new Workflow.Suspended(error === null ? {} : { failed: true, cause: Cause.die(new Error(error)) })
+
+const resultOf = (workflow: Workflow.Any, state: State): Effect.Effect<Result> =>
+  state.result === null ? Effect.succeed(suspended(state)) : complete(workflow, state.result)
+
+const isAtRest = ({ result, summary }: State): boolean => result !== null || summary.status === "suspended"
+
+/** The pass that the caller is part of. A fiber that has outlived its pass calls like any other. */
+const callersPass = Effect.map(CurrentPass, (pass) => (pass?.phase === "over" ? undefined : pass))
+
+const inPass = <A>(operation: string, use: (pass: Pass) => Effect.Effect<A>): Effect.Effect<A> =>
+  Effect.flatMap(callersPass, (pass) =>
+    pass === undefined ? Effect.die(new NotAllowed({ operation, problem: "outside a running workflow" })) : use(pass)
+  )
+
+export const makeEngine = (
+  journal: Journal,
+  worker: Worker,
+  startScheduler: Effect.Effect<void>
+): WorkflowEngine.WorkflowEngine["Service"] => {
+  const { storage } = journal
+
+  /**
+   * The engine has no error channel, so a failure of the storage is waited out. In a transaction it cannot be: there it
+   * is a defect, or stops the calling run, so that it never becomes a workflow's result.
+   */
+  const withCopy = <A>(id: string, use: (copy: Copy) => Effect.Effect<A, JournalError>): Effect.Effect<A> =>
+    Effect.gen(function* () {
+      const [pass, isOpen] = [yield* callersPass, yield* storage.inTransaction]
+      const copy = yield* journal.open(yield* journal.locate(id))
+      return yield* Effect.catch(
+        persistently(use(copy), () => !isOpen && (pass?.recorder.isGoing() ?? true)),
+        (error) => (pass !== undefined && error instanceof StorageError ? pass.recorder.halt() : Effect.die(error))
+      )
+    }).pipe(Effect.scoped, Effect.orDie)
+
+  const outsideTransaction = (operation: string): Effect.Effect<void> =>
+    Effect.flatMap(storage.inTransaction, (open) =>
+      open
+        ? Effect.die(new NotAllowed({ operation, problem: "inside a transaction, which would have to commit first" }))
+        : Effect.void
+    )
+
+  /** Starts the execution unless it has been. */
+  const start = Effect.fnUntraced(function* (copy: Copy, workflow: Workflow.Any, call: Call, pass?: Pass) {
+    const payload = yield* Effect.orDie(codecsOf(workflow).payload.encode(call.payload))
+    const { correlationId = null } = yield* Metadata.Current
+    const fields = { id: call.executionId, workflow: workflow._tag, payload, correlationId }
+    const isOwn = ({ payload, summary }: State): boolean => payload === null || summary.workflow === workflow._tag
+    const state = yield* worker.change(copy, (state, at) => [
+      Started.make({ ...fields, at, parent: pass?.instance.executionId ?? null }),
+      ...(pass === undefined || call.detached || !isOwn(state)
+        ? []
+        : [ParentJoined.make({ at, stream: pass.copy.stream })])
+    ])
+    if (isOwn(state)) return state
+    const problem = `it belongs to workflow ${JSON.stringify(state.summary.workflow)}`
+    return yield* new InvalidInput({ input: "execution id", problem })
+  })
+
+  /** Starting a child is a step, and its result a signal, so a replay reads nothing. */
+  const executeChild = Effect.fnUntraced(function* (pass: Pass, workflow: Workflow.Any, call: Call) {
+    const { recorder } = pass
+    const name = childSignal((yield* Effect.orDie(journal.locate(call.executionId))).stream)
+    const step = { step: call.detached ? `Detached${name}` : name, attempt: 1 }
+    let child: State | undefined
+    if (exitOfStep(recorder.state(), step) === undefined) {
+      // A run that has lost its execution gets no further.
+      yield* recorder.record(StepStarted.make({ ...step, at: yield* now }))
+      child = yield* withCopy(call.executionId, (copy) =>
+        Effect.flatMap(start(copy, workflow, call, pass), (state) =>
+          // A child that waits for room may be waiting for the parent's.
+          call.discard ? Effect.succeed(state) : journal.until(copy, ({ summary }) => summary.status !== "running")
+        )
+      )
+      const at = yield* now
+      // A child that had finished before sends no signal.
+      if (child.result !== null && !call.detached)
+        yield* recorder.record(SignalReceived.make({ at, name, exit: child.result }))
+      const done = StepRecorded.make({ ...step, at, exit: voidExit })
+      yield* (yield* storage.inTransaction) ? recorder.record(done) : recorder.note(done)
+    }
+    yield* letOthersLook(pass)
+    if (call.discard) return undefined
+    const result = exitOfSignal(recorder.state(), name)
+    return result === undefined ? park(pass, child && suspended(child)) : yield* complete(workflow, result)
+  })
+
+  const execute = Effect.fnUntraced(function* (workflow: Workflow.Any, call: Call) {
+    if (!call.discard) yield* outsideTransaction("Waiting for a workflow")
+    const pass = yield* callersPass
+    if (pass !== undefined) return yield* executeChild(pass, workflow, call)
+    return yield* withCopy(
+      call.executionId,
+      Effect.fnUntraced(function* (copy) {
+        yield* start(copy, workflow, call)
+        return call.discard ? undefined : yield* resultOf(workflow, yield* journal.until(copy, isAtRest))
+      })
+    )
+  })
+
+  const request = (action: typeof Requested.Type.action) => (workflow: Workflow.Any, id: string) =>
+    withCopy(id, (copy) =>
+      Effect.andThen(
+        journal.read(copy),
+        worker.change(copy, ({ summary }, at) =>
+          summary.workflow === workflow._tag ? [Requested.make({ at, action })] : []
+        )
+      )
+    ).pipe(Effect.asVoid)
+
+  const engine: WorkflowEngine.WorkflowEngine["Service"] = WorkflowEngine.makeUnsafe({
+    register: (workflow, execute) =>
+      Effect.andThen(
+        worker.register({
+          workflow,
+          execute: (payload, id) => Effect.provideService(execute(payload, id), WorkflowEngine.WorkflowEngine, engine)
+        }),
+        startScheduler
+      ),
+    execute: execute as WorkflowEngine.Encoded["execute"], // it gives `undefined` exactly for `discard`
+    poll: (workflow, id) =>
+      Effect.flatMap(withCopy(id, journal.read), (state) =>
+        isAtRest(state) && state.summary.workflow === workflow._tag
+          ? Effect.asSome(resultOf(workflow, state))
+          : Effect.succeed(Option.none())
+      ),
+    awaitComplete: (_, id) =>
+      withCopy(id, (copy) =>
+        Effect.andThen(
+          journal.read(copy),
+          journal.until(copy, ({ result }) => result !== null)
+        )
+      ).pipe(Effect.asVoid),
+    interrupt: request("interrupt"),
+    interruptUnsafe: request("interrupt-unsafe"),
+    resume: request("resume"),
+    activityExecute: (activity, attempt) => inPass("An activity", (pass) => executeActivity(pass, activity, attempt)),
+    deferredResult: ({ name }) => inPass("Awaiting a deferred", (pass) => readSignal(pass, name)),
+    deferredDone: Effect.fnUntraced(function* ({ deferredName: name, executionId: id, exit }) {
+      const signal = SignalReceived.make({ at: yield* now, name, exit: yield* Effect.orDie(signalCodec.encode(exit)) })
+      const pass = yield* callersPass
+      if (pass?.instance.executionId === id) return yield* pass.recorder.record(signal)
+      yield* withCopy(id, (copy) =>
+        Effect.andThen(
+          journal.read(copy),
+          worker.change(copy, () => [signal])
+        )
+      )
+    }),
+    scheduleClock: (_, { clock }) =>
+      Effect.andThen(
+        outsideTransaction("A durable sleep"),
+        inPass("A durable sleep", (pass) => setTimer(pass, clock))
+      )
+  })
+  return engine
+}

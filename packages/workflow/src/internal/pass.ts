@@ -1,0 +1,177 @@
+/** One pass through a workflow's body: it replays what is recorded, and goes on until the body ends or suspends. */
+import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
+import * as Deferred from "effect/Deferred"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as Fiber from "effect/Fiber"
+import * as FiberMap from "effect/FiberMap"
+import * as HashMap from "effect/HashMap"
+import type * as Scope from "effect/Scope"
+import * as Workflow from "effect/workflow/Workflow"
+import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import { describeError } from "eventfold/Errors"
+import { Finished, Interrupting, SignalReceived } from "../ExecutionEvent.ts"
+import { type AnyExit, codecsOf, stepCodec } from "./codecs.ts"
+import type { Copy, Journal } from "./journal.ts"
+import { interruptSelf, type Recorder } from "./recorder.ts"
+import { childSignal, type State } from "./state.ts"
+import { now } from "./time.ts"
+
+export interface Definition {
+  readonly workflow: Workflow.Any
+  readonly execute: (payload: object, executionId: string) => Effect.Effect<unknown, unknown, WorkflowInstance>
+}
+
+/** What the engine's methods need when a workflow calls them. */
+export interface Pass {
+  readonly copy: Copy
+  readonly recorder: Recorder
+  readonly instance: WorkflowInstance["Service"]
+  /** `ending` is from when the body has its outcome, while compensations and finalizers run. */
+  phase: "body" | "suspending" | "ending" | "over"
+  /** The signals that were asked for, and had not come. */
+  readonly missed: Set<string>
+  /** Whether a branch of the body is waiting for the others, to suspend. */
+  isParked: boolean
+  /** Until it has finished a step, the steps that it starts may be ones that an earlier pass left half done. */
+  isRedoing: boolean
+  readonly timers: FiberMap.FiberMap<string>
+  /** How often the body has set each group of attributes. */
+  readonly attributeCalls: Map<string, number>
+}
+
+export const CurrentPass = Context.Reference<Pass | undefined>("eventfold/workflow/Pass", {
+  defaultValue: () => undefined
+})
+
+export type Outcome =
+  | { readonly _tag: "finished"; readonly event: typeof Finished.Type }
+  | { readonly _tag: "suspended"; readonly error: string | null }
+  | { readonly _tag: "preempted" }
+
+const statusOf = (exit: AnyExit): typeof Finished.Type.status =>
+  exit._tag === "Success" ? "completed" : Cause.hasInterruptsOnly(exit.cause) ? "interrupted" : "failed"
+
+/** Closes the workflow's scope without its compensations, which the next pass builds again. */
+const abandon = (instance: WorkflowInstance["Service"]) =>
+  Workflow.intoResult(Effect.interrupt).pipe(
+    Effect.provideService(WorkflowInstance, Object.assign(instance, { abandoned: true, interrupted: false })),
+    Effect.exit
+  )
+
+export const runPass = Effect.fnUntraced(function* (
+  journal: Journal,
+  { execute, workflow }: Definition,
+  copy: Copy,
+  recorder: Recorder,
+  isRedoing: boolean
+): Effect.fn.Return<Outcome, never, Scope.Scope> {
+  const began = recorder.state()
+  const codecs = codecsOf(workflow)
+  const payload = yield* Effect.exit(codecs.payload.decode(began.payload!))
+  if (payload._tag === "Failure") {
+    // To fail it would skip its compensations, which only the body knows.
+    const error = `The payload no longer fits its schema. ${describeError(Cause.squash(payload.cause))}`
+    return { _tag: "suspended", error }
+  }
+
+  const instance = WorkflowInstance.initial(workflow, began.summary.id)
+  const pass: Pass = {
+    copy,
+    recorder,
+    instance,
+    phase: "body",
+    missed: new Set(),
+    isParked: false,
+    isRedoing,
+    timers: yield* FiberMap.make<string>(),
+    attributeCalls: new Map()
+  }
+  let isPreempted = false
+
+  /** The result has to fit in a parent's signal as well. */
+  const encode = (exit: AnyExit): Effect.Effect<string> =>
+    codecs.result.encode(exit).pipe(
+      Effect.tap((exit) =>
+        recorder.fits(SignalReceived.make({ at: Date.now(), name: childSignal(copy.stream), exit }))
+      ),
+      Effect.orDie
+    )
+
+  /** Decides, as the body ends, whether an interrupt takes effect. A body that was cut short lacks compensations. */
+  const conclude = Effect.fnUntraced(function* (exit: AnyExit) {
+    pass.phase = "suspending"
+    if (!recorder.isGoing()) return yield* interruptSelf
+    const waits = instance.suspended && statusOf(exit) === "interrupted"
+    if (waits && isPreempted) return
+    const suspends = waits || (exit._tag === "Failure" && Context.get(workflow.annotations, Workflow.SuspendOnFailure))
+    const { interrupt } = recorder.state()
+    const interrupts = interrupt === "certain" || (interrupt === "requested" && suspends)
+    if (suspends && !interrupts) return
+
+    if (interrupts) yield* recorder.record(Interrupting.make({ at: yield* now }))
+    pass.phase = "ending"
+    Object.assign(instance, { suspended: false, failed: false, interrupted: interrupts })
+    if (interrupts) return yield* interruptSelf
+  })
+
+  /** A branch that waits for a signal has ended, so the signal starts the body over, without waiting for the others. */
+  const callsForReplay = ({ interrupt, requests, signals }: State): boolean =>
+    (interrupt === "certain" && requests > began.requests) ||
+    [...pass.missed].some((name) => instance.awaitedDeferreds.has(name) && HashMap.has(signals, name))
+
+  const preempt = (body: Fiber.Fiber<unknown, unknown>) =>
+    Effect.map(journal.until(copy, callsForReplay), () => {
+      if (pass.phase !== "body") return
+      isPreempted = instance.suspended = true
+      body.interruptUnsafe()
+    })
+
+  const body = Effect.withFiber((fiber) => Effect.forkChild(preempt(fiber))).pipe(
+    Effect.andThen(execute(payload.value, instance.executionId)),
+    // Here, a result that cannot be stored is a failure like any other, and is compensated.
+    Effect.tap((value) => encode(Exit.succeed(value))),
+    Effect.onExit(conclude),
+    Workflow.intoResult,
+    Effect.provideService(WorkflowInstance, instance),
+    Effect.provideService(CurrentPass, pass)
+  )
+
+  const exit = yield* Effect.acquireUseRelease(
+    Effect.forkChild(body, { startImmediately: true }),
+    Fiber.await,
+    Effect.fnUntraced(function* (fiber, awaited) {
+      // A shutdown, or the loss of the execution, is no cancellation.
+      if (awaited._tag === "Failure") {
+        instance.abandoned = true
+        yield* Deferred.succeed(recorder.stopped, undefined)
+        yield* Fiber.interrupt(fiber)
+      }
+      if (instance.scope.state._tag !== "Closed") yield* abandon(instance)
+    })
+  )
+  if (!recorder.isGoing()) return yield* Effect.interrupt
+  pass.phase = "over"
+
+  // A compensation may suspend too.
+  if (instance.suspended) {
+    if (isPreempted) return { _tag: "preempted" }
+    const error = instance.failed ? describeError(instance.cause && Cause.squash(instance.cause)) : null
+    return { _tag: "suspended", error }
+  }
+
+  const result = Exit.isSuccess(exit) && exit.value._tag === "Complete" ? exit.value.exit : Exit.asVoid(exit)
+  const finished = (exit: AnyExit, text: string) =>
+    Effect.map(now, (at): Outcome => ({
+      _tag: "finished",
+      event: Finished.make({ at, status: statusOf(exit), exit: text })
+    }))
+  return yield* Effect.matchCauseEffect(encode(result), {
+    onSuccess: (text) => finished(result, text),
+    onFailure: (cause) => {
+      const instead = Exit.die(describeError(Cause.squash(cause)))
+      return Effect.flatMap(Effect.orDie(stepCodec.encode(instead)), (text) => finished(instead, text))
+    }
+  })
+}, Effect.scoped)

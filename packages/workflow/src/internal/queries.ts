@@ -1,0 +1,141 @@
+/** The `Executions` service, on the journal. */
+import * as Context from "effect/Context"
+import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+
+import * as Stream from "effect/Stream"
+import { CheckpointStore } from "eventfold/CheckpointStore"
+import { InvalidInput, NotAllowed } from "eventfold/Errors"
+import { EventStore } from "eventfold/EventStore"
+import { FailureStore } from "eventfold/FailureStore"
+import { Lock } from "eventfold/Lock"
+import * as Projector from "eventfold/Projector"
+import * as Repository from "eventfold/Repository"
+import { Storage } from "eventfold/Storage"
+import * as View from "eventfold/View"
+import { ViewStore } from "eventfold/ViewStore"
+import { Deleted, Finished, Requested } from "../ExecutionEvent.ts"
+import type { Execution, Executions, Failure, Filter, Page, Paging, Status, Time } from "../Executions.ts"
+import { interruptedExit } from "./codecs.ts"
+import { attributeEntries, type Definitions } from "./definitions.ts"
+import { asTenant, type Decide, type Journal } from "./journal.ts"
+import { dueAt, isDue, isInFlight, statuses, type Summary, wholeSeconds } from "./summary.ts"
+import { now } from "./time.ts"
+
+type Where = View.Where<NonNullable<Definitions["listing"]["Entries"]>>
+
+const timeOf = (millis: number | null): DateTime.Utc | null => (millis === null ? null : DateTime.makeUnsafe(millis))
+
+const present = (summary: Summary): Option.Option<Execution> => {
+  const { attributes, error, id, parent, status, worker, workflow } = summary
+  if (status === null) return Option.none()
+  return Option.some({
+    id,
+    workflow,
+    status,
+    worker,
+    error,
+    parent,
+    attributes: { ...attributes },
+    startedAt: DateTime.makeUnsafe(summary.startedAt),
+    progressAt: DateTime.makeUnsafe(summary.progressAt),
+    dueAt: timeOf(dueAt(summary)),
+    finishedAt: timeOf(summary.finishedAt)
+  })
+}
+
+/** `NaN` for what is no time, which the view refuses. */
+const millisOf = (time: Time): number =>
+  DateTime.isDateTime(time) ? DateTime.toEpochMillis(time) : time instanceof Date ? time.getTime() : Number.NaN
+
+const ofWorkflow = (workflow: string | undefined): Where => (workflow === undefined ? {} : { workflow })
+
+const remove: Decide = (_, at) => [
+  Finished.make({ at, status: "interrupted", exit: interruptedExit }),
+  Deleted.make({ at })
+]
+
+export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
+  const { agenda, listing, storage } = journal
+  const ownStores = Context.pick(Storage, EventStore, CheckpointStore, ViewStore, FailureStore, Lock)
+  const stores = Effect.provideContext(ownStores(yield* Effect.context<Projector.Services>()))
+  const asCaller = <A, E>(effect: Effect.Effect<A, E, View.Services<true>>) =>
+    Effect.flatMap(journal.tenant, (tenant) => stores(asTenant(tenant, effect)))
+
+  const page = (
+    where: Where,
+    order: "asc" | "desc",
+    { after, limit, workflow }: Paging & Pick<Filter, "workflow"> = {}
+  ) =>
+    Effect.map(
+      asCaller(View.list(listing, { where: { ...where, ...ofWorkflow(workflow) }, order, after, limit })),
+      ({ next, rows }) => ({ executions: rows.flatMap(({ value }) => Option.toArray(present(value))), next })
+    )
+
+  const checkStatus = (status: Filter["status"]) =>
+    status === undefined || statuses.includes(status)
+      ? Effect.void
+      : Effect.fail(new InvalidInput({ input: "status", problem: `expected one of ${statuses.join(", ")}` }))
+
+  const opened = (id: string) => journal.locate(id).pipe(Effect.flatMap(journal.open), Effect.tap(journal.read))
+
+  /** Says whether the execution was one that it `applies` to. */
+  const change = Effect.fnUntraced(function* (id: string, applies: (summary: Summary) => boolean, decide: Decide) {
+    let applied = false
+    yield* journal.change(yield* opened(id), (state, at) =>
+      (applied = applies(state.summary)) ? decide(state, at) : []
+    )
+    return applied
+  }, Effect.scoped)
+
+  const request = (action: "resume" | "interrupt") => (id: string) =>
+    change(id, isInFlight, (_, at) => [Requested.make({ at, action })])
+
+  const removeOne = (id: string) => change(id, ({ status }) => status !== null, remove)
+
+  const service: Executions["Service"] = {
+    get: (id) =>
+      Effect.flatMap(Repository.idFor(id), (key) => asCaller(View.get(listing, key))).pipe(
+        Effect.map(Option.flatMap(present))
+      ),
+    list: (options = {}) =>
+      Effect.andThen(checkStatus(options.status), page({ [options.status ?? "started"]: {} }, "desc", options)),
+    inFlight: (options) => page({ inFlight: {} }, "desc", options),
+    stale: (since, options) => page({ progress: { lt: wholeSeconds(millisOf(since)) } }, "asc", options),
+    due: (by, options) => page({ due: { lte: millisOf(by) } }, "asc", options),
+    search: (attributes, { status, ...options } = {}) =>
+      Effect.andThen(
+        checkStatus(status),
+        page({ attributes: { all: attributeEntries(attributes) }, ...(status && { status }) }, "asc", options)
+      ),
+    counts: ({ workflow } = {}) => {
+      const count = (status: Status) => View.count(listing, { where: { status, ...ofWorkflow(workflow) } })
+      const counts = Effect.all(Object.fromEntries(statuses.map((status) => [status, count(status)])))
+      return asCaller(counts) as Effect.Effect<Record<Status, number>, Failure> // its keys are the statuses
+    },
+    history: (id) => Stream.unwrap(Effect.map(journal.locate(id), journal.history)),
+    settled: Effect.fnUntraced(function* (id) {
+      if (yield* storage.inTransaction)
+        return yield* new NotAllowed({ operation: "Waiting for a workflow", problem: "inside a transaction" })
+      const [copy, at] = [yield* opened(id), yield* now]
+      const state = yield* journal.until(copy, ({ summary }) => summary.status !== "running" && !isDue(summary, at))
+      return present(state.summary)
+    }, Effect.scoped),
+    interrupt: request("interrupt"),
+    resume: request("resume"),
+    remove: removeOne,
+    cleanup: Effect.fnUntraced(function* (before, { workflow } = {}) {
+      let [removed, after]: [number, string | undefined] = [0, undefined]
+      do {
+        const found: Page = yield* page({ finished: { lt: millisOf(before) } }, "asc", { workflow, after })
+        const outcomes = yield* Effect.forEach(found.executions, ({ id }) => removeOne(id), { concurrency: 4 })
+        removed += outcomes.filter(Boolean).length
+        after = found.next
+      } while (after !== undefined)
+      return removed
+    }),
+    rebuild: stores(Effect.asVoid(Effect.andThen(Projector.rebuild(listing), Projector.rebuild(agenda))))
+  }
+  return service
+})

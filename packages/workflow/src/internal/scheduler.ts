@@ -1,0 +1,134 @@
+/** A worker's background fibers. None of their work grows with the number of executions that sleep or have finished. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Random from "effect/Random"
+import { Lock } from "eventfold/Lock"
+import * as Projector from "eventfold/Projector"
+import * as View from "eventfold/View"
+import { refOf } from "./definitions.ts"
+import type { Journal } from "./journal.ts"
+import { persistently, supervised } from "./retry.ts"
+import { giveUp } from "./run.ts"
+import { dueAt } from "./summary.ts"
+import { inRealTime, listen, now, pause } from "./time.ts"
+import type { Worker } from "./worker.ts"
+
+const leaseOf = (worker: string): string => `eventfold.workflows/${worker}`
+
+/** Takes what is due, and gives the time at which more will be. */
+const takeDue = Effect.fnUntraced(function* ({ agenda }: Journal, worker: Worker) {
+  yield* Projector.catchUp(agenda)
+  const firstAfter = (gt?: number) =>
+    Effect.map(View.list(agenda, { where: { due: { gt } }, limit: 1 }), ({ rows: [first] }) =>
+      first === undefined ? Infinity : dueAt(first.value)!
+    )
+  const [lte, first] = [yield* now, yield* firstAfter()]
+  if (first > lte) {
+    worker.hasBacklog = false
+    return first
+  }
+
+  const known = worker.workflows()
+  const limit = Math.min(1000, worker.size() + 2 * worker.room() + 1)
+  const page = yield* View.list(agenda, { where: { due: { lte } }, limit })
+  // The executions of workflows that this worker does not know must not hide the others.
+  const pages =
+    page.next !== undefined && page.rows.some(({ value }) => !known.includes(value.workflow))
+      ? yield* Effect.forEach(known, (workflow) => View.list(agenda, { where: { due: { lte }, workflow }, limit }))
+      : [page]
+  const due = pages
+    .flatMap(({ rows }) => rows)
+    .filter(({ key, value }) => known.includes(value.workflow) && !worker.has(key))
+    .sort((a, b) => dueAt(a.value)! - dueAt(b.value)!)
+
+  const room = worker.room()
+  worker.hasBacklog = due.length > room
+  // Other workers see the same rows, and in the same order would race for each.
+  const chosen = (yield* Random.shuffle(due.slice(0, 2 * room))).slice(0, room)
+  yield* Effect.forEach(chosen, ({ key }) => worker.take(refOf(key)), { concurrency: 16, discard: true })
+  return yield* firstAfter(lte)
+})
+
+/** Makes the executions of workers whose lease has run out pending again. A mistake here only costs a replay. */
+const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worker) {
+  const lock = yield* Lock
+  const isAlive = new Map<string, boolean>()
+  let after: string | undefined
+  do {
+    const page = yield* View.list(journal.agenda, { where: { running: true }, limit: 1000, after })
+    for (const owner of new Set(page.rows.map(({ value }) => value.worker!))) {
+      if (owner !== worker.name && !isAlive.has(owner))
+        isAlive.set(owner, (yield* lock.owner(leaseOf(owner))) === owner)
+    }
+    const isOrphan = (key: string, owner: string | null): boolean =>
+      owner === worker.name ? !worker.has(key) : isAlive.get(owner!) === false
+    const free = Effect.fnUntraced(
+      function* (key: string) {
+        const copy = yield* Effect.tap(journal.open(refOf(key)), journal.read)
+        yield* journal.change(copy, (state, at) => (isOrphan(key, state.summary.worker) ? giveUp(state, at) : []))
+      },
+      Effect.scoped,
+      Effect.catchTag("UnreadableEvent", ({ message }) => Effect.logError(message))
+    )
+    const orphans = page.rows.filter(({ key, value }) => isOrphan(key, value.worker))
+    yield* Effect.forEach(orphans, ({ key }) => free(key), { concurrency: 16, discard: true })
+    after = page.next
+  } while (after !== undefined)
+})
+
+/** Gives the effect that starts them. A process that only calls workflows never does, and costs nothing. */
+export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, worker: Worker) {
+  const { storage } = journal
+  const { leaseDuration, pollInterval } = storage.settings
+  const third = Duration.toMillis(leaseDuration) / 3
+  const lock = yield* Lock
+  const started = Latch.makeUnsafe()
+  const inBackground = <E, R>(what: string, loop: Effect.Effect<unknown, E, R>) =>
+    Effect.forkScoped(storage.detach(started.whenOpen(supervised(what, loop))))
+
+  /** One lease stands for all of a worker's runs. If it cannot be renewed, they stop before others take them over. */
+  const renew = persistently(lock.acquire(leaseOf(worker.name), worker.name, leaseDuration)).pipe(
+    Effect.timeout(1.5 * third),
+    inRealTime,
+    Effect.matchEffect({
+      onSuccess: () =>
+        Effect.sync(() => {
+          if (!worker.hasLease) worker.alarm.ringBy(0)
+          worker.hasLease = true
+        }),
+      onFailure: () => {
+        worker.hasLease = false
+        return Effect.andThen(
+          Effect.logError("The workflow worker could not renew its lease, and stops its runs"),
+          worker.stopAll
+        )
+      }
+    })
+  )
+  // A lease that cannot be given back runs out by itself.
+  const release = lock
+    .release(leaseOf(worker.name), worker.name)
+    .pipe(Effect.interruptible, Effect.timeout("2 seconds"), inRealTime, Effect.ignore)
+  yield* Effect.addFinalizer(() => Effect.andThen(worker.stopAll, worker.hasLease ? release : Effect.void))
+
+  const schedule = Effect.gen(function* () {
+    const wakeUp = yield* listen(storage)
+    while (true) {
+      worker.alarm.reset()
+      worker.alarm.ringBy(yield* takeDue(journal, worker))
+      yield* Effect.raceFirst(worker.alarm.await, wakeUp)
+    }
+  })
+
+  yield* inBackground("Renewing the workflow worker's lease", Effect.andThen(pause(third), renew))
+  yield* inBackground("Scheduling workflows", Effect.scoped(schedule))
+  yield* inBackground("Taking over workflows", Effect.andThen(pause(pollInterval), freeOrphans(journal, worker)))
+  // Every start checks an inline view from its checkpoint on, so this keeps starts quick.
+  yield* inBackground(
+    "Checking the view of workflows",
+    Effect.andThen(pause("30 seconds"), Projector.catchUp(journal.listing))
+  )
+
+  return Effect.suspend(() => (started.openUnsafe() ? storage.detach(renew) : Effect.void))
+})

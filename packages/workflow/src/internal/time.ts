@@ -1,0 +1,52 @@
+/** Timers follow the program's clock. Polls and leases follow real time, so a test's clock can leap a year at no cost. */
+import * as Clock from "effect/Clock"
+import type * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as PubSub from "effect/PubSub"
+import type * as Scope from "effect/Scope"
+import type { Storage } from "eventfold/Storage"
+
+export const now: Effect.Effect<number> = Effect.map(Clock.currentTimeMillis, Math.floor)
+
+export const sleepUntil = (time: number): Effect.Effect<void> =>
+  Effect.flatMap(Clock.currentTimeMillis, (now) => Effect.sleep(time - now))
+
+export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
+
+export const pause = (duration: Duration.Input): Effect.Effect<void> => inRealTime(Effect.sleep(duration))
+
+/** Gives an effect that waits for new events or the next poll. However busy the log, it takes a moment at least. */
+export const listen = (storage: Storage["Service"]): Effect.Effect<Effect.Effect<void>, never, Scope.Scope> =>
+  Effect.map(storage.listen("events"), (wakeUps) =>
+    Effect.sleep("25 millis").pipe(
+      Effect.andThen(Effect.timeoutOption(PubSub.take(wakeUps), storage.settings.pollInterval)),
+      Effect.asVoid,
+      inRealTime
+    )
+  )
+
+/** Rings at the earliest of the times that it was given since its reset. */
+export interface Alarm {
+  readonly ringBy: (time: number) => void
+  readonly reset: () => void
+  readonly await: Effect.Effect<unknown>
+}
+
+export const makeAlarm = (): Alarm => {
+  const moved = Latch.makeUnsafe()
+  let earliest = Infinity
+  const wait = Effect.suspend(() => {
+    moved.closeUnsafe()
+    return Effect.raceFirst(Effect.as(sleepUntil(earliest), true), Effect.as(moved.await, false))
+  })
+  return {
+    ringBy: (time) => {
+      if (time >= earliest) return
+      earliest = time
+      moved.openUnsafe()
+    },
+    reset: () => void (earliest = Infinity),
+    await: Effect.repeat(wait, { until: (rang) => rang })
+  }
+}

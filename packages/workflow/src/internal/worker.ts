@@ -1,0 +1,138 @@
+/** This process as a runner of executions: the workflows that it knows, and a bounded number of runs. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberSet from "effect/FiberSet"
+import type * as Scope from "effect/Scope"
+import { describeError, StorageError } from "eventfold/Errors"
+import { SignalReceived, StatusChanged } from "../ExecutionEvent.ts"
+import { voidExit } from "./codecs.ts"
+import { keyOf, type Ref } from "./definitions.ts"
+import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
+import type { Definition } from "./pass.ts"
+import { run } from "./run.ts"
+import { evolve, type State } from "./state.ts"
+import { dueAt, isDue, type Summary } from "./summary.ts"
+import { type Alarm, makeAlarm, pause } from "./time.ts"
+
+export interface Worker {
+  readonly name: string
+  /** Closing the scope stops the workflow's runs, while the services that they use are still open. */
+  readonly register: (definition: Definition) => Effect.Effect<void, never, Scope.Scope>
+  readonly workflows: () => ReadonlyArray<string>
+  /** Like `Journal.change`. If that leaves the execution due and it can run here now, the same append claims it. */
+  readonly change: (copy: Copy, decide: Decide) => Effect.Effect<State, JournalError>
+  /** Runs an execution that the agenda says is due, if it still is. */
+  readonly take: (ref: Ref) => Effect.Effect<unknown, JournalError>
+  /** How many more runs it would take on. */
+  readonly room: () => number
+  /** The executions that it is running or claiming, and those that it leaves alone after an error. */
+  readonly has: (key: string) => boolean
+  readonly size: () => number
+  readonly stopAll: Effect.Effect<void>
+  /** Told when the agenda has to be read. */
+  readonly alarm: Alarm
+  /** While executions are waiting for room, new ones queue behind them. */
+  hasBacklog: boolean
+  hasLease: boolean
+}
+
+export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: string, concurrency: number) {
+  const { storage } = journal
+  const scope = yield* Effect.scope
+  const starters = new Map<string, (ref: Ref) => Fiber.Fiber<void>>()
+  /** A slot is reserved before its claim is written, so an execution in this worker's name without one is an orphan. */
+  const slots = new Map<string, Fiber.Fiber<void> | undefined>()
+  const shunned = new Set<string>()
+
+  const notice = (summary: Summary): void => {
+    if (starters.has(summary.workflow)) worker.alarm.ringBy(dueAt(summary) ?? Infinity)
+  }
+
+  const free = (copy: Copy): void => {
+    slots.delete(keyOf(copy))
+    if (worker.hasBacklog) worker.alarm.ringBy(0)
+    notice(copy.known.state.summary)
+  }
+
+  /** Another worker may have the code that can go on. */
+  const shun = Effect.fnUntraced(function* (ref: Ref, cause: Cause.Cause<unknown>) {
+    if (Cause.hasInterruptsOnly(cause)) return
+    const key = keyOf(ref)
+    shunned.add(key)
+    const error = describeError(Cause.squash(cause))
+    yield* Effect.logError(`Execution ${JSON.stringify(ref.stream)} cannot run here, and will be tried again. ${error}`)
+    const forgive = Effect.map(pause(storage.settings.leaseDuration), () => shunned.delete(key))
+    yield* Effect.forkIn(forgive, scope)
+  })
+
+  /** Of timers that came due while nobody ran, the first fires first, so that it wins a race among them. */
+  const claim: Decide = ({ summary }, at) => {
+    if (!starters.has(summary.workflow) || !isDue(summary, at)) return []
+    const due = summary.status === "suspended" ? dueAt(summary) : null
+    return [
+      ...summary.timers.flatMap(({ dueAt, name }) =>
+        dueAt === due ? SignalReceived.make({ at, name, exit: voidExit }) : []
+      ),
+      StatusChanged.make({ at, status: "running", worker: name, error: null })
+    ]
+  }
+
+  const changeAndRun = (copy: Copy, decide: Decide): Effect.Effect<State, JournalError> =>
+    Effect.uninterruptibleMask((restore) => {
+      const key = keyOf(copy)
+      if (worker.room() === 0 || worker.has(key)) return restore(journal.change(copy, decide))
+      slots.set(key, undefined)
+      const withClaim: Decide = (state, at) => {
+        const events = decide(state, at)
+        return [...events, ...claim(events.reduce(evolve, state), at)]
+      }
+      return Effect.onExit(restore(journal.change(copy, withClaim)), () =>
+        Effect.sync(() => {
+          const { summary } = copy.known.state
+          const fiber = summary.worker === name ? starters.get(summary.workflow)?.(copy) : undefined
+          if (fiber === undefined) return free(copy)
+          slots.set(key, fiber)
+          fiber.addObserver(() => free(copy))
+        })
+      )
+    })
+
+  const worker: Worker = {
+    name,
+    register: Effect.fnUntraced(function* (definition) {
+      const tag = definition.workflow._tag
+      const fork = yield* FiberSet.makeRuntime<never, void, never>()
+      const start = (ref: Ref) =>
+        fork(storage.detach(Effect.catchCause(run(journal, definition, ref, name), (cause) => shun(ref, cause))))
+      yield* Effect.acquireRelease(
+        Effect.sync(() => starters.set(tag, start)),
+        () => Effect.sync(() => starters.get(tag) === start && starters.delete(tag))
+      )
+      worker.alarm.ringBy(0)
+    }),
+    workflows: () => [...starters.keys()],
+    change: (copy, decide) =>
+      Effect.flatMap(storage.inTransaction, (open) =>
+        open || worker.hasBacklog ? journal.change(copy, decide) : changeAndRun(copy, decide)
+      ),
+    take: (ref) =>
+      journal.open(ref).pipe(
+        Effect.tap(journal.read),
+        Effect.flatMap((copy) => changeAndRun(copy, () => [])),
+        Effect.scoped,
+        Effect.catchCause((cause) =>
+          Cause.squash(cause) instanceof StorageError ? Effect.failCause(cause) : shun(ref, cause)
+        )
+      ),
+    room: () => (worker.hasLease ? concurrency - slots.size : 0),
+    has: (key) => slots.has(key) || shunned.has(key),
+    size: () => slots.size + shunned.size,
+    stopAll: Effect.suspend(() => Fiber.interruptAll([...slots.values()].filter((fiber) => fiber !== undefined))),
+    alarm: makeAlarm(),
+    hasBacklog: false,
+    hasLease: false
+  }
+  journal.observers.add(notice)
+  return worker
+})

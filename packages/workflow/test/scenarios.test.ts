@@ -1,0 +1,17 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Layer } from "effect"
+import { WorkflowEngine } from "effect/workflow"
+import { EventSourcedEngine } from "eventfold/workflow"
+import { observe, scenarios } from "./scenarios.ts"
+import { onEachStorage } from "./support.ts"
+
+const suite = (engine: Layer.Layer<WorkflowEngine.WorkflowEngine, unknown>) =>
+  it.live.each(scenarios)("$name", (scenario) =>
+    Effect.map(observe(scenario, engine), (seen) =>
+      expect(seen).toEqual({ result: scenario.result, ran: scenario.ran })
+    )
+  )
+
+describe("on Effect's memory engine", () => suite(WorkflowEngine.layerMemory))
+
+onEachStorage((storage) => suite(Layer.provide(EventSourcedEngine.layer, storage)))

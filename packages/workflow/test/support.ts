@@ -1,0 +1,94 @@
+import { describe } from "@effect/vitest"
+import { Cause, Context, Effect, Exit, Layer, Option, Schema, Scope, Stream } from "effect"
+import type { SqlClient } from "effect/sql"
+import { Activity, DurableClock, DurableDeferred, Workflow } from "effect/workflow"
+import { MemoryStorage, type Storage } from "eventfold"
+import { SqlStorage } from "eventfold/sql"
+import { EventSourcedEngine, Executions } from "eventfold/workflow"
+import { postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+
+export type StorageLayer = Layer.Layer<Storage.Services, unknown>
+
+export const settings = { pollInterval: "50 millis", maxEventBytes: 50_000 } as const
+
+const onSql = <E>(client: Layer.Layer<SqlClient.SqlClient, E>) => Layer.provide(SqlStorage.layer(settings), client)
+
+/** A storage without its server has no layer, and its tests are skipped. */
+const storages: ReadonlyArray<readonly [name: string, layer: StorageLayer | undefined]> = [
+  ["memory", MemoryStorage.layerWith(settings)],
+  ["SQLite", onSql(sqliteScratch())],
+  ["PostgreSQL", postgresUrl === undefined ? undefined : onSql(postgresScratch())]
+]
+
+export const onEachStorage = (suite: (storage: StorageLayer) => void) => {
+  for (const [name, layer] of storages) describe.skipIf(layer === undefined)(`on ${name}`, () => suite(layer!))
+}
+
+/** A workflow that takes a key, and gives or fails with text. */
+export const define = (name: string) =>
+  Workflow.make(name, {
+    payload: { key: Schema.String },
+    idempotencyKey: ({ key }) => key,
+    success: Schema.String,
+    error: Schema.String
+  })
+
+export type Flow = ReturnType<typeof define>
+
+export const Answer = DurableDeferred.make("answer", { success: Schema.String, error: Schema.String })
+
+export const tokenOf = (workflow: Flow, executionId: string) =>
+  DurableDeferred.tokenFromExecutionId(Answer, { workflow, executionId })
+
+export const answer = (workflow: Flow, executionId: string, value: string) =>
+  DurableDeferred.succeed(Answer, { token: tokenOf(workflow, executionId), value })
+
+export const start = (workflow: Flow, key = "k") => workflow.execute({ key }, { discard: true })
+
+export const durableSleep = (name: string, millis: number) =>
+  DurableClock.sleep({ name, duration: millis, inMemoryThreshold: 0 })
+
+/** Steps that write down each time that they really run. */
+export const makeSteps = () => {
+  const ran: Array<string> = []
+  const step = <R = never>(name: string, work: Effect.Effect<unknown, string, R> = Effect.void) =>
+    Activity.make({
+      name,
+      success: Schema.String,
+      error: Schema.String,
+      execute: Effect.suspend(() => (ran.push(name), Effect.as(work, name)))
+    })
+  const undoable = <R = never>(name: string, work?: Effect.Effect<unknown, string, R>) =>
+    Workflow.withCompensation(step(name, work), () => Effect.asVoid(Effect.orDie(step(`undo ${name}`))))
+  return { ran, step, undoable }
+}
+
+export const describeExit = (exit: Exit.Exit<unknown, unknown>) => {
+  if (exit._tag === "Success") return `success ${exit.value}`
+  if (Cause.hasInterruptsOnly(exit.cause)) return "interrupted"
+  const error = Cause.squash(exit.cause)
+  return `${Cause.hasFails(exit.cause) ? "failure" : "defect"} ${error instanceof Error ? error.message : error}`
+}
+
+export const outcomeOf = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.map(Effect.exit(effect), describeExit)
+
+/** An engine of its own on the test's storage, as another process would have. */
+export const engine = Effect.fnUntraced(function* <R = never>(
+  workflows: Layer.Layer<never, never, R> = Layer.empty,
+  options: EventSourcedEngine.Options<boolean> = {}
+) {
+  const scope = yield* Scope.fork(yield* Effect.scope)
+  const own = EventSourcedEngine.layerWith(options as EventSourcedEngine.Options<false>)
+  const context = yield* Layer.buildWithScope(Layer.fresh(Layer.provideMerge(workflows, own)), scope)
+  const executions = Context.get(context, Executions.Executions)
+  return {
+    here: Effect.provideContext(context),
+    executions,
+    stop: Scope.close(scope, Exit.void),
+    status: (id: string) => Effect.map(executions.get(id), (found) => Option.getOrUndefined(found)?.status),
+    events: (id: string) =>
+      Stream.runCollect(
+        Stream.map(executions.history(id), ({ event }) => event._tag.replace("eventfold.workflow.", ""))
+      )
+  }
+})
