@@ -1,6 +1,7 @@
 /** A worker's background fibers. None of their work grows with the number of executions that sleep or have finished. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as FiberMap from "effect/FiberMap"
 import * as Latch from "effect/Latch"
 import * as Random from "effect/Random"
 import { Lock } from "eventfold/Lock"
@@ -46,12 +47,12 @@ const takeDue = Effect.fnUntraced(function* ({ agenda }: Journal, worker: Worker
   worker.hasBacklog = due.length > room
   // Other workers see the same rows, and in the same order would race for each.
   const chosen = (yield* Random.shuffle(due.slice(0, 2 * room))).slice(0, room)
-  yield* Effect.forEach(chosen, ({ key }) => worker.take(refOf(key)), { concurrency: 16, discard: true })
+  yield* Effect.forEach(chosen, ({ key }) => worker.take(refOf(key)), { discard: true })
   return yield* firstAfter(lte)
 })
 
 /** Makes the executions of workers whose lease has run out pending again. A mistake here only costs a replay. */
-const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worker) {
+const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worker, freeing: FiberMap.FiberMap<string>) {
   const lock = yield* Lock
   const isAlive = new Map<string, boolean>()
   let after: string | undefined
@@ -69,10 +70,11 @@ const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worke
         yield* journal.change(copy, (state, at) => (isOrphan(key, state.summary.worker) ? giveUp(state, at) : []))
       },
       Effect.scoped,
-      Effect.catchTag("UnreadableEvent", ({ message }) => Effect.logError(message))
+      Effect.catch(({ message }) => Effect.logError(`An execution could not be taken over. ${message}`))
     )
-    const orphans = page.rows.filter(({ key, value }) => isOrphan(key, value.worker))
-    yield* Effect.forEach(orphans, ({ key }) => free(key), { concurrency: 16, discard: true })
+    // Each goes by itself, so that one which an open transaction holds up delays no other.
+    for (const { key, value } of page.rows)
+      if (isOrphan(key, value.worker)) yield* FiberMap.run(freeing, key, free(key), { onlyIfMissing: true })
     after = page.next
   } while (after !== undefined)
 })
@@ -83,6 +85,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
   const { leaseDuration, pollInterval } = storage.settings
   const third = Duration.toMillis(leaseDuration) / 3
   const lock = yield* Lock
+  const freeing = yield* FiberMap.make<string>()
   const started = Latch.makeUnsafe()
   const inBackground = <E, R>(what: string, loop: Effect.Effect<unknown, E, R>) =>
     Effect.forkScoped(storage.detach(started.whenOpen(supervised(what, loop))))
@@ -123,7 +126,10 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
 
   yield* inBackground("Renewing the workflow worker's lease", Effect.andThen(pause(third), renew))
   yield* inBackground("Scheduling workflows", Effect.scoped(schedule))
-  yield* inBackground("Taking over workflows", Effect.andThen(pause(pollInterval), freeOrphans(journal, worker)))
+  yield* inBackground(
+    "Taking over workflows",
+    Effect.andThen(pause(pollInterval), freeOrphans(journal, worker, freeing))
+  )
   // Every start checks an inline view from its checkpoint on, so this keeps starts quick.
   yield* inBackground(
     "Checking the view of workflows",

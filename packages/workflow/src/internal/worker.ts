@@ -4,12 +4,13 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
-import { describeError, StorageError } from "eventfold/Errors"
+import { describeError } from "eventfold/Errors"
 import { SignalReceived, StatusChanged } from "../ExecutionEvent.ts"
 import { voidExit } from "./codecs.ts"
 import { keyOf, type Ref } from "./definitions.ts"
 import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
 import type { Definition } from "./pass.ts"
+import { persistently } from "./retry.ts"
 import { run } from "./run.ts"
 import { evolve, type State } from "./state.ts"
 import { dueAt, isDue, type Summary } from "./summary.ts"
@@ -22,8 +23,8 @@ export interface Worker {
   readonly workflows: () => ReadonlyArray<string>
   /** Like `Journal.change`. If that leaves the execution due and it can run here now, the same append claims it. */
   readonly change: (copy: Copy, decide: Decide) => Effect.Effect<State, JournalError>
-  /** Runs an execution that the agenda says is due, if it still is. */
-  readonly take: (ref: Ref) => Effect.Effect<unknown, JournalError>
+  /** Runs an execution if it is still due. It does not wait, since someone's open transaction may hold the claim up. */
+  readonly take: (ref: Ref) => Effect.Effect<unknown>
   /** How many more runs it would take on. */
   readonly room: () => number
   /** The executions that it is running or claiming, and those that it leaves alone after an error. */
@@ -78,25 +79,34 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
     ]
   }
 
-  const changeAndRun = (copy: Copy, decide: Decide): Effect.Effect<State, JournalError> =>
-    Effect.uninterruptibleMask((restore) => {
-      const key = keyOf(copy)
-      if (worker.room() === 0 || worker.has(key)) return restore(journal.change(copy, decide))
-      slots.set(key, undefined)
-      const withClaim: Decide = (state, at) => {
-        const events = decide(state, at)
-        return [...events, ...claim(events.reduce(evolve, state), at)]
-      }
-      return Effect.onExit(restore(journal.change(copy, withClaim)), () =>
+  const andClaim =
+    (decide: Decide): Decide =>
+    (state, at) => {
+      const events = decide(state, at)
+      return [...events, ...claim(events.reduce(evolve, state), at)]
+    }
+
+  const hasRoomFor = (ref: Ref): boolean => worker.room() > 0 && !worker.has(keyOf(ref))
+
+  /** Reserves a slot if there is one, and keeps it for a run if `claiming` has made the execution this worker's. */
+  const inSlot = <A, E>(
+    copy: Copy,
+    claiming: Effect.Effect<A, E>,
+    otherwise: Effect.Effect<A, E>
+  ): Effect.Effect<A, E> =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => hasRoomFor(copy) && slots.set(keyOf(copy), undefined)),
+      (reserved) => (reserved ? claiming : otherwise),
+      (reserved) =>
         Effect.sync(() => {
+          if (!reserved) return
           const { summary } = copy.known.state
           const fiber = summary.worker === name ? starters.get(summary.workflow)?.(copy) : undefined
           if (fiber === undefined) return free(copy)
-          slots.set(key, fiber)
+          slots.set(keyOf(copy), fiber)
           fiber.addObserver(() => free(copy))
         })
-      )
-    })
+    )
 
   const worker: Worker = {
     name,
@@ -113,18 +123,19 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
     }),
     workflows: () => [...starters.keys()],
     change: (copy, decide) =>
-      Effect.flatMap(storage.inTransaction, (open) =>
-        open || worker.hasBacklog ? journal.change(copy, decide) : changeAndRun(copy, decide)
-      ),
+      Effect.flatMap(storage.inTransaction, (open) => {
+        const plain = journal.change(copy, decide)
+        return open || worker.hasBacklog ? plain : inSlot(copy, journal.change(copy, andClaim(decide)), plain)
+      }),
     take: (ref) =>
-      journal.open(ref).pipe(
-        Effect.tap(journal.read),
-        Effect.flatMap((copy) => changeAndRun(copy, () => [])),
-        Effect.scoped,
-        Effect.catchCause((cause) =>
-          Cause.squash(cause) instanceof StorageError ? Effect.failCause(cause) : shun(ref, cause)
+      Effect.flatMap(journal.open(ref), (copy) => {
+        const claiming = persistently(Effect.andThen(journal.read(copy), journal.change(copy, claim)))
+        return inSlot(
+          copy,
+          Effect.catchCause(Effect.asVoid(claiming), (cause) => shun(ref, cause)),
+          Effect.void
         )
-      ),
+      }).pipe(Effect.scoped, Effect.forkIn(scope, { startImmediately: true })),
     room: () => (worker.hasLease ? concurrency - slots.size : 0),
     has: (key) => slots.has(key) || shunned.has(key),
     size: () => slots.size + shunned.size,

@@ -1,0 +1,36 @@
+/** The accounts between which a loan's money moves: the lender's funds, and the borrowers' own. */
+import { Result, Schema } from "effect"
+import { Aggregate, Event } from "eventfold"
+
+export const Credited = Event.make("ledger.credited", { cents: Schema.Int })
+export const Debited = Event.make("ledger.debited", { cents: Schema.Int })
+export const Frozen = Event.make("ledger.frozen", {})
+
+const State = Schema.Struct({ balance: Schema.Int, frozen: Schema.Boolean })
+type State = typeof State.Type
+
+export const Ledger = Aggregate.make({
+  name: "ledger",
+  events: [Credited, Debited, Frozen],
+  schema: State,
+  initial: { balance: 0, frozen: false },
+  evolve: {
+    "ledger.credited": (account, { cents }) => ({ ...account, balance: account.balance + cents }),
+    "ledger.debited": (account, { cents }) => ({ ...account, balance: account.balance - cents }),
+    "ledger.frozen": (account) => ({ ...account, frozen: true })
+  },
+  snapshot: { version: 1 }
+})
+
+export class NotCovered extends Schema.TaggedError<NotCovered>()("NotCovered", {}) {}
+export class AccountFrozen extends Schema.TaggedError<AccountFrozen>()("AccountFrozen", {}) {}
+
+export const debit = (cents: number) => (account: State) =>
+  cents > account.balance ? Result.fail(new NotCovered()) : Result.succeed([Debited.make({ cents })])
+
+export const credit = (cents: number) => (account: State) =>
+  account.frozen ? Result.fail(new AccountFrozen()) : Result.succeed([Credited.make({ cents })])
+
+/** A reversal is never refused, or a compensation could not finish. */
+export const reverse = (entry: typeof Credited | typeof Debited, cents: number) => () =>
+  Result.succeed([(entry === Credited ? Debited : Credited).make({ cents })])
