@@ -14,4 +14,4 @@ const suite = (engine: Layer.Layer<WorkflowEngine.WorkflowEngine, unknown>) =>
 
 describe("on Effect's memory engine", () => suite(WorkflowEngine.layerMemory))
 
-onEachStorage((storage) => suite(Layer.provide(EventSourcedEngine.layer, storage)))
+onEachStorage(({ storage }) => suite(Layer.provide(EventSourcedEngine.layer, storage)))

@@ -1,9 +1,20 @@
 /** Programs that use only `effect/workflow`. Each reports what it saw, which must be the same on every engine. */
-import { Deferred, Effect, Exit, Layer, Option, Schedule, Schema, type Scope } from "effect"
+import { Deferred, Effect, Exit, Layer, Logger, Option, Schedule, Schema, type Scope } from "effect"
 import { Activity, DurableClock, DurableDeferred, Workflow, WorkflowEngine } from "effect/workflow"
 import { Tcc } from "eventfold/workflow"
 import { eventually } from "../../../test/support/processes.ts"
-import { Answer, answer, define, durableSleep, type Flow, makeSteps, outcomeOf, start, tokenOf } from "./support.ts"
+import {
+  Answer,
+  answer,
+  define,
+  durableSleep,
+  type Flow,
+  lastOf,
+  makeSteps,
+  outcomeOf,
+  start,
+  tokenOf
+} from "./support.ts"
 
 type Steps = ReturnType<typeof makeSteps>
 type Engine = WorkflowEngine.WorkflowEngine
@@ -23,8 +34,6 @@ const resultOf = (flow: Flow = Main) => outcomeOf(flow.execute({ key: "k" }))
 const suspends = (flow: Flow, id: string) => eventually(flow.poll(id), { value: { _tag: "Suspended" } })
 const startUntilSuspended = (flow: Flow = Main) => Effect.tap(start(flow), (id) => suspends(flow, id))
 const given = (body: Body, flow: Flow = Main) => Effect.provide(flow.toLayer(() => body))
-const inOrder = (...bodies: ReadonlyArray<Effect.Effect<unknown, string, Effect.Services<Body>>>): Body =>
-  Effect.map(Effect.all(bodies), (values) => String(values.at(-1)))
 const awaited = DurableDeferred.await(Answer)
 
 /** Fails the first so many times. */
@@ -67,7 +76,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "steps run once, however often the execution is asked for",
     run: ({ step }) =>
       Effect.all([Effect.all([resultOf(), resultOf()], { concurrency: 2 }), resultOf()]).pipe(
-        given(inOrder(step("a"), step("b")))
+        given(lastOf(step("a"), step("b")))
       ),
     result: [["success b", "success b"], "success b"],
     ran: ["a", "b"]
@@ -93,7 +102,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
   {
     name: "an activity is retried, and a replay repeats no attempt",
     run: ({ step }) =>
-      given(inOrder(Activity.retry(step("a", flaky(2)), { times: 5 }), durableSleep("t", 5), step("b")))(resultOf()),
+      given(lastOf(Activity.retry(step("a", flaky(2)), { times: 5 }), durableSleep("t", 5), step("b")))(resultOf()),
     result: "success b",
     ran: ["a", "a", "a", "b"]
   },
@@ -107,13 +116,13 @@ export const scenarios: ReadonlyArray<Scenario> = [
   {
     name: "a failure is compensated in reverse, across a suspension",
     run: ({ undoable }) =>
-      given(inOrder(undoable("a"), durableSleep("t", 5), undoable("b"), undoable("c", Effect.fail("no"))))(resultOf()),
+      given(lastOf(undoable("a"), durableSleep("t", 5), undoable("b"), undoable("c", Effect.fail("no"))))(resultOf()),
     result: "failure no",
     ran: ["a", "b", "c", "undo b", "undo a"]
   },
   {
     name: "a defect is compensated, and is the result",
-    run: ({ step, undoable }) => given(inOrder(undoable("a"), step("b", Effect.die(new Error("bug")))))(resultOf()),
+    run: ({ step, undoable }) => given(lastOf(undoable("a"), step("b", Effect.die(new Error("bug")))))(resultOf()),
     result: "defect bug",
     ran: ["a", "b", "undo a"]
   },
@@ -121,7 +130,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "a defect that is not captured reaches the caller",
     run: ({ step, undoable }) => {
       const Bare = define("bare").annotate(Workflow.CaptureDefects, false)
-      return given(inOrder(undoable("a"), step("b", Effect.die(new Error("bug")))), Bare)(resultOf(Bare))
+      return given(lastOf(undoable("a"), step("b", Effect.die(new Error("bug")))), Bare)(resultOf(Bare))
     },
     result: "defect bug",
     ran: ["a", "b", "undo a"]
@@ -130,7 +139,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "a finalizer runs at the end, and a suspension compensates nothing",
     run: ({ ran, undoable }) =>
       given(
-        inOrder(
+        lastOf(
           undoable("a"),
           durableSleep("t", 5),
           Workflow.addFinalizer((exit) => Effect.sync(() => void ran.push(exit._tag)))
@@ -153,7 +162,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
   },
   {
     name: "a short sleep is a step",
-    run: ({ step }) => given(inOrder(DurableClock.sleep({ name: "t", duration: 5 }), step("a")))(resultOf()),
+    run: ({ step }) => given(lastOf(DurableClock.sleep({ name: "t", duration: 5 }), step("a")))(resultOf()),
     result: "success a",
     ran: ["a"]
   },
@@ -163,7 +172,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
       startUntilSuspended().pipe(
         Effect.tap((id) => Effect.all([answer(Main, id, "first"), answer(Main, id, "second")])),
         Effect.andThen(resultOf()),
-        given(inOrder(step("a"), awaited))
+        given(lastOf(step("a"), awaited))
       ),
     result: "success first",
     ran: ["a"]
@@ -194,7 +203,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     run: ({ step }) =>
       Effect.flatMap(Main.executionId({ key: "k" }), (id) =>
         given(
-          inOrder(
+          lastOf(
             step("a"),
             Effect.onInterrupt(awaited, () => answer(Main, id, "late"))
           )
@@ -257,7 +266,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     run: ({ step, undoable }) =>
       Effect.flatMap(startUntilSuspended(), (id) => Main.interrupt(id)).pipe(
         Effect.andThen(resultOf()),
-        given(inOrder(undoable("a"), undoable("b"), awaited, step("c")))
+        given(lastOf(undoable("a"), undoable("b"), awaited, step("c")))
       ),
     result: "interrupted",
     ran: ["a", "b", "undo b", "undo a"]
@@ -266,7 +275,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "an interrupt lets the step in flight finish, and compensates it",
     run: ({ step, undoable }) =>
       whileInStep(
-        (gate) => inOrder(undoable("a", gate), step("b")),
+        (gate) => lastOf(undoable("a", gate), step("b")),
         (id) => Main.interrupt(id)
       ),
     result: "interrupted",
@@ -286,7 +295,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "an unsafe interrupt cuts the step in flight off",
     run: ({ step, undoable }) =>
       whileInStep(
-        (gate) => inOrder(undoable("a"), step("b", Effect.andThen(gate, Effect.never))),
+        (gate) => lastOf(undoable("a"), step("b", Effect.andThen(gate, Effect.never))),
         (id) => WorkflowEngine.WorkflowEngine.use((engine) => engine.interruptUnsafe(Main, id))
       ),
     result: "interrupted",
@@ -312,7 +321,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
         yield* eventually(Patient.poll(id), { value: { _tag: "Suspended", failed: true } })
         yield* Patient.resume(id)
         return yield* resultOf(Patient)
-      }).pipe(given(inOrder(undoable("a"), step("b", flaky(1))), Patient)),
+      }).pipe(given(lastOf(undoable("a"), step("b", flaky(1))), Patient)),
     result: "success b",
     ran: ["a", "b", "b"]
   },
@@ -321,7 +330,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     run: ({ step, undoable }) =>
       Effect.flatMap(startUntilSuspended(Patient), (id) => Patient.interrupt(id)).pipe(
         Effect.andThen(resultOf(Patient)),
-        given(inOrder(undoable("a"), step("b", flaky(9))), Patient)
+        given(lastOf(undoable("a"), step("b", flaky(9))), Patient)
       ),
     result: "interrupted",
     ran: ["a", "b", "undo a"]
@@ -335,7 +344,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
       )
       return Effect.flatMap(startUntilSuspended(), (id) => Main.resume(id)).pipe(
         Effect.andThen(resultOf()),
-        given(inOrder(step("a"), once, step("b")))
+        given(lastOf(step("a"), once, step("b")))
       )
     },
     result: "success b",
@@ -351,7 +360,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
             String
           )
         ),
-        Effect.provide(Child.toLayer(({ key }) => inOrder(durableSleep("t", 20), step("work"), Effect.succeed(key))))
+        Effect.provide(Child.toLayer(({ key }) => lastOf(durableSleep("t", 20), step("work"), Effect.succeed(key))))
       ),
     result: "success x,y,z",
     ran: ["work", "work", "work"]
@@ -360,8 +369,8 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "a child's failure is compensated in its parent",
     run: ({ undoable }) =>
       resultOf().pipe(
-        given(inOrder(undoable("parent"), Child.execute({ key: "k" }))),
-        given(inOrder(undoable("child"), Effect.fail("no")), Child)
+        given(lastOf(undoable("parent"), Child.execute({ key: "k" }))),
+        given(lastOf(undoable("child"), Effect.fail("no")), Child)
       ),
     result: "failure no",
     ran: ["parent", "child", "undo child", "undo parent"]
@@ -402,7 +411,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
         yield* answer(Child, yield* Child.executionId({ key: "free" }), "lives")
         return [...outcomes, yield* Child.execute({ key: "free" })]
       }).pipe(
-        given(inOrder(Child.execute({ key: "free" }, { discard: true, detached: true }), Child.execute({ key: "k" }))),
+        given(lastOf(Child.execute({ key: "free" }, { discard: true, detached: true }), Child.execute({ key: "k" }))),
         given(awaited, Child)
       ),
     result: ["interrupted", "interrupted", "lives"],
@@ -443,7 +452,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "TCC cancels when interrupted while trying",
     run: (steps) =>
       whileInStep(
-        (gate) => inOrder(Tcc.run([party(steps, "a", { try: gate }), party(steps, "b")])),
+        (gate) => lastOf(Tcc.run([party(steps, "a", { try: gate }), party(steps, "b")])),
         (id) => Main.interrupt(id)
       ),
     result: "interrupted",
@@ -453,7 +462,7 @@ export const scenarios: ReadonlyArray<Scenario> = [
     name: "TCC goes on confirming when interrupted, and cancels nothing",
     run: (steps) =>
       whileInStep(
-        (gate) => inOrder(Tcc.run([party(steps, "a", { confirm: gate }), party(steps, "b")])),
+        (gate) => lastOf(Tcc.run([party(steps, "a", { confirm: gate }), party(steps, "b")])),
         (id) => Main.interrupt(id)
       ),
     result: "interrupted",
@@ -464,5 +473,5 @@ export const scenarios: ReadonlyArray<Scenario> = [
 export const observe = ({ run }: Scenario, engine: Layer.Layer<Engine, unknown>) =>
   Effect.suspend(() => {
     const steps = makeSteps()
-    return Effect.map(Effect.provide(run(steps), engine), (result) => ({ result, ran: steps.ran }))
+    return Effect.map(Effect.provide(run(steps), [engine, Logger.layer([])]), (result) => ({ result, ran: steps.ran }))
   })

@@ -1,5 +1,5 @@
-import { describe } from "@effect/vitest"
-import { Cause, Context, Effect, Exit, Layer, Option, Schema, Scope, Stream } from "effect"
+import { describe, it } from "@effect/vitest"
+import { Cause, Context, Effect, Exit, Layer, Logger, Option, Schema, Scope, Stream } from "effect"
 import type { SqlClient } from "effect/sql"
 import { Activity, DurableClock, DurableDeferred, Workflow } from "effect/workflow"
 import { MemoryStorage, type Storage } from "eventfold"
@@ -7,9 +7,9 @@ import { SqlStorage } from "eventfold/sql"
 import { EventSourcedEngine, Executions } from "eventfold/workflow"
 import { postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 
-export type StorageLayer = Layer.Layer<Storage.Services, unknown>
+type StorageLayer = Layer.Layer<Storage.Services, unknown>
 
-export const settings = { pollInterval: "50 millis", maxEventBytes: 50_000 } as const
+const settings = { pollInterval: "50 millis", maxEventBytes: 50_000 } as const
 
 const onSql = <E>(client: Layer.Layer<SqlClient.SqlClient, E>) => Layer.provide(SqlStorage.layer(settings), client)
 
@@ -20,9 +20,29 @@ const storages: ReadonlyArray<readonly [name: string, layer: StorageLayer | unde
   ["PostgreSQL", postgresUrl === undefined ? undefined : onSql(postgresScratch())]
 ]
 
-export const onEachStorage = (suite: (storage: StorageLayer) => void) => {
-  for (const [name, layer] of storages) describe.skipIf(layer === undefined)(`on ${name}`, () => suite(layer!))
+type Body = () => Generator<Effect.Effect<unknown, unknown, Storage.Services | Scope.Scope>, void, never>
+
+const suiteOn = (name: string, storage: StorageLayer) => {
+  const run = (body: Body) => () => Effect.provide(Effect.scoped(Effect.gen(body)), [storage, Logger.layer([])])
+  return {
+    storage,
+    hasOneWriter: ["memory", "SQLite"].includes(name),
+    test: (name: string, body: Body) => it.live(name, run(body)),
+    onTestClock: (name: string, body: Body) => it.effect(name, run(body))
+  }
 }
+
+export const onEachStorage = (suite: (given: ReturnType<typeof suiteOn>) => void) => {
+  for (const [name, layer] of storages)
+    describe.skipIf(layer === undefined)(`on ${name}`, () => suite(suiteOn(name, layer!)))
+}
+
+/** Runs effects in order, and gives the last one's value as text. */
+export const lastOf = <Effects extends ReadonlyArray<Effect.Effect<unknown, unknown, unknown>>>(...effects: Effects) =>
+  Effect.map(
+    Effect.forEach(effects as ReadonlyArray<Effect.Effect<unknown>>, (effect) => effect),
+    (values) => `${values.at(-1)}`
+  ) as Effect.Effect<string, Effect.Error<Effects[number]>, Effect.Services<Effects[number]>>
 
 /** A workflow that takes a key, and gives or fails with text. */
 export const define = (name: string) =>

@@ -1,0 +1,217 @@
+import { expect } from "@effect/vitest"
+import { Deferred, Effect, Fiber, Layer, Option, Result, Schema, Stream } from "effect"
+import { Activity, DurableDeferred, Workflow, WorkflowEngine } from "effect/workflow"
+import { Aggregate, Event, EventLog, Message, Metadata, Repository, Storage, TenantResolver } from "eventfold"
+import { Executions } from "eventfold/workflow"
+import { eventually } from "../../../test/support/processes.ts"
+import {
+  Answer,
+  answer,
+  define,
+  durableSleep,
+  engine,
+  lastOf,
+  makeSteps,
+  onEachStorage,
+  outcomeOf,
+  start
+} from "./support.ts"
+
+const [Main, Other] = [define("main"), define("other")]
+const result = outcomeOf(Main.execute({ key: "k" }))
+const rolledBack = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
+  Effect.flip(Storage.transaction(Effect.andThen(effect, Effect.fail("rollback"))))
+
+const Ticked = Event.make("ticked", {})
+const counter = <Tenancy extends boolean>(tenancy: Tenancy) =>
+  Aggregate.make({
+    name: "counter",
+    events: [Ticked],
+    schema: Schema.Int,
+    initial: 0,
+    evolve: { ticked: (n) => n + 1 },
+    tenancy
+  })
+const tick = () => Result.succeed([Ticked.make({})])
+
+onEachStorage(({ hasOneWriter, test }) => {
+  test("a start and a signal join a transaction, and nothing runs before it commits", function* () {
+    const { ran, step } = makeSteps()
+    const { events, here, executions } = yield* engine(
+      Main.toLayer(() => lastOf(step("a"), DurableDeferred.await(Answer)))
+    )
+    const id = yield* Main.executionId({ key: "k" })
+    const unhurried = <A, R>(effect: Effect.Effect<A, never, R>) => Effect.andThen(effect, Effect.sleep(120))
+
+    yield* here(rolledBack(unhurried(start(Main))))
+    expect(yield* events(id)).toEqual([])
+    yield* here(Storage.transaction(Effect.map(unhurried(start(Main)), () => expect(ran).toEqual([]))))
+    expect(yield* executions.settled(id)).toMatchObject({ value: { status: "suspended" } })
+
+    yield* here(rolledBack(unhurried(answer(Main, id, "dropped"))))
+    yield* here(Storage.transaction(answer(Main, id, "kept")))
+    expect(yield* here(result)).toBe("success kept")
+    expect(ran).toEqual(["a"])
+  })
+
+  test("waiting for a workflow inside a transaction is refused at once", function* () {
+    const { here } = yield* engine(
+      Main.toLayer(() => Effect.as(Effect.orDie(Storage.transaction(durableSleep("t", 1))), ""))
+    )
+    expect(yield* here(Storage.transaction(result))).toMatch(
+      /^defect Waiting for a workflow is not allowed inside a transaction/
+    )
+    expect(yield* here(result)).toMatch(/^defect A durable sleep is not allowed inside a transaction/)
+  })
+
+  test("a step inside a transaction commits its result with its effect, or neither", function* () {
+    const { ran, step } = makeSteps()
+    const counters = yield* Repository.make(counter(false))
+    const count = step("count", Effect.orDie(counters.execute("c", tick, { create: true })))
+    let passes = 0
+    const body = Effect.suspend(() => (passes++ === 0 ? Effect.ignore(rolledBack(count)) : Effect.void))
+    const { here } = yield* engine(
+      Main.toLayer(() => lastOf(body, Effect.orDie(Storage.transaction(count)), durableSleep("t", 1), count))
+    )
+    expect(yield* here(result)).toBe("success count")
+    expect([ran, (yield* counters.get("c")).state]).toEqual([["count", "count"], 1])
+  })
+
+  if (!hasOneWriter)
+    test("an open transaction that holds one due execution delays no other", function* () {
+      const client = yield* engine()
+      const held = yield* client.here(start(Main, "held"))
+      const [holding, release] = [yield* Deferred.make<void>(), yield* Deferred.make<void>()]
+      const hold = Effect.all([answer(Main, held, ""), Deferred.succeed(holding, undefined), Deferred.await(release)])
+      const open = yield* Effect.forkChild(client.here(Storage.transaction(hold)))
+      yield* Deferred.await(holding)
+
+      yield* engine(Main.toLayer(({ key }) => Effect.as(durableSleep("t", 20), key)))
+      expect(yield* client.here(result)).toBe("success k")
+      yield* Effect.andThen(Deferred.succeed(release, undefined), Fiber.join(open))
+      yield* eventually(client.status(held), "completed")
+    })
+
+  test("a result that is too large, or does not fit its schema, is a defect that is compensated", function* () {
+    const { ran, undoable } = makeSteps()
+    const huge = "é".repeat(30_000)
+    const giving = (value: unknown) =>
+      Activity.make({ name: "give", success: Schema.Any, execute: Effect.sync(() => (ran.push("give"), value)) })
+    const endings: Record<string, Effect.Effect<string, string, Effect.Services<ReturnType<typeof giving>>>> = {
+      largeStep: giving(huge),
+      oddStep: giving(1n),
+      largeResult: Effect.succeed(huge),
+      oddResult: Effect.succeed(7 as never),
+      largeError: Effect.fail(huge)
+    }
+    const { here } = yield* engine(Main.toLayer(({ key }) => Effect.andThen(undoable("a"), endings[key]!)))
+    for (const key of Object.keys(endings)) {
+      const outcome = yield* here(outcomeOf(Main.execute({ key })))
+      expect(outcome, key).toMatch(key.startsWith("large") ? /^defect .*maxEventBytes/ : /^defect .*Expected/s)
+      expect(ran.splice(0), key).toEqual(key.endsWith("Step") ? ["a", "give", "undo a"] : ["a", "undo a"])
+    }
+    expect(yield* here(outcomeOf(start(Main, huge)))).toMatch(/^defect .*maxEventBytes/)
+    expect(yield* here(outcomeOf(answer(Main, "any", huge)))).toMatch(/^defect .*maxEventBytes/)
+  })
+
+  test("any text is an id, a name or an attribute", function* () {
+    const texts = ["", "a", "A", "a ", "\0", "\ud800", "__proto__", "'; --", "x".repeat(3000), `${"x".repeat(3000)}y`]
+    const { step } = makeSteps()
+    const Odd = define("\0 odd ".repeat(100))
+    const { executions, here } = yield* engine(
+      Odd.toLayer((_, id) => lastOf(Executions.setAttributes({ [id]: id }), durableSleep(id, 1), step(id)))
+    )
+    const run = (workflow: typeof Odd, executionId: string) =>
+      here(WorkflowEngine.WorkflowEngine.use(({ execute }) => execute(workflow, { executionId, payload: { key: "" } })))
+    expect(yield* Effect.forEach(texts, (id) => run(Odd, id), { concurrency: 10 })).toEqual(texts)
+    for (const id of texts) {
+      expect(yield* executions.get(id)).toMatchObject({ value: { id, status: "completed" } })
+      expect((yield* executions.search({ [id]: id }, { workflow: Odd._tag })).executions).toMatchObject([{ id }])
+    }
+    expect(yield* outcomeOf(run(Main, "a"))).toMatch(/^defect Invalid execution id: it belongs to workflow/)
+  })
+
+  test("events are not published, and a step's commands have the starter's correlation id", function* () {
+    const counters = yield* Repository.make(counter(false))
+    const count = makeSteps().step("count", Effect.orDie(counters.execute("c", tick, { create: true })))
+    const client = yield* engine()
+    yield* client.here(Metadata.provide({ correlationId: "request-1", userId: "ada" })(start(Main)))
+    yield* (yield* engine(Main.toLayer(() => count))).here(result)
+    const log = yield* Stream.runCollect(EventLog.stream({ events: "all" }))
+    expect(log.filter(({ metadata }) => metadata[Message.unpublished] === undefined)).toMatchObject([
+      { event: { _tag: "ticked" }, metadata: { correlationId: "request-1" } }
+    ])
+  })
+
+  test("one id is an execution for each tenant, whose steps and children get it back on another worker", function* () {
+    const counters = yield* Repository.make(counter(true))
+    const count = makeSteps().step("count", Effect.orDie(counters.execute("c", tick, { create: true })))
+    const flows = Layer.merge(
+      Main.toLayer(() => Effect.tap(DurableDeferred.await(Answer), Other.execute({ key: "k" }))),
+      Other.toLayer(() => count)
+    )
+    const tenanted = (layer?: typeof flows) => Effect.provide(engine(layer, { tenancy: true }), TenantResolver.layer)
+    const [acme, globex] = [TenantResolver.withTenant("acme"), TenantResolver.withTenant("globex")]
+
+    const first = yield* tenanted(flows)
+    const id = yield* acme(first.here(start(Main)))
+    expect(yield* globex(first.executions.get(id))).toEqual(Option.none())
+    expect(yield* globex(first.executions.interrupt(id))).toBe(false)
+    expect(yield* globex(first.here(start(Main)))).toBe(id)
+    yield* first.stop
+
+    const client = yield* tenanted()
+    yield* acme(client.here(answer(Main, id, "for acme")))
+    yield* tenanted(flows)
+    expect(yield* acme(client.here(result))).toBe("success for acme")
+    expect(yield* acme(client.executions.counts())).toMatchObject({ completed: 2, suspended: 0 })
+    yield* eventually(globex(client.executions.list()), { executions: [{ id, status: "suspended" }] })
+    expect(yield* globex(client.events(id))).not.toContain("finished")
+    const counts = Effect.all([acme(counters.find("c")), globex(counters.find("c"))])
+    expect(yield* Effect.provide(counts, TenantResolver.layer)).toEqual([
+      Option.some({ state: 1, version: 1 }),
+      Option.none()
+    ])
+
+    expect(yield* Effect.flip(client.executions.list())).toMatchObject({ _tag: "TenantMissing" })
+    expect(yield* client.here(result)).toMatch(/^defect No tenant is set/)
+    expect((yield* (yield* engine()).executions.list()).executions).toEqual([])
+  })
+
+  test("an engine that has not declared its tenancy refuses a tenant's call", function* () {
+    const flow = Main.toLayer(() => Effect.succeed("shared"))
+    const asTenant = Effect.provide(result, TenantResolver.layerFixed("acme"))
+    expect(yield* (yield* engine(flow)).here(asTenant)).toMatch(/^defect .*declares tenancy/)
+    expect(yield* (yield* engine(flow, { tenancy: false })).here(asTenant)).toBe("success shared")
+  })
+
+  test("a fiber that has outlived its step can still send a signal", function* () {
+    const send = yield* Deferred.make<void>()
+    const later = (id: string) => Effect.forkDetach(Effect.andThen(Deferred.await(send), answer(Main, id, "later")))
+    const { executions, here } = yield* engine(
+      Main.toLayer((_, id) => lastOf(makeSteps().step("fork", later(id)), DurableDeferred.await(Answer)))
+    )
+    yield* Effect.flatMap(here(start(Main)), executions.settled)
+    yield* Deferred.succeed(send, undefined)
+    expect(yield* here(result)).toBe("success later")
+  })
+
+  test("a suspended execution holds none of its resources, and runs none of its finalizers", function* () {
+    const seen: Array<string> = []
+    const note = (text: string) => Effect.sync(() => void seen.push(text))
+    const resource = Workflow.provideScope(Effect.acquireRelease(note("open"), () => note("close")))
+    const { executions, here } = yield* engine(
+      Main.toLayer(() =>
+        lastOf(
+          resource,
+          Workflow.addFinalizer(() => note("final")),
+          DurableDeferred.await(Answer)
+        )
+      )
+    )
+    const id = yield* Effect.tap(here(start(Main)), executions.settled)
+    expect(seen).toEqual(["open", "close"])
+    yield* here(Effect.andThen(answer(Main, id, ""), result))
+    expect(seen.slice(2)).toEqual(["open", "final", "close"])
+  })
+})
