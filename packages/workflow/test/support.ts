@@ -40,7 +40,7 @@ export const onEachStorage = (suite: (given: ReturnType<typeof suiteOn>) => void
 /** Runs effects in order, and gives the last one's value as text. */
 export const lastOf = <Effects extends ReadonlyArray<Effect.Effect<unknown, unknown, unknown>>>(...effects: Effects) =>
   Effect.map(
-    Effect.forEach(effects as ReadonlyArray<Effect.Effect<unknown>>, (effect) => effect),
+    Effect.forEach(effects as ReadonlyArray<Effect.Effect<unknown, unknown, unknown>>, (effect) => effect),
     (values) => `${values.at(-1)}`
   ) as Effect.Effect<string, Effect.Error<Effects[number]>, Effect.Services<Effects[number]>>
 

@@ -68,6 +68,29 @@ onEachStorage(({ test }) => {
     expect(ran).toEqual(["a", "b", "c", "undo c", "undo b", "undo b", "undo a"])
   })
 
+  test("a replayed failure waits for the branches beside it, so that they are compensated", function* () {
+    const { ran, step, undoable } = makeSteps()
+    const hasRun = (name: string) =>
+      Effect.orDie(
+        eventually(
+          Effect.sync(() => ran.includes(name)),
+          true
+        )
+      )
+    const names = Array.from({ length: 30 }, (_, n) => `b${n}`)
+    const flow = (work: Effect.Effect<void>) => {
+      const failing = step("a", Effect.andThen(hasRun("stuck"), Effect.fail("no")))
+      const last = Workflow.withCompensation(step("c"), () => Effect.asVoid(Effect.orDie(step("undo c", work))))
+      const beside = lastOf(...names.map((name) => undoable(name)), last, step("stuck", Effect.never))
+      return Main.toLayer(() => lastOf(Effect.all([failing, beside], { concurrency: 2 })))
+    }
+    const first = yield* engine(flow(Effect.never))
+    yield* Effect.all([first.here(start(Main)), hasRun("undo c"), first.stop])
+
+    expect(yield* (yield* engine(flow(Effect.void))).here(result)).toBe("failure no")
+    expect(ran.slice(-31)).toEqual(["c", ...names.toReversed()].map((name) => `undo ${name}`))
+  })
+
   test("a step that was cut off is finished and compensated, if an interrupt comes before the next worker", function* () {
     const { ran, step, undoable } = makeSteps()
     const flow = (work: Effect.Effect<void>) => Main.toLayer(() => lastOf(undoable("a", work), step("b")))

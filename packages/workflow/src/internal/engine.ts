@@ -12,21 +12,23 @@ import type { Copy, Journal, JournalError } from "./journal.ts"
 import { CurrentPass, type Pass } from "./pass.ts"
 import { persistently } from "./retry.ts"
 import { childSignal, exitOfSignal, exitOfStep, type State } from "./state.ts"
-import { executeActivity, letOthersLook, park, readSignal, setTimer } from "./steps.ts"
+import { executeActivity, park, readSignal, replay, setTimer } from "./steps.ts"
 import { now } from "./time.ts"
 import type { Worker } from "./worker.ts"
 
 type Result = Workflow.Result<unknown, unknown>
 type Call = Parameters<WorkflowEngine.Encoded["execute"]>[1]
 
-const complete = (workflow: Workflow.Any, text: string): Effect.Effect<Result> =>
-  Effect.map(Effect.orDie(codecsOf(workflow).result.decode(text)), (exit) => new Workflow.Complete({ exit }))
-
 const suspended = ({ summary: { error } }: State): Workflow.Suspended =>
   new Workflow.Suspended(error === null ? {} : { failed: true, cause: Cause.die(new Error(error)) })
 
 const resultOf = (workflow: Workflow.Any, state: State): Effect.Effect<Result> =>
-  state.result === null ? Effect.succeed(suspended(state)) : complete(workflow, state.result)
+  state.result === null
+    ? Effect.succeed(suspended(state))
+    : Effect.map(
+        Effect.orDie(codecsOf(workflow).result.decode(state.result)),
+        (exit) => new Workflow.Complete({ exit })
+      )
 
 const isAtRest = ({ result, summary }: State): boolean => result !== null || summary.status === "suspended"
 
@@ -105,10 +107,10 @@ export const makeEngine = (
       const done = StepRecorded.make({ ...step, at, exit: voidExit })
       yield* (yield* storage.inTransaction) ? recorder.record(done) : recorder.note(done)
     }
-    yield* letOthersLook(pass)
-    if (call.discard) return undefined
+    if (call.discard) return yield* Effect.asVoid(replay(pass, signalCodec, voidExit))
     const result = exitOfSignal(recorder.state(), name)
-    return result === undefined ? park(pass, child && suspended(child)) : yield* complete(workflow, result)
+    if (result === undefined) return park(pass, child && suspended(child))
+    return new Workflow.Complete({ exit: yield* replay(pass, codecsOf(workflow).result, result) })
   })
 
   const execute = Effect.fnUntraced(function* (workflow: Workflow.Any, call: Call) {

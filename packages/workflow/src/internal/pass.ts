@@ -34,6 +34,8 @@ export interface Pass {
   readonly missed: Set<string>
   /** Whether a branch of the body is waiting for the others, to suspend. */
   isParked: boolean
+  /** How many recorded successes the body has been given. */
+  replayed: number
   /** Until it has finished a step, the steps that it starts may be ones that an earlier pass left half done. */
   isRedoing: boolean
   readonly timers: FiberMap.FiberMap<string>
@@ -84,6 +86,7 @@ export const runPass = Effect.fnUntraced(function* (
     phase: "body",
     missed: new Set(),
     isParked: false,
+    replayed: 0,
     isRedoing,
     timers: yield* FiberMap.make<string>(),
     attributeCalls: new Map()

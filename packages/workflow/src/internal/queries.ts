@@ -83,9 +83,10 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
   /** Says whether the execution was one that it `applies` to. */
   const change = Effect.fnUntraced(function* (id: string, applies: (summary: Summary) => boolean, decide: Decide) {
     let applied = false
-    yield* journal.change(yield* opened(id), (state, at) =>
-      (applied = applies(state.summary)) ? decide(state, at) : []
-    )
+    yield* journal.change(yield* opened(id), (state, at) => {
+      applied = applies(state.summary)
+      return applied ? decide(state, at) : []
+    })
     return applied
   }, Effect.scoped)
 

@@ -12,7 +12,7 @@ import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import { describeError } from "eventfold/Errors"
 import { AttributesChanged, SignalReceived, StepRecorded, StepStarted, TimerSet } from "../ExecutionEvent.ts"
-import { type AnyExit, signalCodec, stepCodec, voidExit } from "./codecs.ts"
+import { type AnyExit, type Codec, signalCodec, stepCodec, voidExit } from "./codecs.ts"
 import { attributeBytes, within } from "./limits.ts"
 import type { Pass } from "./pass.ts"
 import { evolve, exitOfSignal, exitOfStep } from "./state.ts"
@@ -25,7 +25,20 @@ const InActivity = Context.Reference<boolean>("eventfold/workflow/InActivity", {
  * A parked branch suspends the workflow once no other is within a step. The runtime may pause a busy fiber anywhere, so
  * each pauses here instead, while it still counts as within one.
  */
-export const letOthersLook = (pass: Pass): Effect.Effect<void> => (pass.isParked ? Effect.yieldNow : Effect.void)
+const letOthersLook = (pass: Pass): Effect.Effect<void> => (pass.isParked ? Effect.yieldNow : Effect.void)
+
+/** A failure ends the branches beside it. In a replay they first get as far as they had, to rebuild their compensations. */
+const letOthersReplay = Effect.fnUntraced(function* (pass: Pass) {
+  for (let seen = -1; seen !== pass.replayed; yield* Effect.yieldNow) seen = pass.replayed
+})
+
+/** Gives a branch an exit that was on record. */
+export const replay = Effect.fnUntraced(function* (pass: Pass, codec: Codec<AnyExit>, text: string) {
+  const exit = yield* Effect.orDie(codec.decode(text))
+  if (exit._tag === "Success") pass.replayed++
+  yield* exit._tag === "Success" ? letOthersLook(pass) : letOthersReplay(pass)
+  return exit
+})
 
 export const park = (pass: Pass, suspended = new Workflow.Suspended({})): Workflow.Suspended => {
   pass.isParked = true
@@ -79,14 +92,12 @@ export const executeActivity = Effect.fnUntraced(function* (pass: Pass, activity
     // If two branches ran one step, the first result counts for both.
     exit = exitOfStep(recorder.state(), event) ?? event.exit
   }
-  yield* letOthersLook(pass)
-  return new Workflow.Complete({ exit: yield* Effect.orDie(stepCodec.decode(exit)) })
+  return new Workflow.Complete({ exit: yield* replay(pass, stepCodec, exit) })
 })
 
 export const readSignal = Effect.fnUntraced(function* (pass: Pass, name: string) {
-  yield* letOthersLook(pass)
   const exit = exitOfSignal(pass.recorder.state(), name)
-  if (exit !== undefined) return Option.some(yield* Effect.orDie(signalCodec.decode(exit)))
+  if (exit !== undefined) return Option.some(yield* replay(pass, signalCodec, exit))
   pass.missed.add(name)
   // A race looks for its winner without waiting for it.
   pass.isParked ||= pass.instance.awaitedDeferreds.has(name)
