@@ -104,11 +104,13 @@ onEachStorage(({ hasOneWriter, test }) => {
       oddResult: Effect.succeed(7 as never),
       largeError: Effect.fail(huge)
     }
-    const { here } = yield* engine(Main.toLayer(({ key }) => Effect.andThen(undoable("a"), endings[key]!)))
+    const { events, here } = yield* engine(Main.toLayer(({ key }) => Effect.andThen(undoable("a"), endings[key]!)))
     for (const key of Object.keys(endings)) {
       const outcome = yield* here(outcomeOf(Main.execute({ key })))
       expect(outcome, key).toMatch(key.startsWith("large") ? /^defect .*maxEventBytes/ : /^defect .*Expected/s)
       expect(ran.splice(0), key).toEqual(key.endsWith("Step") ? ["a", "give", "undo a"] : ["a", "undo a"])
+      const steps = Object.groupBy(yield* events(yield* Main.executionId({ key })), (name) => name)
+      expect(steps["step-recorded"], key).toHaveLength(steps["step-started"]!.length)
     }
     expect(yield* here(outcomeOf(start(Main, huge)))).toMatch(/^defect .*maxEventBytes/)
     expect(yield* here(outcomeOf(answer(Main, "any", huge)))).toMatch(/^defect .*maxEventBytes/)

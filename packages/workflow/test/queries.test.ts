@@ -126,6 +126,14 @@ onEachStorage(({ onTestClock }) => {
     expect((yield* executions.stale(minute(6))).executions).toMatchObject([{ id }])
   })
 
+  onTestClock("a replay keeps a timer's first deadline", function* () {
+    const { executions, here } = yield* engine(Main.toLayer(() => lastOf(sleep("t", "1 hour"))))
+    const id = yield* Effect.tap(here(start(Main)), executions.settled)
+    yield* Effect.all([TestClock.adjust("59 minutes"), here(Main.resume(id)), executions.settled(id)])
+    yield* TestClock.adjust("1 minute")
+    expect(yield* executions.settled(id)).toMatchObject({ value: { status: "completed" } })
+  })
+
   onTestClock("a replay does not set attributes back", function* () {
     const set = (stage: string | null) => Executions.setAttributes({ stage })
     const { executions, here } = yield* engine(

@@ -5,12 +5,12 @@ import { EventSourcedEngine } from "eventfold/workflow"
 import { observe, scenarios } from "./scenarios.ts"
 import { onEachStorage } from "./support.ts"
 
-const suite = (engine: Layer.Layer<WorkflowEngine.WorkflowEngine, unknown>) =>
-  it.live.each(scenarios)("$name", (scenario) =>
-    Effect.map(observe(scenario, engine), (seen) =>
-      expect(seen).toEqual({ result: scenario.result, ran: scenario.ran })
-    )
-  )
+const suite = (engine: Layer.Layer<WorkflowEngine.WorkflowEngine, unknown>) => {
+  for (const scenario of scenarios) {
+    const { name, ran, result } = scenario
+    it.live(name, () => Effect.map(observe(scenario, engine), (seen) => expect(seen).toEqual({ result, ran })))
+  }
+}
 
 describe("on Effect's memory engine", () => suite(WorkflowEngine.layerMemory))
 

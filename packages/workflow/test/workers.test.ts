@@ -26,8 +26,9 @@ const withStore = (change: (store: EventStore.EventStore["Service"]) => Partial<
 
 onEachStorage(({ test }) => {
   test("a shutdown compensates nothing, and the next worker repeats only the step in flight", function* () {
-    const { ran, step, undoable } = makeSteps()
-    const flow = (work: Effect.Effect<void>) => Main.toLayer(() => lastOf(undoable("a"), step("b", work)))
+    const { ran, step } = makeSteps()
+    const undoable = Workflow.withCompensation(step("a"), () => Effect.sync(() => void ran.push("undo a")))
+    const flow = (work: Effect.Effect<void>) => Main.toLayer(() => lastOf(undoable, step("b", work)))
     const first = yield* engine(flow(Effect.never))
     const id = yield* first.here(start(Main))
     yield* eventually(
@@ -176,7 +177,7 @@ onEachStorage(({ test }) => {
     expect(ran).not.toContain("undo a")
   })
 
-  test("a timer keeps its deadline, and a signal is kept, while no worker runs", function* () {
+  test("a timer fires, and a signal is kept, although no worker ran at the time", function* () {
     const flow = Main.toLayer(() => lastOf(durableSleep("t", 300), DurableDeferred.await(Answer)))
     const first = yield* engine(flow)
     const id = yield* Effect.tap(first.here(start(Main)), first.executions.settled)
