@@ -6,6 +6,8 @@ import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import { codecOf, threw } from "./internal/codec.ts"
+import { parseJson } from "./internal/json.ts"
+import { encodeOlder } from "./internal/readFirst.ts"
 import { young } from "./internal/young.ts"
 
 /** An event in its stored form, with the value that a reader gets from it. */
@@ -20,6 +22,8 @@ export interface Encoded<Value> {
 export interface Decoder<Value> {
   /** The sorted names of the events that it reads, or `undefined` if it reads all. */
   readonly names: ReadonlyArray<string> | undefined
+  /** The definitions that it reads them with, if it has any. */
+  readonly events?: ReadonlyArray<Event.Any> | undefined
   readonly decode: (stored: StoredEvent) => Result.Result<Envelope<Value>, UnreadableEvent>
 }
 
@@ -52,7 +56,7 @@ export const headerOf = (stored: StoredEvent): Header => {
     version: stored.version,
     recordedAt,
     occurredAt: stored.occurredAt === null ? recordedAt : DateTime.makeUnsafe(stored.occurredAt),
-    metadata: stored.metadata === "{}" ? {} : JSON.parse(stored.metadata)
+    metadata: stored.metadata === "{}" ? {} : parseJson(stored.metadata)
   })
 }
 
@@ -73,7 +77,7 @@ const readPayload = (versions: Event.Any["versions"], stored: StoredEvent): Resu
     return unreadable(
       stored,
       "NewerVersion",
-      `it has schema version ${schemaVersion}, and this code knows ${versions.length}. Deploy newer code`
+      `it has schema version ${schemaVersion}, and this code knows ${versions.length}`
     )
   }
   const decoded = codecOf(written.payload).decode(stored.payload)
@@ -116,10 +120,15 @@ export const make = <Value extends Event.Tagged>(
 
   return {
     names: [...byName.keys()].sort(),
+    events,
 
     encode: ({ _tag: name, ...fields }) => {
       const versions = byName.get(name)
-      if (versions === undefined) return Result.fail(new InvalidEvent({ event: String(name), problem: undeclared }))
+      if (versions === undefined)
+        return Result.fail(
+          new InvalidEvent({ event: String(name), problem: `${undeclared}. Add it to events and to evolve` })
+        )
+      if (versions.at(-1)!.downgrade !== undefined) return encodeOlder(name, versions, fields, tagged)
       return Result.mapBoth(codecOf(versions.at(-1)!.payload).encode(fields), {
         onFailure: (problem) => new InvalidEvent({ event: name, problem }),
         onSuccess: ({ copy, text }) => ({
@@ -140,7 +149,7 @@ export const make = <Value extends Event.Tagged>(
 export const raw: Decoder<Event.Raw> = {
   names: undefined,
   decode: withHeader(({ name, payload, schemaVersion }) =>
-    Result.succeed(young({ _tag: name, schemaVersion, payload: JSON.parse(payload) }))
+    Result.succeed(young({ _tag: name, schemaVersion, payload: parseJson(payload) }))
   )
 }
 
