@@ -103,14 +103,12 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     reads: ReadonlyArray<Parameters<ReadStream>>
   ): Effect.Effect<ReadonlyArray<Effect.Success<ReturnType<ReadStream>> | undefined>, StorageError> => {
     if (reads.length === 1) return Effect.map(readStream(...reads[0]!), (page) => [page])
-    const given = dialect.given([
-      ...streamColumns(reads.map(([stream]) => stream)),
-      ["low", "bigint", reads.map(([, { after }]) => after)],
-      ["high", "bigint", reads.map(([, { after, until }]) => Math.min(until, after + share.events + 1))]
-    ])
-    const wanted = sql`${ofGivenStream(sql)} AND e.version > given.low AND e.version <= given.high`
-    return select<EventRow>(sql`
-      SELECT version, ${columns(share.bytesEach)}, n FROM ${dialect.lookUp(given, events, wanted)}`).pipe(
+    const ranges = reads.map(([stream, { after, until }]) => ({
+      stream,
+      after,
+      until: Math.min(until, after + share.events + 1)
+    }))
+    return select<EventRow>(dialect.inRanges(sql`version, ${columns(share.bytesEach)}`, events, ranges)).pipe(
       Effect.map((all) => {
         const byRead = Map.groupBy(all, (row) => Number(row[9]))
         return reads.map(([stream, , limit], n) => {
@@ -138,7 +136,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     ])
     return select<[Int, Int, Int, string | null]>(sql`
       SELECT n, version, command_size, command_fingerprint
-      FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`)}`).pipe(
+      FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`, "by_command")}`).pipe(
       Effect.map((rows) => {
         const found = new Map(rows.map((row) => [Number(row[0]), row]))
         return wanted.map((_, n) => {

@@ -10,6 +10,7 @@ import * as Stream from "effect/Stream"
 import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "./dialect.ts"
 import { makeCalls, numbers } from "./postgresCalls.ts"
 import { migrations } from "./postgresSchema.ts"
+import { standard } from "./standard.ts"
 
 /** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
 interface Extras {
@@ -44,8 +45,15 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${type === "text" ? values : numbers(values)}::${sql.literal(type)}[]`))})
       AS given (${sql.csv(columns.map(([name]) => name))})`
 
+  const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) =>
+    statement.valuesUnprepared as Rows<Row>
+
+  const lookUp: Dialect["lookUp"] = (given, table, condition) =>
+    sql`${given}, LATERAL (SELECT * FROM ${table} e WHERE ${condition} OFFSET 0) e`
+
   return {
-    run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.valuesUnprepared as Rows<Row>,
+    ...standard(sql, { given, lookUp, run }),
+    run,
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED",
     configure: ({ abandonAfter, lockTimeout }) => sql`
       SELECT set_config('idle_in_transaction_session_timeout', ${millis(abandonAfter)}, true),
@@ -53,8 +61,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     now: sql`(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
     hasTable: (name) => sql`SELECT 1 WHERE to_regclass(${name}) IS NOT NULL`,
     given,
-    lookUp: (given, table, condition) =>
-      sql`${given}, LATERAL (SELECT * FROM ${table} e WHERE ${condition} OFFSET 0) e`,
+    lookUp,
     // Statistics know nothing of a new generation, and a join planned on them would scan it once for each key.
     among: (table, generation, ids) => sql`ctid = ANY (ARRAY(
       SELECT found.ctid FROM ${given(idColumns(ids))}, LATERAL (

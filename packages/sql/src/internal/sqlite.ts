@@ -4,6 +4,7 @@ import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import { type StreamId, streamKey } from "eventfold/Envelope"
 import { type Dialect, idColumns, type Int, ofStream, type Rows, type Vendor } from "./dialect.ts"
+import { standard } from "./standard.ts"
 import { sharedTables } from "./tables.ts"
 
 const migrations: Vendor["migrations"] = (p) => [
@@ -105,14 +106,17 @@ const make: Vendor["make"] = (sql, prefix, names) =>
     // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.
     let numbered = 0
 
+    const lookUp: Dialect["lookUp"] = (given, table, condition) => sql`${given} CROSS JOIN ${table} e ON ${condition}`
+
     return {
+      ...standard(sql, { given, lookUp, run }),
       run,
       begin: undefined,
       configure: undefined,
       now: sql`CAST(unixepoch('subsec') * 1000 AS INTEGER)`,
       hasTable: (name) => sql`SELECT 1 FROM sqlite_schema WHERE name = ${name}`,
       given,
-      lookUp: (given, table, condition) => sql`${given} CROSS JOIN ${table} e ON ${condition}`,
+      lookUp,
       among: (_table, generation, ids) =>
         sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${given(idColumns(ids))})`,
 

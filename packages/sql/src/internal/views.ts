@@ -2,7 +2,7 @@ import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { Condition, IndexedRow, Query, Row, RowId, Source, ViewStore } from "eventfold/ViewStore"
 import type { Database } from "./database.ts"
-import { type Dialect, idColumns, type Int } from "./dialect.ts"
+import { type Dialect, idColumns, type Int, type ViewTable } from "./dialect.ts"
 
 type StoredRow = [
   tenant: string,
@@ -10,7 +10,7 @@ type StoredRow = [
   fullKey: string | null,
   value: string | null,
   streamVersion: Int,
-  entry?: string
+  entry?: string | null
 ]
 
 const toRow = ([tenant, key, fullKey, value, streamVersion]: StoredRow): Row => ({
@@ -37,28 +37,42 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       ? sql`generation = ${generation} AND tenant = ${ids[0]!.tenant} AND row_key = ${ids[0]!.key}`
       : dialect.among(table, generation, ids)
 
-  const remove = (table: Fragment, generation: string, ids: ReadonlyArray<RowId>) =>
-    ids.length === 0 ? Effect.void : execute(sql`DELETE FROM ${table} WHERE ${among(table, sql`${generation}`, ids)}`)
+  const partsOf = <A extends RowId>(items: ReadonlyArray<A>, sizeOfRest: (item: A) => number = () => 0) =>
+    dialect.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
+
+  const remove = (table: ViewTable, generation: string, ids: ReadonlyArray<RowId>) =>
+    Effect.forEach(partsOf(ids), (part) =>
+      dialect.ownRows === undefined
+        ? execute(sql`DELETE FROM ${names(table)} WHERE ${among(names(table), sql`${generation}`, part)}`)
+        : database.write(dialect.ownRows.remove(table, generation, part))
+    )
+
+  const unlessNewer = dialect.onConflict(
+    "generation, tenant, row_key",
+    ["value", "stream_version"],
+    (offered) => sql`${rows}.stream_version <= ${offered("stream_version")}`
+  )
 
   /** Gives the rows that were written. */
   const upsert = Effect.fnUntraced(function* (generation: string, given: ReadonlyArray<IndexedRow>) {
-    if (given.length === 0) return given
-    const source = dialect.given([
+    const source = dialect.rows(generation, [
       ...idColumns(given),
       ["full_key", "text", given.map(({ fullKey }) => fullKey)],
       ["value", "text", given.map(({ value }) => value)],
       ["stream_version", "bigint", given.map(({ streamVersion }) => streamVersion)]
     ])
     const statement = sql`
-      INSERT INTO ${rows} AS stored (generation, tenant, row_key, full_key, value, stream_version)
-      SELECT ${generation}, given.* FROM ${source} WHERE true
-      ON CONFLICT (generation, tenant, row_key) DO UPDATE SET value = excluded.value, stream_version = excluded.stream_version
-      WHERE stored.stream_version <= excluded.stream_version`
+      INSERT INTO ${rows} (generation, tenant, row_key, full_key, value, stream_version) ${source} ${unlessNewer}`
     if (given.every(({ entries }) => entries === undefined)) return yield* Effect.as(execute(statement), given)
-    const written = new Set(
-      (yield* execute<[string, string]>(sql`${statement} RETURNING tenant, row_key`)).map((id) => id.join("\0"))
+    const stored = yield* database.write(
+      dialect.returning<[string, string, Int]>(
+        statement,
+        sql`tenant, row_key, stream_version`,
+        () => sql`${rows} WHERE ${among(rows, sql`${generation}`, given)}`
+      )
     )
-    return given.filter(({ key, tenant }) => written.has(`${tenant}\0${key}`))
+    const written = new Set(stored.map((row) => row.join("\0")))
+    return given.filter(({ key, streamVersion, tenant }) => written.has(`${tenant}\0${key}\0${streamVersion}`))
   })
 
   const meets = ({ from, index, to }: Condition): Fragment =>
@@ -79,47 +93,54 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
     storage: database.id,
 
     get: (source, ids) =>
-      select<StoredRow>(sql`
-        SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
-        WHERE ${among(rows, generationOf(source), ids)}`).pipe(Effect.map((found) => found.map(toRow))),
+      Effect.forEach(partsOf(ids), (part) =>
+        select<StoredRow>(sql`
+          SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
+          WHERE ${among(rows, generationOf(source), part)}`)
+      ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow)))),
 
     put: Effect.fnUntraced(function* (generation, changed) {
+      if (dialect.ownRows !== undefined) yield* database.write(dialect.ownRows.claim(generation, changed))
       const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0
       const gone = changed.filter(isGone)
-      yield* remove(rows, generation, gone)
-      const written = yield* upsert(
-        generation,
-        changed.filter((row) => !isGone(row))
+      yield* remove("view_rows", generation, gone)
+      const kept = partsOf(
+        changed.filter((row) => !isGone(row)),
+        ({ fullKey, value }) => generation.length + (fullKey?.length ?? 0) + (value?.length ?? 0)
       )
+      const written = yield* Effect.forEach(kept, (part) => upsert(generation, part))
 
-      const indexed = [...gone, ...written].filter(({ entries }) => entries !== undefined)
-      yield* remove(entries, generation, indexed)
+      const indexed = gone.concat(...written).filter(({ entries }) => entries !== undefined)
+      yield* remove("view_entries", generation, indexed)
       const added = indexed.flatMap(({ entries = [], key, tenant }) =>
         entries.map(([index, entry]) => ({ tenant, key, index, entry }))
       )
-      if (added.length === 0) return
-      const source = dialect.given([
-        ...idColumns(added),
-        ["index_name", "text", added.map(({ index }) => index)],
-        ["entry", "text", added.map(({ entry }) => entry)]
-      ])
-      yield* execute(sql`
-        INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) SELECT ${generation}, given.* FROM ${source}`)
+      for (const part of partsOf(added, ({ entry, index }) => generation.length + index.length + entry.length)) {
+        const source = dialect.rows(generation, [
+          ...idColumns(part),
+          ["index_name", "text", part.map(({ index }) => index)],
+          ["entry", "text", part.map(({ entry }) => entry)]
+        ])
+        yield* execute(sql`INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) ${source}`)
+      }
     }),
 
     list: (source, query, { after, descending, limit }) => {
       const byEntry = query.where.length > 0
       const column = (name: string): Fragment =>
         byEntry ? sql`(SELECT ${sql.literal(name)} FROM ${rows} WHERE ${sameRow})` : sql.literal(name)
-      const [beyond, direction] = descending ? [sql`<`, sql`DESC`] : [sql`>`, sql`ASC`]
+      const direction = descending ? sql`DESC` : sql`ASC`
       const next =
         after &&
-        (byEntry ? sql`(entry, row_key) ${beyond} (${after[0]}, ${after[1]})` : sql`row_key ${beyond} ${after[1]}`)
+        dialect.beyond(
+          [...(byEntry ? [["entry", after[0]] as const] : []), ["row_key", after[1]]],
+          descending ? "<" : ">"
+        )
       return select<StoredRow>(sql`
-        SELECT tenant, row_key, ${column("full_key")}, ${column("value")}, ${column("stream_version")}, ${byEntry ? sql`entry` : sql`''`}
+        SELECT tenant, row_key, ${column("full_key")}, ${column("value")}, ${column("stream_version")}, ${byEntry ? sql`entry` : sql`NULL`}
         FROM ${matches(source, query)} AND ${next ?? sql`true`}
         ORDER BY ${byEntry ? sql`entry ${direction},` : sql``} row_key ${direction} LIMIT ${limit}`).pipe(
-        Effect.map((found) => found.map((row) => ({ ...toRow(row), place: [row[5]!, row[1]] as const })))
+        Effect.map((found) => found.map((row) => ({ ...toRow(row), place: [row[5] ?? "", row[1]] as const })))
       )
     },
 
@@ -134,9 +155,15 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
         const ids = found.map(([tenant, key]) => ({ tenant, key }))
         const last = ids.at(-1)
         if (last === undefined) return
-        yield* remove(entries, generation, ids)
-        yield* remove(rows, generation, ids)
-        beyond = sql`(tenant, row_key) > (${last.tenant}, ${last.key})`
+        yield* remove("view_entries", generation, ids)
+        yield* remove("view_rows", generation, ids)
+        beyond = dialect.beyond(
+          [
+            ["tenant", last.tenant],
+            ["row_key", last.key]
+          ],
+          ">"
+        )
       }
     })
   }
