@@ -1,10 +1,11 @@
 /** A worker process for the tests. It prints each command that it runs, and each boundary at which it freezes. */
 import { NodeRuntime } from "@effect/platform-node"
 import { Console, Effect, Layer } from "effect"
-import { EventStore } from "eventfold"
+import { EventStore, TenantResolver } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { EventSourcedEngine } from "eventfold/workflow"
 import { DisbursementLayer } from "./disbursement.ts"
+import { Repositories } from "./repositories.ts"
 
 /** A command's append by its step, and the engine's by its first event that says more than that a step began. */
 const labelOf = ({ command, events }: EventStore.Append) => {
@@ -20,7 +21,7 @@ const watched = Layer.effect(
   Effect.map(EventStore.EventStore, (store) => {
     const loanOf = new Map<string, string>()
     const boundary = (side: string, append: EventStore.Append) => {
-      const loan = append.command?.key.split("/")[0] ?? loanOf.get(append.stream.id)
+      const loan = loanOf.get(append.command?.key.split("/")[0] ?? append.stream.id)
       return process.env["FREEZE"] && loan?.endsWith(`: ${side} ${labelOf(append)}`)
         ? Effect.andThen(Console.log(`frozen ${loan}`), Effect.never)
         : Effect.void
@@ -34,7 +35,11 @@ const watched = Layer.effect(
               loanOf.set(stream.id, JSON.parse(JSON.parse(first.payload).payload).loan)
           })
         ),
-      findCommand: (stream, key) => Effect.andThen(Console.log(`ran ${key}`), store.findCommand(stream, key)),
+      findCommand: (stream, key) =>
+        Effect.andThen(
+          Console.log(`ran ${key.replace(/^\w+/, (id) => loanOf.get(id)!)}`),
+          store.findCommand(stream, key)
+        ),
       append: (append) =>
         Effect.andThen(boundary("before", append), Effect.tap(store.append(append), boundary("after", append)))
     }
@@ -42,8 +47,8 @@ const watched = Layer.effect(
 )
 
 DisbursementLayer.pipe(
-  Layer.provide(EventSourcedEngine.layerWith({ worker: `${process.pid}` })),
-  Layer.provide(Layer.provideMerge(watched, NodeStorage.layer())),
+  Layer.provide([Repositories, EventSourcedEngine.layerWith({ worker: `${process.pid}`, tenancy: true })]),
+  Layer.provide([Layer.provideMerge(watched, NodeStorage.layer()), TenantResolver.layer]),
   Layer.launch,
   NodeRuntime.runMain
 )

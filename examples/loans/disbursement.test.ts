@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Duration, Effect, Layer, Option, Random, Stream } from "effect"
 import { TestClock } from "effect/testing"
-import { MemoryStorage, Repository } from "eventfold"
+import { MemoryStorage, Repository, TenantResolver } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { EventSourcedEngine, Executions } from "eventfold/workflow"
 import { postgresUrl, scratchDatabase } from "../../test/support/databases.ts"
@@ -9,7 +9,9 @@ import { start } from "../../test/support/processes.ts"
 import { Disbursement, DisbursementLayer } from "./disbursement.ts"
 import { Credited, Frozen, Ledger } from "./ledger.ts"
 import { Applied, Approved, close, Closed, Loan } from "./loan.ts"
+import { Repositories } from "./repositories.ts"
 
+const Engine = Layer.provideMerge(EventSourcedEngine.layerWith({ tenancy: true }), TenantResolver.layerFixed("acme"))
 const capital = 1_000_000_00
 
 interface Case {
@@ -87,7 +89,11 @@ it.effect("a borrower who withdraws while cooling off gets nothing, and the fund
     expect((yield* (yield* Repository.make(Ledger)).get("fund")).state.balance).toBe(capital - 500_00)
   }).pipe(
     Effect.provide(
-      DisbursementLayer.pipe(Layer.provideMerge(EventSourcedEngine.layer), Layer.provideMerge(MemoryStorage.layer))
+      DisbursementLayer.pipe(
+        Layer.provide(Repositories),
+        Layer.provideMerge(Engine),
+        Layer.provideMerge(MemoryStorage.layer)
+      )
     )
   )
 )
@@ -99,7 +105,7 @@ describe.skipIf(postgresUrl === undefined)("worker processes on PostgreSQL", { t
   const deployment = Effect.gen(function* () {
     const url = yield* scratchDatabase()
     const here = Effect.provideContext(
-      yield* Layer.build(Layer.provideMerge(EventSourcedEngine.layer, NodeStorage.layer({ url, poolSize: 4 })))
+      yield* Layer.build(Layer.provideMerge(Engine, NodeStorage.layer({ url, poolSize: 4 })))
     )
     const settings = { EVENTFOLD_DATABASE_URL: url, EVENTFOLD_POLL_INTERVAL: "200 millis" }
     return {
@@ -139,7 +145,7 @@ describe.skipIf(postgresUrl === undefined)("worker processes on PostgreSQL", { t
 
       const second = yield* spawn({})
       yield* waitUntil(Effect.map(finished, (count) => count === cases.length))
-      yield* audit
+      yield* here(audit)
       const ran = second.output.stdout.split("\n")
       expect(ran).toContain("ran paid: after effect of debit fund/debit fund")
       expect(recorded.flat()).toContain("ran paid: after timer-set/debit fund")
@@ -178,7 +184,7 @@ describe.skipIf(postgresUrl === undefined)("worker processes on PostgreSQL", { t
         kills++
       }
 
-      yield* audit
+      yield* here(audit)
       const takeovers = (yield* each(started, ({ id }) => eventsOf(id)))
         .flat()
         .filter((event) => "worker" in event && event.status === "pending").length

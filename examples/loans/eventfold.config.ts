@@ -1,5 +1,14 @@
+import { Layer } from "effect"
+import { TenantResolver } from "eventfold"
 import { Cli } from "eventfold/node"
+import { Ledger } from "./ledger.ts"
 import { Loan } from "./loan.ts"
 import { LoanBook } from "./loanBook.ts"
+import { LoggedMail, Notices } from "./outbound.ts"
+import { Repositories } from "./repositories.ts"
 
-export default Cli.make({ aggregates: [Loan], followers: [LoanBook] })
+export default Cli.make({
+  aggregates: [Loan, Ledger],
+  followers: [LoanBook, Notices],
+  layer: Layer.mergeAll(Repositories, LoggedMail, TenantResolver.layer)
+})

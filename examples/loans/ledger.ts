@@ -19,7 +19,8 @@ export const Ledger = Aggregate.make({
     "ledger.debited": (account, { cents }) => ({ ...account, balance: account.balance - cents }),
     "ledger.frozen": (account) => ({ ...account, frozen: true })
   },
-  snapshot: { version: 1 }
+  snapshot: { version: 1 },
+  tenancy: true
 })
 
 export class NotCovered extends Schema.TaggedError<NotCovered>()("NotCovered", {}) {}

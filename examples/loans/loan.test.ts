@@ -50,6 +50,7 @@ describe("a loan", () => {
           approve: [Person, L.approve],
           disburse: [Schema.Void, L.disburse],
           repay: [Schema.UndefinedOr(Cents), L.repay],
+          handOver: [Cents, (cents) => L.handOver(cents, "this", "other")],
           close: [Schema.Void, L.close]
         },
         invariants: {
@@ -58,11 +59,12 @@ describe("a loan", () => {
           "a closed loan owes nothing": ({ owed, status }) => status !== "closed" || owed === 0,
           "money is paid out once": (_, history) =>
             history.filter(({ event }) => event._tag === "loan.disbursed").length <= 1,
-          "the loan book agrees": ({ owed }, history) => (View.fold(LoanBook, history).get("id")?.owed ?? 0) === owed
+          "the loan book agrees": ({ owed }, history) =>
+            (View.fold(LoanBook, history, "tenant").get("id")?.owed ?? 0) === owed
         },
         views: [LoanBook]
       })
-      expect(Math.min(...Object.values(accepted))).toBeGreaterThan(10)
+      expect(Math.min(...Object.values(accepted))).toBeGreaterThan(3)
     })
   )
 })

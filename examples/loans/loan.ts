@@ -13,23 +13,25 @@ export const Applied = AppliedInEuros.upgrade(
 export const Approved = Event.make("loan.approved", { approver: Schema.String, feeCents: Schema.Int })
 export const Disbursed = Event.make("loan.disbursed", { cents: Schema.Int, dueCents: Schema.Int })
 export const Repaid = Event.make("loan.repaid", { cents: Schema.Int })
+export const HandedOver = Event.make("loan.handed-over", { cents: Schema.Int, to: Schema.String })
+export const TakenOver = Event.make("loan.taken-over", { cents: Schema.Int, from: Schema.String })
 export const Closed = Event.make("loan.closed", {})
 
 export const Status = Schema.Literals(["new", "applied", "approved", "disbursed", "closed"])
 export type Status = typeof Status.Type
 
-const State = Schema.Struct({
+export const State = Schema.Struct({
   status: Status,
   borrower: Schema.String,
   principal: Schema.Int,
   fee: Schema.Int,
   owed: Schema.Int
 })
-type State = typeof State.Type
+export type State = typeof State.Type
 
 export const Loan = Aggregate.make({
   name: "loan",
-  events: [Applied, Approved, Disbursed, Repaid, Closed],
+  events: [Applied, Approved, Disbursed, Repaid, HandedOver, TakenOver, Closed],
   schema: State,
   initial: { status: "new", borrower: "", principal: 0, fee: 0, owed: 0 },
   evolve: {
@@ -37,14 +39,18 @@ export const Loan = Aggregate.make({
     "loan.approved": (loan, { feeCents }) => ({ ...loan, status: "approved", fee: feeCents }),
     "loan.disbursed": (loan, { dueCents }) => ({ ...loan, status: "disbursed", owed: dueCents }),
     "loan.repaid": (loan, { cents }) => ({ ...loan, owed: loan.owed - cents }),
+    "loan.handed-over": (loan, { cents }) => ({ ...loan, owed: loan.owed - cents }),
+    "loan.taken-over": (loan, { cents }) => ({ ...loan, owed: loan.owed + cents }),
     "loan.closed": (loan) => ({ ...loan, status: "closed" })
   },
-  snapshot: { version: 1 }
+  snapshot: { version: 1 },
+  tenancy: true
 })
 
 export class WrongStatus extends Schema.TaggedError<WrongStatus>()("WrongStatus", { status: Status }) {}
 export class BadAmount extends Schema.TaggedError<BadAmount>()("BadAmount", { min: Schema.Int, max: Schema.Int }) {}
 export class OwnLoan extends Schema.TaggedError<OwnLoan>()("OwnLoan", {}) {}
+export class SameLoan extends Schema.TaggedError<SameLoan>()("SameLoan", {}) {}
 export class StillOwed extends Schema.TaggedError<StillOwed>()("StillOwed", { cents: Schema.Int }) {}
 
 const within = (cents: number, min: number, max: number): boolean =>
@@ -76,6 +82,19 @@ export const repay = (amount?: number) => (loan: State) => {
   if (loan.status !== "disbursed") return Result.fail(new WrongStatus({ status: loan.status }))
   if (!within(cents, 1, loan.owed)) return Result.fail(new BadAmount({ min: 1, max: loan.owed }))
   return Result.succeed([Repaid.make({ cents })])
+}
+
+/** A transfer moves debt from one running loan to another: this on the first, and `takeOver` on the second. */
+export const handOver = (cents: number, from: string, to: string) => (loan: State) => {
+  if (from === to) return Result.fail(new SameLoan())
+  if (loan.status !== "disbursed") return Result.fail(new WrongStatus({ status: loan.status }))
+  if (!within(cents, 1, loan.owed)) return Result.fail(new BadAmount({ min: 1, max: loan.owed }))
+  return Result.succeed([HandedOver.make({ cents, to })])
+}
+
+export const takeOver = (cents: number, from: string) => (loan: State) => {
+  if (loan.status !== "disbursed") return Result.fail(new WrongStatus({ status: loan.status }))
+  return Result.succeed([TakenOver.make({ cents, from })])
 }
 
 /** A loan closes when it is repaid, or is withdrawn before any money has moved. Closing it again does nothing. */

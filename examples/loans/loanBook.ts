@@ -1,21 +1,26 @@
 import { Schema } from "effect"
 import { View } from "eventfold"
-import { Applied, Approved, Closed, Disbursed, Repaid, Status } from "./loan.ts"
+import { Applied, Approved, Closed, Disbursed, HandedOver, Repaid, Status, TakenOver } from "./loan.ts"
+
+export const Row = Schema.Struct({ borrower: Schema.String, status: Status, principal: Schema.Int, owed: Schema.Int })
 
 /** One row for each loan, to be listed by status. */
 export const LoanBook = View.make({
   name: "loan-book",
   version: 1,
-  events: [Applied, Approved, Disbursed, Repaid, Closed],
+  events: [Applied, Approved, Disbursed, Repaid, HandedOver, TakenOver, Closed],
   key: ({ stream }) => stream.id,
-  schema: Schema.Struct({ borrower: Schema.String, status: Status, principal: Schema.Int, owed: Schema.Int }),
+  schema: Row,
   initial: { borrower: "", status: "new", principal: 0, owed: 0 },
   evolve: {
     "loan.applied": (row, { borrower, cents }) => ({ ...row, borrower, status: "applied", principal: cents }),
     "loan.approved": (row) => ({ ...row, status: "approved" }),
     "loan.disbursed": (row, { dueCents }) => ({ ...row, status: "disbursed", owed: dueCents }),
     "loan.repaid": (row, { cents }) => ({ ...row, owed: row.owed - cents }),
+    "loan.handed-over": (row, { cents }) => ({ ...row, owed: row.owed - cents }),
+    "loan.taken-over": (row, { cents }) => ({ ...row, owed: row.owed + cents }),
     "loan.closed": (row) => ({ ...row, status: "closed" })
   },
-  indexes: { status: (row) => row.status, owed: (row) => row.owed }
+  indexes: { status: (row) => row.status, owed: (row) => row.owed },
+  tenancy: true
 })

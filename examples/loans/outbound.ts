@@ -1,7 +1,8 @@
 /** What leaves the loans service: every event to the broker, and a notice to each borrower who is paid. */
-import { Context, Effect } from "effect"
-import { Relay, Repository, Subscriber } from "eventfold"
-import { Disbursed, Loan } from "./loan.ts"
+import { Context, Effect, Layer } from "effect"
+import { Relay, Subscriber } from "eventfold"
+import { Disbursed } from "./loan.ts"
+import { Loans } from "./repositories.ts"
 
 export const Outbox = Relay.make({ name: "outbox", destination: "lending" })
 
@@ -9,6 +10,8 @@ export const Outbox = Relay.make({ name: "outbox", destination: "lending" })
 export class Mailer extends Context.Service<Mailer, (to: string, text: string, key: string) => Effect.Effect<void>>()(
   "loans/Mailer"
 ) {}
+
+export const LoggedMail = Layer.succeed(Mailer, (to, text) => Effect.log(`Notice to ${to}: ${text}`))
 
 export const euros = (cents: number): string =>
   (cents / 100).toLocaleString("en-IE", { style: "currency", currency: "EUR" })
@@ -18,7 +21,7 @@ export const Notices = Subscriber.make({
   from: "now",
   events: [Disbursed],
   handle: Effect.fnUntraced(function* ({ event, stream }, { idempotencyKey }) {
-    const { state } = yield* (yield* Repository.make(Loan)).get(stream.id)
+    const { state } = yield* (yield* Loans).get(stream.id)
     const send = yield* Mailer
     yield* send(state.borrower, `${euros(event.cents)} is on its way to you`, idempotencyKey)
   })

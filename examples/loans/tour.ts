@@ -1,9 +1,10 @@
 /** A few loans from start to finish. It names no storage, and gives the same report however often it runs. */
 import { Effect, Schema, Stream } from "effect"
-import { Aggregate, Projector, Repository, View } from "eventfold"
-import { AppliedInEuros, apply, approve, close, disburse, Loan, repay } from "./loan.ts"
+import { Aggregate, Projector, Repository, TenantResolver, View } from "eventfold"
+import { AppliedInEuros, apply, approve, close, disburse, repay } from "./loan.ts"
 import { LoanBook } from "./loanBook.ts"
 import { euros, Notices, Outbox } from "./outbound.ts"
+import { Loans, Repositories } from "./repositories.ts"
 
 /** Stores an application as last year's release would have: in euros. */
 const applyAsLastYear = Effect.gen(function* () {
@@ -12,7 +13,8 @@ const applyAsLastYear = Effect.gen(function* () {
     events: [AppliedInEuros],
     schema: Schema.Null,
     initial: null,
-    evolve: { "loan.applied": () => null }
+    evolve: { "loan.applied": () => null },
+    tenancy: true
   })
   const event = AppliedInEuros.make({ borrower: "Ada", euros: 1200 })
   yield* (yield* Repository.make(OldLoan)).append("loan-1", 0, [{ id: "loan-1-application", event }])
@@ -21,7 +23,7 @@ const applyAsLastYear = Effect.gen(function* () {
 const followers = [LoanBook, Notices, Outbox]
 
 export const tour = Effect.gen(function* () {
-  const loans = yield* Repository.make(Loan)
+  const loans = yield* Loans
   const lines: Array<string> = []
 
   yield* applyAsLastYear
@@ -60,4 +62,4 @@ export const tour = Effect.gen(function* () {
   }
   lines.push("", `Published: ${(yield* Projector.catchUp(Outbox)).position} events`)
   return lines.join("\n")
-}).pipe(Effect.provide(Projector.layer(followers)))
+}).pipe(Effect.provide(Projector.layer(followers)), Effect.provide([Repositories, TenantResolver.layerFixed("tour")]))

@@ -1,0 +1,115 @@
+/** The API's contract. It holds no server code, so a client can import it too. */
+import { Context, Schema } from "effect"
+import {
+  HttpApi,
+  HttpApiEndpoint,
+  HttpApiGroup,
+  HttpApiMiddleware,
+  HttpApiSchema,
+  HttpApiSecurity,
+  OpenApi
+} from "effect/http-api"
+import { State, Status } from "../loan.ts"
+import { Row } from "../loanBook.ts"
+
+/** `reason` is the error behind it, with its fields, such as `{ _tag: "BadAmount", min: 1, max: 500 }`. */
+const refusal = { reason: Schema.Json }
+export class Unauthorized extends Schema.TaggedError<Unauthorized>()("Unauthorized", refusal, { httpApiStatus: 401 }) {}
+export class NotFound extends Schema.TaggedError<NotFound>()("NotFound", refusal, { httpApiStatus: 404 }) {}
+export class Conflict extends Schema.TaggedError<Conflict>()("Conflict", refusal, { httpApiStatus: 409 }) {}
+export class Stale extends Schema.TaggedError<Stale>()("Stale", refusal, { httpApiStatus: 412 }) {}
+export class Refused extends Schema.TaggedError<Refused>()("Refused", refusal, { httpApiStatus: 422 }) {}
+export class Unavailable extends Schema.TaggedError<Unavailable>()("Unavailable", refusal, { httpApiStatus: 503 }) {}
+const error = [NotFound, Conflict, Stale, Refused, Unavailable]
+
+/** The name of the user who is calling. */
+export class Caller extends Context.Service<Caller, string>()("loans/Caller") {}
+
+export class Authentication extends HttpApiMiddleware.Service<Authentication, { provides: Caller }>()(
+  "loans/Authentication",
+  { security: { bearer: HttpApiSecurity.bearer }, error: Unauthorized, requiredForClient: true }
+) {}
+
+const Id = Schema.String.check(Schema.isPattern(/^[\w-]{1,64}$/))
+const params = { id: Id }
+const Amount = Schema.Struct({ cents: Schema.Int })
+
+const idempotent = { "idempotency-key": Schema.optional(Schema.String.check(Schema.isBetweenLength(1, 200))) }
+const headers = {
+  ...idempotent,
+  "if-match": Schema.optional(
+    Schema.String.check(Schema.isPattern(/^(\*|"\d{1,15}")$/, { expected: `one ETag with its quotes, such as "3"` }))
+  )
+}
+
+const Loan = Schema.Struct({ id: Id, ...State.fields })
+const etag = { etag: Schema.String }
+const success = HttpApiSchema.WithHeaders(Loan, etag)
+const command = { params, headers, success, error }
+
+const Entry = Schema.Struct({
+  version: Schema.Int,
+  at: Schema.DateTimeUtcFromString,
+  user: Schema.NullOr(Schema.String),
+  correlationId: Schema.NullOr(Schema.String),
+  event: Schema.Json
+})
+
+const Disbursement = Schema.Struct({ status: Schema.String })
+const Fund = Schema.Struct({ balance: Schema.Int })
+
+const loans = HttpApiGroup.make("loans")
+  .add(
+    HttpApiEndpoint.post("apply", "/loans", {
+      headers: idempotent,
+      payload: Schema.Struct({ id: Id, cents: Schema.Int }),
+      success: HttpApiSchema.WithHeaders(Loan.pipe(HttpApiSchema.status(201)), etag),
+      error
+    }),
+    HttpApiEndpoint.get("book", "/loans", {
+      query: {
+        status: Schema.optional(Status),
+        limit: Schema.optional(Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 100 }))),
+        after: Schema.optional(Schema.String)
+      },
+      success: Schema.Struct({
+        loans: Schema.Array(Schema.Struct({ id: Id, ...Row.fields })),
+        next: Schema.NullOr(Schema.String)
+      }),
+      error
+    }),
+    HttpApiEndpoint.get("get", "/loans/:id", { params, success, error }),
+    HttpApiEndpoint.get("history", "/loans/:id/history", { params, success: Schema.Array(Entry), error }),
+    HttpApiEndpoint.post("approve", "/loans/:id/approve", command),
+    HttpApiEndpoint.post("repay", "/loans/:id/repay", { ...command, payload: Amount }),
+    HttpApiEndpoint.post("transfer", "/loans/:id/transfer", {
+      ...command,
+      payload: Schema.Struct({ to: Id, cents: Schema.Int })
+    }),
+    HttpApiEndpoint.post("close", "/loans/:id/close", command)
+  )
+  .middleware(Authentication)
+
+const payouts = HttpApiGroup.make("payouts")
+  .add(
+    HttpApiEndpoint.get("fund", "/fund", { success: Fund, error }),
+    HttpApiEndpoint.post("addCapital", "/fund", {
+      headers: idempotent,
+      payload: Schema.Struct({ cents: Schema.Int.check(Schema.isBetween({ minimum: 1, maximum: 1e10 })) }),
+      success: Fund,
+      error
+    }),
+    HttpApiEndpoint.post("disburse", "/loans/:id/disbursement", {
+      params,
+      headers,
+      success: Disbursement.pipe(HttpApiSchema.status(202)),
+      error
+    }),
+    HttpApiEndpoint.get("disbursement", "/loans/:id/disbursement", { params, success: Disbursement, error })
+  )
+  .middleware(Authentication)
+
+export class Api extends HttpApi.make("loans")
+  .add(loans, payouts)
+  .middleware(HttpApiMiddleware.ProblemDetails)
+  .annotateMerge(OpenApi.annotations({ title: "Loans" })) {}

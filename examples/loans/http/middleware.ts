@@ -1,0 +1,39 @@
+/** Tells the library whose request this is. No handler mentions a tenant or a correlation id. */
+import { Effect, Layer } from "effect"
+import { HttpEffect, HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
+import { Metadata, TenantResolver } from "eventfold"
+import { Authentication, Caller, Unauthorized } from "./api.ts"
+import { Tokens } from "./tokens.ts"
+
+export const AuthenticationLayer = Layer.effect(
+  Authentication,
+  Effect.map(Tokens, ({ verify }) =>
+    Authentication.of({
+      bearer: Effect.fnUntraced(function* (handler, { credential }) {
+        const { tenant, user } = yield* Effect.mapError(
+          verify(credential),
+          () => new Unauthorized({ reason: { _tag: "BadToken" } })
+        )
+        return yield* handler.pipe(
+          Effect.provideService(Caller, user),
+          TenantResolver.withTenant(tenant),
+          Metadata.provide({ userId: user })
+        )
+      })
+    })
+  )
+)
+
+/** Takes the request's `X-Correlation-Id` or makes one, for its events, its log lines and its response. */
+export const Correlation = HttpRouter.middleware(
+  (handler) =>
+    Effect.gen(function* () {
+      const { headers } = yield* HttpServerRequest.HttpServerRequest
+      const correlationId = headers["x-correlation-id"]?.slice(0, 200) || crypto.randomUUID()
+      yield* HttpEffect.appendPreResponseHandler((_, response) =>
+        Effect.succeed(HttpServerResponse.setHeader(response, "x-correlation-id", correlationId))
+      )
+      return yield* handler.pipe(Metadata.provide({ correlationId }), Effect.annotateLogs({ correlationId }))
+    }),
+  { global: true }
+)

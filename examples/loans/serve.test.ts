@@ -1,0 +1,236 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Schedule } from "effect"
+import { once } from "node:events"
+import { request } from "node:http"
+import { scratchSqlite, servers } from "../../test/support/databases.ts"
+import { natsUrl, scratchStream } from "../../test/support/nats.ts"
+import { eventually, run, start } from "../../test/support/processes.ts"
+
+interface Extras {
+  readonly body?: unknown
+  readonly [header: string]: unknown
+}
+
+/** Starts the service on a free port, and gives a caller for each of the tokens that it prints. */
+const serve = Effect.fnUntraced(function* (url: string, env: Record<string, string> = {}) {
+  const process = yield* start(["examples/loans/serve.ts"], {
+    env: { PORT: "0", EVENTFOLD_DATABASE_URL: url, LOANS_COOLING_OFF: "10 millis", ...env }
+  })
+  const printed = (pattern: RegExp) => pattern.exec(process.output.stdout)?.[1]
+  yield* eventually(
+    Effect.sync(() => process.output.stdout + process.output.stderr),
+    expect.stringContaining("Listening on http://127.0.0.1:")
+  )
+  const origin = printed(/Listening on (\S+)/)!
+  const as =
+    (token: string | undefined) =>
+    (line: string, { body, ...headers }: Extras = {}) =>
+      Effect.promise(async () => {
+        const [method, path] = line.split(" ") as [string, string]
+        const response = await fetch(origin + path, {
+          method,
+          headers: {
+            "content-type": "application/json",
+            ...(token && { authorization: `Bearer ${token}` }),
+            ...headers
+          },
+          body: body === undefined ? null : JSON.stringify(body)
+        })
+        const text = await response.text()
+        const isJson = response.headers.get("content-type")?.includes("json")
+        return {
+          status: response.status,
+          headers: Object.fromEntries(response.headers),
+          body: isJson ? JSON.parse(text) : text
+        }
+      })
+  const token = printed(/ACME_ADA=(\S+)/)
+  const [ada, grace, rival] = [as(token), as(printed(/ACME_GRACE=(\S+)/)), as(printed(/GLOBEX_ADA=(\S+)/))]
+
+  /** A loan of Ada's on which 1,050.00 is owed. */
+  const running = Effect.fnUntraced(function* (id: string) {
+    yield* grace("POST /fund", { body: { cents: 1000_00 } })
+    yield* ada("POST /loans", { body: { id, cents: 1000_00 } })
+    yield* grace(`POST /loans/${id}/approve`)
+    expect(yield* grace(`POST /loans/${id}/disbursement`)).toMatchObject({ status: 202 })
+    yield* eventually(grace(`GET /loans/${id}/disbursement`), { body: { status: "completed" } })
+  })
+  return { ...process, origin, token, as, ada, grace, rival, running }
+})
+
+const refused = (status: number, _tag: string) => ({ status, body: { reason: { _tag } } })
+
+describe.for([{ name: "SQLite", available: true, scratch: scratchSqlite }, ...servers])(
+  "the service on $name",
+  ({ available, scratch }) => {
+    const test = it.live.skipIf(!available)
+
+    test("takes loans from application to close, under conditions and keys", () =>
+      Effect.gen(function* () {
+        const { ada, grace, output, running } = yield* serve(yield* scratch)
+        const application = { body: { id: "a", cents: 1000_00 }, "idempotency-key": "k", "x-correlation-id": "c-1" }
+        const applied = { status: 201, headers: { etag: `"1"`, "x-correlation-id": "c-1" }, body: { borrower: "ada" } }
+        expect(yield* ada("POST /loans", application)).toMatchObject(applied)
+        expect(yield* ada("POST /loans", application)).toMatchObject(applied)
+        expect(yield* grace("POST /loans", application)).toMatchObject(refused(409, "WrongStatus"))
+        expect(yield* ada("POST /loans", { ...application, body: { id: "a", cents: 999_00 } })).toMatchObject(
+          refused(422, "IdempotencyKeyReused")
+        )
+        expect((yield* ada("GET /loans/a/history")).body).toMatchObject([{ user: "ada", correlationId: "c-1" }])
+
+        expect(yield* ada("GET /loans/none")).toMatchObject(refused(404, "AggregateNotFound"))
+        expect(yield* ada("POST /loans/a/approve")).toMatchObject(refused(422, "OwnLoan"))
+        expect(yield* grace("POST /loans/a/disbursement")).toMatchObject(refused(409, "WrongStatus"))
+        expect(yield* grace("POST /loans/a/approve", { "if-match": `"2"` })).toMatchObject({ status: 412 })
+        expect(yield* grace("POST /loans/a/approve", { "if-match": `"1"` })).toMatchObject({ headers: { etag: `"2"` } })
+        expect(yield* grace("POST /loans/a/disbursement", { "if-match": `"1"` })).toMatchObject({ status: 412 })
+        expect(yield* grace("POST /loans/a/disbursement")).toMatchObject(refused(422, "NotCovered"))
+        expect(yield* grace("GET /loans/a/disbursement")).toMatchObject(refused(404, "NotStarted"))
+
+        yield* Effect.forEach(["b", "c"], running)
+        expect((yield* grace("GET /fund")).body).toEqual({ balance: 0 })
+        yield* eventually(
+          Effect.sync(() => output.stdout.split("Notice to ada: €1,000.00").length - 1),
+          2
+        )
+
+        const owed = Effect.map(ada("GET /loans?status=disbursed"), ({ body }) =>
+          body.loans.map(({ owed }: { owed: number }) => owed)
+        )
+        const transfer = (from: string, to: string, cents: number, key?: string) =>
+          ada(`POST /loans/${from}/transfer`, { body: { to, cents }, ...(key && { "idempotency-key": key }) })
+        expect(yield* transfer("b", "none", 5)).toMatchObject({ status: 404 })
+        expect(yield* transfer("b", "a", 5)).toMatchObject({ status: 409 })
+        expect(yield* transfer("b", "b", 5)).toMatchObject(refused(422, "SameLoan"))
+        expect(yield* owed).toEqual([1050_00, 1050_00])
+        const racing = [1, 2, 3].flatMap(() => [transfer("b", "c", 50_00, "t"), transfer("c", "b", 1)])
+        const answers = yield* Effect.all(racing, { concurrency: "unbounded" })
+        expect(answers.map(({ status }) => status)).toEqual(Array(6).fill(200))
+        expect(yield* owed).toEqual([1000_03, 1099_97])
+
+        expect(yield* ada("POST /loans/b/close")).toMatchObject(refused(409, "StillOwed"))
+        expect((yield* ada("POST /loans/b/repay", { body: { cents: 1000_04 } })).body.reason).toEqual({
+          _tag: "BadAmount",
+          min: 1,
+          max: 1000_03
+        })
+        yield* ada("POST /loans/b/repay", { body: { cents: 1000_03 } })
+        yield* ada("POST /loans/b/close")
+        expect((yield* ada("GET /loans?status=closed")).body).toMatchObject({ loans: [{ id: "b" }], next: null })
+        const first = (yield* ada("GET /loans?limit=2")).body
+        expect(first.loans).toMatchObject([{ id: "a" }, { id: "b" }])
+        expect((yield* ada(`GET /loans?limit=2&after=${first.next}`)).body.loans).toMatchObject([{ id: "c" }])
+      }))
+
+    test("answers one tenant the same, whatever another has done", () =>
+      Effect.gen(function* () {
+        const { ada, as, rival, running } = yield* serve(yield* scratch)
+        const key = { "idempotency-key": "k", "if-match": `"3"`, "x-correlation-id": "c" }
+        const probes = Effect.forEach(
+          [
+            ...["/loans", "/loans?status=disbursed", "/fund"].map((path) => `GET ${path}`),
+            ...["", "/history", "/disbursement"].map((path) => `GET /loans/a${path}`),
+            ...["approve", "repay", "transfer", "close", "disbursement"].map((path) => `POST /loans/a/${path}`)
+          ],
+          (line) =>
+            Effect.map(
+              rival(line, { ...key, ...(line.startsWith("POST") && { body: { to: "b", cents: 1 } }) }),
+              ({ headers: { date: _, ...headers }, ...rest }) => ({ line, headers, ...rest })
+            )
+        )
+        const before = yield* probes
+        yield* Effect.forEach(["a", "b"], running)
+        expect(yield* ada("POST /loans/a/repay", { ...key, body: { cents: 1 } })).toMatchObject({ status: 200 })
+        expect(yield* probes).toEqual(before)
+
+        const { next } = (yield* ada("GET /loans?limit=1")).body
+        expect((yield* rival(`GET /loans?after=${next}`)).body.loans).toEqual([])
+        expect(yield* rival("POST /loans", { ...key, body: { id: "a", cents: 200_00 } })).toMatchObject({
+          status: 201,
+          headers: { etag: `"1"` }
+        })
+        expect((yield* ada("GET /loans/a")).body).toMatchObject({ principal: 1000_00, owed: 1049_99 })
+        for (const path of ["/health", "/metrics"])
+          expect(JSON.stringify(yield* as(undefined)(`GET ${path}`))).not.toMatch(/acme|globex|\bada\b/)
+      }))
+  }
+)
+
+it.live("a bad token or request is refused with its cause, and operators need no token", () =>
+  Effect.gen(function* () {
+    const { ada, as, token } = yield* serve("memory:")
+    const [header, claims, signature] = token!.split(".") as [string, string, string]
+    const forged = Buffer.from(Buffer.from(claims, "base64url").toString().replace("acme", "globex"))
+    for (const token of [undefined, "nonsense", [header, forged.toString("base64url"), signature].join(".")])
+      expect(yield* as(token)("GET /loans")).toMatchObject({ status: 401 })
+
+    for (const [line, extras, cause] of [
+      ["POST /loans", { body: { id: "a", cents: 1.5 } }, "cents"],
+      ["POST /loans/a/close", { "if-match": "1" }, "one ETag with its quotes"],
+      ["GET /loans?status=open", {}, "status"],
+      ["GET /loans?after=x", {}, "cursor"]
+    ] as const) {
+      const { body, status } = yield* ada(line, extras)
+      expect([400, 422], line).toContain(status)
+      expect(JSON.stringify(body)).toContain(cause)
+    }
+
+    yield* ada("POST /loans", { body: { id: "a", cents: 100_00 } })
+    const operator = as(undefined)
+    expect(yield* operator("GET /health")).toMatchObject({ status: 200, body: { healthy: true } })
+    expect((yield* operator("GET /metrics")).body).toContain(`eventfold_events_appended_total{aggregate="loan"} 1`)
+    const { responses } = (yield* operator("GET /openapi.json")).body.paths["/loans/{id}/transfer"].post
+    expect(Object.keys(responses)).toEqual(expect.arrayContaining(["200", "401", "404", "409", "412", "422"]))
+  })
+)
+
+it.live("on SIGTERM it answers the request under way and exits with 0, and its successor finishes the saga", () =>
+  Effect.gen(function* () {
+    const url = yield* scratchSqlite
+    const env = { LOANS_SECRET: "s".repeat(32), LOANS_COOLING_OFF: "3 seconds" }
+    const tokenOf = (user: string) =>
+      Effect.map(run(["examples/loans/token.ts", "acme", user], { env }), ({ stdout }) => stdout.trim())
+    const [first, token] = [yield* serve(url, env), yield* tokenOf("ada")]
+    const [ada, grace] = [first.as(token), first.as(yield* tokenOf("grace"))]
+    yield* ada("POST /loans", { body: { id: "a", cents: 100_00 } })
+    yield* grace("POST /loans/a/approve")
+    yield* grace("POST /fund", { body: { cents: 100_00 } })
+    expect(yield* grace("POST /loans/a/disbursement")).toMatchObject({ status: 202 })
+
+    const headers = { authorization: `Bearer ${token}`, "content-type": "application/json", expect: "100-continue" }
+    const slow = request(`${first.origin}/fund`, { method: "POST", headers, agent: false })
+    yield* Effect.promise(() => once(slow, "continue"))
+    yield* first.signal("SIGTERM")
+    const isListening = Effect.isSuccess(Effect.tryPromise(() => fetch(`${first.origin}/health`)))
+    yield* Effect.repeat(isListening, { while: (still) => still, schedule: Schedule.spaced(20) })
+    const [response] = yield* Effect.promise(() => once(slow.end(`{"cents":7}`), "response"))
+    expect(response.resume().statusCode).toBe(200)
+    expect(yield* first.exit).toMatchObject({ code: 0, stderr: "" })
+
+    const again = (yield* serve(url, env)).as(token)
+    yield* eventually(again("GET /loans/a"), { body: { status: "disbursed" } })
+    expect((yield* again("GET /fund")).body).toEqual({ balance: 7 })
+  })
+)
+
+it.live.skipIf(natsUrl === undefined)("with a broker, it publishes the loans' events and not the saga's", () =>
+  Effect.gen(function* () {
+    const stream = yield* scratchStream(natsUrl!, { subjects: ["lending.>"] })
+    const { running } = yield* serve("memory:", { EVENTFOLD_NATS_URL: natsUrl! })
+    yield* running("a")
+    const subjects = [
+      "ledger.credited",
+      "loan.applied",
+      "loan.approved",
+      "ledger.debited",
+      "ledger.credited",
+      "loan.disbursed"
+    ]
+    yield* eventually(
+      Effect.map(stream.messages, (all) =>
+        all.map(({ header, subject }) => `${header.get("x-tenant")} ${subject}`).sort()
+      ),
+      subjects.map((subject) => `acme lending.${subject}`).sort()
+    )
+  })
+)

@@ -1,0 +1,55 @@
+/** The lending service: its API, its followers and its workflows in one process. Run as many as you like. */
+import { NodeHttpServer, NodeRuntime } from "@effect/platform-node"
+import { ByteSize, Config, Console, Effect, Exit, Layer, Option, Runtime, Schema } from "effect"
+import { HttpRouter, HttpServerRequest } from "effect/http"
+import { Projector, TenantResolver } from "eventfold"
+import { NatsPublisher } from "eventfold/nats"
+import { NodeStorage } from "eventfold/node"
+import { EventSourcedEngine } from "eventfold/workflow"
+import { createServer } from "node:http"
+import { DisbursementLayer } from "./disbursement.ts"
+import { Routes } from "./http/routes.ts"
+import { Tokens } from "./http/tokens.ts"
+import { LoanBook } from "./loanBook.ts"
+import { LoggedMail, Notices, Outbox } from "./outbound.ts"
+import { Repositories } from "./repositories.ts"
+
+/** 0 takes any free one. */
+const Port = Schema.Int.check(Schema.isBetween({ minimum: 0, maximum: 65_535 }))
+
+const Server = NodeHttpServer.layerConfig(createServer, {
+  port: Config.withDefault(Config.schema(Port, "PORT"), 3000),
+  host: Config.withDefault(Config.String("LOANS_HOST"), "127.0.0.1")
+})
+
+const Relay = Layer.unwrap(
+  Effect.map(Config.option(Config.String("EVENTFOLD_NATS_URL")), (broker) =>
+    Option.isNone(broker) ? Layer.empty : Layer.provide(Projector.layer([Outbox]), NatsPublisher.layer())
+  )
+)
+
+const Welcome = Layer.effectDiscard(
+  Effect.gen(function* () {
+    const { isTemporary, issue } = yield* Tokens
+    if (!isTemporary) return
+    yield* Console.log("# LOANS_SECRET is not set. These tokens hold until this process ends.")
+    for (const [tenant, user] of [
+      ["acme", "ada"],
+      ["acme", "grace"],
+      ["globex", "ada"]
+    ] as const)
+      yield* Console.log(`${tenant.toUpperCase()}_${user.toUpperCase()}=${yield* issue(tenant, user)}`)
+  })
+)
+
+// They stop from the top down: requests finish first, and the storage closes last.
+const Service = HttpRouter.serve(Routes).pipe(
+  Layer.provide([Server, Layer.succeed(HttpServerRequest.MaxBodySize, ByteSize.kibibytes(64))]),
+  Layer.provide([Projector.layer([LoanBook, Notices]), Relay, DisbursementLayer, Welcome]),
+  Layer.provide([Repositories, EventSourcedEngine.layerWith({ tenancy: true }), LoggedMail, Tokens.layer]),
+  Layer.provide([NodeStorage.layer({ defaultUrl: "sqlite:loans.sqlite" }), TenantResolver.layer])
+)
+
+NodeRuntime.runMain(Layer.launch(Service), {
+  teardown: (exit, done) => (Exit.hasInterrupts(exit) ? done(0) : Runtime.defaultTeardown(exit, done))
+})
