@@ -110,7 +110,7 @@ const idleAt = Effect.fnUntraced(function* (from: number, count: number) {
   yield* Effect.sleep("12 seconds")
   gc!()
   const [cpu, pages] = [process.cpuUsage(), yield* pagesRead]
-  const [seconds] = yield* timed(Effect.sleep("10 seconds"))
+  const [seconds] = yield* timed(Effect.sleep("30 seconds"))
   const { system, user } = process.cpuUsage(cpu)
   const pagesPerSecond = ((yield* pagesRead) - pages) / seconds
   gc!()

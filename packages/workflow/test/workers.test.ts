@@ -229,6 +229,29 @@ onEachStorage(({ test }) => {
     expect(steps).toEqual(Array.from({ length: 3 }, () => ["step-started", "step-recorded"]).flat())
   })
 
+  test("a child that this code cannot read stops the run, and is not its result", function* () {
+    const flows = Layer.merge(
+      Main.toLayer(() => Other.execute({ key: "k" })),
+      Other.toLayer(() => Effect.succeed("child"))
+    )
+    const first = yield* engine(flows)
+    const child = yield* Effect.tap(first.here(start(Other)), first.executions.settled)
+    yield* first.stop
+
+    const older = yield* engine(flows).pipe(
+      withStore(({ readStream }) => ({
+        readStream: (stream, range, limit) =>
+          Effect.map(readStream(stream, range, limit), ({ events, more }) => ({
+            more,
+            events: stream.id === child ? events.map((event) => ({ ...event, schemaVersion: 2 })) : events
+          }))
+      }))
+    )
+    const id = yield* older.here(start(Main))
+    yield* eventually(older.status(id), "pending")
+    expect(yield* (yield* engine(flows)).here(result)).toBe("success child")
+  })
+
   test("a worker leaves the workflows that it does not know, and finds its own behind them", function* () {
     const client = yield* engine()
     const ids = yield* Effect.forEach([..."abcdefgh"], (key) => client.here(start(Other, key)))

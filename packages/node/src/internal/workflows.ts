@@ -18,7 +18,13 @@ import { jsonArray, jsonFlag, print, printLines, table, tablePages } from "./out
 const optional = <A>(flag: Flag.Flag<A>, description: string): Flag.Flag<A | undefined> =>
   flag.pipe(Flag.withDescription(description), Flag.optional, Flag.map(Option.getOrUndefined))
 
-const common = { tenant: optional(Flag.String("tenant"), "The tenant whose executions are meant"), json: jsonFlag }
+const common = {
+  tenant: Flag.String("tenant").pipe(
+    Flag.withDescription("The tenant whose executions are meant"),
+    Flag.withDefault("")
+  ),
+  json: jsonFlag
+}
 const workflow = optional(Flag.String("workflow"), "Only the executions of this workflow")
 
 /** A day, or a time with its zone. `Date` alone would read "1" as a date, and February 30 as a day in March. */
@@ -71,7 +77,7 @@ const list = ({ json, limit, status, tenant, workflow }: Given<typeof listConfig
     )
   ).pipe(Stream.take(limit))
   if (json) return printLines(jsonArray(Stream.map(executions, (execution) => JSON.stringify(execution))))
-  const none = `No executions.${tenant === undefined ? " Those of a tenant need --tenant." : ""}`
+  const none = `No executions.${tenant === "" ? " Those of a tenant need --tenant." : ""}`
   return printLines(Stream.orElseIfEmpty(tablePages(header, Stream.map(executions, row)), () => Stream.make(none)))
 }
 
@@ -107,10 +113,7 @@ const describe = (event: ExecutionEvent): readonly [subject: string | null, deta
 }
 
 const missing = ({ id, tenant }: Given<typeof oneConfig>) =>
-  fail(
-    "failed",
-    `there is no execution ${JSON.stringify(id)}${tenant === undefined ? ". A tenant's needs --tenant" : ""}`
-  )
+  fail("failed", `there is no execution ${JSON.stringify(id)}${tenant === "" ? ". A tenant's needs --tenant" : ""}`)
 
 /** A removed execution has only its timeline. */
 const show = Effect.fnUntraced(function* (config: Given<typeof oneConfig>) {
@@ -146,8 +149,8 @@ export const workflows = (app: App) => {
   const on =
     <Config extends Given<typeof common>, E, R>(command: (config: Config) => Effect.Effect<void, E, R>) =>
     (config: Config) => {
-      const resolver = TenantResolver.layerFixed(config.tenant ?? "")
-      const executions = layerWith({ tenancy: config.tenant !== undefined })
+      const resolver = TenantResolver.layerFixed(config.tenant)
+      const executions = layerWith({ tenancy: config.tenant !== "" })
       return reported(Effect.provide(command(config), Layer.provide(executions, [app.storage, resolver])))
     }
   return Command.make("workflows").pipe(

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Workflow from "effect/workflow/Workflow"
 import * as WorkflowEngine from "effect/workflow/WorkflowEngine"
-import { InvalidInput, NotAllowed, StorageError } from "eventfold/Errors"
+import { InvalidInput, NotAllowed } from "eventfold/Errors"
 import * as Metadata from "eventfold/Metadata"
 import { ParentJoined, Requested, SignalReceived, Started, StepRecorded, StepStarted } from "../ExecutionEvent.ts"
 import { codecsOf, signalCodec, voidExit } from "./codecs.ts"
@@ -32,6 +32,10 @@ const resultOf = (workflow: Workflow.Any, state: State): Effect.Effect<Result> =
 
 const isAtRest = ({ result, summary }: State): boolean => result !== null || summary.status === "suspended"
 
+/** Any other error may pass, or be unknown to a worker with newer code. */
+const isCallersFault = ({ _tag }: JournalError): boolean =>
+  ["InvalidInput", "InvalidEvent", "LimitExceeded", "NotAllowed"].includes(_tag)
+
 /** The pass that the caller is part of. A fiber that has outlived its pass calls like any other. */
 const callersPass = Effect.map(CurrentPass, (pass) => (pass?.phase === "over" ? undefined : pass))
 
@@ -57,7 +61,7 @@ export const makeEngine = (
       const copy = yield* journal.open(yield* journal.locate(id))
       return yield* Effect.catch(
         persistently(use(copy), () => !isOpen && (pass?.recorder.isGoing() ?? true)),
-        (error) => (pass !== undefined && error instanceof StorageError ? pass.recorder.halt() : Effect.die(error))
+        (error) => (pass === undefined || isCallersFault(error) ? Effect.die(error) : pass.recorder.halt(error))
       )
     }).pipe(Effect.scoped, Effect.orDie)
 
