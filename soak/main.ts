@@ -1,11 +1,11 @@
 import { NodeRuntime, NodeServices } from "@effect/platform-node"
 import { Effect, Option, Random, Schema } from "effect"
 import { Command, Flag } from "effect/cli"
-import { postgresUrl, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
+import { scratchSqlite, servers } from "../test/support/databases.ts"
 import { soak } from "./soak.ts"
 
-const servers = postgresUrl === undefined ? [] : [["PostgreSQL", scratchDatabase()] as const]
-const databases = servers.length > 0 ? servers : [["SQLite", scratchSqlite] as const]
+const named = servers.filter(({ available }) => available)
+const databases = named.length > 0 ? named : [{ name: "SQLite", scratch: scratchSqlite }]
 
 const flags = {
   seconds: Flag.Int("seconds").pipe(
@@ -30,9 +30,9 @@ const command = Command.make(
   flags,
   Effect.fnUntraced(function* ({ restart, seconds, seed }) {
     const summaries: Array<string> = []
-    for (const [name, database] of databases) {
+    for (const { name, scratch } of databases) {
       console.error(`Soaking ${name} for ${seconds} s with seed ${seed} ...`)
-      const { breaches, faults, work } = yield* Effect.flatMap(database, (url) =>
+      const { breaches, faults, work } = yield* Effect.flatMap(scratch, (url) =>
         soak(url, { seconds, seed, restart: Option.getOrUndefined(restart) })
       ).pipe(Effect.scoped, Random.withSeed(seed))
       for (const breach of breaches.slice(0, 20)) console.log(`Breach on ${name}: ${breach}`)

@@ -18,6 +18,7 @@ import { exitCodes } from "./internal/exits.ts"
 import { failures } from "./internal/failures.ts"
 import { projections } from "./internal/projections.ts"
 import { schema, verify } from "./internal/schemas.ts"
+import { workflows } from "./internal/workflows.ts"
 import * as NodeStorage from "./NodeStorage.ts"
 
 /** What the CLI provides to followers by itself. `SqlClient` is absent on `memory:`. */
@@ -44,8 +45,8 @@ export interface Failure extends Error {
 }
 
 /**
- * The command, with the subcommands `projections`, `events`, `failures`, `schema`, `verify`, `migrate` and `health`. It
- * keeps the definitions, so that a test can check the lock against the same ones.
+ * The command, with the subcommands `projections`, `events`, `failures`, `workflows`, `schema`, `verify`, `migrate` and
+ * `health`. It keeps the definitions, so that a test can check the lock against the same ones.
  */
 export const make = <F extends Follower.Any = never>(
   options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
@@ -68,6 +69,7 @@ export const make = <F extends Follower.Any = never>(
       projections(app),
       events(app),
       failures(app),
+      workflows(app),
       schema(app),
       verify(app),
       migrate(app),

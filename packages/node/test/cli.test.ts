@@ -3,7 +3,14 @@ import { Effect, Option } from "effect"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
 import { readFileSync, writeFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
-import { postgresUrl, scratchDatabase, scratchFolder, scratchSqlite } from "../../../test/support/databases.ts"
+import {
+  mysqlUrl,
+  postgresUrl,
+  scratchDatabase,
+  scratchFolder,
+  scratchMysql,
+  scratchSqlite
+} from "../../../test/support/databases.ts"
 import { eventually, run, start } from "../../../test/support/processes.ts"
 import { Account, Journal, Noted, Paid, Payments, TenantAccount, Totals } from "./fixtures/bank.ts"
 import { bin, deployment } from "./support.ts"
@@ -273,7 +280,8 @@ describe("the database", () => {
 
   for (const [name, available, database] of [
     ["SQLite", true, scratchSqlite],
-    ["PostgreSQL", postgresUrl !== undefined, scratchDatabase()]
+    ["PostgreSQL", postgresUrl !== undefined, scratchDatabase()],
+    ["MySQL", mysqlUrl !== undefined, scratchMysql]
   ] as const) {
     it.live.skipIf(!available)(`several processes start at once on an empty ${name} database`, () =>
       Effect.gen(function* () {

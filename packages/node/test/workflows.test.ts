@@ -7,7 +7,7 @@ import { EventSourcedEngine, Executions } from "eventfold/workflow"
 import { scratchSqlite } from "../../../test/support/databases.ts"
 import { eventually, run } from "../../../test/support/processes.ts"
 
-const bin = "packages/node/test/fixtures/workflows.ts"
+const bin = "packages/node/src/internal/bin.ts"
 
 const Order = Workflow.make("order", { payload: { key: Schema.String }, idempotencyKey: ({ key }) => key }).annotate(
   Workflow.SuspendOnFailure,

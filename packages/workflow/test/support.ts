@@ -5,7 +5,7 @@ import { Activity, DurableClock, DurableDeferred, Workflow } from "effect/workfl
 import { MemoryStorage, type Storage } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { EventSourcedEngine, Executions } from "eventfold/workflow"
-import { postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 
 type StorageLayer = Layer.Layer<Storage.Services, unknown>
 
@@ -17,7 +17,8 @@ const onSql = <E>(client: Layer.Layer<SqlClient.SqlClient, E>) => Layer.provide(
 const storages: ReadonlyArray<readonly [name: string, layer: StorageLayer | undefined]> = [
   ["memory", MemoryStorage.layerWith(settings)],
   ["SQLite", onSql(sqliteScratch())],
-  ["PostgreSQL", postgresUrl === undefined ? undefined : onSql(postgresScratch())]
+  ["PostgreSQL", postgresUrl === undefined ? undefined : onSql(postgresScratch())],
+  ["MySQL", mysqlUrl === undefined ? undefined : onSql(mysqlScratch())]
 ]
 
 type Body = () => Generator<Effect.Effect<unknown, unknown, Storage.Services | Scope.Scope>, void, never>
