@@ -6,14 +6,17 @@ import { mysqlUrl, postgresUrl, query } from "../test/support/databases.ts"
 import { natsUrl } from "../test/support/nats.ts"
 import { compare, comparisonTable, entrants } from "./compare.ts"
 import { growth, growthTable } from "./growth.ts"
+import { neighbours, neighboursTable } from "./neighbours.ts"
 import { relay, relayTable } from "./relay.ts"
+import { workflows, workflowsTable } from "./workflows.ts"
 import { workloads } from "./workloads.ts"
 
 const { values: options } = parseArgs({
   options: {
     json: { type: "boolean" },
     growth: { type: "boolean" },
-    relay: { type: "boolean" },
+    part: { type: "string" },
+    sleeping: { type: "string" },
     events: { type: "string", default: "1000000" },
     rounds: { type: "string", default: "3" },
     seconds: { type: "string", default: "1.5" },
@@ -35,13 +38,28 @@ const choose = <A extends { readonly name: string }>(
         usage(`--${flag} takes some of: ${all.map(({ name }) => name).join(",")}`)
     ) ?? all
 
-const positive = (flag: "rounds" | "seconds" | "events"): number =>
+const positive = (flag: "rounds" | "seconds" | "events" | "sleeping"): number =>
   Number(options[flag]) > 0 ? Number(options[flag]) : usage(`--${flag} takes a positive number`)
 
 const usage = (message: string): never => {
   console.error(message)
   process.exit(2)
 }
+
+const part = <A>(
+  name: string,
+  hasServer: boolean,
+  measure: Effect.Effect<A, unknown>,
+  table: (figures: A) => string
+) => ({
+  name,
+  hasServer,
+  run: Effect.map(measure, (figures): { name: string; figures: unknown; table: string } => ({
+    name,
+    figures,
+    table: table(figures)
+  }))
+})
 
 const main = Effect.gen(function* () {
   const [rounds, seconds, field] = [positive("rounds"), positive("seconds"), choose("with", entrants, options.with)]
@@ -70,11 +88,6 @@ const main = Effect.gen(function* () {
     const figures = yield* growth(positive("events"))
     return print({ growth: figures }, growthTable(figures))
   }
-  if (options.relay && natsUrl === undefined) usage("--relay needs EVENTFOLD_TEST_NATS=<url>")
-  if (options.relay) {
-    const relayed = yield* relay(rounds, seconds)
-    return print({ rounds, relay: relayed }, relayTable(relayed))
-  }
   // PostgreSQL goes first and alone: an application has one storage, and code that has seen several compiles worse.
   const pass = (onPostgres: boolean) =>
     Effect.forEach(choose("only", workloads, options.only), (workload) => {
@@ -84,15 +97,23 @@ const main = Effect.gen(function* () {
         compare(workload, own, rounds, seconds)
       )
     })
-  const [postgres, others] = [yield* pass(true), yield* pass(false)]
-  const comparison = postgres.map((row, index) => ({
-    ...row,
-    results: { ...row.results, ...others[index]!.results }
-  }))
-  const relayed = natsUrl === undefined || options.only !== undefined ? [] : yield* relay(rounds, seconds)
+  const comparison = Effect.map(Effect.all([pass(true), pass(false)]), ([postgres, others]) =>
+    postgres.map((row, index) => ({ ...row, results: { ...row.results, ...others[index]!.results } }))
+  )
+
+  const sleeping = options.sleeping === undefined ? undefined : positive("sleeping")
+  const parts = [
+    part("comparison", true, comparison, comparisonTable),
+    part("neighbours", postgresUrl !== undefined, neighbours(seconds), neighboursTable),
+    part("relay", natsUrl !== undefined, relay(rounds, seconds), relayTable),
+    part("workflows", postgresUrl !== undefined, workflows(rounds, seconds, sleeping), workflowsTable)
+  ].filter(({ hasServer }) => hasServer)
+  const isNarrowed = options.only !== undefined || options.with !== undefined
+  const chosen = choose("part", parts, options.part ?? (isNarrowed ? "comparison" : undefined))
+  const results = yield* Effect.forEach(chosen, ({ run }) => run)
   print(
-    { rounds, comparison, relay: relayed },
-    comparisonTable(comparison) + (relayed.length > 0 ? `\n\n${relayTable(relayed)}` : "")
+    { rounds, ...Object.fromEntries(results.map(({ figures, name }) => [name, figures])) },
+    results.map(({ table }) => table).join("\n\n")
   )
 })
 

@@ -135,7 +135,7 @@ describe.for([{ name: "SQLite", available: true, scratch: scratchSqlite }, ...se
           (line) =>
             Effect.map(
               rival(line, { ...key, ...(line.startsWith("POST") && { body: { to: "b", cents: 1 } }) }),
-              ({ headers: { date: _, ...headers }, ...rest }) => ({ line, headers, ...rest })
+              ({ headers, ...rest }) => ({ line, headers: { ...headers, date: "" }, ...rest })
             )
         )
         const before = yield* probes

@@ -1,26 +1,16 @@
 /** The lending service: its API, its followers and its workflows in one process. Run as many as you like. */
-import { NodeHttpServer, NodeRuntime } from "@effect/platform-node"
-import { ByteSize, Config, Console, Effect, Exit, Layer, Option, Runtime, Schema } from "effect"
-import { HttpRouter, HttpServerRequest } from "effect/http"
+import { NodeRuntime } from "@effect/platform-node"
+import { Config, Console, Effect, Exit, Layer, Option, Runtime } from "effect"
 import { Projector, TenantResolver } from "eventfold"
 import { NatsPublisher } from "eventfold/nats"
 import { NodeStorage } from "eventfold/node"
 import { EventSourcedEngine } from "eventfold/workflow"
-import { createServer } from "node:http"
 import { DisbursementLayer } from "./disbursement.ts"
-import { Routes } from "./http/routes.ts"
+import { Server } from "./http/server.ts"
 import { Tokens } from "./http/tokens.ts"
 import { LoanBook } from "./loanBook.ts"
 import { LoggedMail, Notices, Outbox } from "./outbound.ts"
 import { Repositories } from "./repositories.ts"
-
-/** 0 takes any free one. */
-const Port = Schema.Int.check(Schema.isBetween({ minimum: 0, maximum: 65_535 }))
-
-const Server = NodeHttpServer.layerConfig(createServer, {
-  port: Config.withDefault(Config.schema(Port, "PORT"), 3000),
-  host: Config.withDefault(Config.String("LOANS_HOST"), "127.0.0.1")
-})
 
 const Relay = Layer.unwrap(
   Effect.map(Config.option(Config.String("EVENTFOLD_NATS_URL")), (broker) =>
@@ -43,8 +33,7 @@ const Welcome = Layer.effectDiscard(
 )
 
 // They stop from the top down: requests finish first, and the storage closes last.
-const Service = HttpRouter.serve(Routes).pipe(
-  Layer.provide([Server, Layer.succeed(HttpServerRequest.MaxBodySize, ByteSize.kibibytes(64))]),
+const Service = Server.pipe(
   Layer.provide([Projector.layer([LoanBook, Notices]), Relay, DisbursementLayer, Welcome]),
   Layer.provide([Repositories, EventSourcedEngine.layerWith({ tenancy: true }), LoggedMail, Tokens.layer]),
   Layer.provide([NodeStorage.layer({ defaultUrl: "sqlite:loans.sqlite" }), TenantResolver.layer])

@@ -37,13 +37,10 @@ export const LoanHandlers = HttpApiBuilder.group(Api, "loans", (handlers) =>
       transfer: Effect.fn(function* (request) {
         const [{ id }, { cents, to }] = [request.params, request.payload]
         const options = yield* optionsOf(request)
-        const [receipt] = yield* Storage.transaction(
-          Effect.all([
-            loans.execute(id, handOver(cents, id, to), options),
-            loans.execute(to, takeOver(cents, id), { ...options, expectedVersion: undefined })
-          ])
-        )
-        return present(id, receipt)
+        const give = loans.execute(id, handOver(cents, id, to), options)
+        const take = loans.execute(to, takeOver(cents, id), { ...options, expectedVersion: undefined })
+        // In the order of their ids, opposite transfers need not deadlock and run again.
+        return present(id, yield* Storage.transaction(id <= to ? Effect.tap(give, take) : Effect.andThen(take, give)))
       }, answer),
 
       get: ({ params: { id } }) => answer(Effect.map(loans.get(id), (loan) => present(id, loan))),

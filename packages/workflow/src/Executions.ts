@@ -6,6 +6,7 @@ import * as Layer from "effect/Layer"
 import type * as Option from "effect/Option"
 import type * as Stream from "effect/Stream"
 import type { WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import type * as Aggregate from "eventfold/Aggregate"
 import type { Envelope } from "eventfold/Envelope"
 import type * as Errors from "eventfold/Errors"
 import type * as Follower from "eventfold/Follower"
@@ -14,6 +15,7 @@ import type * as Storage from "eventfold/Storage"
 import type * as TenantResolver from "eventfold/TenantResolver"
 import type * as View from "eventfold/View"
 import type { ExecutionEvent } from "./ExecutionEvent.ts"
+import { define } from "./internal/definitions.ts"
 import { makeJournal } from "./internal/journal.ts"
 import { CurrentPass } from "./internal/pass.ts"
 import { makeQueries } from "./internal/queries.ts"
@@ -25,6 +27,9 @@ export type Status = "pending" | "running" | "suspended" | "completed" | "failed
 
 /** Every status. */
 export const statuses: ReadonlyArray<Status> = summary.statuses
+
+/** The aggregate that executions are stored as, for `Verification.run`. */
+export const aggregate: Aggregate.Any = define(false).aggregate
 
 /** The values by which an execution can be found. */
 export type Attributes = { readonly [name: string]: string | number | boolean }

@@ -6,6 +6,7 @@ import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import * as SchemaLock from "eventfold/SchemaLock"
 import * as Verification from "eventfold/Verification"
+import * as Executions from "eventfold/workflow/Executions"
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
@@ -109,12 +110,13 @@ const runVerify = Effect.fnUntraced(function* (
   { json, only }: Command.Command.Config.Infer<typeof verifyConfig>
 ) {
   if (app.aggregates.length === 0) return yield* fail("usage", "there are no aggregates. Give them to Cli.make")
-  const unknown = only.find((name) => !app.aggregates.some((aggregate) => aggregate.name === name))
+  const aggregates = [...app.aggregates, Executions.aggregate]
+  const unknown = only.find((name) => !aggregates.some((aggregate) => aggregate.name === name))
   if (unknown !== undefined) return yield* fail("usage", `there is no aggregate ${JSON.stringify(unknown)}`)
 
   const total = { events: 0, snapshots: 0, findings: 0 }
   const meter = progressMeter("verify")
-  const findings = Verification.run({ ...app, only: only.length > 0 ? only : undefined }).pipe(
+  const findings = Verification.run({ ...app, aggregates, only: only.length > 0 ? only : undefined }).pipe(
     Stream.tap((page) => {
       total.events += page.events
       total.snapshots += page.snapshots

@@ -1,0 +1,59 @@
+/** Each dialect's way from a database to a file and back, by its own tools. */
+import { Effect } from "effect"
+import { execFileSync } from "node:child_process"
+import { copyFileSync, readFileSync, writeFileSync } from "node:fs"
+import { DatabaseSync } from "node:sqlite"
+import { scratchSqlite, servers } from "../../../../test/support/databases.ts"
+
+const pathOf = (url: string) => url.slice("sqlite:".length)
+
+const mysqlArguments = (url: string) => {
+  const { hostname, password, pathname, port, username } = new URL(url)
+  const secret = `--password=${decodeURIComponent(password)}`
+  return [`--host=${hostname}`, `--port=${port || 3306}`, `--user=${username}`, secret, pathname.slice(1)]
+}
+
+/** Comments, and commands for one version of the client. */
+const remarks = /^(--|\\|\/\*M!).*\n/gm
+const dumpBy = (command: string, args: Array<string>, file: string) =>
+  writeFileSync(
+    file,
+    `${execFileSync(command, args, { encoding: "utf8" })
+      .replace(remarks, "")
+      .replace(/\n{3,}/g, "\n\n")
+      .trim()}\n`
+  )
+
+const [postgres, mysql] = servers
+
+export const dialects = [
+  {
+    name: "SQLite",
+    available: true,
+    scratch: Effect.suspend(() => scratchSqlite),
+    file: "sqlite.db",
+    tables: "SELECT name FROM sqlite_schema WHERE type = 'table'",
+    dump: (url: string, file: string) => {
+      const database = new DatabaseSync(pathOf(url))
+      database.exec("PRAGMA journal_mode = DELETE; PRAGMA page_size = 512; VACUUM")
+      database.close()
+      copyFileSync(pathOf(url), file)
+    },
+    restore: (url: string, file: string) => copyFileSync(file, pathOf(url))
+  },
+  {
+    ...postgres,
+    file: "postgres.sql",
+    tables: "SELECT tablename::text FROM pg_tables WHERE schemaname = 'public'",
+    dump: (url: string, file: string) => dumpBy("pg_dump", ["--no-owner", "--inserts", url], file),
+    restore: (url: string, file: string) => execFileSync("psql", ["--set=ON_ERROR_STOP=1", `--file=${file}`, url])
+  },
+  {
+    ...mysql,
+    file: "mysql.sql",
+    tables: "SELECT table_name FROM information_schema.tables WHERE table_schema = database()",
+    dump: (url: string, file: string) =>
+      dumpBy("mariadb-dump", ["--compact", "--hex-blob", ...mysqlArguments(url)], file),
+    restore: (url: string, file: string) => execFileSync("mariadb", mysqlArguments(url), { input: readFileSync(file) })
+  }
+]
