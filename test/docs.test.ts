@@ -2,13 +2,18 @@ import { afterAll, beforeAll, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
 import { existsSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs"
 import { dirname, join } from "node:path"
-import { samplesOf, writeSamples } from "./support/docs.ts"
-import { root, run } from "./support/processes.ts"
+import { postgresUrl, scratchDatabase } from "./support/databases.ts"
+import { anchorsOf, linksOf, samplesOf, writeSamples } from "./support/docs.ts"
+import { root, run, start } from "./support/processes.ts"
 
-const pages = ["README.md", ...readdirSync(join(root, "docs")).map((name) => `docs/${name}`)].map((page) =>
-  join(root, page)
+const pages = [".", "docs"].flatMap((folder) =>
+  readdirSync(join(root, folder))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => join(root, folder, name))
 )
-const samples = pages.flatMap(samplesOf)
+// The tutorial starts from an empty folder, and so has one to itself.
+const tutorial = join(root, "docs/tutorial.md")
+const samples = pages.filter((page) => page !== tutorial).flatMap(samplesOf)
 // Inside the package, so that "eventfold" resolves to it.
 const folder = join(root, ".docs-build")
 const clean = () => rmSync(folder, { recursive: true, force: true })
@@ -16,6 +21,7 @@ const clean = () => rmSync(folder, { recursive: true, force: true })
 beforeAll(() => {
   clean()
   writeSamples(folder, samples)
+  writeSamples(join(folder, "tutorial"), samplesOf(tutorial))
   const compilerOptions = { noEmit: true, types: ["node"] }
   writeFileSync(join(folder, "tsconfig.json"), JSON.stringify({ extends: "../tsconfig.base.json", compilerOptions }))
   writeFileSync(
@@ -39,6 +45,20 @@ it.live.each(samples.filter(({ file }) => !file.endsWith(".test.ts")))(
     )
 )
 
+it.live.skipIf(postgresUrl === undefined)("the tutorial's steps print what it says, on PostgreSQL", () =>
+  Effect.gen(function* () {
+    const env = { NO_COLOR: "1", EVENTFOLD_DATABASE_URL: yield* scratchDatabase() }
+    const options = { cwd: join(folder, "tutorial"), env }
+    for (const { file, output } of samplesOf(tutorial)) {
+      // The worker never ends. The step after it waits for its work.
+      if (file === "worker.ts") yield* start([file], options)
+      else expect(yield* run([file], options), file).toEqual({ code: 0, stdout: output, stderr: "" })
+    }
+    const cli = join(root, "packages/node/src/internal/bin.ts")
+    expect(yield* run([cli, "projections", "rebuild", "sales"], options)).toMatchObject({ code: 0 })
+  }).pipe(Effect.scoped)
+)
+
 it.live("the manual's tests pass", () =>
   Effect.gen(function* () {
     const { code, stdout } = yield* run(
@@ -54,9 +74,15 @@ it.live("the manual's tests pass", () =>
   })
 )
 
-it("the manual's links lead to files", () => {
-  const links = pages.flatMap((page) =>
-    [...readFileSync(page, "utf8").matchAll(/\]\((?!https:|#)([^)#]+)/g)].map(([, path]) => join(dirname(page), path!))
+it("the manual's links lead to files and headings", () => {
+  const broken = pages.flatMap((page) =>
+    linksOf(page)
+      .filter((link) => {
+        const [path, anchor] = link.split("#")
+        const target = path ? join(dirname(page), path) : page
+        return !existsSync(target) || (anchor !== undefined && !anchorsOf(target).includes(anchor))
+      })
+      .map((link) => `${page}: ${link}`)
   )
-  expect(links.filter((path) => !existsSync(path))).toEqual([])
+  expect(broken).toEqual([])
 })

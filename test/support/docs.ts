@@ -15,3 +15,17 @@ export const writeSamples = (folder: string, samples: ReturnType<typeof samplesO
   mkdirSync(folder, { recursive: true })
   for (const { code, file } of samples) writeFileSync(join(folder, file), code, { flag: "wx" })
 }
+
+const proseOf = (page: string) => readFileSync(page, "utf8").replace(/^```.*?^```/gms, "")
+
+/** The targets of a page's links within the repository. */
+export const linksOf = (page: string) => [...proseOf(page).matchAll(/\]\((?!https:)([^)]+)/g)].map(([, link]) => link!)
+
+/** The anchors of a page's headings, as GitHub makes them. */
+export const anchorsOf = (page: string) =>
+  [...proseOf(page).matchAll(/^#+ (.*)/gm)].map(([, heading]) =>
+    heading!
+      .toLowerCase()
+      .replace(/[^\w -]/g, "")
+      .replaceAll(" ", "-")
+  )
