@@ -41,7 +41,10 @@ const arrange = Effect.fnUntraced(function* (cases: ReadonlyArray<Case>, cooling
       return {
         ...given,
         account,
-        id: yield* Disbursement.execute({ loan, fund, account, cents, coolingOff }, { discard: true })
+        id: yield* Disbursement.execute(
+          { loan, attempt: 1, requestedBy: "Grace", fund, account, cents, coolingOff },
+          { discard: true }
+        )
       }
     })
   )

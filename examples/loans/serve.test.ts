@@ -162,7 +162,7 @@ it.live("a bad token or request is refused with its cause, and operators need no
     const [header, claims, signature] = token!.split(".") as [string, string, string]
     const forged = Buffer.from(Buffer.from(claims, "base64url").toString().replace("acme", "globex"))
     for (const token of [undefined, "nonsense", [header, forged.toString("base64url"), signature].join(".")])
-      expect(yield* as(token)("GET /loans")).toMatchObject({ status: 401 })
+      expect(yield* as(token)("GET /loans")).toMatchObject({ status: 401, headers: { "www-authenticate": "Bearer" } })
 
     for (const [line, extras, cause] of [
       ["POST /loans", { body: { id: "a", cents: 1.5 } }, "cents"],
@@ -181,6 +181,27 @@ it.live("a bad token or request is refused with its cause, and operators need no
     expect((yield* operator("GET /metrics")).body).toContain(`eventfold_events_appended_total{aggregate="loan"} 1`)
     const { responses } = (yield* operator("GET /openapi.json")).body.paths["/loans/{id}/transfer"].post
     expect(Object.keys(responses)).toEqual(expect.arrayContaining(["200", "401", "404", "409", "412", "422"]))
+  })
+)
+
+it.live("a payout that has failed can be asked for again", () =>
+  Effect.gen(function* () {
+    const { ada, grace } = yield* serve("memory:")
+    const both = (ask: (id: string) => ReturnType<typeof ada>) => Effect.forEach(["a", "b"], ask, { concurrency: 2 })
+    const statuses = Effect.map(
+      both((id) => grace(`GET /loans/${id}/disbursement`)),
+      (answers) => answers.map(({ body }) => body.status ?? "failed").sort()
+    )
+    yield* both((id) => ada("POST /loans", { body: { id, cents: 100_00 } }))
+    yield* both((id) => grace(`POST /loans/${id}/approve`))
+    // The fund covers one. The other fails in its saga, or is refused if it comes a moment later.
+    for (const expected of ["failed", "completed"]) {
+      yield* grace("POST /fund", { body: { cents: 100_00 } })
+      yield* both((id) => grace(`POST /loans/${id}/disbursement`))
+      yield* eventually(statuses, ["completed", expected])
+    }
+    expect((yield* ada("GET /loans/a/history")).body.at(-1)).toMatchObject({ version: 3, user: "grace" })
+    expect((yield* ada("GET /fund")).body).toEqual({ balance: 0 })
   })
 )
 

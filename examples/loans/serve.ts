@@ -36,9 +36,10 @@ const Welcome = Layer.effectDiscard(
 const Service = Server.pipe(
   Layer.provide([Projector.layer([LoanBook, Notices]), Relay, DisbursementLayer, Welcome]),
   Layer.provide([Repositories, EventSourcedEngine.layerWith({ tenancy: true }), LoggedMail, Tokens.layer]),
-  Layer.provide([NodeStorage.layer({ defaultUrl: "sqlite:loans.sqlite" }), TenantResolver.layer])
+  Layer.provide([NodeStorage.layer({ defaultUrl: "sqlite:loans.sqlite", maxLag: 1000 }), TenantResolver.layer])
 )
 
+// A signal is how a service ends, so that is no failure.
 NodeRuntime.runMain(Layer.launch(Service), {
   teardown: (exit, done) => (Exit.hasInterrupts(exit) ? done(0) : Runtime.defaultTeardown(exit, done))
 })

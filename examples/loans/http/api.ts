@@ -35,12 +35,12 @@ const params = { id: Id }
 const Amount = Schema.Struct({ cents: Schema.Int })
 
 const idempotent = { "idempotency-key": Schema.optional(Schema.String.check(Schema.isBetweenLength(1, 200))) }
-const headers = {
-  ...idempotent,
+const conditional = {
   "if-match": Schema.optional(
     Schema.String.check(Schema.isPattern(/^(\*|"\d{1,15}")$/, { expected: `one ETag with its quotes, such as "3"` }))
   )
 }
+const headers = { ...idempotent, ...conditional }
 
 const Loan = Schema.Struct({ id: Id, ...State.fields })
 const etag = { etag: Schema.String }
@@ -101,7 +101,7 @@ const payouts = HttpApiGroup.make("payouts")
     }),
     HttpApiEndpoint.post("disburse", "/loans/:id/disbursement", {
       params,
-      headers,
+      headers: conditional,
       success: Disbursement.pipe(HttpApiSchema.status(202)),
       error
     }),

@@ -5,15 +5,22 @@ import { Metadata, TenantResolver } from "eventfold"
 import { Authentication, Caller, Unauthorized } from "./api.ts"
 import { Tokens } from "./tokens.ts"
 
+const respondWith = (header: string, value: string) =>
+  HttpEffect.appendPreResponseHandler((_, response) =>
+    Effect.succeed(HttpServerResponse.setHeader(response, header, value))
+  )
+
+const turnAway = Effect.andThen(
+  respondWith("www-authenticate", "Bearer"),
+  Effect.fail(new Unauthorized({ reason: { _tag: "BadToken" } }))
+)
+
 export const AuthenticationLayer = Layer.effect(
   Authentication,
   Effect.map(Tokens, ({ verify }) =>
     Authentication.of({
       bearer: Effect.fnUntraced(function* (handler, { credential }) {
-        const { tenant, user } = yield* Effect.mapError(
-          verify(credential),
-          () => new Unauthorized({ reason: { _tag: "BadToken" } })
-        )
+        const { tenant, user } = yield* Effect.catch(verify(credential), () => turnAway)
         return yield* handler.pipe(
           Effect.provideService(Caller, user),
           TenantResolver.withTenant(tenant),
@@ -30,9 +37,7 @@ export const Correlation = HttpRouter.middleware(
     Effect.gen(function* () {
       const { headers } = yield* HttpServerRequest.HttpServerRequest
       const correlationId = headers["x-correlation-id"]?.slice(0, 200) || crypto.randomUUID()
-      yield* HttpEffect.appendPreResponseHandler((_, response) =>
-        Effect.succeed(HttpServerResponse.setHeader(response, "x-correlation-id", correlationId))
-      )
+      yield* respondWith("x-correlation-id", correlationId)
       return yield* handler.pipe(Metadata.provide({ correlationId }), Effect.annotateLogs({ correlationId }))
     }),
   { global: true }

@@ -3,9 +3,9 @@ import { HttpApiBuilder } from "effect/http-api"
 import { Executions } from "eventfold/workflow"
 import { Disbursement } from "../disbursement.ts"
 import { credit, debit, Ledger } from "../ledger.ts"
-import { disburse, type State } from "../loan.ts"
+import { disburse } from "../loan.ts"
 import { Accounts, Loans } from "../repositories.ts"
-import { Api } from "./api.ts"
+import { Api, Caller } from "./api.ts"
 import { answer, optionsOf } from "./conventions.ts"
 
 class NotStarted extends Schema.TaggedError<NotStarted>()("NotStarted", {}) {}
@@ -21,15 +21,18 @@ export const PayoutHandlers = HttpApiBuilder.group(
     const coolingOff = yield* Config.withDefault(Config.Duration("LOANS_COOLING_OFF"), Duration.seconds(1))
     const capital = Effect.map(accounts.find(fund), (found) => Option.getOrUndefined(found)?.state ?? Ledger.initial)
 
-    const payoutOf = (loan: string, { borrower, principal }: State) => ({
-      loan,
-      fund,
-      account: `borrower/${borrower}`,
-      cents: principal,
-      coolingOff
+    /** The status of a loan's last payout, and the payload of the one that would come next. */
+    const payoutsOf = Effect.fnUntraced(function* (loan: string) {
+      const { borrower, principal: cents } = (yield* loans.get(loan)).state
+      const terms = { loan, requestedBy: yield* Caller, fund, account: `borrower/${borrower}`, cents, coolingOff }
+      let status: Executions.Status | undefined
+      for (let attempt = 1; ; attempt++) {
+        const next = { ...terms, attempt }
+        const found = yield* executions.get(yield* Disbursement.executionId(next))
+        if (Option.isNone(found)) return { status, next }
+        status = found.value.status
+      }
     })
-    const executionOf = (id: string, loan: State) =>
-      Effect.flatMap(Disbursement.executionId(payoutOf(id, loan)), executions.get)
 
     return handlers.handleAll({
       fund: () => answer(capital),
@@ -39,25 +42,22 @@ export const PayoutHandlers = HttpApiBuilder.group(
         return (yield* accounts.execute(fund, credit(request.payload.cents), options)).state
       }, answer),
 
-      // A loan has one disbursement, so asking again only reports on it.
+      // Asking again only reports on the payout, unless that has failed. Racing requests start the same execution.
       disburse: Effect.fn(function* (request) {
         const { id } = request.params
-        const started = yield* executionOf(id, (yield* loans.get(id)).state)
-        if (Option.isSome(started)) return started.value
+        const { next, status } = yield* payoutsOf(id)
+        if (status !== undefined && status !== "failed" && status !== "interrupted") return { status }
 
         // The saga decides for good. Trying its decisions here spares the caller a failure that is plain already.
-        const { expectedVersion } = yield* optionsOf(request)
-        const { state } = yield* loans.execute(id, (loan) => Result.map(disburse()(loan), () => []), {
-          expectedVersion
-        })
-        yield* Effect.fromResult(debit(state.principal)(yield* capital))
-        yield* Disbursement.execute(payoutOf(id, state), { discard: true })
-        return { status: "pending" as const }
+        yield* loans.execute(id, (loan) => Result.map(disburse()(loan), () => []), yield* optionsOf(request))
+        yield* Effect.fromResult(debit(next.cents)(yield* capital))
+        yield* Disbursement.execute(next, { discard: true })
+        return { status: "pending" }
       }, answer),
 
       disbursement: Effect.fn(function* ({ params: { id } }) {
-        const started = yield* executionOf(id, (yield* loans.get(id)).state)
-        return Option.isSome(started) ? started.value : yield* new NotStarted()
+        const { status } = yield* payoutsOf(id)
+        return status === undefined ? yield* new NotStarted() : { status }
       }, answer)
     })
   })
