@@ -1,3 +1,4 @@
+/** A client, its dialect and its transactions, joined for the stores. */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"

@@ -1,3 +1,4 @@
+/** What a database has to supply, and the fragments that dialects share. Each database's own SQL is in its folder. */
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
@@ -25,7 +26,7 @@ export type Outcome = "written" | number | "blocked"
  * When appends wait for locks. One that would have to and may not is blocked.
  * A large append meets many short waits for room in the table, so it waits once it has its stream.
  */
-export type Waits = "never" | "once it has its stream" | "always"
+type Waits = "never" | "once it has its stream" | "always"
 
 export type ViewTable = "view_rows" | "view_entries"
 
@@ -50,7 +51,7 @@ export interface Dialect {
   /** Items in parts that each fit in a statement, by the number of characters in each item. No part is empty. */
   readonly split: <A>(items: ReadonlyArray<A>, sizeOf: (item: A) => number) => ReadonlyArray<ReadonlyArray<A>>
   /** Joins `given` to `table`, named `e`, by one lookup in `index` for each given row, whatever the statistics say. */
-  readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment, index: string) => Fragment
+  readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment, index: "PRIMARY" | "by_command") => Fragment
   /** Selects columns of the events in ranges of versions, and last each range's place in the list. */
   readonly inRanges: (
     columns: Fragment,
@@ -131,10 +132,15 @@ export interface Vendor {
   /** The statements of each migration, oldest first. Released ones never change. */
   readonly migrations: (prefix: string) => ReadonlyArray<ReadonlyArray<string>>
   /**
-   * Where DDL commits by itself: the statement that creates the table of migrations. There every statement of a
-   * migration must be safe to run again, and by several processes at once.
+   * Present where DDL commits by itself. There every statement of a migration must be safe to run again, and by several
+   * processes at once, as these are.
    */
-  readonly history?: (prefix: string) => string
+  readonly repeatable?: {
+    /** Creates the table of migrations. */
+    readonly create: (prefix: string) => string
+    /** The `INSERT` into that table, made to do nothing if its row is there. */
+    readonly record: (insert: string) => string
+  }
   readonly make: (sql: SqlClient, prefix: string, names: Names) => Effect.Effect<Dialect, InvalidSetting | StorageError>
 }
 
@@ -157,3 +163,14 @@ export const idColumns = (ids: ReadonlyArray<RowId>): Array<Column> => [
   ["tenant", "text", ids.map(({ tenant }) => tenant)],
   ["row_key", "text", ids.map(({ key }) => key)]
 ]
+
+export const rowsOf = (columns: ReadonlyArray<Column>): Array<Array<string | number | null>> =>
+  columns[0]![2].map((_, row) => columns.map(([, , values]) => values[row]!))
+
+/** `latestSnapshot` for a database in which a failed statement leaves its transaction usable. */
+export const selectSnapshot =
+  (sql: SqlClient, names: Names): Dialect["latestSnapshot"] =>
+  (stream, shape, until) =>
+    sql`
+    SELECT version, seal, state FROM ${names("snapshots")}
+    WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`

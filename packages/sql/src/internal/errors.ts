@@ -1,17 +1,8 @@
+/** Turns a driver's error into a `StorageError`. */
 import type { SqlError } from "effect/sql/SqlError"
 import { describeError, StorageError } from "eventfold/Errors"
-
-/** PostgreSQL's codes for a server that is stopping, starting or full, or that ended an idle session. */
-const unavailable = /^(57P0[1235]|53300|25P03)$/
-
-/** MySQL's for a server that is stopping, or that killed or timed out a session. */
-const disconnected = new Set([1053, 1152, 1158, 1159, 1160, 1161, 1927, 4031])
-
-/** MariaDB's for a row that changed after the transaction's snapshot. It rolls the transaction back. */
-const rowChanged = 1020
-
-/** MySQL's messages for these quote a value or the statement. */
-const quoting = /^ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE)/
+import * as mysql from "./mysql/errors.ts"
+import * as postgres from "./postgres/errors.ts"
 
 const reasonOf = ({ reason }: SqlError): StorageError["reason"] => {
   switch (reason._tag) {
@@ -22,13 +13,9 @@ const reasonOf = ({ reason }: SqlError): StorageError["reason"] => {
       return "Deadlock"
     case "LockTimeoutError":
       return "Busy"
-    default: {
-      const { code, errno, fatal, sqlState } = Object(reason.cause)
-      if (errno === rowChanged) return "Deadlock"
-      // To mysql2, a lost socket is a fatal error that did not come from the server.
-      const isLost = (fatal === true && sqlState === undefined) || disconnected.has(errno)
-      return isLost || unavailable.test(code) ? "Unavailable" : "Failed"
-    }
+    default:
+      // An error does not say which database it is from, and no code of one is a code of another.
+      return mysql.reasonOf(reason.cause) ?? postgres.reasonOf(reason.cause) ?? "Failed"
   }
 }
 
@@ -36,7 +23,7 @@ const reasonOf = ({ reason }: SqlError): StorageError["reason"] => {
 export const toStorageError = (error: SqlError): StorageError => {
   const { cause } = error.reason
   const { code } = Object(cause)
-  const detail = cause instanceof Error && cause.message !== "" && !quoting.test(code) ? cause.message : code
+  const detail = cause instanceof Error && cause.message !== "" && !mysql.quotesValues(code) ? cause.message : code
   return new StorageError({
     reason: reasonOf(error),
     problem: describeError(typeof detail === "string" ? `${error.message}: ${detail}` : error.message)

@@ -1,3 +1,4 @@
+/** The `EventStore`, but for its appends. */
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { StreamId } from "eventfold/Envelope"
@@ -31,7 +32,7 @@ type ReadStream = EventStore["Service"]["readStream"]
 /** What one read may take of a statement that it shares. */
 const share = { events: 64, bytesEach: 4096 }
 
-/** V8 moves a literal that tends to outlive a collection into the old generation, but not a copy of it. */
+/** Keeps a page's events out of V8's old generation, as `young` in core does, which is private to that package. */
 const young = <A extends object>(literal: A): A => ({ ...literal })
 
 const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent =>

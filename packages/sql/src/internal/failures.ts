@@ -1,3 +1,4 @@
+/** The `FailureStore`. */
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { Failure, FailureStore, Selection } from "eventfold/FailureStore"

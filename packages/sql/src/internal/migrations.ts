@@ -1,3 +1,4 @@
+/** Finds the tables' format, and brings it up to this release's. */
 import * as Effect from "effect/Effect"
 import * as Migrator from "effect/sql/Migrator"
 import { SqlClient } from "effect/sql/SqlClient"
@@ -38,11 +39,11 @@ const record = (prefix: string, index: number): string =>
   `INSERT INTO ${prefix}migrations (migration_id, name) VALUES (${index + 1}, '${migrationName}')`
 
 /** Where DDL commits by itself, a migration is recorded last. Whoever comes after a crash runs all of it again. */
-const repeatableSteps = ({ history, migrations }: Vendor, prefix: string, from: number): Array<string> | undefined =>
-  history && [
-    history(prefix),
+const repeatableSteps = ({ migrations, repeatable }: Vendor, prefix: string, from: number): Array<string> | undefined =>
+  repeatable && [
+    repeatable.create(prefix),
     ...migrations(prefix)
-      .map((statements, index) => [...statements, `${record(prefix, index)} ON DUPLICATE KEY UPDATE name = name`])
+      .map((statements, index) => [...statements, repeatable.record(record(prefix, index))])
       .slice(from)
       .flat()
   ]
@@ -69,17 +70,17 @@ const upgrade = Effect.fnUntraced(function* (database: Database, vendor: Vendor,
 export const ensureFormat: typeof upgrade = (database, vendor, prefix, migrate) => {
   const work = upgrade(database, vendor, prefix, migrate)
   // DDL that commits by itself would commit the caller's transaction too.
-  return vendor.history === undefined ? work : database.detach(work)
+  return vendor.repeatable === undefined ? work : database.detach(work)
 }
 
 /** The migrations after format `from` as a script, which also records that they ran. */
 export const script = (vendor: Vendor, prefix: string, from: number): string => {
-  const history = `CREATE TABLE IF NOT EXISTS ${prefix}migrations (
+  const create = `CREATE TABLE IF NOT EXISTS ${prefix}migrations (
   migration_id integer NOT NULL PRIMARY KEY,
   created_at timestamp with time zone NOT NULL DEFAULT current_timestamp,
   name text NOT NULL
 )`
   const steps = vendor.migrations(prefix).map((statements, index) => [record(prefix, index), ...statements])
-  const all = repeatableSteps(vendor, prefix, from) ?? ["BEGIN", history, ...steps.slice(from).flat(), "COMMIT"]
+  const all = repeatableSteps(vendor, prefix, from) ?? ["BEGIN", create, ...steps.slice(from).flat(), "COMMIT"]
   return all.map((statement) => `${statement};\n`).join("\n")
 }

@@ -1,3 +1,4 @@
+/** The `SnapshotStore`. */
 import * as Effect from "effect/Effect"
 import { StorageError } from "eventfold/Errors"
 import type { SnapshotStore } from "eventfold/SnapshotStore"

@@ -1,15 +1,15 @@
 /** MySQL and MariaDB. */
 import * as Effect from "effect/Effect"
 import { InvalidSetting } from "eventfold/Errors"
-import { type Dialect, type Int, ofStream, type Vendor } from "./dialect.ts"
-import { toStorageError } from "./errors.ts"
-import { makeAppend } from "./mysqlAppends.ts"
-import { guardOf } from "./mysqlGuard.ts"
-import { makeLocks } from "./mysqlLocks.ts"
-import { makeLog } from "./mysqlLog.ts"
-import { history, migrations } from "./mysqlSchema.ts"
-import { makeSessions, readCommitted } from "./mysqlSessions.ts"
-import { makeWire, rowsOf, split, tuples } from "./mysqlWire.ts"
+import { type Dialect, type Int, ofStream, rowsOf, selectSnapshot, type Vendor } from "../dialect.ts"
+import { toStorageError } from "../errors.ts"
+import { makeAppend } from "./appends.ts"
+import { guardOf } from "./guard.ts"
+import { makeRowLocks } from "./locks.ts"
+import { makeLog } from "./log.ts"
+import { migrations, repeatable } from "./schema.ts"
+import { makeSessions, readCommitted } from "./sessions.ts"
+import { makeWire, split, tuples } from "./wire.ts"
 
 /** What would break a guarantee or a limit, if anything. */
 const unfit = (variables: ReadonlyMap<string, string>): string | undefined => {
@@ -82,12 +82,10 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
     lanes: 2,
     ...makeLog(sql, names, wire, sessions),
 
-    latestSnapshot: (stream, shape, until) => sql`
-      SELECT version, seal, state FROM ${names("snapshots")}
-      WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`,
-    ...makeLocks(sql, names, wire, sessions),
+    latestSnapshot: selectSnapshot(sql, names),
+    ...makeRowLocks(sql, names, wire, sessions),
     channel: undefined
   } satisfies Dialect
 })
 
-export const mysql: Vendor = { migrations, history, make }
+export const mysql: Vendor = { migrations, repeatable, make }

@@ -1,9 +1,9 @@
 /** Gives committed appends their positions, and reads by them. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import { type Dialect, type Int, type Names, ofStream } from "./dialect.ts"
-import type { Sessions } from "./mysqlSessions.ts"
-import type { Wire } from "./mysqlWire.ts"
+import { type Dialect, type Int, type Names, ofStream } from "../dialect.ts"
+import type { Sessions } from "./sessions.ts"
+import type { Wire } from "./wire.ts"
 
 type Pending = [seq: Int, firstVersion: Int, size: Int, tenant: string, aggregate: string, streamId: string]
 

@@ -6,12 +6,12 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { LockTimeoutError, SerializationError, SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import { type Column, type Dialect, idColumns, type Int, type Names } from "./dialect.ts"
-import type { Sessions } from "./mysqlSessions.ts"
-import { split, type Wire } from "./mysqlWire.ts"
-import { inRealTime } from "./time.ts"
+import { type Column, type Dialect, idColumns, type Int, type Names } from "../dialect.ts"
+import { inRealTime } from "../time.ts"
+import type { Sessions } from "./sessions.ts"
+import { split, type Wire } from "./wire.ts"
 
-export const makeLocks = (
+export const makeRowLocks = (
   sql: SqlClient,
   names: Names,
   { given, run, runAll }: Wire,

@@ -1,5 +1,5 @@
-/** The tables that are alike in every database, but for the spelling of their types. */
-export const sharedTables = (
+/** The tables that are alike in PostgreSQL and SQLite, but for the spelling of their types. */
+export const standardTables = (
   p: string,
   { int, text }: { readonly int: string; readonly text: string }
 ): Array<string> => [

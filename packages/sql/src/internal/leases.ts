@@ -1,3 +1,4 @@
+/** The `Lock`. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Lock } from "eventfold/Lock"

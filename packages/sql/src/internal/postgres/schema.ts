@@ -2,16 +2,13 @@
  * An append inserts its events and one `pending` row. Before a reader reads, it moves the committed `pending` rows into
  * `log`, which gives them positions. So positions follow commits, and an open transaction holds up nobody.
  */
-import type { Vendor } from "./dialect.ts"
-import { sharedTables } from "./tables.ts"
+import type { Vendor } from "../dialect.ts"
+import { standardTables } from "../standardTables.ts"
 
 const text = `text COLLATE "C"`
 
 /** A function keeps its plans. One made while a table was nearly empty would otherwise scan that table for ever. */
 const byIndex = "SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan"
-
-/** The most appends that one call of `number` moves. */
-export const numberingBatch = 10_000
 
 /** The first pending row that the hint does not rule out. `+ 0` keeps the planner on the index of `tx`. */
 const lowestPending = (p: string): string => `least(
@@ -63,7 +60,7 @@ export const migrations: Vendor["migrations"] = (p) => [
   aggregate ${text} NOT NULL,
   stream_id ${text} NOT NULL
 )`,
-    ...sharedTables(p, { text, int: "bigint" }),
+    ...standardTables(p, { text, int: "bigint" }),
 
     // Gives for each append from `_from` to `_to`: -1 if it wrote it, the stream's version if it refused it, or NULL if it
     // is blocked. `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.

@@ -9,7 +9,7 @@ import * as Hex from "effect/encoding/Hex"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import type { Column, Dialect, Rows } from "./dialect.ts"
+import { type Dialect, type Rows, rowsOf } from "../dialect.ts"
 
 type Value = string | number | null | undefined
 
@@ -35,9 +35,6 @@ const literal = (value: Value): string => {
 /** The rows of a `VALUES` clause. */
 export const tuples = (rows: ReadonlyArray<ReadonlyArray<Value>>): Verbatim =>
   verbatim(rows.map((row) => `(${row.map(literal).join()})`).join())
-
-export const rowsOf = (columns: ReadonlyArray<Column>): Array<Array<Value>> =>
-  columns[0]![2].map((_, row) => columns.map(([, , values]) => values[row]))
 
 /** A character takes up to six bytes as a literal, and a statement may name a row twice. That is within 16 MiB. */
 const partSize = 2 ** 20

@@ -2,7 +2,7 @@
  * As on PostgreSQL, an append inserts its events and one `pending` row, which a reader later moves into `log`. Here
  * `log` has a row for each event, since MySQL cannot join a range of versions by an index.
  */
-import type { Vendor } from "./dialect.ts"
+import type { Vendor } from "../dialect.ts"
 
 /** Text is kept as its UTF-8 bytes, so that no collation or character set has a say in it. */
 const name = "varbinary(255)"
@@ -116,10 +116,13 @@ export const migrations: Vendor["migrations"] = (p) => [
   ]
 ]
 
-export const history = (p: string): string =>
-  table(
-    `${p}migrations`,
-    `migration_id integer NOT NULL PRIMARY KEY,
+export const repeatable: NonNullable<Vendor["repeatable"]> = {
+  create: (p) =>
+    table(
+      `${p}migrations`,
+      `migration_id integer NOT NULL PRIMARY KEY,
   created_at timestamp NOT NULL DEFAULT current_timestamp,
   name varchar(255) NOT NULL`
-  )
+    ),
+  record: (insert) => `${insert} ON DUPLICATE KEY UPDATE name = name`
+}

@@ -1,16 +1,16 @@
+/** PostgreSQL. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Queue from "effect/Queue"
-
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
-import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "./dialect.ts"
-import { makeCalls, numbers } from "./postgresCalls.ts"
-import { migrations } from "./postgresSchema.ts"
-import { standard } from "./standard.ts"
+import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "../dialect.ts"
+import { standard } from "../standard.ts"
+import { makeCalls, numbers } from "./calls.ts"
+import { migrations } from "./schema.ts"
 
 /** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
 interface Extras {

@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import type { Dialect } from "./dialect.ts"
-import { type Guard, guardOf } from "./mysqlGuard.ts"
-import type { Wire } from "./mysqlWire.ts"
+import type { Dialect } from "../dialect.ts"
+import { type Guard, guardOf } from "./guard.ts"
+import type { Wire } from "./wire.ts"
 
 export const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 

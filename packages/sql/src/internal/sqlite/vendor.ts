@@ -1,35 +1,20 @@
-/** SQLite has one writer at a time, so an event's rowid is its position from the start. */
+/** SQLite. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import { type StreamId, streamKey } from "eventfold/Envelope"
-import { type Dialect, idColumns, type Int, ofStream, type Rows, type Vendor } from "./dialect.ts"
-import { standard } from "./standard.ts"
-import { sharedTables } from "./tables.ts"
-
-const migrations: Vendor["migrations"] = (p) => [
-  [
-    `CREATE TABLE ${p}events (
-  position INTEGER PRIMARY KEY,
-  tenant TEXT NOT NULL,
-  aggregate TEXT NOT NULL,
-  stream_id TEXT NOT NULL,
-  version INTEGER NOT NULL,
-  id TEXT NOT NULL,
-  name TEXT NOT NULL,
-  schema_version INTEGER NOT NULL,
-  recorded_at INTEGER NOT NULL,
-  occurred_at INTEGER,
-  command_key TEXT,
-  command_fingerprint TEXT,
-  command_size INTEGER,
-  metadata TEXT NOT NULL,
-  payload TEXT NOT NULL,
-  UNIQUE (stream_id, aggregate, tenant, version)
-)`,
-    ...sharedTables(p, { text: "TEXT", int: "INTEGER" })
-  ]
-]
+import {
+  type Dialect,
+  idColumns,
+  type Int,
+  ofStream,
+  type Rows,
+  rowsOf,
+  selectSnapshot,
+  type Vendor
+} from "../dialect.ts"
+import { standard } from "../standard.ts"
+import { migrations } from "./schema.ts"
 
 const make: Vendor["make"] = (sql, prefix, names) =>
   Effect.sync((): Dialect => {
@@ -39,9 +24,8 @@ const make: Vendor["make"] = (sql, prefix, names) =>
       Effect.map(run<[Int | null]>(statement), (rows) => Number(rows[0]![0]))
 
     const given: Dialect["given"] = (columns) => {
-      const rows = columns[0]![2].map((_, row) => columns.map(([, , values]) => values[row]))
       const select = sql.csv(columns.map(([name], index) => `value ->> ${index} AS ${name}`))
-      return sql`(SELECT ${select} FROM json_each(${JSON.stringify(rows)})) AS given`
+      return sql`(SELECT ${select} FROM json_each(${JSON.stringify(rowsOf(columns))})) AS given`
     }
 
     const versionOf = (stream: StreamId) =>
@@ -133,9 +117,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
         SELECT tenant, aggregate, stream_id, version, version FROM ${events}
         WHERE position > ${position} AND aggregate IN ${sql.in(aggregates)} ORDER BY position`,
 
-      latestSnapshot: (stream, shape, until) => sql`
-        SELECT version, seal, state FROM ${names("snapshots")}
-        WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`,
+      latestSnapshot: selectSnapshot(sql, names),
       // The driver's transactions are IMMEDIATE: each holds the only write lock.
       lockFollower: () => Effect.void,
       channel: undefined

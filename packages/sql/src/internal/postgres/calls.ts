@@ -1,8 +1,10 @@
 /** Calls of the functions that append and number. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Column, Dialect, Int, Rows } from "./dialect.ts"
-import { numberingBatch } from "./postgresSchema.ts"
+import type { Column, Dialect, Int, Rows } from "../dialect.ts"
+
+/** The most appends that one call of `number` moves. */
+const numberingBatch = 10_000
 
 /** As an array literal, since the driver cannot bind an array whose numbers differ in size. */
 export const numbers = (values: Column[2]): string => `{${values.map((value) => value ?? "NULL").join(",")}}`
@@ -86,7 +88,7 @@ export const makeCalls = (
     )
   }
 
-  /** What the last round of numbering left for the next. It is dropped now and then, so that nothing can stay hidden behind it for long. */
+  /** What the last round of numbering left for the next. It expires, so that nothing stays hidden behind it for long. */
   let hint: { readonly values: ReadonlyArray<unknown>; readonly expiresAt: number } | undefined
 
   const numberOnce = Effect.suspend(() => {
