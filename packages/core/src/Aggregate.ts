@@ -1,12 +1,12 @@
 /** Aggregates: a state as a pure fold of one stream's events. */
-
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import type * as Event from "./Event.ts"
 import * as EventCodec from "./EventCodec.ts"
 import { codecOf } from "./internal/codec.ts"
+import { define } from "./internal/define.ts"
 import { evolver } from "./internal/evolve.ts"
-import { define, isCount } from "./internal/limits.ts"
+import { isCount } from "./internal/limits.ts"
 import { copy, isSame } from "./internal/values.ts"
 
 /** When snapshots are taken and how many are kept. */
@@ -71,15 +71,15 @@ export const make = <
   readonly publish?: boolean | undefined
 }): Aggregate<State, Events["Type"], NoInfer<Tenancy>> => {
   const { events, name, schema } = options
-  const require = define("aggregate", name)
+  const ensure = define("aggregate", name)
   const codec = EventCodec.make<Events["Type"]>(events, `aggregate "${name}"`)
   const { problem } = codecOf(schema).shape
-  require(problem === undefined, `${problem}`)
+  ensure(problem === undefined, `${problem}`)
 
   const { every = 50, keep = 3, version } = options.snapshot ?? { version: 1, every: 0 }
-  require(isCount(version, 1), "snapshot.version is a whole number from 1")
-  require(isCount(every, 0), "snapshot.every is a whole number from 0")
-  require(isCount(keep, 1), "snapshot.keep is a whole number from 1")
+  ensure(isCount(version, 1), "snapshot.version is a whole number from 1")
+  ensure(isCount(every, 0), "snapshot.every is a whole number from 0")
+  ensure(isCount(keep, 1), "snapshot.keep is a whole number from 1")
 
   const initial = copy(options.initial)
   return {
@@ -90,7 +90,7 @@ export const make = <
     get initial() {
       return copy(initial)
     },
-    evolve: evolver(require, codec.names, options.evolve, schema),
+    evolve: evolver(ensure, codec.names, options.evolve, schema),
     snapshot: { version, every, keep },
     publish: options.publish ?? true,
     tenancy: (options.tenancy ?? false) as Tenancy // `Tenancy` is `false` when the option is absent

@@ -2,13 +2,13 @@
 import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
 import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
-import * as SchemaAST from "effect/SchemaAST"
+import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import type { Header } from "./Envelope.ts"
 import { InvalidEvent } from "./Errors.ts"
 import { codecOf, explain, parseOptions } from "./internal/codec.ts"
-import { define } from "./internal/limits.ts"
+import { define } from "./internal/define.ts"
 
 /** The fields of an event. Their schemas may not need services. */
 export type Fields = { readonly [name: string]: Schema.ConstraintCodec<unknown, unknown> }
@@ -79,20 +79,22 @@ const build = <Name extends string, F extends Fields>(
   older: ReadonlyArray<Version>,
   { downgrade, upgrade }: Omit<Version, "payload">
 ): Event<Name, F> => {
-  const require = define("event", name)
-  require(!Schema.isSchema(fields), "give its fields, as in { owner: Schema.String }, and not a schema")
-  require(!Object.hasOwn(fields, "_tag"), `"_tag" holds the event's name, and cannot be a field`)
-  for (const [key, field] of Object.entries(fields)) require(Schema.isSchema(field), `field "${key}" is not a schema`)
-  require(downgrade === undefined ||
-    upgrade!.length < 2, "an upgrade with a downgrade cannot take the header, which is not known until the append")
+  const ensure = define("event", name)
+  ensure(!Schema.isSchema(fields), "give its fields, as in { owner: Schema.String }, and not a schema")
+  ensure(!Object.hasOwn(fields, "_tag"), `"_tag" holds the event's name, and cannot be a field`)
+  for (const [key, field] of Object.entries(fields)) ensure(Schema.isSchema(field), `field "${key}" is not a schema`)
+  ensure(
+    downgrade === undefined || upgrade!.length < 2,
+    "an upgrade with a downgrade cannot take the header, which is not known until the append"
+  )
 
   const payload: Version["payload"] = Schema.Struct<Fields>(fields)
   const { shape } = codecOf(payload)
-  require(shape.problem === undefined, `${shape.problem}`)
+  ensure(shape.problem === undefined, `${shape.problem}`)
 
   const versions = [...older, { payload, upgrade, downgrade }]
   const schema = Schema.TaggedStruct(name, fields)
-  SchemaJITCompiler.enable(SchemaAST.toType(schema.ast))
+  SchemaJITCompiler.enable(AST.toType(schema.ast))
   const construct = SchemaParser.make(schema)
   const options = parseOptions(shape)
   const make: typeof construct = (input, given) => {

@@ -1,11 +1,11 @@
 /** Turns events into stored rows and back, upgrades included. */
-import * as DateTime from "effect/DateTime"
 import * as Result from "effect/Result"
-import type { Envelope, Header } from "./Envelope.ts"
+import type { Envelope } from "./Envelope.ts"
 import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import { codecOf, threw } from "./internal/codec.ts"
+import { headerOf } from "./internal/header.ts"
 import { parseJson } from "./internal/json.ts"
 import { encodeOlder } from "./internal/readFirst.ts"
 import { young } from "./internal/young.ts"
@@ -46,19 +46,6 @@ const unreadable = (
   Result.fail(
     new UnreadableEvent({ stream: stored.stream, version: stored.version, event: stored.name, reason, problem })
   )
-
-/** The header of a stored event. */
-export const headerOf = (stored: StoredEvent): Header => {
-  const recordedAt = DateTime.makeUnsafe(stored.recordedAt)
-  return young({
-    id: stored.id,
-    stream: { ...stored.stream },
-    version: stored.version,
-    recordedAt,
-    occurredAt: stored.occurredAt === null ? recordedAt : DateTime.makeUnsafe(stored.occurredAt),
-    metadata: stored.metadata === "{}" ? {} : parseJson(stored.metadata)
-  })
-}
 
 const withHeader =
   <Value>(decodeEvent: DecodeEvent<Value>): Decoder<Value>["decode"] =>
@@ -159,7 +146,3 @@ export type Selection = ReadonlyArray<Event.Any> | "all"
 /** The values that a reader of `Events` gets. */
 export type Selected<Events extends Selection> =
   Events extends ReadonlyArray<Event.Any> ? Events[number]["Type"] : Event.Raw
-
-/** The decoder for a selection. */
-export const decoderFor = <const Events extends Selection>(events: Events, owner?: string): Decoder<Selected<Events>> =>
-  (events === "all" ? raw : make(events, owner)) as Decoder<Selected<Events>> // the same two cases as in `Selected`

@@ -4,8 +4,9 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type { Positioned } from "./Envelope.ts"
 import type * as Errors from "./Errors.ts"
-import * as EventCodec from "./EventCodec.ts"
+import type * as EventCodec from "./EventCodec.ts"
 import { EventStore } from "./EventStore.ts"
+import { decoderFor } from "./internal/decoder.ts"
 import { decodePage } from "./internal/history.ts"
 import { badCount, badId, limits, refuse } from "./internal/limits.ts"
 import { outsideTransaction } from "./internal/stores.ts"
@@ -53,7 +54,7 @@ const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Sele
   if (tenant !== allTenants && tenant !== "") yield* refuse(badId("tenant", tenant, limits.nameBytes))
   const store = yield* EventStore
   const limit = Math.min(options.limit ?? Infinity, limits.pageRows)
-  const decoder = EventCodec.decoderFor(options.events)
+  const decoder = decoderFor(options.events)
   const filter = {
     names: decoder.names,
     aggregates: options.aggregates?.map(({ name }) => name),

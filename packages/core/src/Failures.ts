@@ -16,7 +16,7 @@ import type { Subscriber } from "./Subscriber.ts"
 export type { Failure, Selection }
 
 /** How listing or dismissing can fail. */
-export type Error = Errors.InvalidInput | Errors.LimitExceeded | Errors.StorageError
+export type SelectionError = Errors.InvalidInput | Errors.LimitExceeded | Errors.StorageError
 
 const storeFor = ({ handler, position, subscriber }: Selection) =>
   Effect.andThen(
@@ -29,7 +29,7 @@ const storeFor = ({ handler, position, subscriber }: Selection) =>
   )
 
 /** By subscriber, then position, then handler. */
-export const list = (selection: Selection = {}): Stream.Stream<Failure, Error, FailureStore> =>
+export const list = (selection: Selection = {}): Stream.Stream<Failure, SelectionError, FailureStore> =>
   Stream.paginate(undefined, (after: FailureId | undefined) =>
     Effect.map(
       Effect.flatMap(storeFor(selection), (store) => store.list(selection, after, limits.pageRows)),
@@ -41,7 +41,7 @@ export const list = (selection: Selection = {}): Stream.Stream<Failure, Error, F
 export const dismiss = (
   subscriber: { readonly name: string },
   selection: Omit<Selection, "subscriber"> = {}
-): Effect.Effect<number, Error, FailureStore> => {
+): Effect.Effect<number, SelectionError, FailureStore> => {
   const own = { ...selection, subscriber: String(subscriber.name) }
   return Effect.flatMap(storeFor(own), (store) => store.close(own))
 }
@@ -55,7 +55,7 @@ export const retry = Effect.fnUntraced(function* <R>(
   selection: Omit<Selection, "subscriber"> = {}
 ): Effect.fn.Return<
   { readonly succeeded: number; readonly failed: number },
-  Error | Errors.UnreadableEvent | Errors.NotAllowed | Errors.InvalidSetting,
+  SelectionError | Errors.UnreadableEvent | Errors.NotAllowed | Errors.InvalidSetting,
   Projector.Services | R
 > {
   const all = yield* stores

@@ -4,7 +4,6 @@ import type * as Errors from "./Errors.ts"
 import type { Decoder, Selection } from "./EventCodec.ts"
 import type { FailureStore } from "./FailureStore.ts"
 import type { Projection } from "./Projection.ts"
-
 import type { Relay } from "./Relay.ts"
 import type { Subscriber } from "./Subscriber.ts"
 import type * as View from "./View.ts"

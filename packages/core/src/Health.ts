@@ -7,9 +7,9 @@ import { describeError } from "./Errors.ts"
 import type * as Follower from "./Follower.ts"
 import { select } from "./internal/checkpoints.ts"
 import { covers, isReadModel, startsNow } from "./internal/definition.ts"
+import { leaseName } from "./internal/lease.ts"
 import * as metrics from "./internal/metrics.ts"
 import { stores } from "./internal/stores.ts"
-import { leaseName } from "./internal/lease.ts"
 import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
 
@@ -28,6 +28,7 @@ export const FollowerReport = Schema.Struct({
   /** A subscriber's open failures. */
   failures: Schema.Int
 })
+/** The type of `FollowerReport`. */
 export type FollowerReport = typeof FollowerReport.Type
 
 /** The whole report. It is plain JSON. */
@@ -39,6 +40,7 @@ export const Report = Schema.Struct({
   head: Schema.NullOr(Schema.Int),
   followers: Schema.Array(FollowerReport)
 })
+/** The type of `Report`. */
 export type Report = typeof Report.Type
 
 type Subject = Pick<Checkpoint, "name" | "role" | "position" | "error"> & {

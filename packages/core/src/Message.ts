@@ -4,8 +4,10 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import { type Envelope, type Header, streamKey } from "./Envelope.ts"
 import { InvalidInput, type UnreadableEvent } from "./Errors.ts"
-import * as EventCodec from "./EventCodec.ts"
+import type * as EventCodec from "./EventCodec.ts"
 import type { StoredEvent } from "./EventStore.ts"
+import { decoderFor } from "./internal/decoder.ts"
+import { headerOf } from "./internal/header.ts"
 
 /** What a `Publisher` sends. */
 export interface Message {
@@ -61,7 +63,7 @@ export const unpublished = "eventfold-unpublished"
 
 /** The message for an event, unless it is not to be published. The default destination is `events.<name>`. */
 export const make = (stored: StoredEvent, destination: Destination = "events"): Message | undefined => {
-  const header = EventCodec.headerOf(stored)
+  const header = headerOf(stored)
   const { id, metadata, occurredAt, recordedAt, stream, version } = header
   if (metadata[unpublished] !== undefined) return undefined
 
@@ -135,7 +137,7 @@ export const decoder = <const Events extends EventCodec.Selection>(
 ): ((
   message: Pick<Message, "headers" | "body">
 ) => Result.Result<Envelope<EventCodec.Selected<Events>>, UnreadableEvent | InvalidInput>) => {
-  const { decode } = EventCodec.decoderFor(events, "the consumer")
+  const { decode } = decoderFor(events, "the consumer")
   const notOurs = (error: unknown) =>
     new InvalidInput({ input: "message", problem: `its headers are not an event's. ${Object(error).message}` })
   return (message) => Result.flatMap(Result.try({ try: () => toStored(message), catch: notOurs }), decode)

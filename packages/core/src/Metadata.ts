@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Metadata } from "./Envelope.ts"
+import { Contributors } from "./internal/references.ts"
 
 export type { Metadata }
 
@@ -11,11 +12,6 @@ export type Contributor = Effect.Effect<Metadata>
 
 /** The entries that `provide` has set. */
 export const Current = Context.Reference<Metadata>("eventfold/Metadata/Current", { defaultValue: () => ({}) })
-
-/** The contributors that `layer` has set. */
-export const Contributors = Context.Reference<ReadonlyArray<Contributor>>("eventfold/Metadata/Contributors", {
-  defaultValue: () => []
-})
 
 /** An entry that is `undefined` overrides nothing. */
 const merge = (base: Metadata, entries: Metadata): Metadata => ({

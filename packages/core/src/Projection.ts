@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
-import { defineFollower } from "./internal/definition.ts"
+import { define, defineReader, followerBase } from "./internal/define.ts"
 
 /** How a projection takes its events: one by one, or a batch at a time. */
 export type Handler<Ev, E, R> =
@@ -35,10 +35,10 @@ export const make = <const Events extends EventCodec.Selection, E = never, R = n
       readonly reset: Effect.Effect<unknown, E2, R2>
     }
 ): Projection<EventCodec.Selected<Events>, E | E2, R | R2> => {
-  const { base, require } = defineFollower("projection", options)
+  const ensure = define("projection", options.name)
+  const base = followerBase(ensure, options, defineReader("projection", options))
   const { handle, handleBatch, reset } = options
-  require([handle, handleBatch].filter((f) => typeof f === "function").length ===
-    1, "give either handle or handleBatch")
-  require(Effect.isEffect(reset), "reset must be an Effect that empties the read model")
+  ensure([handle, handleBatch].filter((f) => typeof f === "function").length === 1, "give either handle or handleBatch")
+  ensure(Effect.isEffect(reset), "reset must be an Effect that empties the read model")
   return { ...base, kind: "projection", handler: options, reset }
 }

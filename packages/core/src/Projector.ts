@@ -1,6 +1,5 @@
 /** Runs followers: supervised by `layer`, or by hand. Any number of processes may do either at once. */
 import * as Context from "effect/Context"
-
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"

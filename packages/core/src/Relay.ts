@@ -1,9 +1,9 @@
 /** The log is the outbox: a relay is the follower that sends it to the `Publisher`, at least once and in stream order. */
 import * as Result from "effect/Result"
-import { headerOf } from "./EventCodec.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import type { Base } from "./Follower.ts"
-import { define } from "./internal/limits.ts"
+import { define, followerBase } from "./internal/define.ts"
+import { headerOf } from "./internal/header.ts"
 import type * as Message from "./Message.ts"
 import type { Publisher } from "./Publisher.ts"
 
@@ -24,17 +24,18 @@ export interface Relay<R = Publisher> extends Base<Outgoing> {
 
 /** Defines a relay. It needs no event definitions, since it publishes events as they were stored. */
 export const make = (options: {
-  /** The name under which its cursor is stored. */
+  /** The name under which its checkpoint is stored. */
   readonly name: string
   /** Where its very first run begins: `"start"` by default. */
   readonly from?: "start" | "now" | undefined
   readonly destination?: Message.Destination | undefined
 }): Relay => {
   const { destination, from = "start", name } = options
-  const require = define("relay", name)
-  require(from === "start" || from === "now", `from is "start" or "now"`)
+  const ensure = define("relay", name)
+  ensure(from === "start" || from === "now", `from is "start" or "now"`)
   if (typeof destination === "string") define("destination", destination)
   const decode: Relay["decoder"]["decode"] = (stored) =>
     Result.succeed(Object.assign(headerOf(stored), { event: { _tag: stored.name, stored } }))
-  return { kind: "relay", name, version: 1, dropped: [], from, destination, decoder: { names: undefined, decode } }
+  const base = followerBase(ensure, { name, version: 1 }, { names: undefined, decode })
+  return { ...base, kind: "relay", from, destination }
 }

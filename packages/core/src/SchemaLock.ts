@@ -7,9 +7,9 @@ import type * as Aggregate from "./Aggregate.ts"
 import { InvalidDefinition, InvalidInput } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type * as Follower from "./Follower.ts"
-import { compare } from "./internal/lock/compare.ts"
-import { describe, Unlockable, withExamples } from "./internal/lock/describe.ts"
-import { type Events, type Lock, type Node, own, parse, print } from "./internal/lock/file.ts"
+import { compare } from "./internal/schemaLock/compare.ts"
+import { describe, Unlockable, withExamples } from "./internal/schemaLock/describe.ts"
+import { type Events, type LockFile, type Node, own, parse, print } from "./internal/schemaLock/file.ts"
 
 /** Where the lock is kept, unless another file is named. */
 export const defaultFile = "eventfold.lock.json"
@@ -30,6 +30,7 @@ export const Break = Schema.Struct({
   problem: Schema.String,
   remedy: Schema.String
 })
+/** The type of `Break`. */
 export type Break = typeof Break.Type
 
 /** A break as one line. */
@@ -66,7 +67,7 @@ const versionsOf = ({ name, versions }: Event.Any): Versions =>
 /** A subscriber's handlers may each define an event in their own way. The second such is locked as `name (2)`. */
 const nameIn = (key: string): string => key.split(" ")[0]!
 
-const lockOf = ({ aggregates = [], followers = [] }: Definitions): Lock => {
+const lockOf = ({ aggregates = [], followers = [] }: Definitions): LockFile => {
   const shared = new Set(aggregates.flatMap(({ events }) => events))
   const byOwner = <A extends { readonly name: string }>(
     owners: ReadonlyArray<A>,
@@ -93,7 +94,7 @@ const lockOf = ({ aggregates = [], followers = [] }: Definitions): Lock => {
   }
 }
 
-const mapLock = ({ aggregates, followers }: Lock, change: (version: Node) => Node): Lock => {
+const mapLock = ({ aggregates, followers }: LockFile, change: (version: Node) => Node): LockFile => {
   const each = (events: Events): Events =>
     Rec.map(events, (versions, key) => locking(nameIn(key), () => Rec.map(versions, change)))
   return {
@@ -120,7 +121,11 @@ const compareVersions = (name: string, locked: Versions, current: Versions, thei
     })
   })
 
-const breaksOf = (locked: Lock, current: Lock, { aggregates = [], followers = [] }: Definitions): Array<Break> => {
+const breaksOf = (
+  locked: LockFile,
+  current: LockFile,
+  { aggregates = [], followers = [] }: Definitions
+): Array<Break> => {
   const ofAggregates = Object.entries(locked.aggregates).flatMap(([name, { events, tenancy }]): Array<Break> => {
     const now = own(current.aggregates, name)
     if (now === undefined) {
@@ -172,8 +177,8 @@ const breaksOf = (locked: Lock, current: Lock, { aggregates = [], followers = []
 }
 
 /** What one lock has that the other has not, or has in another shape. */
-const differences = (locked: Lock, current: Lock): Array<string> => {
-  const flat = ({ aggregates, followers }: Lock): Map<string, unknown> => {
+const differences = (locked: LockFile, current: LockFile): Array<string> => {
+  const flat = ({ aggregates, followers }: LockFile): Map<string, unknown> => {
     const entries = (owner: string, events: Events) =>
       Object.entries(events).flatMap(([name, versions]) =>
         Object.entries(versions).map(([key, node]) => [`"${name}" ${key} of ${owner}`, node] as const)

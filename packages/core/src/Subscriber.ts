@@ -3,9 +3,10 @@ import type * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Schedule from "effect/Schedule"
 import type { Positioned } from "./Envelope.ts"
-import * as EventCodec from "./EventCodec.ts"
+import type * as EventCodec from "./EventCodec.ts"
 import type { Base } from "./Follower.ts"
-import { define, isCount } from "./internal/limits.ts"
+import { define, defineReader, followerBase } from "./internal/define.ts"
+import { headerOf } from "./internal/header.ts"
 
 /** What a handler gets besides its event. */
 export interface Delivery {
@@ -42,12 +43,12 @@ export interface Handler<R = never> {
 export const handler = <const Events extends EventCodec.Selection, E = never, R = never>(
   options: HandlerOptions<Events, E, R>
 ): Handler<R> => {
-  const { events, handle, name, priority = 0, retry } = options
-  const require = define("handler", name)
-  require(events === "all" || (Array.isArray(events) && events.length > 0), "it lists no events")
-  require(typeof handle === "function", "handle must be a function")
-  require(Number.isFinite(priority), "priority is a number")
-  return { name, decoder: EventCodec.decoderFor(events, `handler "${name}"`), handle, priority, retry }
+  const { handle, name, priority = 0, retry } = options
+  const ensure = define("handler", name)
+  const decoder = defineReader("handler", options)
+  ensure(typeof handle === "function", "handle must be a function")
+  ensure(Number.isFinite(priority), "priority is a number")
+  return { name, decoder, handle, priority, retry }
 }
 
 /** An event as a subscriber reads it: decoded for each of its handlers, in their order. */
@@ -65,13 +66,13 @@ export interface Subscriber<R = never> extends Base<Dispatch<R>> {
 
 /** The options that every subscriber has. */
 export interface Options {
-  /** The name under which its cursor is stored. */
+  /** The name under which its checkpoint is stored. */
   readonly name: string
   /** Where its very first run begins. */
   readonly from: "start" | "now"
   /** A failure is always recorded. With `"block"`, no later event is handled until it is retried or dismissed. */
   readonly onFailure?: "record" | "block" | undefined
-  /** 1 by default. Workers of a lower version give way to a higher. It never rewinds the cursor. */
+  /** 1 by default. Workers of a lower version give way to a higher. It never rewinds the checkpoint. */
   readonly version?: number | undefined
   /** The names of events that this version once handled and handles no more. */
   readonly dropped?: ReadonlyArray<string> | undefined
@@ -91,8 +92,8 @@ export const make: {
 } = (
   options: Options & (HandlerOptions<any, unknown, any> | { readonly handlers: ReadonlyArray<Handler<any>> })
 ): Subscriber<any> => {
-  const { dropped = [], from, name, onFailure = "record", version = 1 } = options
-  const require = define("subscriber", name)
+  const { dropped, from, name, onFailure = "record", version = 1 } = options
+  const ensure = define("subscriber", name)
   const isForAll = ({ decoder }: Handler<unknown>): number => Number(decoder.names === undefined)
   const handlers = ("handlers" in options ? options.handlers : [handler(options)]).toSorted(
     (a, b) => isForAll(a) - isForAll(b) || b.priority - a.priority
@@ -101,20 +102,19 @@ export const make: {
     ? undefined
     : [...new Set(handlers.flatMap(({ decoder }) => decoder.names!))].sort()
   const twice = handlers.find((each, index) => handlers.findIndex(({ name }) => name === each.name) < index)
-  require(handlers.length > 0, "it has no handlers")
-  require(twice === undefined, `two handlers are named "${twice?.name}"`)
-  require(from === "start" || from === "now", `from is "start" or "now"`)
-  require(onFailure === "record" || onFailure === "block", `onFailure is "record" or "block"`)
-  require(isCount(version, 1), "version is a whole number from 1")
-  for (const event of dropped) require(names?.includes(event) === false, `it both handles and drops "${event}"`)
+  ensure(handlers.length > 0, "it has no handlers")
+  ensure(twice === undefined, `two handlers are named "${twice?.name}"`)
+  ensure(from === "start" || from === "now", `from is "start" or "now"`)
+  ensure(onFailure === "record" || onFailure === "block", `onFailure is "record" or "block"`)
 
   const decode: Subscriber<unknown>["decoder"]["decode"] = (stored) => {
     const own = handlers.filter(({ decoder }) => decoder.names?.includes(stored.name) ?? true)
     return Result.map(Result.all(own.map(({ decoder }) => decoder.decode(stored))), (envelopes) => ({
-      ...EventCodec.headerOf(stored),
+      ...headerOf(stored),
       event: { _tag: stored.name, calls: envelopes.map((envelope, index) => [own[index]!, envelope] as const) }
     }))
   }
   const events = handlers.flatMap(({ decoder }) => decoder.events ?? [])
-  return { kind: "subscriber", name, version, dropped, from, onFailure, decoder: { names, events, decode } }
+  const base = followerBase(ensure, { name, version, dropped }, { names, events, decode })
+  return { ...base, kind: "subscriber", from, onFailure }
 }

@@ -10,9 +10,8 @@ import type * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
 import { codecOf } from "./internal/codec.ts"
-import { defineFollower } from "./internal/definition.ts"
+import { define, defineReader, followerBase } from "./internal/define.ts"
 import { evolver } from "./internal/evolve.ts"
-import { define } from "./internal/limits.ts"
 import { copy } from "./internal/values.ts"
 import * as reads from "./internal/viewReads.ts"
 import { young } from "./internal/young.ts"
@@ -88,15 +87,16 @@ export const make = <
   { readonly [K in keyof I]: I[K] extends (value: never) => infer Returned ? Entry<Returned> : never }
 > => {
   type Ev = Events["Type"]
-  const { base, require } = defineFollower("view", options)
+  const ensure = define("view", options.name)
+  const base = followerBase(ensure, options, defineReader("view", options))
   const { indexes = {}, schema } = options
   const tenancy = (options.tenancy ?? false) as T // `T` is `false` when the option is absent
   const { problem } = codecOf(schema).shape
-  require(problem === undefined, `${problem}`)
-  require([true, false, "shared"].includes(tenancy), `tenancy is true, false or "shared"`)
+  ensure(problem === undefined, `${problem}`)
+  ensure([true, false, "shared"].includes(tenancy), `tenancy is true, false or "shared"`)
   for (const name of Object.keys(indexes)) define("index", name)
   const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
-    require,
+    ensure,
     base.decoder.names ?? [],
     options.evolve,
     schema
@@ -113,8 +113,8 @@ export const make = <
       const key = options.key(envelope)
       if (key === undefined) return undefined
       const { tenant } = envelope.stream
-      require(typeof key === "string", "key must return a string")
-      require(tenant === "" || tenancy !== false, `it met a tenant's event. Declare tenancy: true or tenancy: "shared"`)
+      ensure(typeof key === "string", "key must return a string")
+      ensure(tenant === "" || tenancy !== false, `it met a tenant's event. Declare tenancy: true or tenancy: "shared"`)
       return young({ tenant: tenancy === true ? tenant : "", key })
     },
     evolve: (row, envelope) => {

@@ -7,7 +7,6 @@ import type { Checkpoint, Definition } from "../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import { changedLayout, definitionOf, isReadModel, matches, mismatch, outdated, startsNow } from "./definition.ts"
-
 import { limits, refuse } from "./limits.ts"
 import type { Stores } from "./stores.ts"
 

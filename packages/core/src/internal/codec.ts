@@ -1,17 +1,18 @@
+/** Compiles a schema's way to JSON text and back, once. */
 import { memoize } from "effect/Function"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
-import * as SchemaAST from "effect/SchemaAST"
+import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import { parseJson } from "./json.ts"
-import { type Shape, shapeOf } from "./schemaShape.ts"
+import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { withoutUndefined } from "./values.ts"
 
 /** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
-export interface Codec<A> {
-  readonly shape: Shape
+interface Codec<A> {
+  readonly shape: SchemaShape
   /** The text, and the copy that a reader gets from it. Fails unless that copy equals `value`. */
   readonly encode: (value: A) => Result.Result<{ readonly text: string; readonly copy: A }, string>
   readonly decode: (text: string) => Result.Result<A, string>
@@ -21,7 +22,7 @@ export interface Codec<A> {
 const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
 
 /** The keys of a record are payload too, so a path shows only what the schema declares. */
-export const explain = ({ fields }: Shape, issue: SchemaIssue.Issue): string => {
+export const explain = ({ fields }: SchemaShape, issue: SchemaIssue.Issue): string => {
   const { message, path = [] } = listIssues(issue).issues[0]!
   const keys = path.map((key) => (typeof key === "number" || fields.has(String(key)) ? String(key) : "*"))
   return keys.length === 0 ? message : `${message} at ${keys.join(".")}`
@@ -31,14 +32,14 @@ export const explain = ({ fields }: Shape, issue: SchemaIssue.Issue): string => 
 export const threw = (error: unknown): string => `it threw ${error instanceof Error ? error.name : "a value"}`
 
 /** Where members of a union overlap, ignoring extra keys would let the first one win and drop the other's fields. */
-export const parseOptions = ({ overlaps }: Shape): SchemaAST.ParseOptions | undefined =>
+export const parseOptions = ({ overlaps }: SchemaShape): AST.ParseOptions | undefined =>
   overlaps ? { onExcessProperty: "error" } : undefined
 
 const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
-  const shape = shapeOf(schema.ast)
+  const shape = schemaShapeOf(schema.ast)
   // A schema with a problem is refused by its definition, and may not even have a JSON codec.
   const json = shape.problem === undefined ? Schema.toCodecJson(schema) : schema
-  for (const ast of [json.ast, SchemaAST.flip(json.ast)]) SchemaJITCompiler.enable(ast)
+  for (const ast of [json.ast, AST.flip(json.ast)]) SchemaJITCompiler.enable(ast)
   const options = parseOptions(shape)
   const toJson = SchemaParser.encodeUnknownResult(json, options)
   const exactly = SchemaParser.decodeUnknownResult(json, options)

@@ -1,7 +1,7 @@
+/** A repository's writes: load, decide, append, and what follows a conflict. */
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Metric from "effect/Metric"
-
 import * as Result from "effect/Result"
 import * as Aggregate from "../Aggregate.ts"
 import type { StreamId } from "../Envelope.ts"
@@ -32,7 +32,7 @@ type Drafts<Ev> = ReadonlyArray<Event.Draft<Ev>>
 type ExecuteError = WriteError | AggregateNotFound | IdempotencyKeyReused
 
 /** A repository's three ways to write, once the stream is known. */
-export interface Commands<State, Ev, E, R> {
+interface Commands<State, Ev, E, R> {
   readonly execute: <E2, R2>(
     stream: StreamId,
     decide: Decision<State, Ev, E2, R2>,

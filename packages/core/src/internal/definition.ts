@@ -1,21 +1,8 @@
+/** Compares a follower with the `Definition` that its checkpoint has recorded. */
 import * as Equal from "effect/Equal"
 import type { Definition } from "../CheckpointStore.ts"
 import { FollowerMismatch } from "../Errors.ts"
-import * as EventCodec from "../EventCodec.ts"
 import type * as Follower from "../Follower.ts"
-import { define, isCount, type Require } from "./limits.ts"
-
-export const defineFollower = <Events extends EventCodec.Selection>(
-  kind: Definition["kind"],
-  { dropped = [], events, name, version }: Follower.BaseOptions<Events>
-): { readonly base: Follower.Base<EventCodec.Selected<Events>>; readonly require: Require } => {
-  const require = define(kind, name)
-  require(isCount(version, 1), "version is a whole number from 1")
-  require(events === "all" || (Array.isArray(events) && events.length > 0), "it lists no events")
-  const decoder = EventCodec.decoderFor(events, `${kind} "${name}"`)
-  for (const event of dropped) require(decoder.names?.includes(event) === false, `it both handles and drops "${event}"`)
-  return { base: { name, version, decoder, dropped }, require }
-}
 
 /** Subscribers and relays act on the world, so they are never rewound. */
 export const isReadModel = <R>(follower: Follower.Any<R>): follower is Follower.ReadModel<R> =>

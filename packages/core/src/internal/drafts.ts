@@ -1,3 +1,4 @@
+/** Checks what is to be appended, before any store sees it. */
 import * as DateTime from "effect/DateTime"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -9,7 +10,7 @@ import type { NewEvent } from "../EventStore.ts"
 import { eventIds } from "./ids.ts"
 import { badId, limits, overBytes } from "./limits.ts"
 
-export type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
+type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
 
 /** A checked event in its stored form, with the value that a later read gives. */
 export interface Prepared<Ev> extends NewEvent {

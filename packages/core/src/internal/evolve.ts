@@ -1,24 +1,24 @@
 import * as Schema from "effect/Schema"
 import type * as Event from "../Event.ts"
-import type { Require } from "./limits.ts"
+import type { Ensure } from "./define.ts"
 
 /** Joins a table of functions, one for each event, into one function. */
 export const evolver = <State, Ev extends Event.Tagged, Next, Extra = void>(
-  require: Require,
+  ensure: Ensure,
   names: ReadonlyArray<string>,
   table: object,
   schema: Schema.Codec<State, unknown>
 ): ((state: State, event: Ev, extra: Extra) => Next) => {
   const steps = new Map<string, (state: State, event: Ev, extra: Extra) => Next>(Object.entries(table))
-  require(names.length > 0, "it lists no events")
-  for (const name of names) require(typeof steps.get(name) === "function", `evolve has no function for "${name}"`)
-  for (const name of steps.keys()) require(names.includes(name), `evolve has "${name}", which is not in events`)
+  ensure(names.length > 0, "it lists no events")
+  for (const name of names) ensure(typeof steps.get(name) === "function", `evolve has no function for "${name}"`)
+  for (const name of steps.keys()) ensure(names.includes(name), `evolve has "${name}", which is not in events`)
   return (state, event, extra) => {
     const step = steps.get(event._tag)
-    if (step === undefined) require(false, `it does not declare the event "${event._tag}"`)
+    if (step === undefined) ensure(false, `it does not declare the event "${event._tag}"`)
     const next = step!(state, event, extra)
     if (next === undefined && !Schema.is(schema)(undefined))
-      require(false, `evolve returned nothing for "${event._tag}". It must return the next state`)
+      ensure(false, `evolve returned nothing for "${event._tag}". It must return the next state`)
     return next
   }
 }

@@ -1,3 +1,4 @@
+/** Reads and decodes pages of stored events. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { Envelope, Positioned } from "../Envelope.ts"

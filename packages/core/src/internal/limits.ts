@@ -1,5 +1,6 @@
+/** The limits that are the same on every storage, and the checks of input against them. */
 import * as Effect from "effect/Effect"
-import { InvalidDefinition, InvalidInput, LimitExceeded } from "../Errors.ts"
+import { InvalidInput, LimitExceeded } from "../Errors.ts"
 
 export const limits = {
   nameBytes: 128,
@@ -46,17 +47,3 @@ export const badCount = (input: string, value: number, min = 0): InvalidInput | 
 /** Fails with `error`, if there is one. */
 export const refuse = <E>(error: E | undefined): Effect.Effect<void, E> =>
   error === undefined ? Effect.void : Effect.fail(error)
-
-/** Throws `InvalidDefinition` unless the condition holds. */
-export type Require = (condition: boolean, problem: string) => void
-
-/** Checks a definition's name, and returns the means to check the rest of it. */
-export const define = (kind: string, name: string): Require => {
-  const require: Require = (condition, problem) => {
-    if (!condition) throw new InvalidDefinition({ definition: `${kind} ${JSON.stringify(name)}`, problem })
-  }
-  require(typeof name === "string" &&
-    /^[\w-]+(\.[\w-]+)*$/.test(name), `a name is ASCII letters, digits, "_" and "-", in parts joined by dots`)
-  require(name.length <= limits.nameBytes, `a name has at most ${limits.nameBytes} bytes`)
-  return require
-}

@@ -1,3 +1,4 @@
+/** Folds a stream into its state, from a snapshot or a trail where there is one, and takes snapshots. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fnv1a from "effect/encoding/Fnv1a"

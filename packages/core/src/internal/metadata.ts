@@ -1,11 +1,12 @@
+/** Gathers an append's metadata, and carries traces from commands to handlers. */
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
-
 import * as Tracer from "effect/Tracer"
 import { InvalidInput, type LimitExceeded } from "../Errors.ts"
 import { unpublished } from "../Message.ts"
 import * as Metadata from "../Metadata.ts"
 import { limits, overBytes } from "./limits.ts"
+import { Contributors } from "./references.ts"
 
 const traceparentPattern = /^00-([\da-f]{32})-([\da-f]{16})-0([01])$/
 
@@ -62,10 +63,7 @@ export const gatherMetadata = (
   policy: Policy
 ): Effect.Effect<string, InvalidInput | LimitExceeded> =>
   Effect.withFiber((fiber) => {
-    const contributors = [
-      ...installed,
-      ...fiber.getRef(Metadata.Contributors).filter((each) => !installed.includes(each))
-    ]
+    const contributors = [...installed, ...fiber.getRef(Contributors).filter((each) => !installed.includes(each))]
     const finish = (contributed: ReadonlyArray<Metadata.Metadata>) =>
       encode(
         [{ traceparent: traceparentOf(fiber) }, ...contributed, fiber.getRef(Metadata.Current), given ?? {}],

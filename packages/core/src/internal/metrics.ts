@@ -1,3 +1,4 @@
+/** Every metric of the library. */
 import * as Metric from "effect/Metric"
 
 const counter = (name: string, description: string): Metric.Counter<number> =>

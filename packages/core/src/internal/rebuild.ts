@@ -13,18 +13,18 @@ import { startGeneration } from "./generations.ts"
 import { blame, handle, reset, unpositioned } from "./handlers.ts"
 import { decodeWanted, readBatch } from "./history.ts"
 import { refuse } from "./limits.ts"
-import { catchUp, drive, type Report, type Run, silent } from "./runner.ts"
+import { catchUp, drive, type OnProgress, type Run, silent } from "./runner.ts"
 import { outsideTransaction, type Stores } from "./stores.ts"
 
 /** Finishes whichever generation is being built, so that two rebuilds at once share the work. */
-const finishGeneration = (stores: Stores, view: View.Any, report: Report): Run<never> => {
+const finishGeneration = (stores: Stores, view: View.Any, onProgress: OnProgress): Run<never> => {
   const find = Effect.flatMap(stores.checkpoints.list(view.name), (all) => {
     const building = ofVersion(view, all).find(({ role }) => role === "building")
     return building === undefined || matches(view, building.definition)
       ? Effect.succeed(building)
       : Effect.fail(mismatch(view, "Outdated", "a rebuild by other code has replaced this one"))
   })
-  return drive(stores, view, find, report)
+  return drive(stores, view, find, onProgress)
 }
 
 /** Hands an inline projection every committed event of its aggregates, those after `head` too. */
@@ -33,14 +33,14 @@ const replayInline = Effect.fnUntraced(function* <R>(
   projection: Projection.Any<unknown, R>,
   aggregates: ReadonlyArray<string>,
   head: number,
-  report: Report
+  onProgress: OnProgress
 ) {
   const hand = (stored: ReadonlyArray<StoredEvent>) =>
     Effect.flatMap(decodeWanted(projection.decoder, stored), (envelopes) =>
       blame(projection.name)(handle(projection, envelopes.map(unpositioned)))
     )
   const filter = { names: projection.decoder.names, aggregates }
-  for (let position = 0; position < head; yield* report({ position, head })) {
+  for (let position = 0; position < head; yield* onProgress({ position, head })) {
     const page = yield* readBatch(events, { after: position, until: head }, settings.batchSize, filter)
     yield* hand(page.events)
     position = page.position
@@ -65,11 +65,11 @@ const rewind = (
 export const rebuild = Effect.fnUntraced(function* <R>(
   stores: Stores,
   follower: Follower.ReadModel<R>,
-  report: Report
+  onProgress: OnProgress
 ) {
   if (follower.kind === "view") {
     yield* exclusively(stores, follower.name, (all) => startGeneration(stores, follower, all))
-    return yield* finishGeneration(stores, follower, report)
+    return yield* finishGeneration(stores, follower, onProgress)
   }
   const head = yield* stores.events.head
   const restart = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
@@ -78,11 +78,12 @@ export const rebuild = Effect.fnUntraced(function* <R>(
     const inline = current?.definition.version === follower.version ? current.definition.inline : []
     yield* rewind(stores, follower, current, inline)
     // An inline projection has no later chance to catch up, so it does so here, while the lock holds off its writers.
-    if (inline.length > 0) yield* Effect.andThen(reset(follower), replayInline(stores, follower, inline, head, report))
+    if (inline.length > 0)
+      yield* Effect.andThen(reset(follower), replayInline(stores, follower, inline, head, onProgress))
     return inline.length > 0
   })
   const wasInline = yield* exclusively(stores, follower.name, restart)
-  return wasInline ? { position: head, head } : yield* catchUp(stores, follower, report)
+  return wasInline ? { position: head, head } : yield* catchUp(stores, follower, onProgress)
 })
 
 /** Other code may have appended without the view since it was last followed, as before a release is rolled back. */

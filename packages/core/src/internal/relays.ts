@@ -1,3 +1,4 @@
+/** Hands a relay's batch to the `Publisher`. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import type { Positioned } from "../Envelope.ts"
@@ -11,7 +12,7 @@ import type { Stores } from "./stores.ts"
 /** The most messages in one call, and so the most that a timeout or a stop causes to be sent again. */
 const slice = 1000
 
-/** Publishes the start of a batch, or all of it, and tells `done` how many of its events the cursor may pass. */
+/** Publishes the start of a batch, or all of it, and tells `done` how many of its events the checkpoint may pass. */
 export const publish = Effect.fnUntraced(function* (
   { settings }: Stores,
   { destination, name: follower }: Relay<unknown>,

@@ -17,9 +17,9 @@ import * as metrics from "./metrics.ts"
 import type { Stores } from "./stores.ts"
 import { quietly } from "./wake.ts"
 
-export type Report = (progress: Progress) => Effect.Effect<void>
+export type OnProgress = (progress: Progress) => Effect.Effect<void>
 
-export const silent: Report = () => Effect.void
+export const silent: OnProgress = () => Effect.void
 
 export type Run<R> = Effect.Effect<Progress, Follower.RunError, R>
 
@@ -46,14 +46,14 @@ const stepFrom = Effect.fnUntraced(
 )
 
 /**
- * Steps up to the present head. The checkpoint comes from `find`, at the start and whenever someone else has moved it; when that
- * finds none, the work is over.
+ * Steps up to the present head. The checkpoint comes from `find`, at the start and whenever someone else has moved it;
+ * when that finds none, the work is over.
  */
 export const drive = Effect.fnUntraced(function* <R>(
   stores: Stores,
   follower: Follower.Any<R>,
   find: Effect.Effect<Checkpoint | undefined, Follower.RunError, R>,
-  report: Report,
+  onProgress: OnProgress,
   maxSteps = Infinity
 ): Effect.fn.Return<Progress, Follower.RunError, R> {
   const checkpoint = yield* quietly(find)
@@ -77,13 +77,17 @@ export const drive = Effect.fnUntraced(function* <R>(
       continue
     }
     const progress = { position: cursor.checkpoint.position, head: Math.max(head, cursor.checkpoint.position) }
-    yield* report(progress)
+    yield* onProgress(progress)
     if (--maxSteps === 0 || progress.position >= head) return progress
   }
 })
 
-export const catchUp = <R>(stores: Stores, follower: Follower.Any<R>, report: Report, maxSteps?: number): Run<R> =>
-  drive(stores, follower, open(stores, follower), report, maxSteps)
+export const catchUp = <R>(
+  stores: Stores,
+  follower: Follower.Any<R>,
+  onProgress: OnProgress,
+  maxSteps?: number
+): Run<R> => drive(stores, follower, open(stores, follower), onProgress, maxSteps)
 
 /**
  * A run by hand. Nothing keeps two runs of a subscriber or a relay from both acting on an event, so they take the lease;
@@ -92,10 +96,10 @@ export const catchUp = <R>(stores: Stores, follower: Follower.Any<R>, report: Re
 export const byHand = Effect.fnUntraced(function* <R>(
   stores: Stores,
   follower: Follower.Any<R>,
-  report: Report,
+  onProgress: OnProgress,
   maxSteps?: number
 ) {
-  const run = catchUp(stores, follower, report, maxSteps)
+  const run = catchUp(stores, follower, onProgress, maxSteps)
   if (isReadModel(follower)) return yield* run
   const holder = { lock: yield* Lock, owner: ownerName("by-hand") }
   const head = yield* stores.events.head

@@ -1,7 +1,8 @@
+/** Walks a schema to learn whether and how it can be stored. */
 import * as AST from "effect/SchemaAST"
 
 /** What the library needs to know of a schema besides its parser. */
-export interface Shape {
+export interface SchemaShape {
   /** Differs between schemas whose structure, checks or encodings differ. */
   readonly description: string
   /** Every property name that the schema declares. */
@@ -43,7 +44,7 @@ const membersOverlap = (union: AST.Union): boolean => {
   )
 }
 
-export const shapeOf = (root: AST.AST): Shape => {
+export const schemaShapeOf = (root: AST.AST): SchemaShape => {
   const fields = new Set<PropertyKey>()
   const suspended: Array<AST.AST> = []
   let problem: string | undefined

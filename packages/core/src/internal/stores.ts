@@ -1,3 +1,4 @@
+/** The stores that are kept in step, as one value. */
 import * as Effect from "effect/Effect"
 import { CheckpointStore } from "../CheckpointStore.ts"
 import { InvalidSetting, NotAllowed } from "../Errors.ts"

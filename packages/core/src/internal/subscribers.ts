@@ -9,8 +9,8 @@ import * as Metadata from "../Metadata.ts"
 import type { Dispatch, Handler, Subscriber } from "../Subscriber.ts"
 import { handleOne, turnMillis, withinTimeout } from "./handlers.ts"
 import * as metrics from "./metrics.ts"
+import { TenantOfCause } from "./references.ts"
 import type { Stores } from "./stores.ts"
-import { TenantOfCause } from "./tenant.ts"
 import { storedKey } from "./viewKeys.ts"
 
 /** One handler on one event, with its retries. A defect counts as a failure like any other. */
@@ -37,7 +37,7 @@ const call = Effect.fnUntraced(function* <R>(
  * Runs those of an event's handlers that `isDue`, and gives the errors. They are recorded only when every handler has
  * had its turn, so a stored failure also says that the others need not run again.
  */
-export const dispatch = Effect.fnUntraced(function* <R>(
+const dispatch = Effect.fnUntraced(function* <R>(
   stores: Stores,
   { name: subscriber }: Subscriber<R>,
   { event, position }: Positioned<Dispatch<R>>,
@@ -86,7 +86,7 @@ export const redispatch = Effect.fnUntraced(function* <R>(
   return { errors, mended }
 })
 
-/** Delivers the start of a batch, or all of it, and tells `done` of each event that the cursor may pass. */
+/** Delivers the start of a batch, or all of it, and tells `done` of each event that the checkpoint may pass. */
 export const deliver = Effect.fnUntraced(function* <R>(
   stores: Stores,
   subscriber: Subscriber<R>,

@@ -1,10 +1,9 @@
+/** Asks whose data a call is about. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { type InvalidInput, type LimitExceeded, TenantMissing } from "../Errors.ts"
 import { current, type Needed } from "../TenantResolver.ts"
 import { badId, limits, refuse } from "./limits.ts"
-
-export { TenantOfCause } from "./cause.ts"
 
 const ask = Effect.fnUntraced(function* (subject: string) {
   const tenant = Option.getOrElse(yield* current, () => "")

@@ -6,7 +6,7 @@ import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import { type StreamId, streamKey } from "../Envelope.ts"
 
-export interface Turns {
+interface Turns {
   readonly isContended: (stream: StreamId) => boolean
   readonly inTurn: <A, E, R>(stream: StreamId, effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 }

@@ -11,7 +11,7 @@ const isRecord = (value: unknown): value is Record<string, unknown> => {
   return prototype === Object.prototype || prototype === null || Schema.isSchema(prototype.constructor)
 }
 
-const rebuild = (record: Record<string, unknown>, entries: Iterable<readonly [string, unknown]>): unknown => {
+const withEntries = (record: Record<string, unknown>, entries: Iterable<readonly [string, unknown]>): unknown => {
   const fields = Object.fromEntries(entries)
   const prototype = Object.getPrototypeOf(record)
   if (prototype === Object.prototype) return fields
@@ -26,7 +26,7 @@ const definedEntries = (record: Record<string, unknown>): Array<[string, unknown
 export const withoutUndefined = (value: unknown): unknown => {
   if (Array.isArray(value)) return value.map(withoutUndefined)
   return isRecord(value)
-    ? rebuild(
+    ? withEntries(
         value,
         definedEntries(value).map(([key, field]) => [key, withoutUndefined(field)])
       )
@@ -37,7 +37,7 @@ const copyUnknown = (value: unknown): unknown => {
   if (!Predicate.isObjectKeyword(value)) return value
   if (Array.isArray(value)) return value.map(copyUnknown)
   if (isRecord(value))
-    return rebuild(
+    return withEntries(
       value,
       Object.entries(value).map(([key, field]) => [key, copyUnknown(field)])
     )

@@ -1,3 +1,4 @@
+/** Reads a view's live generation. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
@@ -16,7 +17,7 @@ import { isRange, storedCondition, storedKey } from "./viewKeys.ts"
 type Read<Value, Ev extends Event.Tagged, T extends Tenancy = Tenancy> = View<Value, Ev, T, unknown>
 
 const Part = Schema.String.check(Schema.makeFilter(isStorable))
-const Cursor = Schema.StringFromBase64Url.pipe(Schema.decodeTo(Schema.fromJsonString(Schema.Tuple([Part, Part]))))
+const PageCursor = Schema.StringFromBase64Url.pipe(Schema.decodeTo(Schema.fromJsonString(Schema.Tuple([Part, Part]))))
 
 /** The value of a row that has one. */
 export const decodeRow = <Value, Ev extends Event.Tagged>(
@@ -110,7 +111,7 @@ export const list = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged,
   yield* refuse(badCount("limit", limit, 1))
   if (limit > limits.pageRows)
     return yield* new LimitExceeded({ limit: "the rows of a page", max: limits.pageRows, actual: limit })
-  const after = cursor === undefined ? undefined : Option.getOrNull(Schema.decodeOption(Cursor)(cursor))
+  const after = cursor === undefined ? undefined : Option.getOrNull(Schema.decodeOption(PageCursor)(cursor))
   if (after === null)
     return yield* new InvalidInput({ input: "cursor", problem: "expected the `next` of an earlier page" })
 
@@ -123,7 +124,7 @@ export const list = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged,
   )
   const page: Page<Value> = {
     rows: yield* Effect.fromResult(Result.all(found.slice(0, limit).map((row) => present(view, row)))),
-    next: found.length > limit ? Schema.encodeSync(Cursor)(found[limit - 1]!.place) : undefined
+    next: found.length > limit ? Schema.encodeSync(PageCursor)(found[limit - 1]!.place) : undefined
   }
   return page
 })

@@ -1,3 +1,4 @@
+/** Waits until a follower has handled a write. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StreamId } from "../Envelope.ts"

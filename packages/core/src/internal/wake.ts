@@ -1,3 +1,4 @@
+/** What idle loops wait by. */
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as PubSub from "effect/PubSub"

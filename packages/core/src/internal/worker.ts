@@ -1,12 +1,10 @@
 /** Keeps one follower running: takes its lease, follows the log, and starts over after a failure. */
 import * as Cause from "effect/Cause"
-
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Random from "effect/Random"
 import { describeError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
-
 import type { Progress, State } from "../Projector.ts"
 import { open } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"

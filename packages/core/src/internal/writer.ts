@@ -1,22 +1,21 @@
+/** Hands checked events to the store, and does what follows their commit. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Stream from "effect/Stream"
 import type { Aggregate } from "../Aggregate.ts"
 import type { StreamId } from "../Envelope.ts"
-
 import type * as Event from "../Event.ts"
-import { headerOf } from "../EventCodec.ts"
 import { type Append, type Range, storedEventsOf } from "../EventStore.ts"
-
-import * as Metadata from "../Metadata.ts"
 import type { AfterCommit, Appended, ExecuteOptions, WriteError } from "../Repository.ts"
 import type { Storage } from "../Storage.ts"
 import type { Prepared } from "./drafts.ts"
+import { headerOf } from "./header.ts"
 import type { Base, Loader } from "./loader.ts"
 import { gatherMetadata } from "./metadata.ts"
 import * as metrics from "./metrics.ts"
 import { extend, type Recent } from "./recent.ts"
+import { Contributors } from "./references.ts"
 
 export interface Writer<Ev, E, R> {
   /** Appends checked events, and sees to all that follows a commit. */
@@ -38,7 +37,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
   store: (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>,
   afterCommit: AfterCommit | undefined
 ): Effect.fn.Return<Writer<Ev, E, R>> {
-  const contributors = yield* Metadata.Contributors
+  const contributors = yield* Contributors
   const policy = { recordUser: storage.settings.recordUser, publish: aggregate.publish }
   const appended = Metric.withAttributes(metrics.appended, { aggregate: aggregate.name })
 
@@ -64,7 +63,6 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
       events: prepared,
       metadata: yield* gatherMetadata(contributors, options.metadata, policy),
       recordedAt: Math.floor(yield* Clock.currentTimeMillis),
-
       command: key === undefined ? undefined : { key, fingerprint }
     }
     const outcome = yield* store(append)

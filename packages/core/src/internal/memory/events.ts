@@ -1,3 +1,4 @@
+/** The `EventStore` in memory. */
 import * as Effect from "effect/Effect"
 import { streamKey } from "../../Envelope.ts"
 import {

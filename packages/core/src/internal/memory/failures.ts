@@ -1,3 +1,4 @@
+/** The `FailureStore` in memory. */
 import * as Effect from "effect/Effect"
 import * as Order from "effect/Order"
 import type { Failure, FailureId, FailureStore, Selection } from "../../FailureStore.ts"

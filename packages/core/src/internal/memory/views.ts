@@ -1,3 +1,4 @@
+/** The `ViewStore` in memory. */
 import type { Checkpoint } from "../../CheckpointStore.ts"
 import type { Condition, IndexedRow, Place, Query, Source, ViewStore } from "../../ViewStore.ts"
 import { type Database, put } from "./database.ts"

@@ -8,7 +8,7 @@ import { read } from "./examples.ts"
 import { isAlike, mapNodes, type Node, own } from "./file.ts"
 import { mayTake } from "./overlap.ts"
 
-export interface Break {
+interface Break {
   /** Such as `lines[].cents`, or empty for the event as a whole. */
   readonly field: string
   readonly problem: string

@@ -43,7 +43,7 @@ export interface Node {
 /** For each event, its versions as `v1`, `v2` and so on. */
 export type Events = Named<Named<Node>>
 
-export interface Lock {
+export interface LockFile {
   readonly aggregates: Named<{ readonly tenancy: boolean; readonly events: Events }>
   /** Only the definitions that no aggregate shares. */
   readonly followers: Named<Events>
@@ -91,11 +91,11 @@ const File = Schema.Struct({
   followers: named(named(named(Node)))
 })
 
-export const print = (lock: Lock): string =>
+export const print = (lock: LockFile): string =>
   `${JSON.stringify(Schema.encodeSync(File)({ eventfoldSchemaLock: 1, ...lock }), undefined, 2)}\n`
 
 /** The lock, or what is wrong with the text. */
-export const parse = (text: string): Result.Result<Lock, string> => {
+export const parse = (text: string): Result.Result<LockFile, string> => {
   const json = text.trim() // a byte order mark counts as space
   if (json === "") return Result.fail("it is empty. Restore it from version control")
   if (json.includes("\0")) return Result.fail("it is not UTF-8 text. Save it as UTF-8")
