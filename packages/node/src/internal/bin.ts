@@ -1,12 +1,9 @@
 #!/usr/bin/env node
 /** The `eventfold` bin: loads the application's module, and runs the command that it exports. */
-
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
-
 import * as Result from "effect/Result"
-
 import { describeError } from "eventfold/Errors"
 import { existsSync } from "node:fs"
 import { createRequire } from "node:module"

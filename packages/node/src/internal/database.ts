@@ -1,19 +1,16 @@
 /** The commands about the database as a whole. */
 import * as Command from "effect/cli/Command"
-import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import { describeError, StorageError } from "eventfold/Errors"
 import * as Health from "eventfold/Health"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
+import { toggle } from "./flags.ts"
 import { jsonFlag, print } from "./output.ts"
 import { followersTable } from "./projections.ts"
 
-const printFlag = Flag.Boolean("print").pipe(
-  Flag.withDescription("Print the SQL, and change nothing"),
-  Flag.withDefault(false)
-)
+const printFlag = toggle("print", "Print the SQL, and change nothing")
 
 const runMigrate = Effect.fnUntraced(function* (
   { tables }: App,

@@ -10,7 +10,7 @@ import { describeError, InvalidSetting, StorageError } from "eventfold/Errors"
 import * as Settings from "eventfold/Settings"
 import type { ConnectionOptions } from "../NodeStorage.ts"
 
-export type Client = Layer.Layer<SqlClient, InvalidSetting | StorageError>
+type Client = Layer.Layer<SqlClient, InvalidSetting | StorageError>
 
 const variable = "EVENTFOLD_DATABASE_URL"
 
@@ -32,6 +32,8 @@ export const load = <Module>(
       })
   })
 
+const failing = (failure: Effect.Effect<never, InvalidSetting | StorageError>): Client => Layer.unwrap(failure)
+
 const poolSize = (options: ConnectionOptions): Effect.Effect<number, InvalidSetting> =>
   Settings.read("poolSize", Settings.count(1), options.poolSize, 10)
 
@@ -48,10 +50,8 @@ const postgres = Effect.fnUntraced(function* (
   }
   // The driver connects later, so this is about the URL. Its own error would quote that, password and all.
   const problem = "the PostgreSQL driver refuses it. Check its parameters, and percent-encode the password"
-  return Layer.catchTag(
-    PgClient.layer(config),
-    "SqlError",
-    () => Layer.unwrap(Effect.fail(new InvalidSetting({ setting, problem }))) as Client
+  return Layer.catchTag(PgClient.layer(config), "SqlError", () =>
+    failing(Effect.fail(new InvalidSetting({ setting, problem })))
   )
 })
 
@@ -74,7 +74,7 @@ const mysql = Effect.fnUntraced(function* (
   return Layer.catchCause(client, (cause) => {
     const error = Cause.squash(cause)
     const failure = isSqlError(error) ? cannotConnect(error) : new InvalidSetting({ setting, problem })
-    return Layer.unwrap(Cause.hasInterruptsOnly(cause) ? Effect.interrupt : Effect.fail(failure)) as Client
+    return failing(Cause.hasInterruptsOnly(cause) ? Effect.interrupt : Effect.fail(failure))
   })
 })
 
@@ -97,7 +97,7 @@ const sqlite = Effect.fnUntraced(function* (rest: string, setting: string): Effe
   const { SqliteClient } = yield* load("@effect/sql-sqlite-node", setting, () => import("@effect/sql-sqlite-node"))
   return Layer.catchTag(SqliteClient.layer({ filename }), "SqlError", ({ reason }) => {
     const problem = `cannot open ${JSON.stringify(filename)}: ${describeError(reason.cause)}`
-    return Layer.unwrap(Effect.fail(new StorageError({ reason: "Unavailable", problem }))) as Client
+    return failing(Effect.fail(new StorageError({ reason: "Unavailable", problem })))
   })
 })
 

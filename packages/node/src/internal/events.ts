@@ -1,9 +1,9 @@
+/** The commands that read stored events. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { describeStream, type Envelope } from "eventfold/Envelope"
@@ -13,6 +13,7 @@ import * as EventLog from "eventfold/EventLog"
 import { EventStore, readAll } from "eventfold/EventStore"
 import type { App } from "./app.ts"
 import { fail, reported, untilStopped } from "./exits.ts"
+import { type Given, optional, toggle } from "./flags.ts"
 import { jsonArray, jsonFlag, printLines, tablePages, tell } from "./output.ts"
 
 const toJson = ({ event: { _tag, payload, schemaVersion }, ...header }: Envelope<Event.Raw>): string =>
@@ -36,10 +37,7 @@ const showConfig = {
   json: jsonFlag
 }
 
-const show = Effect.fnUntraced(function* (
-  app: App,
-  { json, ...stream }: Command.Command.Config.Infer<typeof showConfig>
-) {
+const show = Effect.fnUntraced(function* (app: App, { json, ...stream }: Given<typeof showConfig>) {
   if (stream.tenant === "" && app.aggregates.some(({ name, tenancy }) => tenancy && name === stream.aggregate)) {
     return yield* fail("usage", `aggregate "${stream.aggregate}" has tenants. Name one with --tenant`)
   }
@@ -57,31 +55,27 @@ const show = Effect.fnUntraced(function* (
 })
 
 const tailConfig = {
-  after: Flag.Int("after").pipe(
-    Flag.withSchema(Schema.Natural),
-    Flag.withDescription("Start after this position, and not ten before the head"),
-    Flag.optional
+  after: optional(
+    Flag.Int("after").pipe(Flag.withSchema(Schema.Natural)),
+    "Start after this position, and not ten before the head"
   ),
   follow: Flag.Boolean("follow").pipe(
     Flag.withDescription("Wait for new events; --no-follow stops at the head"),
     Flag.withDefault(true)
   ),
   tenant: tenantFlag,
-  allTenants: Flag.Boolean("all-tenants").pipe(
-    Flag.withDescription("Read every tenant's events"),
-    Flag.withDefault(false)
-  ),
+  allTenants: toggle("all-tenants", "Read every tenant's events"),
   json: jsonFlag
 }
 
-const tail = Effect.fnUntraced(function* (app: App, config: Command.Command.Config.Infer<typeof tailConfig>) {
+const tail = Effect.fnUntraced(function* (app: App, config: Given<typeof tailConfig>) {
   const { allTenants, follow, json, tenant } = config
   if (allTenants && tenant !== "") return yield* fail("usage", "give --tenant or --all-tenants, not both")
   if (!allTenants && tenant === "" && app.aggregates.some(({ tenancy }) => tenancy)) {
     yield* tell("Tenants' events are left out. Add --tenant or --all-tenants to see them.")
   }
   const head = yield* EventLog.head
-  const after = Option.getOrElse(config.after, () => Math.max(0, head - 10))
+  const after = config.after ?? Math.max(0, head - 10)
   const options = { events: "all", after, tenant: allTenants ? EventLog.allTenants : tenant } as const
   const lines = Stream.map(follow ? EventLog.subscribe(options) : EventLog.stream(options), (envelope) => {
     const [recordedAt, ...rest] = cells(envelope)

@@ -1,3 +1,4 @@
+/** The commands about subscribers' failures. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
@@ -7,31 +8,24 @@ import * as Stream from "effect/Stream"
 import * as Failures from "eventfold/Failures"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
+import { type Given, optional, toggle } from "./flags.ts"
 import { jsonArray, jsonFlag, print, printLines, tablePages } from "./output.ts"
 import { named } from "./projections.ts"
 
 const subscriber = Argument.String("subscriber")
 const filters = {
-  position: Flag.Int("position").pipe(
-    Flag.withDescription("Only the failures on this event"),
-    Flag.optional,
-    Flag.map(Option.getOrUndefined)
-  ),
-  handler: Flag.String("handler").pipe(
-    Flag.withDescription("Only the failures of this handler"),
-    Flag.optional,
-    Flag.map(Option.getOrUndefined)
-  ),
+  position: optional(Flag.Int("position"), "Only the failures on this event"),
+  handler: optional(Flag.String("handler"), "Only the failures of this handler"),
   json: jsonFlag
 }
 const listConfig = { ...filters, subscriber: subscriber.pipe(Argument.optional, Argument.map(Option.getOrUndefined)) }
 const retryConfig = { ...filters, subscriber }
 const dismissConfig = {
   ...retryConfig,
-  all: Flag.Boolean("all").pipe(Flag.withDescription("Every open failure of the subscriber"), Flag.withDefault(false))
+  all: toggle("all", "Every open failure of the subscriber")
 }
 
-const list = ({ json, ...selection }: Command.Command.Config.Infer<typeof listConfig>) => {
+const list = ({ json, ...selection }: Given<typeof listConfig>) => {
   const failures = Stream.map(Failures.list(selection), (failure) => ({
     ...failure,
     failedAt: new Date(failure.failedAt).toISOString()
@@ -56,7 +50,7 @@ const nothingSelected = (name: string) => fail("failed", `"${name}" has no such 
 
 const retry = Effect.fnUntraced(function* (
   app: App,
-  { json, subscriber: name, ...selection }: Command.Command.Config.Infer<typeof retryConfig>
+  { json, subscriber: name, ...selection }: Given<typeof retryConfig>
 ) {
   const follower = yield* named(app, name)
   if (follower.kind !== "subscriber")
@@ -73,7 +67,7 @@ const dismiss = Effect.fnUntraced(function* ({
   json,
   subscriber: name,
   ...selection
-}: Command.Command.Config.Infer<typeof dismissConfig>) {
+}: Given<typeof dismissConfig>) {
   if (!all && (selection.position ?? selection.handler) === undefined)
     return yield* fail("usage", "say which: --position, --handler or --all")
   const dismissed = yield* Failures.dismiss({ name }, selection)

@@ -1,15 +1,15 @@
 /** All that the CLI prints passes through here, so that stored text cannot drive the terminal. */
-import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import type { PlatformError } from "effect/PlatformError"
 import { Stdio } from "effect/Stdio"
 import * as Stream from "effect/Stream"
+import { toggle } from "./flags.ts"
 
-export const jsonFlag = Flag.Boolean("json").pipe(Flag.withDescription("Print JSON"), Flag.withDefault(false))
+export const jsonFlag = toggle("json", "Print JSON")
 
 /** Writes control and direction characters as JSON escapes, so JSON stays the same JSON. */
-export const printable = (text: string): string =>
+const printable = (text: string): string =>
   text.replace(
     /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu,
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`
@@ -38,7 +38,7 @@ export const print = (...lines: ReadonlyArray<string>): Effect.Effect<void, Plat
 export const tell = (line: string): Effect.Effect<void> =>
   Effect.sync(() => void process.stderr.write(`${printable(line)}\n`))
 
-export type Cell = string | number | null
+type Cell = string | number | null
 
 /** Columns of numbers are set to the right. */
 export const table = (header: ReadonlyArray<string>, rows: ReadonlyArray<ReadonlyArray<Cell>>): Array<string> => {

@@ -1,9 +1,10 @@
+/** The commands that inspect and run followers. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
+import type * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { CheckpointStore } from "eventfold/CheckpointStore"
 import type * as Follower from "eventfold/Follower"
@@ -11,7 +12,8 @@ import * as Health from "eventfold/Health"
 import * as Projector from "eventfold/Projector"
 import { hostname } from "node:os"
 import type { App } from "./app.ts"
-import { fail, reported, untilStopped } from "./exits.ts"
+import { type CommandFailed, fail, reported, untilStopped } from "./exits.ts"
+import { type Given, optional, toggle } from "./flags.ts"
 import { jsonFlag, print, table, tell } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
@@ -46,7 +48,7 @@ const list = (app: App, json: boolean) =>
   })
 
 /** Of several versions, the highest. */
-export const named = (app: App, name: string) => {
+export const named = (app: App, name: string): Effect.Effect<Follower.Any<never>, CommandFailed> => {
   const [follower] = app.followers.filter((follower) => follower.name === name).sort((a, b) => b.version - a.version)
   if (follower !== undefined) return Effect.succeed(follower)
   const known = app.followers.map(({ name }) => name).join(", ")
@@ -109,22 +111,21 @@ const nameArgument = Argument.String("name").pipe(Argument.withDescription("A vi
 
 const runConfig = {
   names: Argument.variadic(nameArgument),
-  live: Flag.Boolean("live").pipe(Flag.withDescription("Follow until SIGINT or SIGTERM"), Flag.withDefault(false)),
-  maxRuntime: Flag.String("max-runtime").pipe(
-    Flag.filterMap(parseDuration, () => "a duration such as 90s, 5m or 1h"),
-    Flag.withDescription("Stop after this long, such as 90s or 5m"),
-    Flag.optional
+  live: toggle("live", "Follow until SIGINT or SIGTERM"),
+  maxRuntime: optional(
+    Flag.String("max-runtime").pipe(Flag.filterMap(parseDuration, () => "a duration such as 90s, 5m or 1h")),
+    "Stop after this long, such as 90s or 5m"
   ),
   json: jsonFlag
 }
 
-const run = (app: App, { json, live, maxRuntime, names }: Command.Command.Config.Infer<typeof runConfig>) => {
+const run = (app: App, { json, live, maxRuntime, names }: Given<typeof runConfig>) => {
   const work = Effect.gen(function* () {
     const followers =
       names.length === 0 ? yield* runnable(app) : yield* Effect.forEach(new Set(names), (name) => named(app, name))
     yield* live ? followLive(followers, json) : catchUp(followers, json)
   }).pipe(Effect.provide(app.services))
-  const limit = Option.getOrElse(maxRuntime, () => Duration.infinity)
+  const limit = maxRuntime ?? Duration.infinity
   if (live) return Effect.asVoid(untilStopped(Effect.timeoutOption(work, limit)))
   const orElse = () => fail("outOfTime", "the time ran out before every follower had caught up. Run it again to go on")
   return Effect.timeoutOrElse(work, { duration: limit, orElse })
