@@ -1,8 +1,8 @@
 /** Property checks: of an aggregate, over the states that its own decisions can reach, and of events' upgrades. */
 import * as Arbitrary from "effect/Arbitrary"
 import * as Cause from "effect/Cause"
-import * as Effect from "effect/Effect"
 import * as DateTime from "effect/DateTime"
+import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import { format } from "effect/Formatter"
 import * as Option from "effect/Option"

@@ -1,3 +1,4 @@
+/** Commands: conflicts, idempotency keys, and what a repository remembers. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"

@@ -1,3 +1,4 @@
+/** Old and new code side by side: changed definitions, new versions and rebuilds. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"

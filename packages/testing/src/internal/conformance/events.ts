@@ -1,3 +1,4 @@
+/** What an event and its metadata go through between an append and a read. */
 import { expect } from "@effect/vitest"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"

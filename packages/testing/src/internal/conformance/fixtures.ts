@@ -157,7 +157,7 @@ export const ledger = {
     )
 }
 
-export const record = ({ event }: Envelope<typeof Added.Type>) =>
+const record = ({ event }: Envelope<typeof Added.Type>) =>
   Effect.flatMap(ledger.read, (amounts) => ledger.write([...amounts, event.amount]))
 
 /** A projection that lists the amounts in the ledger, and runs `after` for each. */

@@ -1,12 +1,13 @@
+/** Followers that are run by hand: their checkpoints, failures and health. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
+import { CheckpointStore } from "eventfold/CheckpointStore"
 import * as EventLog from "eventfold/EventLog"
 import * as Health from "eventfold/Health"
 import * as Projection from "eventfold/Projection"
 import * as Projector from "eventfold/Projector"
 import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
-import { CheckpointStore } from "eventfold/CheckpointStore"
 import {
   add,
   Added,

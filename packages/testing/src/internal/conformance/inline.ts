@@ -1,3 +1,4 @@
+/** Views and projections that are written in the append's transaction. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"

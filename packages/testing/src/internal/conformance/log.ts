@@ -1,3 +1,4 @@
+/** The global stream: one order, and no event missed. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"

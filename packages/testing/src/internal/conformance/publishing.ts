@@ -1,3 +1,4 @@
+/** Relays, and publishing after the commit. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
@@ -49,7 +50,7 @@ export const publishing = ({ check }: Kit): void => {
     }).pipe(Effect.provide(MemoryPublisher.layer))
   })
 
-  check("a relay's cursor passes only what the broker acknowledged", function* () {
+  check("a relay's checkpoint passes only what the broker acknowledged", function* () {
     const { state, withBroker } = broker()
     const relay = Relay.make({ name: "relay", destination: ({ version }) => (version === 2 ? undefined : ["all"]) })
     yield* (yield* counters).save("c", 0, [1, 2, 3, 4, 5].map(added))

@@ -1,10 +1,11 @@
+/** Snapshots, which only ever save time. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Aggregate from "eventfold/Aggregate"
 import * as Repository from "eventfold/Repository"
-import * as Storage from "eventfold/Storage"
 import { SnapshotStore } from "eventfold/SnapshotStore"
+import * as Storage from "eventfold/Storage"
 import { add, Added, added, counterOptions, type Kit, ones, streamOf } from "./fixtures.ts"
 
 /** A counter that tells how many events its last load folded. */

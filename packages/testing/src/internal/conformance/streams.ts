@@ -1,3 +1,4 @@
+/** Appends to one stream: versions, races, resends and limits. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -6,8 +7,8 @@ import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "eventfold/Aggregate"
 import * as EventLog from "eventfold/EventLog"
-import * as Repository from "eventfold/Repository"
 import { EventStore } from "eventfold/EventStore"
+import * as Repository from "eventfold/Repository"
 import { add, added, counterOptions, counters, fails, type Kit, noted, ones, streamOf, wholeLog } from "./fixtures.ts"
 
 export const streams = ({ check }: Kit): void => {

@@ -1,3 +1,4 @@
+/** Subscribers: the order of handlers, their failures and their retries. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -171,7 +172,7 @@ export const subscribers = ({ check }: Kit): void => {
     expect(renamed.calls).toEqual([])
   })
 
-  check("if a failure cannot be stored, or an event cannot be read, the cursor stays", function* () {
+  check("if a failure cannot be stored, or an event cannot be read, the checkpoint stays", function* () {
     const { broken, calls, subscriber } = watched(["a"])
     broken.add("a:2")
     yield* append(1, 2)
@@ -185,7 +186,7 @@ export const subscribers = ({ check }: Kit): void => {
     expect([calls, (yield* openFailures).length]).toEqual([["a:1", "a:2", "a:2"], 1])
   })
 
-  check(`"now" is fixed before the layer is ready, for good, and each subscriber has its own cursor`, function* () {
+  check(`"now" is fixed before the layer is ready, for good, and each subscriber has its own checkpoint`, function* () {
     const [repository, late, early] = [
       yield* counters,
       watched(["a"], { from: "now" }),

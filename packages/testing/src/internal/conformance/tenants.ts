@@ -1,3 +1,4 @@
+/** Tenants, who cannot see or detect each other. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"

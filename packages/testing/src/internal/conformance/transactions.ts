@@ -1,3 +1,4 @@
+/** Appends within transactions and savepoints. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"

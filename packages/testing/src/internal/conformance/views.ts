@@ -1,3 +1,4 @@
+/** Views' rows, indexes and pages. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"

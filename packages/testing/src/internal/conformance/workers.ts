@@ -1,12 +1,13 @@
+/** Supervised followers and their leases. */
 import { expect } from "@effect/vitest"
 import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Health from "eventfold/Health"
+import { Lock } from "eventfold/Lock"
 import * as Projector from "eventfold/Projector"
 import * as View from "eventfold/View"
-import { Lock } from "eventfold/Lock"
 import {
   add,
   added,

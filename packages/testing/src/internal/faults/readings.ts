@@ -8,7 +8,7 @@ import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 
 /** The text of each leaf, by its path. The order of keys and of a set's members does not count. */
-export type Reading = ReadonlyMap<string, string>
+type Reading = ReadonlyMap<string, string>
 
 const partsOf = (value: unknown): Array<readonly [key: unknown, value: unknown]> => {
   if (Array.isArray(value)) return [...value.entries()]

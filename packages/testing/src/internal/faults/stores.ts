@@ -2,7 +2,7 @@
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Record from "effect/Record"
+import * as Rec from "effect/Record"
 import { CheckpointStore } from "eventfold/CheckpointStore"
 import { StorageError } from "eventfold/Errors"
 import { EventStore } from "eventfold/EventStore"
@@ -122,7 +122,7 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
 
   /** Every operation of a store is an effect, or a function that gives one, and can fail with a `StorageError`. */
   const wrap = <Store extends object>(label: string, store: Store, writes: ReadonlyArray<keyof Store>): Store =>
-    Record.map(store as Record<string, unknown>, (member, key) => {
+    Rec.map(store as Record<string, unknown>, (member, key) => {
       const run = (call: unknown) =>
         statement(
           `${label}.${key}`,

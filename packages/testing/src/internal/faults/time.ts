@@ -1,10 +1,10 @@
+/** The two clocks that a run can have. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as TestClock from "effect/testing/TestClock"
 
-export const inRealTime = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-  Effect.provideService(effect, Clock.Clock, Clock.Clock.defaultValue())
+export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
 
 /** `adjust` wakes the sleepers in order, and lets all that one of them sets off come to rest before the next. */
 const drive = Effect.forever(TestClock.adjust("100 millis"))
