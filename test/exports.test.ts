@@ -1,0 +1,55 @@
+import { globSync, readFileSync } from "node:fs"
+import { dirname, join } from "node:path"
+import { describe, expect, it } from "vitest"
+
+// The formatter starts every top-level statement, and nothing else that is a word, in the first column.
+const declaration =
+  /^export (?:abstract |async |declare )*(const|let|function|class|interface|type|namespace)\*? (\w+)/gm
+const relativeImport = /^import (?:type )?(?:\* as (\w+)|\{([^}]*)\}) from "(\.[^"]+)"/gm
+
+const read = (file: string) => {
+  const text = readFileSync(file, "utf8")
+  const exports = Array.from(text.matchAll(declaration), ({ 1: kind, 2: name, index }) => ({
+    name: name!,
+    isType: kind === "type" || kind === "interface",
+    isDocumented: /\/\*\*(?:(?!\*\/).)*\w(?:(?!\*\/).)*\*\/\n$/s.test(
+      text.slice(text.lastIndexOf("/**", index), index)
+    ),
+    statement: text.slice(index).split(/\n(?=[\w/])/, 1)[0]!
+  }))
+  const imports = [...text.matchAll(relativeImport)].flatMap(([, namespace, list, path]) => {
+    const names =
+      namespace === undefined
+        ? list!.split(",").map((item) => /(?:type )?(\w+)/.exec(item)?.[1])
+        : Array.from(text.matchAll(new RegExp(`(?<![\\w/])${namespace}\\.(\\w+)`, "g")), ([, name]) => name)
+    return names.map((name) => `${join(dirname(file), path!)}: ${name}`)
+  })
+  return { file, exports, imports }
+}
+
+const publicModules = globSync("packages/*/src/*.ts").map(read)
+const internalModules = globSync("packages/*/src/internal/**/*.ts").map(read)
+
+describe("the source", () => {
+  it("is found, and has exports of both kinds", () => {
+    for (const modules of [publicModules, internalModules])
+      expect(modules.flatMap(({ exports }) => exports).length).toBeGreaterThan(100)
+  })
+
+  it("has a doc comment on every public export", () => {
+    const bare = publicModules.flatMap(({ exports, file }) =>
+      exports.filter(({ isDocumented }) => !isDocumented).map(({ name }) => `${file}: ${name}`)
+    )
+    expect(bare).toEqual([])
+  })
+
+  it("has no internal export that nothing imports, but for a type that another export names", () => {
+    const imported = new Set([...publicModules, ...internalModules].flatMap(({ imports }) => imports))
+    const unused = internalModules.flatMap(({ exports, file }) => {
+      const isNamed = (name: string) =>
+        exports.some((other) => other.name !== name && new RegExp(`\\b${name}\\b`).test(other.statement))
+      return exports.filter(({ isType, name }) => !(isType && isNamed(name))).map(({ name }) => `${file}: ${name}`)
+    })
+    expect(unused.filter((each) => !imported.has(each))).toEqual([])
+  })
+})
