@@ -212,10 +212,17 @@ export class WaitTimeout extends Schema.TaggedError<WaitTimeout>()("WaitTimeout"
 
 const encoder = new TextEncoder()
 
-/** A `SqlError`'s own message says only that a query failed. The database's says why, but quotes bad data (class 22). */
+/**
+ * The codes of errors whose messages quote values: the standard's class 22, and three of MySQL's. A handler's error
+ * gets here without passing a storage, so no dialect can see to them.
+ */
+const quoting = /^(22|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE))/
+
+/** A `SqlError`'s own message says only that a query failed. The database's says why. */
 const sqlDetail = (error: unknown): unknown => {
   const { code, message } = Object(Object(Object(error).reason).cause)
-  return String(code).startsWith("22") ? `SQLSTATE ${code}` : message
+  if (!quoting.test(code)) return message
+  return String(code).startsWith("22") ? `SQLSTATE ${code}` : code
 }
 
 /** Any error as one line of at most 4 KiB: its tag and its own message, with no fields, stack or control characters. */
