@@ -13,7 +13,7 @@ import type * as Follower from "./Follower.ts"
 import { codecOf, threw } from "./internal/codec.ts"
 import { lastVersion } from "./internal/history.ts"
 import { limits } from "./internal/limits.ts"
-import { sealOf, shapeOf } from "./internal/loader.ts"
+import { sealOf, shapeOf } from "./internal/repository/loader.ts"
 import { isSame } from "./internal/values.ts"
 import { type Snapshot, SnapshotStore } from "./SnapshotStore.ts"
 

@@ -10,8 +10,8 @@ import type { Dispatch, Handler, Subscriber } from "../Subscriber.ts"
 import { handleOne, turnMillis, withinTimeout } from "./handlers.ts"
 import * as metrics from "./metrics.ts"
 import { TenantOfCause } from "./references.ts"
+import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
-import { storedKey } from "./viewKeys.ts"
 
 /** One handler on one event, with its retries. A defect counts as a failure like any other. */
 const call = Effect.fnUntraced(function* <R>(

@@ -11,8 +11,9 @@ import { type Row, type Source, ViewStore } from "../ViewStore.ts"
 import { codecOf } from "./codec.ts"
 import { definitionOf } from "./definition.ts"
 import { badCount, isStorable, limits, refuse } from "./limits.ts"
+import { storedKey } from "./storedKey.ts"
 import { tenantFor } from "./tenant.ts"
-import { isRange, storedCondition, storedKey } from "./viewKeys.ts"
+import { isRange, storedCondition } from "./viewEntries.ts"
 
 type Read<Value, Ev extends Event.Tagged, T extends Tenancy = Tenancy> = View<Value, Ev, T, unknown>
 

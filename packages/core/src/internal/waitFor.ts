@@ -6,8 +6,8 @@ import { type StorageError, WaitTimeout } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import { select } from "./checkpoints.ts"
 import { covers } from "./definition.ts"
+import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
-import { storedKey } from "./viewKeys.ts"
 import { listen } from "./wake.ts"
 
 export const waitFor = (

@@ -1,26 +1,10 @@
-/** Keys and index entries in their stored form: short, storable text whose byte order is the order of the values. */
-import * as Digest from "effect/crypto/Digest"
+/** Index entries in their stored form: short, storable text whose byte order is the order of the values. */
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import { InvalidInput } from "../Errors.ts"
 import type { Condition } from "../ViewStore.ts"
-import { isStorable, limits, overBytes } from "./limits.ts"
-
-/** The lowest character that text can hold. It marks a digest, and ends the range of one exact entry. */
-const lowest = "\x01"
-
-const isPlain = (key: string): boolean =>
-  isStorable(key) && !key.includes(lowest) && overBytes("a key", key, limits.idBytes) === undefined
-
-const digest = (key: string): Effect.Effect<string> =>
-  Digest.Digest.use(({ digestHex }) => digestHex(Digest.sha256, new TextEncoder().encode(JSON.stringify(key)))).pipe(
-    Effect.map((hex) => `${key.slice(0, 100).toWellFormed().replaceAll("\0", lowest)}${lowest}${hex}`),
-    Effect.provide(Digest.layerWebCrypto)
-  )
-
-/** The key itself where every storage can hold it. Otherwise its start, which keeps it near its place, and its digest. */
-export const storedKey = (key: string): Effect.Effect<string> => (isPlain(key) ? Effect.succeed(key) : digest(key))
+import { lowest, storedKey } from "./storedKey.ts"
 
 const bits = new DataView(new ArrayBuffer(8))
 

@@ -2,13 +2,13 @@
 import * as DateTime from "effect/DateTime"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type { StreamId } from "../Envelope.ts"
-import { DuplicateEventId, InvalidEvent, InvalidInput, LimitExceeded } from "../Errors.ts"
-import * as Event from "../Event.ts"
-import type { EventCodec } from "../EventCodec.ts"
-import type { NewEvent } from "../EventStore.ts"
+import type { StreamId } from "../../Envelope.ts"
+import { DuplicateEventId, InvalidEvent, InvalidInput, LimitExceeded } from "../../Errors.ts"
+import * as Event from "../../Event.ts"
+import type { EventCodec } from "../../EventCodec.ts"
+import type { NewEvent } from "../../EventStore.ts"
+import { badId, limits, overBytes } from "../limits.ts"
 import { eventIds } from "./ids.ts"
-import { badId, limits, overBytes } from "./limits.ts"
 
 type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
 

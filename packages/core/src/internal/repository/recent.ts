@@ -2,9 +2,9 @@
  * What a repository remembers of the streams that it ran commands on. It keeps their stored text and no states, so
  * folding it gives just what a load would, and nothing that a caller holds is shared with it.
  */
-import { type StreamId, streamKey } from "../Envelope.ts"
-import type { StoredEvent } from "../EventStore.ts"
-import type { Snapshot } from "../SnapshotStore.ts"
+import { type StreamId, streamKey } from "../../Envelope.ts"
+import type { StoredEvent } from "../../EventStore.ts"
+import type { Snapshot } from "../../SnapshotStore.ts"
 
 /** The committed start of a stream, from which its state at some version follows. */
 export interface Trail {

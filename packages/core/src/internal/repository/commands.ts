@@ -3,8 +3,8 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Metric from "effect/Metric"
 import * as Result from "effect/Result"
-import * as Aggregate from "../Aggregate.ts"
-import type { StreamId } from "../Envelope.ts"
+import * as Aggregate from "../../Aggregate.ts"
+import type { StreamId } from "../../Envelope.ts"
 import {
   AggregateNotFound,
   DuplicateEventId,
@@ -13,18 +13,18 @@ import {
   InvalidInput,
   type LimitExceeded,
   VersionConflict
-} from "../Errors.ts"
-import type * as Event from "../Event.ts"
-import type { EventStore } from "../EventStore.ts"
-import type { Appended, Decision, ExecuteOptions, Receipt, WriteError, WriteOptions } from "../Repository.ts"
-import type { Storage } from "../Storage.ts"
+} from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type { EventStore } from "../../EventStore.ts"
+import type { Appended, Decision, ExecuteOptions, Receipt, WriteError, WriteOptions } from "../../Repository.ts"
+import type { Storage } from "../../Storage.ts"
+import { badCount, badId, refuse } from "../limits.ts"
+import * as metrics from "../metrics.ts"
+import { storedKey } from "../storedKey.ts"
 import { prepare } from "./drafts.ts"
-import { badCount, badId, refuse } from "./limits.ts"
 import type { Loaded, Loader } from "./loader.ts"
-import * as metrics from "./metrics.ts"
 import type { Recent } from "./recent.ts"
 import { makeTurns } from "./turns.ts"
-import { storedKey } from "./viewKeys.ts"
 import type { Writer } from "./writer.ts"
 
 type Drafts<Ev> = ReadonlyArray<Event.Draft<Ev>>

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import { type StreamId, streamKey } from "../Envelope.ts"
+import { type StreamId, streamKey } from "../../Envelope.ts"
 
 interface Turns {
   readonly isContended: (stream: StreamId) => boolean
