@@ -1,15 +1,16 @@
+/** Checks what is to be appended, before any store sees it. */
 import * as DateTime from "effect/DateTime"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
-import type { StreamId } from "../Envelope.ts"
-import { DuplicateEventId, InvalidEvent, InvalidInput, LimitExceeded } from "../Errors.ts"
-import * as Event from "../Event.ts"
-import type { EventCodec } from "../EventCodec.ts"
-import type { NewEvent } from "../EventStore.ts"
+import type { StreamId } from "../../Envelope.ts"
+import { DuplicateEventId, InvalidEvent, InvalidInput, LimitExceeded } from "../../Errors.ts"
+import * as Event from "../../Event.ts"
+import type { EventCodec } from "../../EventCodec.ts"
+import type { NewEvent } from "../../EventStore.ts"
+import { badId, limits, overBytes } from "../limits.ts"
 import { eventIds } from "./ids.ts"
-import { badId, limits, overBytes } from "./limits.ts"
 
-export type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
+type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
 
 /** A checked event in its stored form, with the value that a later read gives. */
 export interface Prepared<Ev> extends NewEvent {

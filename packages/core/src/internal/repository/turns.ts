@@ -4,9 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import { type StreamId, streamKey } from "../Envelope.ts"
+import { type StreamId, streamKey } from "../../Envelope.ts"
 
-export interface Turns {
+interface Turns {
   readonly isContended: (stream: StreamId) => boolean
   readonly inTurn: <A, E, R>(stream: StreamId, effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 }
