@@ -93,7 +93,10 @@ export const soak = Effect.fnUntraced(function* (url: string, { restart, seconds
   const said = Object.groupBy(testimony, ({ said }) => said)
   const { breaches, events } = yield* here(audit(testimony))
   for (const { child, output } of everyone)
-    if (child.signalCode !== "SIGKILL") breaches.push(`a process ended by itself:\n${output.stderr.slice(-2000)}`)
+    if (child.signalCode !== "SIGKILL")
+      breaches.push(
+        `a process ended by itself, with ${child.exitCode ?? child.signalCode}:\n${output.stderr.slice(-2000)}`
+      )
   if (!recovered) breaches.push(`the workers had not caught up after ${graceSeconds} seconds`)
   if (said.acknowledged === undefined || said.read === undefined) breaches.push("nothing was written, or nothing read")
 
