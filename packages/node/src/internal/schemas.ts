@@ -10,6 +10,7 @@ import * as Executions from "eventfold/workflow/Executions"
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
+import { type Given, toggle } from "./flags.ts"
 import { jsonArray, jsonFlag, print, printLines, tell } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
@@ -48,14 +49,11 @@ const onLock = Effect.fnUntraced(function* <A>(
 
 const checkConfig = {
   file: fileFlag,
-  frozen: Flag.Boolean("frozen").pipe(
-    Flag.withDescription("Also fail on compatible edits that the lock does not have yet"),
-    Flag.withDefault(false)
-  ),
+  frozen: toggle("frozen", "Also fail on compatible edits that the lock does not have yet"),
   json: jsonFlag
 }
 
-const check = Effect.fnUntraced(function* (app: App, config: Command.Command.Config.Infer<typeof checkConfig>) {
+const check = Effect.fnUntraced(function* (app: App, config: Given<typeof checkConfig>) {
   const { outcome: changes } = yield* onLock(config, (text) => SchemaLock.check(app, text, config))
   if (config.json) return yield* print(JSON.stringify({ breaks: [], changes }))
   const compatible = `These edits are compatible. Run "eventfold schema update", so that the lock guards them too.`
@@ -71,7 +69,7 @@ const updateConfig = {
   json: jsonFlag
 }
 
-const update = Effect.fnUntraced(function* (app: App, config: Command.Command.Config.Infer<typeof updateConfig>) {
+const update = Effect.fnUntraced(function* (app: App, config: Given<typeof updateConfig>) {
   const { file, json } = config
   const { outcome, text } = yield* onLock(config, (text) => SchemaLock.update(app, text, config))
   const { changes } = outcome
@@ -105,10 +103,7 @@ const verifyConfig = {
   json: jsonFlag
 }
 
-const runVerify = Effect.fnUntraced(function* (
-  app: App,
-  { json, only }: Command.Command.Config.Infer<typeof verifyConfig>
-) {
+const runVerify = Effect.fnUntraced(function* (app: App, { json, only }: Given<typeof verifyConfig>) {
   if (app.aggregates.length === 0) return yield* fail("usage", "there are no aggregates. Give them to Cli.make")
   const aggregates = [...app.aggregates, Executions.aggregate]
   const unknown = only.find((name) => !aggregates.some((aggregate) => aggregate.name === name))
