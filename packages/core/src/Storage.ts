@@ -28,6 +28,12 @@ export interface TransactionOptions {
   readonly lockTimeout?: Duration.Duration | undefined
 }
 
+/**
+ * For storages: true around a write while no other fiber can be in its transaction, which ends if the write fails. The
+ * write then has nobody to wait for.
+ */
+export const Unshared = Context.Reference<boolean>("eventfold/Storage/Unshared", { defaultValue: () => false })
+
 /** The service behind `Storage.transaction`. Every storage layer provides it. */
 export class Storage extends Context.Service<
   Storage,

@@ -26,6 +26,8 @@ export interface Row extends RowId {
 /** A row with its distinct index entries, which are absent if the view has no indexes. */
 export interface IndexedRow extends Row {
   readonly entries: ReadonlyArray<readonly [index: string, value: string]> | undefined
+  /** True if it is certain that no such row is stored, so that there are no entries to replace. */
+  readonly isNew?: boolean | undefined
 }
 
 /** Holds for a row with an entry in the index from `from`, inclusive, to `to`, exclusive. */

@@ -1,9 +1,10 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Latch, Layer } from "effect"
+import { Effect, Fiber, Latch, Layer, Tracer } from "effect"
 import { SqlClient, Statement } from "effect/sql"
-import { EventLog, EventStore, Projector, Storage, View } from "eventfold"
+import { EventLog, EventStore, Projector, Repository, Storage, View } from "eventfold"
 import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
-import { accounts, deposit, Deposited, PaidIn, rows, storageOn } from "./bank.ts"
+import { paidInOptions } from "../../core/test/account.ts"
+import { Account, accounts, deposit, Deposited, PaidIn, rows, storageOn } from "./bank.ts"
 
 const one = [Deposited.make({ cents: 1 })]
 const ids = (count: number) => Array.from({ length: count }, (_, index) => `a${index}`)
@@ -30,6 +31,31 @@ describe.each([
       expect(yield* statementsOf(repository.execute("a", deposit(1)))).toBe(3)
       expect(yield* statementsOf(repository.execute("a", deposit(1)))).toBe(1)
       expect(yield* statementsOf(repository.execute("a", deposit(1), { idempotencyKey: "key" }))).toBe(2)
+    }).pipe(stored()))
+
+  test("an inline view adds a transaction without a savepoint, and reads and deletes nothing for a new stream", () =>
+    Effect.gen(function* () {
+      const indexed = View.make({ ...paidInOptions, indexes: { total: (total) => total } })
+      const repository = yield* Repository.make(Account, { inline: [indexed] })
+      const control: Array<string> = []
+      const tracer = Tracer.make({
+        span: (options) => {
+          control.push(...(/^(BEGIN|SAVEPOINT|RELEASE|COMMIT)/.exec(options.name)?.slice(1) ?? []))
+          return new Tracer.NativeSpan(options)
+        }
+      })
+      const append = (version: number) => Effect.withTracer(repository.append("a", version, one), tracer)
+      expect([yield* statementsOf(append(0)), yield* statementsOf(append(1))]).toEqual(
+        name === "SQLite" ? [4, 6] : [5, 7]
+      )
+      expect(control.splice(0)).toEqual(["BEGIN", "COMMIT", "BEGIN", "COMMIT"])
+
+      // In a caller's transaction, it has to wait for sibling fibers.
+      yield* Storage.transaction(append(2))
+      expect(control.filter((word) => word === "SAVEPOINT")).toHaveLength(2)
+      const found = yield* View.list(indexed, { where: { total: { gte: 0 } } })
+      expect(found.rows.map(({ value }) => value)).toEqual([3])
+      expect(yield* View.count(indexed, { where: { total: { lt: 3 } } })).toBe(0)
     }).pipe(stored()))
 
   test("loads at once share a statement or two, and long or large streams are read apart", () =>

@@ -6,7 +6,7 @@ import { InvalidDefinition, StorageError } from "../Errors.ts"
 import { type Append, type EventStore, type StoredEvent, storedEventsOf } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type { WriteError } from "../Repository.ts"
-import type { Storage } from "../Storage.ts"
+import { type Storage, Unshared } from "../Storage.ts"
 import { select } from "./checkpoints.ts"
 import { matches, mismatch } from "./definition.ts"
 import { handle, unpositioned } from "./handlers.ts"
@@ -67,11 +67,12 @@ const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, followers
   for (const follower of followers) yield* ensureInline(stores, follower, aggregate.name)
 
   return Effect.fnUntraced(function* (append: Append) {
+    const isOwn = !(yield* storage.inTransaction)
     let mayHaveCommitted = false
     const attempt = Effect.gen(function* () {
       // A refused append wrote nothing. Rolling its savepoint back could undo a sibling fiber's statement.
       const outcome = yield* Effect.catchTag(
-        events.append(append),
+        Effect.provideService(events.append(append), Unshared, isOwn),
         ["VersionConflict", "DuplicateEventId"],
         Effect.succeed
       )
@@ -82,7 +83,7 @@ const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, followers
       return outcome
     }).pipe((body) => storage.transaction(body))
     // The events' ids make it safe to send the whole transaction again, but only one that was opened here.
-    const outcome = yield* (yield* storage.inTransaction) ? attempt : Effect.retry(attempt, afterLostConnection)
+    const outcome = yield* isOwn ? Effect.retry(attempt, afterLostConnection) : attempt
     return typeof outcome === "string" ? outcome : yield* outcome
   })
 })

@@ -23,6 +23,7 @@ interface Cell extends RowId {
   value: Option.Option<unknown>
   streamVersion: number
   changed: boolean
+  readonly isNew: boolean
 }
 
 const cellKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
@@ -43,12 +44,13 @@ const rowOf = (view: View.Any, { definition }: Checkpoint, envelope: Envelope<Ev
   return row
 }
 
-/** Reads rows in one statement. The result is keyed like `rows`, by `cellKey` of the fold's own keys. */
+/** Reads rows in one statement, unless they are new. The result is keyed like `rows`, by `cellKey` of the fold's own keys. */
 const loadCells = Effect.fnUntraced(function* (
   { views }: Stores,
   view: View.Any,
   generation: string,
-  rows: Iterable<RowId>
+  rows: Iterable<RowId>,
+  isNew = false
 ) {
   const cells = new Map<string, Cell>()
   const byStoredKey = new Map<string, Cell>()
@@ -62,11 +64,13 @@ const loadCells = Effect.fnUntraced(function* (
       fullKey,
       value: Option.none(),
       streamVersion: 0,
-      changed: false
+      changed: false,
+      isNew
     })
     cells.set(cellKey(row), cell)
     byStoredKey.set(cellKey(cell), cell)
   }
+  if (isNew) return cells
   for (const row of yield* views.get({ generation }, [...cells.values()])) {
     const cell = byStoredKey.get(cellKey(row))!
     cell.streamVersion = row.streamVersion
@@ -79,10 +83,18 @@ const loadCells = Effect.fnUntraced(function* (
 })
 
 const encodeCell = Effect.fnUntraced(function* (view: View.Any, cell: Cell) {
-  const { fullKey, key, streamVersion, tenant } = cell
+  const { fullKey, isNew, key, streamVersion, tenant } = cell
   const indexes = Object.entries(view.indexes)
   const entries: Array<readonly [string, string]> = []
-  const row = { tenant, key, fullKey, streamVersion, value: null, entries: indexes.length > 0 ? entries : undefined }
+  const row = {
+    tenant,
+    key,
+    fullKey,
+    streamVersion,
+    isNew,
+    value: null,
+    entries: indexes.length > 0 ? entries : undefined
+  }
   if (Option.isNone(cell.value)) return row
 
   const encoded = codecOf(view.schema).encode(cell.value.value)
@@ -154,8 +166,8 @@ export const foldBatch = Effect.fnUntraced(function* (
 })
 
 /**
- * Brings a stream's row in an inline view up to version `until`. `fresh` are the last events of that range, if the
- * caller has them; any others that the row lacks are read from the stream.
+ * Brings a stream's row in an inline view up to version `until`. `fresh` are the last events of that range, which this
+ * transaction has just appended; any others that the row lacks are read from the stream.
  */
 export const foldStream = Effect.fnUntraced(function* (
   stores: Stores,
@@ -165,7 +177,9 @@ export const foldStream = Effect.fnUntraced(function* (
   until: number,
   fresh: ReadonlyArray<StoredEvent>
 ): Effect.fn.Return<void, FollowerFailed | UnreadableEvent | StorageError> {
-  const cells = yield* loadCells(stores, view, checkpoint.id, [{ tenant: stream.tenant, key: stream.id }])
+  // Until a stream's first events are committed, nobody else can fold them.
+  const isNew = until === fresh.length
+  const cells = yield* loadCells(stores, view, checkpoint.id, [{ tenant: stream.tenant, key: stream.id }], isNew)
   const cell = [...cells.values()][0]!
   if (cell.streamVersion >= until) return
 

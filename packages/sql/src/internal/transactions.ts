@@ -9,7 +9,7 @@ import * as Fiber from "effect/Fiber"
 import { BeginTransaction, type SqlClient, type TransactionConnection } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { StorageError } from "eventfold/Errors"
-import type { Storage, TransactionOptions } from "eventfold/Storage"
+import { type Storage, type TransactionOptions, Unshared } from "eventfold/Storage"
 import type { Dialect } from "./dialect.ts"
 import { toStorageError } from "./errors.ts"
 import { backOff, inRealTime } from "./time.ts"
@@ -171,10 +171,12 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
     }
   })
 
+  const [write, writeInSavepoint] = [writer(Effect.mapError(toStorageError)), writer(inSavepoint)]
+
   return {
     read,
-    write: writer(Effect.mapError(toStorageError)),
-    writeInTurn: writer(inSavepoint),
+    write,
+    writeInTurn: (statements) => Unshared.use((isUnshared) => (isUnshared ? write : writeInSavepoint)(statements)),
     transaction: (body, options) =>
       Effect.withFiber((fiber) => {
         if (!isOpen(fiber.context)) return outermost(configured(body, options))

@@ -111,7 +111,8 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       const written = yield* Effect.forEach(kept, (part) => upsert(generation, part))
 
       const indexed = gone.concat(...written).filter(({ entries }) => entries !== undefined)
-      yield* remove("view_entries", generation, indexed)
+      const replaced = indexed.filter(({ isNew }) => !isNew)
+      yield* remove("view_entries", generation, replaced)
       const added = indexed.flatMap(({ entries = [], key, tenant }) =>
         entries.map(([index, entry]) => ({ tenant, key, index, entry }))
       )
