@@ -3,8 +3,9 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Activity from "effect/workflow/Activity"
 import { type WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
-import type * as Errors from "eventfold/Errors"
+import * as Errors from "eventfold/Errors"
 import * as Repository from "eventfold/Repository"
+import { CurrentPass } from "./internal/pass.ts"
 import { persistently } from "./internal/retry.ts"
 
 /** The errors that any command can have. They say nothing of the business, so a step need not declare them. */
@@ -15,10 +16,25 @@ export type Mishap =
   | Errors.FollowerFailed
   | Errors.FollowerMismatch
 
+/** A transaction that has failed stays so, however long one waits. */
+const outsideTransaction = Effect.gen(function* () {
+  const pass = yield* CurrentPass
+  if (pass === undefined || !(yield* pass.inTransaction)) return
+  yield* Effect.die(new Errors.NotAllowed({ operation: "A saga's step", problem: "inside a transaction" }))
+})
+
+/** Goes on after a lost race. A version that the command itself expects is the same each time, and ends it. */
+const patiently = <A, E, R>(command: Effect.Effect<A, E, R>, lostAt?: number): Effect.Effect<A, E, R> =>
+  Effect.catch(persistently(command), (error) =>
+    error instanceof Errors.VersionConflict && error.expected !== lostAt
+      ? patiently(command, error.expected)
+      : Effect.fail(error)
+  )
+
 /**
  * An activity whose command counts once, however often it is cut off: pass `once` as the command's options. It fails
- * with the refusals that `error` declares. It waits out a failing storage, after which only asking again tells whether
- * the command was stored. Any other error is a defect.
+ * with the refusals that `error` declares. It waits out rivals for its stream, and a failing storage, after which only
+ * asking again tells whether the command was stored. Any other error is a defect, and so is a step in a transaction.
  */
 export const step = <R, Error extends Schema.Codec<unknown, unknown> = Schema.Never>(options: {
   /** Unique within the workflow. */
@@ -33,8 +49,9 @@ export const step = <R, Error extends Schema.Codec<unknown, unknown> = Schema.Ne
   return Activity.make({
     name,
     error,
-    execute: WorkflowInstance.use(({ executionId }) => Repository.idFor(`${executionId}/${name}`)).pipe(
-      Effect.flatMap((idempotencyKey) => persistently(Effect.suspend(() => execute({ idempotencyKey })))),
+    execute: outsideTransaction.pipe(
+      Effect.andThen(WorkflowInstance.use(({ executionId }) => Repository.idFor(`${executionId}/${name}`))),
+      Effect.flatMap((idempotencyKey) => patiently(Effect.suspend(() => execute({ idempotencyKey })))),
       Effect.catch((error) => (isRefusal(error) ? Effect.fail<Error["Type"]>(error) : Effect.die(error))),
       Effect.asVoid
     )

@@ -1,7 +1,17 @@
 import { expect } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Layer, Option, Result, Schema, Stream } from "effect"
+import { Array as Arr, Deferred, Duration, Effect, Fiber, Layer, Option, Result, Schema, Stream } from "effect"
 import { Activity, DurableDeferred, Workflow, WorkflowEngine } from "effect/workflow"
-import { Aggregate, Event, EventLog, Message, Metadata, Repository, Storage, TenantResolver } from "eventfold"
+import {
+  Aggregate,
+  Event,
+  EventLog,
+  EventStore,
+  Message,
+  Metadata,
+  Repository,
+  Storage,
+  TenantResolver
+} from "eventfold"
 import { Executions } from "eventfold/workflow"
 import { eventually } from "../../../test/support/processes.ts"
 import {
@@ -75,6 +85,76 @@ onEachStorage(({ hasOneWriter, test }) => {
     )
     expect(yield* here(result)).toBe("success count")
     expect([ran, (yield* counters.get("c")).state]).toEqual([["count", "count"], 1])
+  })
+
+  test("a step's failure outlives the transaction that it rolls back, so a replay takes the same path", function* () {
+    const { ran, step } = makeSteps()
+    const onlyOnce = Effect.suspend(() => (ran.includes("undo a") ? Effect.void : Effect.fail("no")))
+    const flow = (work: Effect.Effect<void>) =>
+      Main.toLayer(() =>
+        lastOf(
+          Workflow.withCompensation(step("a"), () => Effect.asVoid(Effect.orDie(step("undo a", work)))),
+          Effect.mapError(Storage.transaction(step("b", onlyOnce)), String)
+        )
+      )
+    // From the compensation on, nothing more of this worker is stored.
+    const first = yield* engine(flow(Effect.never)).pipe(
+      Effect.updateService(EventStore.EventStore, (store) => ({
+        ...store,
+        append: (given) => (ran.includes("undo a") ? Effect.die("killed") : store.append(given))
+      }))
+    )
+    yield* first.here(start(Main))
+    yield* eventually(
+      Effect.sync(() => ran.at(-1)),
+      "undo a"
+    )
+    yield* first.stop
+    expect(yield* (yield* engine(flow(Effect.void))).here(result)).toBe("failure no")
+    expect(ran).toEqual(["a", "b", "undo a", "undo a"])
+  })
+
+  test("a step that has failed in a transaction does not run again, in that pass or a later one", function* () {
+    const { ran, step } = makeSteps()
+    const failing = Effect.ignore(Storage.transaction(step("a", Effect.fail("no"))))
+    const { here } = yield* engine(Main.toLayer(() => lastOf(failing, failing, durableSleep("t", 20))))
+    yield* here(result)
+    expect(ran).toEqual(["a"])
+  })
+
+  test("a transaction that is sent again after a lost reply does not repeat its step", function* () {
+    const { ran, step } = makeSteps()
+    const counters = yield* Repository.make(counter(false))
+    const count = step("count", Effect.orDie(counters.execute("c", tick, { create: true })))
+    const body = lastOf(Storage.transaction(count), Storage.transaction(count))
+    // Whoever does not hear of a commit does not do what follows one.
+    const { here } = yield* engine(Main.toLayer(() => Effect.orDie(body))).pipe(
+      Effect.updateService(Storage.Storage, (own) => ({
+        ...own,
+        afterCommit: (effect) => Effect.flatMap(own.inTransaction, (open) => (open ? Effect.void : effect))
+      }))
+    )
+    expect(yield* here(result)).toBe("success count")
+    expect([ran, (yield* counters.get("c")).state]).toEqual([["count"], 1])
+  })
+
+  test("of two transactions that run one step at once, one commits", function* () {
+    const { step } = makeSteps()
+    const counters = yield* Repository.make(counter(false))
+    const count = (id: string) =>
+      Storage.transaction(
+        step("count", Effect.andThen(Effect.sleep(50), Effect.orDie(counters.execute(id, tick, { create: true }))))
+      )
+    const { here } = yield* engine(
+      Main.toLayer(() => Effect.orDie(lastOf(Effect.all([count("a"), count("b")], { concurrency: 2 }))))
+    ).pipe(
+      Effect.updateService(Storage.Storage, (own) => ({
+        ...own,
+        settings: { ...own.settings, leaseDuration: Duration.seconds(1) }
+      }))
+    )
+    expect(yield* here(result)).toBe("success count,count")
+    expect(Arr.getSomes([yield* counters.find("a"), yield* counters.find("b")])).toHaveLength(1)
   })
 
   if (!hasOneWriter)

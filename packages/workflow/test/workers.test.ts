@@ -1,5 +1,5 @@
 import { expect } from "@effect/vitest"
-import { Deferred, Duration, Effect, Fiber, Layer, Schema } from "effect"
+import { Deferred, Duration, Effect, Fiber, Layer, Option, Schema } from "effect"
 import { DurableDeferred, Workflow } from "effect/workflow"
 import { EventStore, Lock, Storage, StorageError } from "eventfold"
 import { eventually } from "../../../test/support/processes.ts"
@@ -142,6 +142,23 @@ onEachStorage(({ test }) => {
     yield* Deferred.succeed(newGate, undefined)
     expect(yield* next.here(result)).toBe("success c by new")
     expect(ran).toEqual(["a", "b", "b", "c by new"])
+  })
+
+  test("the lease of a worker that has died is removed by the one that takes over", function* () {
+    const flow = (work: Effect.Effect<string>) => Main.toLayer(() => work)
+    const dead = yield* engine(flow(Effect.never)).pipe(
+      Effect.updateService(Lock.Lock, (lock) => ({ ...lock, acquire: () => Effect.succeed(true) }))
+    )
+    const id = yield* dead.here(start(Main))
+    const { worker } = Option.getOrThrow(yield* dead.executions.get(id))
+    const released = yield* Deferred.make<ReadonlyArray<string>>()
+    yield* engine(flow(Effect.succeed("taken"))).pipe(
+      Effect.updateService(Lock.Lock, (lock): Lock.Lock["Service"] => ({
+        ...lock,
+        release: (...args) => Effect.tap(lock.release(...args), Deferred.succeed(released, args))
+      }))
+    )
+    expect(yield* Deferred.await(released)).toEqual([`eventfold.workflows/${worker}`, worker])
   })
 
   test("a worker that cannot renew its lease stops its steps, and compensates nothing", function* () {

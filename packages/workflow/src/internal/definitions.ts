@@ -81,7 +81,6 @@ export const define = (tenancy: boolean) => {
     ),
     indexes: {
       workflow: ({ workflow }) => workflow,
-      status: ({ status }) => status,
       attributes: ({ attributes }) => attributeEntries(attributes),
       started: ({ startedAt }) => startedAt,
       inFlight: (summary) => (isInFlight(summary) ? summary.startedAt : null),

@@ -11,7 +11,7 @@ import type * as Scope from "effect/Scope"
 import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import { describeError } from "eventfold/Errors"
-import { Finished, Interrupting, SignalReceived } from "../ExecutionEvent.ts"
+import { Finished, Interrupting, SignalReceived, type StepRecorded } from "../ExecutionEvent.ts"
 import { type AnyExit, codecsOf, stepCodec } from "./codecs.ts"
 import type { Copy, Journal } from "./journal.ts"
 import { interruptSelf, type Recorder } from "./recorder.ts"
@@ -28,6 +28,8 @@ export interface Pass {
   readonly copy: Copy
   readonly recorder: Recorder
   readonly instance: WorkflowInstance["Service"]
+  /** Whether the caller is. */
+  readonly inTransaction: Effect.Effect<boolean>
   /** `ending` is from when the body has its outcome, while compensations and finalizers run. */
   phase: "body" | "suspending" | "ending" | "over"
   /** The signals that were asked for, and had not come. */
@@ -38,6 +40,8 @@ export interface Pass {
   replayed: number
   /** Until it has finished a step, the steps that it starts may be ones that an earlier pass left half done. */
   isRedoing: boolean
+  /** Of steps in transactions. A failure rolls its own record back, and yet decides what the body does next. */
+  readonly failures: Array<typeof StepRecorded.Type>
   readonly timers: FiberMap.FiberMap<string>
   /** How often the body has set each group of attributes. */
   readonly attributeCalls: Map<string, number>
@@ -83,11 +87,13 @@ export const runPass = Effect.fnUntraced(function* (
     copy,
     recorder,
     instance,
+    inTransaction: journal.storage.inTransaction,
     phase: "body",
     missed: new Set(),
     isParked: false,
     replayed: 0,
     isRedoing,
+    failures: [],
     timers: yield* FiberMap.make<string>(),
     attributeCalls: new Map()
   }

@@ -3,7 +3,6 @@ import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-
 import * as Stream from "effect/Stream"
 import { CheckpointStore } from "eventfold/CheckpointStore"
 import { InvalidInput, NotAllowed } from "eventfold/Errors"
@@ -108,10 +107,10 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
     search: (attributes, { status, ...options } = {}) =>
       Effect.andThen(
         checkStatus(status),
-        page({ attributes: { all: attributeEntries(attributes) }, ...(status && { status }) }, "asc", options)
+        page({ attributes: { all: attributeEntries(attributes) }, ...(status && { [status]: {} }) }, "asc", options)
       ),
     counts: ({ workflow } = {}) => {
-      const count = (status: Status) => View.count(listing, { where: { status, ...ofWorkflow(workflow) } })
+      const count = (status: Status) => View.count(listing, { where: { [status]: {}, ...ofWorkflow(workflow) } })
       const counts = Effect.all(Object.fromEntries(statuses.map((status) => [status, count(status)])))
       return asCaller(counts) as Effect.Effect<Record<Status, number>, Failure> // its keys are the statuses
     },

@@ -3,8 +3,8 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
-import { type LimitExceeded, StorageError } from "eventfold/Errors"
-import type { ExecutionEvent } from "../ExecutionEvent.ts"
+import { type LimitExceeded, NotAllowed, StorageError } from "eventfold/Errors"
+import type { ExecutionEvent, StepRecorded } from "../ExecutionEvent.ts"
 import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
 import { within } from "./limits.ts"
 import { persistently } from "./retry.ts"
@@ -12,6 +12,8 @@ import { evolve, type State } from "./state.ts"
 
 export interface Recorder {
   readonly state: () => State
+  /** In a transaction, the state that it sees, which may hold a commit whose reply was lost. Otherwise `state`. */
+  readonly current: Effect.Effect<State>
   /** Whether nothing has stopped the run. */
   readonly isGoing: () => boolean
   readonly isOurs: (state: State) => boolean
@@ -21,6 +23,8 @@ export interface Recorder {
   readonly note: (event: ExecutionEvent) => Effect.Effect<void>
   /** Returns once the event is stored. If the run has stopped or lost the execution, it interrupts the caller. */
   readonly record: (event: ExecutionEvent) => Effect.Effect<void>
+  /** Like `record` in a transaction, which must not commit if the step has a result already. */
+  readonly recordOnce: (event: typeof StepRecorded.Type) => Effect.Effect<void>
   /** Writes what was noted, and then what `last` decides, unless the execution is lost. */
   readonly flush: (last?: Decide) => Effect.Effect<void, JournalError>
   /** Stops the run, to be replayed later, and interrupts the caller. */
@@ -42,6 +46,7 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
   const noted: Array<ExecutionEvent> = []
   const writing = Semaphore.makeUnsafe(1)
   const stopped = Deferred.makeUnsafe<void, JournalError>()
+  const state = (): State => copy.known.state
   const isGoing = (): boolean => !Deferred.isDoneUnsafe(stopped)
   const isOurs = ({ summary }: State): boolean => summary.worker === worker
 
@@ -78,17 +83,34 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
       isGoing() ? Effect.map(Effect.orDie(fits(event)), () => void noted.push(event)) : interruptSelf
     )
 
-  const record: Recorder["record"] = Effect.fnUntraced(function* (event) {
-    if (isGoing() && (yield* storage.inTransaction)) {
-      // A rollback must drop the event, so it is not noted. The others are written again later, if they still count.
-      yield* Effect.orDie(fits(event))
-      if (!isOurs(yield* write([...noted.slice(0, maxBatch), event]))) yield* halt()
-    } else {
-      yield* note(event)
-      yield* flush()
-      if (!isOurs(copy.known.state)) yield* halt()
-    }
+  /**
+   * Says whether the event counted. A rollback must drop it, so it is not noted. The others are written again later, if
+   * they still count.
+   */
+  const joinTransaction = Effect.fnUntraced(function* (event: ExecutionEvent) {
+    if (!isGoing()) return yield* interruptSelf
+    yield* Effect.orDie(fits(event))
+    let counts = false
+    const last: Decide = (state) => ((counts = evolve(state, event) !== state), [event])
+    return isOurs(yield* write(noted.slice(0, maxBatch), last)) ? counts : yield* halt()
   }, Effect.catch(halt))
 
-  return { state: () => copy.known.state, isGoing, isOurs, fits, note, record, flush, halt, stopped }
+  const record: Recorder["record"] = Effect.fnUntraced(function* (event) {
+    if (yield* storage.inTransaction) return yield* Effect.asVoid(joinTransaction(event))
+    yield* note(event)
+    yield* flush()
+    if (!isOurs(state())) yield* halt()
+  }, Effect.catch(halt))
+
+  const recordOnce: Recorder["recordOnce"] = Effect.fnUntraced(function* (event) {
+    if (yield* joinTransaction(event)) return
+    const operation = `A second run of step ${JSON.stringify(event.step)}`
+    yield* halt(new NotAllowed({ operation, problem: "inside a transaction" }))
+  })
+
+  const current = Effect.flatMap(storage.inTransaction, (open) =>
+    open ? Effect.catch(journal.read(copy), halt) : Effect.sync(state)
+  )
+
+  return { state, current, isGoing, isOurs, fits, note, record, recordOnce, flush, halt, stopped }
 }

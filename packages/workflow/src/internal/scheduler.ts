@@ -59,8 +59,10 @@ const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worke
   do {
     const page = yield* View.list(journal.agenda, { where: { running: true }, limit: 1000, after })
     for (const owner of new Set(page.rows.map(({ value }) => value.worker!))) {
-      if (owner !== worker.name && !isAlive.has(owner))
-        isAlive.set(owner, (yield* lock.owner(leaseOf(owner))) === owner)
+      if (owner === worker.name || isAlive.has(owner)) continue
+      isAlive.set(owner, (yield* lock.owner(leaseOf(owner))) === owner)
+      // No worker has that name again, so nobody else would remove its lease.
+      if (!isAlive.get(owner)) yield* lock.release(leaseOf(owner), owner)
     }
     const isOrphan = (key: string, owner: string | null): boolean =>
       owner === worker.name ? !worker.has(key) : isAlive.get(owner!) === false

@@ -70,12 +70,14 @@ const recorded = Effect.fnUntraced(function* ({ recorder }: Pass, step: string, 
 })
 
 export const executeActivity = Effect.fnUntraced(function* (pass: Pass, activity: Activity.Any, attempt: number) {
-  const { recorder } = pass
+  const { failures, recorder } = pass
   const step = activity.name
-  let exit = exitOfStep(recorder.state(), { step, attempt })
+  let exit = exitOfStep(failures.reduce(evolve, yield* recorder.current), { step, attempt })
   if (exit === undefined) {
     if (!mayStart(pass)) return park(pass)
-    yield* recorder.note(StepStarted.make({ at: yield* now, step, attempt }))
+    const started = StepStarted.make({ at: yield* now, step, attempt })
+    // A failure that was only noted is stored before anything is done about it.
+    yield* failures.length === 0 ? recorder.note(started) : recorder.record(started)
     const { executionId, interrupted, workflow } = pass.instance
     const result = yield* (activity.executeEncoded as Effect.Effect<unknown, unknown>).pipe(
       // The caller's types have asked for the services of the activity.
@@ -87,7 +89,12 @@ export const executeActivity = Effect.fnUntraced(function* (pass: Pass, activity
     // An interrupted step has no result, and runs again.
     if (result.exit._tag === "Failure" && Cause.hasInterruptsOnly(result.exit.cause)) return result
     const event = yield* recorded(pass, step, attempt, result.exit)
-    yield* recorder.record(event)
+    const inTransaction = yield* pass.inTransaction
+    yield* inTransaction ? recorder.recordOnce(event) : recorder.record(event)
+    if (inTransaction && result.exit._tag === "Failure") {
+      failures.push(event)
+      yield* recorder.note(event)
+    }
     if (!(yield* InActivity)) pass.isRedoing = false
     // If two branches ran one step, the first result counts for both.
     exit = exitOfStep(recorder.state(), event) ?? event.exit

@@ -1,0 +1,128 @@
+import { expect, expectTypeOf, it } from "@effect/vitest"
+import { Effect, Result, Schema } from "effect"
+import { Workflow } from "effect/workflow"
+import { Aggregate, Event, EventStore, Repository, Storage, StorageError } from "eventfold"
+import { Saga } from "eventfold/workflow"
+import { eventually } from "../../../test/support/processes.ts"
+import { define, engine, lastOf, makeSteps, onEachStorage, outcomeOf, start } from "./support.ts"
+
+class Full extends Schema.TaggedError<Full>()("Full", { seats: Schema.Int }) {}
+class Closed extends Schema.TaggedError<Closed>()("Closed", {}) {}
+
+const Booked = Event.make("booked", {})
+const Ferry = Aggregate.make({
+  name: "ferry",
+  events: [Booked],
+  schema: Schema.Int,
+  initial: 0,
+  evolve: { booked: (taken) => taken + 1 }
+})
+type Ferries = Repository.Repository<number, typeof Booked.Type>
+
+const book = (seats: number) => (taken: number) =>
+  taken < seats ? Result.succeed([Booked.make({})]) : Result.fail(new Full({ seats }))
+
+/** A second run of the command would be refused. */
+const booking = (ferries: Ferries, name = "book", seats = 1) =>
+  Saga.step({
+    name,
+    error: Full,
+    execute: (once) => ferries.execute("f", book(seats), { ...once, create: true })
+  }).pipe(Effect.mapError((full) => `${full instanceof Full} ${full.seats}`))
+
+type Store = EventStore.EventStore["Service"]
+
+/** A repository whose appends go through `around`. */
+const ferriesWith = (around: (append: ReturnType<Store["append"]>) => ReturnType<Store["append"]>) =>
+  Effect.updateService(Repository.make(Ferry), EventStore.EventStore, (store) => ({
+    ...store,
+    append: (given) => Effect.suspend(() => around(store.append(given)))
+  }))
+
+const Main = define("main")
+const result = outcomeOf(Main.execute({ key: "k" }))
+const unavailable = Effect.fail(new StorageError({ reason: "Unavailable", problem: "the network is down" }))
+const taken = Effect.flatMap(Repository.make(Ferry), ({ get }) => Effect.map(get("f"), ({ state }) => state))
+
+onEachStorage(({ test }) => {
+  test("a command is stored once, although an append is refused and a reply is lost", function* () {
+    let appends = 0
+    const ferries = yield* ferriesWith((append) =>
+      appends++ === 0 ? unavailable : Effect.andThen(append, unavailable)
+    )
+    const { here } = yield* engine(Main.toLayer(() => Effect.as(booking(ferries), "booked")))
+    expect([yield* here(result), appends, yield* taken]).toEqual(["success booked", 2, 1])
+  })
+
+  test("a command is stored once, although its worker stops before it records the step", function* () {
+    const flow = (ferries: Ferries) => Main.toLayer(() => Effect.as(booking(ferries), "booked"))
+    const first = yield* engine(flow(yield* ferriesWith(Effect.andThen(Effect.never))))
+    yield* first.here(start(Main))
+    yield* eventually(
+      Effect.orElseSucceed(taken, () => 0),
+      1
+    )
+    yield* first.stop
+    const next = yield* engine(flow(yield* Repository.make(Ferry)))
+    expect([yield* next.here(result), yield* taken]).toEqual(["success booked", 1])
+  })
+
+  test("each step of each execution counts, and a declared refusal is a failure of its own type", function* () {
+    const ferries = yield* Repository.make(Ferry)
+    const { here } = yield* engine(Main.toLayer(() => lastOf(booking(ferries, "a", 3), booking(ferries, "b", 3))))
+    yield* here(Main.execute({ key: "other" }))
+    expect([yield* here(result), yield* taken]).toEqual(["failure true 3", 3])
+  })
+
+  test("any other error is a defect, which is compensated", function* () {
+    const [ferries, { ran, undoable }] = [yield* Repository.make(Ferry), makeSteps()]
+    const missing = Saga.step({ name: "b", error: Full, execute: (once) => ferries.execute("none", book(1), once) })
+    const { here } = yield* engine(Main.toLayer(() => lastOf(undoable("a"), Effect.mapError(missing, String))))
+    expect(yield* here(result)).toMatch(/^defect .*"none"/)
+    expect(ran).toEqual(["a", "undo a"])
+  })
+
+  test("a compensation outlasts rivals for its stream, however many races it loses", function* () {
+    const rivals = yield* Repository.make(Ferry)
+    let races = 0
+    const rival = Effect.orDie(rivals.execute("f", book(9), { create: true }))
+    const ferries = yield* ferriesWith((append) => (races++ < 3 ? Effect.andThen(rival, append) : append)).pipe(
+      Effect.updateService(Storage.Storage, (own) => ({ ...own, settings: { ...own.settings, conflictRetries: 0 } }))
+    )
+    const undoable = Workflow.withCompensation(Effect.void, () => Effect.orDie(booking(ferries, "undo", 9)))
+    const { here } = yield* engine(Main.toLayer(() => lastOf(undoable, Effect.fail("no"))))
+    expect([yield* here(result), yield* taken]).toEqual(["failure no", 4])
+  })
+
+  test("a version that the command itself expects is not waited for", function* () {
+    const ferries = yield* Repository.make(Ferry)
+    const stale = Saga.step({
+      name: "book",
+      error: Full,
+      execute: (once) => ferries.execute("f", book(9), { ...once, create: true, expectedVersion: 7 })
+    })
+    const { here } = yield* engine(Main.toLayer(() => lastOf(Effect.mapError(stale, String))))
+    expect(yield* here(result)).toMatch(/^defect Expected .* at version 7/)
+  })
+
+  test("a step is refused inside a transaction, where no failure of the storage can be waited out", function* () {
+    const ferries = yield* ferriesWith(() => unavailable)
+    const { here } = yield* engine(Main.toLayer(() => lastOf(Effect.orDie(Storage.transaction(booking(ferries))))))
+    expect(yield* here(result)).toMatch(/^defect A saga's step is not allowed inside a transaction/)
+  })
+})
+
+it("a step fails with the refusals that it declares, and has to declare each", () => {
+  const typeOnly = (ferries: Ferries) => {
+    const execute = (once: { idempotencyKey: string }) => ferries.execute("f", book(1), once)
+    const declared = Saga.step({ name: "a", error: Schema.Union([Full, Closed]), execute })
+    expectTypeOf<Effect.Error<typeof declared>>().toEqualTypeOf<Full | Closed>()
+    const certain = Saga.step({ name: "b", execute: (once) => ferries.execute("f", () => Result.succeed([]), once) })
+    expectTypeOf<Effect.Error<typeof certain>>().toBeNever()
+    // @ts-expect-error it declares none
+    Saga.step({ name: "c", execute })
+    // @ts-expect-error it declares another
+    Saga.step({ name: "d", error: Closed, execute })
+  }
+  expectTypeOf(typeOnly).toBeFunction()
+})
