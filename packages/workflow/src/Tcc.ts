@@ -1,15 +1,18 @@
 /** Try, confirm, cancel: a reservation with several parties that ends confirmed by all, or cancelled by all. */
+import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
+import type * as Option from "effect/Option"
 import * as Schedule from "effect/Schedule"
-import type * as Schema from "effect/Schema"
+import * as Schema from "effect/Schema"
 import * as Activity from "effect/workflow/Activity"
 import * as Workflow from "effect/workflow/Workflow"
 import type { WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
 
 /** One party. `A` is what its try gives, and `E` how that can fail. */
 export interface Participant<A, E, R> {
+  readonly name: string
+  /** Recorded, so running it again only gives its result. */
   readonly try: Effect.Effect<A, E, R>
   readonly confirm: (value: A) => Effect.Effect<void, never, R>
   readonly cancel: (value: Option.Option<A>) => Effect.Effect<void, never, R>
@@ -41,7 +44,7 @@ export const participant = <
   Success extends Schema.Codec<unknown, unknown> = Schema.Void,
   Error extends Schema.Codec<unknown, unknown> = Schema.Never
 >(options: {
-  /** Unique within the workflow. Its steps are named `name/try`, `name/confirm` and `name/cancel`. */
+  /** Unique within the workflow. Its steps are named `name/try`, `name/confirm`, `name/cancel` and `name/decision`. */
   readonly name: string
   readonly success?: Success | undefined
   readonly error?: Error | undefined
@@ -53,6 +56,7 @@ export const participant = <
 }): Participant<Success["Type"], Error["Type"], R1 | R2 | R3 | WorkflowEngine | WorkflowInstance> => {
   const { cancel, confirm, error, name, success } = options
   return {
+    name,
     try: Activity.make({ name: `${name}/try`, success, error, execute: options.try }),
     confirm: (value) => insistently(`${name}/confirm`, () => confirm(value)),
     cancel: (value) => insistently(`${name}/cancel`, () => cancel(value))
@@ -73,17 +77,22 @@ export const run = <const Parties extends ReadonlyArray<Any>>(
   Effect.gen(function* () {
     const values: Array<unknown> = []
     let tried = 0
-    // A replay comes to the same decision, since that rests on the recorded tries alone.
-    const settle = Effect.suspend(() => {
-      const steps =
-        values.length === parties.length
-          ? parties.map(({ confirm }, index) => confirm(values[index]))
-          : parties
-              .slice(0, tried)
-              .map(({ cancel }, index) => cancel(index < values.length ? Option.some(values[index]) : Option.none()))
-              .reverse()
-      return Effect.all(steps, { discard: true })
+    // Recorded, since a pass that has replayed only some of the tries would decide otherwise.
+    const decision = Activity.make({
+      name: `${parties[0]?.name}/decision`,
+      success: Schema.Boolean,
+      execute: Effect.sync(() => values.length === parties.length)
     })
+    const confirmAll = Effect.forEach(parties, (party) => Effect.flatMap(Effect.orDie(party.try), party.confirm))
+    const cancelTried = Effect.suspend(() =>
+      Effect.all(
+        parties
+          .slice(0, tried)
+          .map(({ cancel }, index) => cancel(Arr.get(values, index)))
+          .reverse()
+      )
+    )
+    const settle = Effect.asVoid(Effect.flatMap(decision, (confirms) => (confirms ? confirmAll : cancelTried)))
     // For an interrupt. Whatever has been settled by then is only replayed.
     yield* Workflow.addFinalizer(() => settle)
 

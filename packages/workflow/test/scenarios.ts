@@ -467,6 +467,16 @@ export const scenarios: ReadonlyArray<Scenario> = [
       ),
     result: "interrupted",
     ran: ["try a", "try b", "confirm A", "confirm B"]
+  },
+  {
+    name: "TCC cancels nothing that it has confirmed after a suspension",
+    run: (steps) => {
+      const sleepy = party(steps, "b")
+      const parties = [party(steps, "a"), { ...sleepy, try: Effect.andThen(durableSleep("t", 20), sleepy.try) }]
+      return given(Effect.map(Tcc.run(parties), String))(resultOf())
+    },
+    result: "success A,B",
+    ran: ["try a", "try b", "confirm A", "confirm B"]
   }
 ]
 

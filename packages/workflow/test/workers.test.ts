@@ -2,6 +2,7 @@ import { expect } from "@effect/vitest"
 import { Deferred, Duration, Effect, Fiber, Layer, Option, Schema } from "effect"
 import { DurableDeferred, Workflow } from "effect/workflow"
 import { EventStore, Lock, Storage, StorageError } from "eventfold"
+import { Tcc } from "eventfold/workflow"
 import { eventually } from "../../../test/support/processes.ts"
 import {
   Answer,
@@ -220,6 +221,33 @@ onEachStorage(({ test }) => {
     )
     yield* client.here(answer(Main, id, "signal"))
     expect(yield* client.here(result)).toBe("success signal")
+  })
+
+  test("TCC that loses a race while it confirms goes on confirming, although its replay is cut short", function* () {
+    const ran: Array<string> = []
+    const note = (text: string) => Effect.sync(() => ran.push(text))
+    const names = [..."abcdefgh"]
+    const parties = names.map((name) =>
+      Tcc.participant({
+        name,
+        try: Effect.void,
+        confirm: () => Effect.flatMap(note(`confirm ${name}`), (count) => (count === 2 ? Effect.never : Effect.void)),
+        cancel: () => note(`cancel ${name}`)
+      })
+    )
+    const slowly = parties.map((party) => ({ ...party, try: Effect.andThen(Effect.sleep(20), party.try) }))
+    const effects = [Effect.as(Tcc.run(slowly), "tcc"), DurableDeferred.await(Answer)] as const
+    const { here } = yield* engine(
+      Main.toLayer(() => DurableDeferred.raceAll({ name: "r", success: Schema.String, error: Schema.String, effects }))
+    )
+    const id = yield* here(start(Main))
+    yield* eventually(
+      Effect.sync(() => ran.length),
+      2
+    )
+    yield* here(answer(Main, id, "signal"))
+    expect(yield* here(result)).toBe("success signal")
+    expect([...new Set(ran)]).toEqual(names.map((name) => `confirm ${name}`))
   })
 
   test("refused appends and lost replies are retried, and are neither a result nor stored twice", function* () {
