@@ -1,7 +1,7 @@
 import { expect } from "@effect/vitest"
-import { Deferred, Duration, Effect, Fiber, Layer, Option, Schema } from "effect"
+import { Deferred, Duration, Effect, Fiber, Layer, Logger, Option, Schema } from "effect"
 import { DurableDeferred, Workflow } from "effect/workflow"
-import { EventStore, Lock, Storage, StorageError } from "eventfold"
+import { CheckpointStore, EventStore, Lock, Storage, StorageError } from "eventfold"
 import { Tcc } from "eventfold/workflow"
 import { eventually } from "../../../test/support/processes.ts"
 import {
@@ -160,6 +160,18 @@ onEachStorage(({ test }) => {
       }))
     )
     expect(yield* Deferred.await(released)).toEqual([`eventfold.workflows/${worker}`, worker])
+  })
+
+  test("a worker's first start logs nothing, however slowly its agenda is built", function* () {
+    const logged: Array<unknown> = []
+    const { here } = yield* engine(Main.toLayer(() => Effect.as(durableSleep("t", 1), "woken"))).pipe(
+      Effect.updateService(CheckpointStore.CheckpointStore, (store): CheckpointStore.CheckpointStore["Service"] => ({
+        ...store,
+        lock: (name, mode) => Effect.delay(store.lock(name, mode), name.endsWith(".agenda") ? 200 : 0)
+      })),
+      Effect.provide(Logger.layer([Logger.make(({ message }) => logged.push(message))]))
+    )
+    expect([yield* here(result), logged]).toEqual(["success woken", []])
   })
 
   test("a worker that cannot renew its lease stops its steps, and compensates nothing", function* () {

@@ -88,7 +88,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
   const third = Duration.toMillis(leaseDuration) / 3
   const lock = yield* Lock
   const freeing = yield* FiberMap.make<string>()
-  const started = Latch.makeUnsafe()
+  const [started, hasAgenda] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
   const inBackground = <E, R>(what: string, loop: Effect.Effect<unknown, E, R>) =>
     Effect.forkScoped(storage.detach(started.whenOpen(supervised(what, loop))))
 
@@ -122,6 +122,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
     while (true) {
       worker.alarm.reset()
       worker.alarm.ringBy(yield* takeDue(journal, worker))
+      hasAgenda.openUnsafe()
       yield* Effect.raceFirst(worker.alarm.await, wakeUp)
     }
   })
@@ -130,7 +131,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
   yield* inBackground("Scheduling workflows", Effect.scoped(schedule))
   yield* inBackground(
     "Taking over workflows",
-    Effect.andThen(pause(pollInterval), freeOrphans(journal, worker, freeing))
+    Effect.andThen(pause(pollInterval), hasAgenda.whenOpen(freeOrphans(journal, worker, freeing)))
   )
   // Every start checks an inline view from its checkpoint on, so this keeps starts quick.
   yield* inBackground(
