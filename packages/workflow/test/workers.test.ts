@@ -1,7 +1,8 @@
 import { expect } from "@effect/vitest"
-import { Deferred, Duration, Effect, Fiber, Layer, Schema } from "effect"
+import { Deferred, Duration, Effect, Fiber, Layer, Logger, Option, Schema } from "effect"
 import { DurableDeferred, Workflow } from "effect/workflow"
-import { EventStore, Lock, Storage, StorageError } from "eventfold"
+import { CheckpointStore, EventStore, Lock, Storage, StorageError } from "eventfold"
+import { Tcc } from "eventfold/workflow"
 import { eventually } from "../../../test/support/processes.ts"
 import {
   Answer,
@@ -144,6 +145,35 @@ onEachStorage(({ test }) => {
     expect(ran).toEqual(["a", "b", "b", "c by new"])
   })
 
+  test("the lease of a worker that has died is removed by the one that takes over", function* () {
+    const flow = (work: Effect.Effect<string>) => Main.toLayer(() => work)
+    const dead = yield* engine(flow(Effect.never)).pipe(
+      Effect.updateService(Lock.Lock, (lock) => ({ ...lock, acquire: () => Effect.succeed(true) }))
+    )
+    const id = yield* dead.here(start(Main))
+    const { worker } = Option.getOrThrow(yield* dead.executions.get(id))
+    const released = yield* Deferred.make<ReadonlyArray<string>>()
+    yield* engine(flow(Effect.succeed("taken"))).pipe(
+      Effect.updateService(Lock.Lock, (lock): Lock.Lock["Service"] => ({
+        ...lock,
+        release: (...args) => Effect.tap(lock.release(...args), Deferred.succeed(released, args))
+      }))
+    )
+    expect(yield* Deferred.await(released)).toEqual([`eventfold.workflows/${worker}`, worker])
+  })
+
+  test("a worker's first start logs nothing, however slowly its agenda is built", function* () {
+    const logged: Array<unknown> = []
+    const { here } = yield* engine(Main.toLayer(() => Effect.as(durableSleep("t", 1), "woken"))).pipe(
+      Effect.updateService(CheckpointStore.CheckpointStore, (store): CheckpointStore.CheckpointStore["Service"] => ({
+        ...store,
+        lock: (name, mode) => Effect.delay(store.lock(name, mode), name.endsWith(".agenda") ? 200 : 0)
+      })),
+      Effect.provide(Logger.layer([Logger.make(({ message }) => logged.push(message))]))
+    )
+    expect([yield* here(result), logged]).toEqual(["success woken", []])
+  })
+
   test("a worker that cannot renew its lease stops its steps, and compensates nothing", function* () {
     const { ran, step, undoable } = makeSteps()
     let isCutOff = false
@@ -203,6 +233,33 @@ onEachStorage(({ test }) => {
     )
     yield* client.here(answer(Main, id, "signal"))
     expect(yield* client.here(result)).toBe("success signal")
+  })
+
+  test("TCC that loses a race while it confirms goes on confirming, although its replay is cut short", function* () {
+    const ran: Array<string> = []
+    const note = (text: string) => Effect.sync(() => ran.push(text))
+    const names = [..."abcdefgh"]
+    const parties = names.map((name) =>
+      Tcc.participant({
+        name,
+        try: Effect.void,
+        confirm: () => Effect.flatMap(note(`confirm ${name}`), (count) => (count === 2 ? Effect.never : Effect.void)),
+        cancel: () => note(`cancel ${name}`)
+      })
+    )
+    const slowly = parties.map((party) => ({ ...party, try: Effect.andThen(Effect.sleep(20), party.try) }))
+    const effects = [Effect.as(Tcc.run(slowly), "tcc"), DurableDeferred.await(Answer)] as const
+    const { here } = yield* engine(
+      Main.toLayer(() => DurableDeferred.raceAll({ name: "r", success: Schema.String, error: Schema.String, effects }))
+    )
+    const id = yield* here(start(Main))
+    yield* eventually(
+      Effect.sync(() => ran.length),
+      2
+    )
+    yield* here(answer(Main, id, "signal"))
+    expect(yield* here(result)).toBe("success signal")
+    expect([...new Set(ran)]).toEqual(names.map((name) => `confirm ${name}`))
   })
 
   test("refused appends and lost replies are retried, and are neither a result nor stored twice", function* () {
