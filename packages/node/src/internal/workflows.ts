@@ -13,10 +13,8 @@ import type { ExecutionEvent } from "eventfold/workflow/ExecutionEvent"
 import { type Execution, Executions, layerWith, statuses } from "eventfold/workflow/Executions"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
+import { type Given, optional } from "./flags.ts"
 import { jsonArray, jsonFlag, print, printLines, table, tablePages } from "./output.ts"
-
-const optional = <A>(flag: Flag.Flag<A>, description: string): Flag.Flag<A | undefined> =>
-  flag.pipe(Flag.withDescription(description), Flag.optional, Flag.map(Option.getOrUndefined))
 
 const common = {
   tenant: Flag.String("tenant").pipe(
@@ -53,8 +51,6 @@ const cleanupConfig = {
     Flag.withDescription("Remove the executions that finished before this day or time")
   )
 }
-
-type Given<Config extends Command.Command.Config> = Command.Command.Config.Infer<Config>
 
 const iso = (time: DateTime.Utc | number | null): string | null =>
   time === null ? null : DateTime.formatIso(DateTime.makeUnsafe(time))
