@@ -1,12 +1,11 @@
 /** How costs change as the store grows tenfold. */
-import { Effect, Latch, Layer, Option } from "effect"
+import { Array as Arr, Effect, Latch, Layer, Option } from "effect"
 import { SqlClient } from "effect/sql"
 import { EventLog, Projection, Projector, Repository, Storage, View } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
 import { postgresUrl, query, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
-
 import { Account, Paid, payments, Totals } from "./account.js"
 import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
 
@@ -63,11 +62,16 @@ const measure = Effect.fnUntraced(function* ({ before, database, name }: (typeof
   yield* before(url)
 
   const samples = Math.min(1000, largest / 100)
-  const micros = <E>(call: (n: number) => Effect.Effect<unknown, E>) =>
-    Effect.map(
-      Effect.forEach(range(samples), (n) => timed(call(n))),
-      (times) => median(times.map(([seconds]) => seconds * 1e6))
-    )
+  /** The lowest median of five bursts, since a moment's other work on the machine would pass for growth. */
+  const micros = Effect.fnUntraced(function* <E>(call: (n: number) => Effect.Effect<unknown, E>) {
+    const medians: Array<number> = []
+    for (const burst of Arr.split(range(samples), 5)) {
+      yield* Effect.sleep(samples / 2)
+      const times = yield* Effect.forEach(burst, (n) => timed(call(n)))
+      medians.push(median(times.map(([seconds]) => seconds * 1e6)))
+    }
+    return Math.min(...medians)
+  })
 
   const sizes = []
   let streams = 0

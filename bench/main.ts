@@ -1,5 +1,5 @@
 import { NodeRuntime } from "@effect/platform-node"
-import { Effect } from "effect"
+import { Effect, Logger } from "effect"
 import { cpus, totalmem } from "node:os"
 import { parseArgs } from "node:util"
 import { mysqlUrl, postgresUrl, query } from "../test/support/databases.ts"
@@ -117,4 +117,4 @@ const main = Effect.gen(function* () {
   )
 })
 
-NodeRuntime.runMain(main)
+NodeRuntime.runMain(Effect.provideService(main, Logger.LogToStderr, true))
