@@ -7,7 +7,7 @@ import type { StoredEvent } from "./EventStore.ts"
 import { codecOf, threw } from "./internal/codec.ts"
 import { headerOf } from "./internal/header.ts"
 import { parseJson } from "./internal/json.ts"
-import { encodeOlder } from "./internal/readFirst.ts"
+import { write, writtenVersion } from "./internal/readFirst.ts"
 import { young } from "./internal/young.ts"
 
 /** An event in its stored form, with the value that a reader gets from it. */
@@ -115,12 +115,11 @@ export const make = <Value extends Event.Tagged>(
         return Result.fail(
           new InvalidEvent({ event: String(name), problem: `${undeclared}. Add it to events and to evolve` })
         )
-      if (versions.at(-1)!.downgrade !== undefined) return encodeOlder(name, versions, fields, tagged)
-      return Result.mapBoth(codecOf(versions.at(-1)!.payload).encode(fields), {
+      return Result.mapBoth(write(versions, fields), {
         onFailure: (problem) => new InvalidEvent({ event: name, problem }),
         onSuccess: ({ copy, text }) => ({
           name,
-          schemaVersion: versions.length,
+          schemaVersion: writtenVersion(versions),
           payload: text,
           event: tagged(name, copy)
         })

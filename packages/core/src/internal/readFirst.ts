@@ -1,7 +1,6 @@
-/** Writes an event whose newest version is read-first. */
+/** Writes an event's fields, in an older version while the newest is read-first. */
 import * as Result from "effect/Result"
 import type { Header } from "../Envelope.ts"
-import { InvalidEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
 import { codecOf, threw } from "./codec.ts"
 import { isSame } from "./values.ts"
@@ -14,19 +13,24 @@ const noHeader = new Proxy({} as Header, {
 })
 
 interface Written {
-  readonly schemaVersion: number
   readonly text: string
   /** What a reader gets, in the version that was given. */
   readonly copy: object
 }
 
-const write = (versions: ReadonlyArray<Event.Version>, fields: unknown): Result.Result<Written, string> =>
-  Result.gen(function* () {
-    const { downgrade, payload, upgrade } = versions.at(-1)!
-    const codec = codecOf(payload)
-    const given = yield* codec.encode(Object(fields))
-    if (downgrade === undefined) return { ...given, schemaVersion: versions.length }
+/** The last version that is not read-first. */
+export const writtenVersion = (versions: ReadonlyArray<Event.Version>): number =>
+  versions.findLastIndex(({ downgrade }) => downgrade === undefined) + 1
 
+/** Encodes in the `writtenVersion`. Fails unless the upgrades from there bring the same value back. */
+export const write = (versions: ReadonlyArray<Event.Version>, fields: unknown): Result.Result<Written, string> => {
+  const { downgrade, payload, upgrade } = versions.at(-1)!
+  const codec = codecOf(payload)
+  const encoded = codec.encode(Object(fields))
+  if (downgrade === undefined) return encoded
+
+  return Result.gen(function* () {
+    const given = yield* encoded
     const refusal = (problem: string): string =>
       `version ${versions.length} is read-first, and version ${versions.length - 1} cannot hold this value: ${problem}`
     const run = (name: string, convert: () => unknown): Result.Result<unknown, string> =>
@@ -41,15 +45,4 @@ const write = (versions: ReadonlyArray<Event.Version>, fields: unknown): Result.
     if (!isSame(given.copy, copy)) return yield* Result.fail(refusal("it would be read back as another one"))
     return { ...written, copy }
   })
-
-/** Encodes in the last version that is not read-first. Fails unless the upgrades bring the same value back. */
-export const encodeOlder = <Value>(
-  name: string,
-  versions: ReadonlyArray<Event.Version>,
-  fields: object,
-  tagged: (name: string, payload: object) => Value
-): Result.Result<{ name: string; schemaVersion: number; payload: string; event: Value }, InvalidEvent> =>
-  Result.mapBoth(write(versions, fields), {
-    onFailure: (problem) => new InvalidEvent({ event: name, problem }),
-    onSuccess: ({ copy, schemaVersion, text }) => ({ name, schemaVersion, payload: text, event: tagged(name, copy) })
-  })
+}
