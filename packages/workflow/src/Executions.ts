@@ -29,7 +29,7 @@ export type Status = "pending" | "running" | "suspended" | "completed" | "failed
 export const statuses: ReadonlyArray<Status> = summary.statuses
 
 /** The aggregate that executions are stored as, for `Verification.run`. */
-export const aggregate: Aggregate.Any = define(false).aggregate
+export const aggregate = (): Aggregate.Any => define(false).aggregate
 
 /** The values by which an execution can be found. */
 export type Attributes = { readonly [name: string]: string | number | boolean }

@@ -105,7 +105,7 @@ const verifyConfig = {
 
 const runVerify = Effect.fnUntraced(function* (app: App, { json, only }: Given<typeof verifyConfig>) {
   if (app.aggregates.length === 0) return yield* fail("usage", "there are no aggregates. Give them to Cli.make")
-  const aggregates = [...app.aggregates, Executions.aggregate]
+  const aggregates = [...app.aggregates, Executions.aggregate()]
   const unknown = only.find((name) => !aggregates.some((aggregate) => aggregate.name === name))
   if (unknown !== undefined) return yield* fail("usage", `there is no aggregate ${JSON.stringify(unknown)}`)
 

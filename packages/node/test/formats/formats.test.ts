@@ -17,7 +17,7 @@ const rows = (statement: string) => SqlClient.SqlClient.use((sql) => sql.unsafe(
 const isWhole = Effect.gen(function* () {
   App.ran.length = 0
   const accounts = yield* App.accounts
-  const everything = { aggregates: [App.Account, Executions.aggregate] }
+  const everything = { aggregates: [App.Account, Executions.aggregate()] }
   expect(yield* Stream.runCollect(Verification.run(everything))).toMatchObject([{ findings: [], snapshots: 1 }])
 
   const log = yield* Stream.runCollect(EventLog.stream({ events: [App.Paid, App.Noted], tenant: EventLog.allTenants }))
