@@ -40,6 +40,13 @@ export const postgres = (url: string, config: PgClient.PgPoolConfig = {}) =>
 export const mysql = (url: string, config: MysqlClient.MysqlClientConfig = {}) =>
   MysqlClient.layer({ url: Redacted.make(url), ...config })
 
+/** A URL as the arguments of `mariadb` and `mariadb-dump`. */
+export const mysqlArguments = (url: string) => {
+  const { hostname, password, pathname, port, username } = new URL(url)
+  const secret = `--password=${decodeURIComponent(password)}`
+  return [`--host=${hostname}`, `--port=${port || 3306}`, `--user=${username}`, secret, pathname.slice(1)]
+}
+
 /** Runs one statement on a connection of its own. */
 export const query = (url: string, statement: string) => {
   const client: Layer.Layer<SqlClient.SqlClient, unknown> = url.startsWith("postgres")

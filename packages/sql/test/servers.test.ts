@@ -6,6 +6,7 @@ import { execFileSync, spawnSync } from "node:child_process"
 import {
   mysql,
   mysqlAfter,
+  mysqlArguments,
   mysqlScratch,
   postgres,
   postgresScratch,
@@ -56,16 +57,8 @@ const particulars = {
     // It carries no wake-ups.
     betweenProcesses: { ...neverPoll, pollInterval: "50 millis" },
     dumper: "mariadb-dump",
-    copy: (from: string, to: string) => {
-      const target = ({ hostname, password, pathname, port, username }: URL) => [
-        `--host=${hostname}`,
-        `--port=${port || 3306}`,
-        `--user=${username}`,
-        `--password=${password}`,
-        pathname.slice(1)
-      ]
-      execFileSync("mariadb", target(new URL(to)), { input: execFileSync("mariadb-dump", target(new URL(from))) })
-    }
+    copy: (from: string, to: string) =>
+      execFileSync("mariadb", mysqlArguments(to), { input: execFileSync("mariadb-dump", mysqlArguments(from)) })
   }
 } as const
 

@@ -3,15 +3,9 @@ import { Effect } from "effect"
 import { execFileSync } from "node:child_process"
 import { copyFileSync, readFileSync, writeFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
-import { scratchSqlite, servers } from "../../../../test/support/databases.ts"
+import { mysqlArguments, scratchSqlite, servers } from "../../../../test/support/databases.ts"
 
 const pathOf = (url: string) => url.slice("sqlite:".length)
-
-const mysqlArguments = (url: string) => {
-  const { hostname, password, pathname, port, username } = new URL(url)
-  const secret = `--password=${decodeURIComponent(password)}`
-  return [`--host=${hostname}`, `--port=${port || 3306}`, `--user=${username}`, secret, pathname.slice(1)]
-}
 
 /** Comments, and commands for one version of the client. */
 const remarks = /^(--|\\|\/\*M!).*\n/gm
