@@ -1,6 +1,6 @@
 import { Layer } from "effect"
 import { TenantResolver } from "eventfold"
-import { Cli } from "eventfold/node"
+import * as Cli from "eventfold/node/Cli"
 import { Ledger } from "./ledger.ts"
 import { Loan } from "./loan.ts"
 import { LoanBook } from "./loanBook.ts"

@@ -1,6 +1,6 @@
 import { Relay } from "eventfold"
 import { NatsPublisher } from "eventfold/nats"
-import { Cli } from "eventfold/node"
+import * as Cli from "eventfold/node/Cli"
 
 export default Cli.make({
   followers: [Relay.make({ name: "relay", destination: process.env["STREAM"] })],

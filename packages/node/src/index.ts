@@ -1,2 +1,2 @@
-export * as Cli from "./Cli.ts"
+// `Cli` is imported by its own path, so that an application does not load the command line with its storage.
 export * as NodeStorage from "./NodeStorage.ts"

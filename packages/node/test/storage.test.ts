@@ -99,3 +99,15 @@ it.live("a file that cannot be opened is named, and memory: is no SQL database",
     })
   })
 )
+
+it.live("importing the storage loads no command line, workflow engine or driver", () =>
+  Effect.gen(function* () {
+    const program = `
+      import { registerHooks } from "node:module"
+      registerHooks({ load: (url, context, next) => (console.log(url), next(url, context)) })
+      await import("eventfold/node")`
+    const loaded = (yield* run(["--input-type=module", "--eval", program])).stdout.split("\n")
+    expect(loaded).toContainEqual(expect.stringMatching(/NodeStorage\.ts$/))
+    expect(loaded.filter((url) => /effect\/dist\/cli\/|packages\/workflow\/|@effect\/sql-/.test(url))).toEqual([])
+  })
+)
