@@ -57,8 +57,28 @@ const withHeader =
     }
   }
 
-const readPayload = (versions: Event.Any["versions"], stored: StoredEvent): Result.Result<object, UnreadableEvent> => {
-  const { schemaVersion } = stored
+/** The payload has to come from the newest schema of the event with this name. */
+const tagged = <Value>(name: string, payload: object): Value => young({ _tag: name, ...payload }) as Value
+
+const upgraded = <Value>(
+  versions: Event.Any["versions"],
+  stored: StoredEvent,
+  written: object
+): Result.Result<Value, UnreadableEvent> => {
+  let payload = written
+  for (let index = stored.schemaVersion; index < versions.length; index++) {
+    const next = versions[index]!
+    const converted = Result.try({ try: () => next.upgrade!(payload, headerOf(stored)), catch: threw })
+    const valid = Result.flatMap(converted, codecOf(next.payload).validate)
+    if (valid._tag === "Failure")
+      return unreadable(stored, "UpgradeFailed", `the upgrade to version ${index + 1} failed: ${valid.failure}`)
+    payload = valid.success
+  }
+  return Result.succeed(tagged(stored.name, payload))
+}
+
+const read = <Value>(versions: Event.Any["versions"], stored: StoredEvent): Result.Result<Value, UnreadableEvent> => {
+  const { name, schemaVersion } = stored
   const written = versions[schemaVersion - 1]
   if (written === undefined) {
     return unreadable(
@@ -67,19 +87,14 @@ const readPayload = (versions: Event.Any["versions"], stored: StoredEvent): Resu
       `it has schema version ${schemaVersion}, and this code knows ${versions.length}`
     )
   }
-  const decoded = codecOf(written.payload).decode(stored.payload)
-  if (decoded._tag === "Failure") return unreadable(stored, "BadPayload", decoded.failure)
-
-  let payload = decoded.success
-  for (let index = schemaVersion; index < versions.length; index++) {
-    const next = versions[index]!
-    const converted = Result.try({ try: () => next.upgrade!(payload, headerOf(stored)), catch: threw })
-    const upgraded = Result.flatMap(converted, codecOf(next.payload).validate)
-    if (upgraded._tag === "Failure")
-      return unreadable(stored, "UpgradeFailed", `the upgrade to version ${index + 1} failed: ${upgraded.failure}`)
-    payload = upgraded.success
+  const codec = codecOf(written.payload)
+  try {
+    // This is the compiled parser's literal, so nothing may wrap or capture it before it is copied: see `young`.
+    const payload = codec.parse(stored.payload)
+    return schemaVersion < versions.length ? upgraded(versions, stored, payload) : Result.succeed(tagged(name, payload))
+  } catch (error) {
+    return unreadable(stored, "BadPayload", codec.describe(error))
   }
-  return Result.succeed(payload)
 }
 
 /** Builds the codec. Throws `InvalidDefinition`, naming `owner`, if two events share a name. */
@@ -95,14 +110,11 @@ export const make = <Value extends Event.Tagged>(
     if (problem) throw new InvalidDefinition({ definition: owner, problem })
     byName.set(event.name, event.versions)
   }
-  // The payload came from the newest schema of the event with this name.
-  const tagged = (name: string, payload: object): Value => young({ _tag: name, ...payload }) as Value
   const undeclared = `${owner} does not declare it`
 
   const decodeEvent: DecodeEvent<Value> = (stored) => {
     const versions = byName.get(stored.name)
-    if (versions === undefined) return unreadable(stored, "UnknownEvent", undeclared)
-    return Result.map(readPayload(versions, stored), (payload) => tagged(stored.name, payload))
+    return versions === undefined ? unreadable(stored, "UnknownEvent", undeclared) : read(versions, stored)
   }
 
   return {
@@ -121,7 +133,7 @@ export const make = <Value extends Event.Tagged>(
           name,
           schemaVersion: writtenVersion(versions),
           payload: text,
-          event: tagged(name, copy)
+          event: tagged<Value>(name, copy)
         })
       })
     },

@@ -9,6 +9,7 @@ import * as SchemaParser from "effect/SchemaParser"
 import { parseJson } from "./json.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { withoutUndefined } from "./values.ts"
+import { young } from "./young.ts"
 
 /** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
 interface Codec<A> {
@@ -17,6 +18,9 @@ interface Codec<A> {
   readonly encode: (value: A) => Result.Result<{ readonly text: string; readonly copy: A }, string>
   readonly decode: (text: string) => Result.Result<A, string>
   readonly validate: (value: unknown) => Result.Result<A, string>
+  /** `decode` without a wrapper around the value. `describe` turns what it throws into the failure. */
+  readonly parse: (text: string) => A
+  readonly describe: (error: unknown) => string
 }
 
 const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
@@ -41,46 +45,54 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const json = shape.problem === undefined ? Schema.toCodecJson(schema) : schema
   for (const ast of [json.ast, AST.flip(json.ast)]) SchemaJITCompiler.enable(ast)
   const options = parseOptions(shape)
-  const toJson = SchemaParser.encodeUnknownResult(json, options)
-  const exactly = SchemaParser.decodeUnknownResult(json, options)
-  const leniently = SchemaParser.decodeUnknownResult(json)
-  // What is stored may have a key that this code does not know.
-  const fromJson = shape.overlaps
-    ? (value: unknown) => Result.orElse(exactly(value), () => leniently(value))
-    : leniently
-  const fromType = SchemaParser.decodeUnknownResult(Schema.toType(schema), options)
+  const toJson = SchemaParser.encodeUnknownSync(json, options)
+  const exactly = SchemaParser.decodeUnknownSync(json, options)
+  const leniently = SchemaParser.decodeUnknownSync(json)
+  const fromType = SchemaParser.decodeUnknownSync(Schema.toType(schema), options)
   const equivalent = Schema.toEquivalence(schema)
 
-  const guarded =
-    <In, Out>(parse: (input: In) => Result.Result<Out, SchemaIssue.Issue | string>) =>
-    (input: In): Result.Result<Out, string> => {
-      try {
-        return Result.mapError(parse(input), (issue) => (typeof issue === "string" ? issue : explain(shape, issue)))
-      } catch (error) {
-        return Result.fail(threw(error))
-      }
+  const parse = (text: string): A => {
+    const value = parseJson(text)
+    try {
+      return exactly(value)
+    } catch (error) {
+      // What is stored may have a key that this code does not know.
+      if (shape.overlaps) return leniently(value)
+      throw error
     }
+  }
 
-  const roundTrip = (value: A): Result.Result<{ text: string; copy: A }, SchemaIssue.Issue | string> =>
-    Result.flatMap(toJson(value), (encoded) => {
-      const text = JSON.stringify(encoded)
-      return Result.flatMap(fromJson(parseJson(text)), (copy) =>
-        equivalent(value, copy)
-          ? Result.succeed({ text, copy })
-          : Result.fail("it would be read back as another value. Is a union ambiguous in JSON, like String | Date?")
-      )
-    })
+  const describe = (error: unknown): string => {
+    const issue = Object(error).cause
+    return SchemaIssue.isIssue(issue) ? explain(shape, issue) : threw(error)
+  }
+
+  const roundTrip: Codec<A>["encode"] = (value) => {
+    try {
+      const text = JSON.stringify(toJson(value))
+      const copy = parse(text)
+      return equivalent(value, copy)
+        ? Result.succeed(young({ text, copy }))
+        : Result.fail("it would be read back as another value. Is a union ambiguous in JSON, like String | Date?")
+    } catch (error) {
+      return Result.fail(describe(error))
+    }
+  }
 
   return {
     shape,
-    decode: guarded((text) => fromJson(parseJson(text))),
+    parse,
+    describe,
+    decode: (text) => Result.try({ try: () => parse(text), catch: describe }),
     // JSON writes `undefined` as `null`. Where a field allows both, only leaving its key out keeps them apart.
-    encode: guarded((value) =>
+    encode: (value) =>
       Result.orElse(roundTrip(value), (problem) =>
-        Result.mapError(roundTrip(withoutUndefined(value) as A), () => problem)
-      )
-    ),
-    validate: guarded(fromType)
+        Result.try(() => withoutUndefined(value) as A).pipe(
+          Result.flatMap(roundTrip),
+          Result.mapError(() => problem)
+        )
+      ),
+    validate: (value) => Result.try({ try: () => fromType(value), catch: describe })
   }
 }
 
