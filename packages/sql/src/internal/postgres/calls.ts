@@ -1,19 +1,11 @@
 /** Calls of the functions that append and number. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Column, Dialect, Int, Rows } from "../dialect.ts"
+import type { Dialect, Int, Rows } from "../dialect.ts"
+import { arrayOf } from "./arrays.ts"
 
 /** The most appends that one call of `number` moves. */
 const numberingBatch = 10_000
-
-/** As an array literal, since the driver cannot bind an array whose numbers differ in size. */
-export const numbers = (values: Column[2]): string => `{${values.map((value) => value ?? "NULL").join(",")}}`
-
-const needsEscape = /["\\]/
-
-/** The driver's own array literal searches every item for escapes by a slower way. */
-const texts = (values: ReadonlyArray<string>): string | ReadonlyArray<string> =>
-  values.some((value) => needsEscape.test(value)) ? values : `{"${values.join(`","`)}"}`
 
 export const makeCalls = (
   sql: SqlClient,
@@ -33,22 +25,22 @@ export const makeCalls = (
     const parameters = [
       waits !== "always",
       waits === "once it has its stream",
-      texts(appends.map(({ stream }) => stream.tenant)),
-      texts(appends.map(({ stream }) => stream.aggregate)),
-      texts(appends.map(({ stream }) => stream.id)),
-      numbers(appends.map(({ expectedVersion }) => expectedVersion)),
-      appends.map(({ follows }) => follows ?? null),
-      numbers(appends.map(({ events }) => events.length)),
-      numbers(appends.map(({ recordedAt }) => recordedAt)),
+      arrayOf(appends.map(({ stream }) => stream.tenant)),
+      arrayOf(appends.map(({ stream }) => stream.aggregate)),
+      arrayOf(appends.map(({ stream }) => stream.id)),
+      arrayOf(appends.map(({ expectedVersion }) => expectedVersion)),
+      arrayOf(appends.map(({ follows }) => follows ?? null)),
+      arrayOf(appends.map(({ events }) => events.length)),
+      arrayOf(appends.map(({ recordedAt }) => recordedAt)),
       appends.map(({ metadata }) => metadata).join("\n"),
-      appends.map(({ command }) => command?.key ?? null),
-      appends.map(({ command }) => command?.fingerprint ?? null),
-      numbers(appends.map(({ events }) => (first += events.length) - events.length)),
-      numbers(appends.flatMap(({ events }, index) => events.map(() => index + 1))),
-      texts(events.map(({ id }) => id)),
-      texts(events.map(({ name }) => name)),
-      numbers(events.map(({ schemaVersion }) => schemaVersion)),
-      numbers(events.map(({ occurredAt }) => occurredAt)),
+      arrayOf(appends.map(({ command }) => command?.key ?? null)),
+      arrayOf(appends.map(({ command }) => command?.fingerprint ?? null)),
+      arrayOf(appends.map(({ events }) => (first += events.length) - events.length)),
+      arrayOf(appends.flatMap(({ events }, index) => events.map(() => index + 1))),
+      arrayOf(events.map(({ id }) => id)),
+      arrayOf(events.map(({ name }) => name)),
+      arrayOf(events.map(({ schemaVersion }) => schemaVersion)),
+      arrayOf(events.map(({ occurredAt }) => occurredAt)),
       events.map(({ payload }) => payload).join("\n"),
       1,
       appends.length

@@ -9,7 +9,8 @@ import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
 import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "../dialect.ts"
 import { standard } from "../standard.ts"
-import { makeCalls, numbers } from "./calls.ts"
+import { arrayOf } from "./arrays.ts"
+import { makeCalls } from "./calls.ts"
 import { migrations } from "./schema.ts"
 
 /** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
@@ -42,7 +43,7 @@ const millis = (duration: Duration.Duration): string => String(Math.ceil(Duratio
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): Effect.fn.Return<Dialect> {
   const [events, log, pending] = [names("events"), names("log"), names("pending")]
   const given: Dialect["given"] = (columns) =>
-    sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${type === "text" ? values : numbers(values)}::${sql.literal(type)}[]`))})
+    sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${arrayOf(values)}::${sql.literal(type)}[]`))})
       AS given (${sql.csv(columns.map(([name]) => name))})`
 
   const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) =>

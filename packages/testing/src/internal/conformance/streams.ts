@@ -8,8 +8,40 @@ import * as Stream from "effect/Stream"
 import * as Aggregate from "eventfold/Aggregate"
 import * as EventLog from "eventfold/EventLog"
 import { EventStore } from "eventfold/EventStore"
+import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
-import { add, added, counterOptions, counters, fails, type Kit, noted, ones, streamOf, wholeLog } from "./fixtures.ts"
+import {
+  add,
+  added,
+  counterOptions,
+  counters,
+  fails,
+  type Kit,
+  noted,
+  ones,
+  streamOf,
+  Totals,
+  valueAt,
+  wholeLog
+} from "./fixtures.ts"
+
+const oddIds = [
+  "a",
+  "A",
+  "á",
+  "a\u0301",
+  "a ",
+  "\uFEFFa",
+  "1",
+  "1.0",
+  "NULL",
+  `'";--{,}\\`,
+  "%",
+  "C:\\new",
+  "\\",
+  `"`,
+  "😀".repeat(128)
+]
 
 export const streams = ({ check }: Kit): void => {
   check("a stream reads back as its state, as of a version, and as its history", function* () {
@@ -35,10 +67,26 @@ export const streams = ({ check }: Kit): void => {
 
   check("ids compare byte for byte, and stay text", function* () {
     const repository = yield* counters
-    const ids = ["a", "A", "á", "a\u0301", "a ", "\uFEFFa", "1", "1.0", "NULL", `'";--{,}\\`, "%", "😀".repeat(128)]
-    for (const [index, id] of ids.entries()) yield* repository.save(id, 0, [{ event: added(index), id }])
-    for (const [index, id] of ids.entries()) expect(yield* repository.get(id)).toEqual({ state: index, version: 1 })
-    expect((yield* wholeLog).map(({ id, stream }) => [id, stream.id])).toEqual(ids.map((id) => [id, id]))
+    for (const [index, id] of oddIds.entries()) yield* repository.save(id, 0, [{ event: added(index), id }])
+    for (const [index, id] of oddIds.entries()) expect(yield* repository.get(id)).toEqual({ state: index, version: 1 })
+    expect((yield* wholeLog).map(({ id, stream }) => [id, stream.id])).toEqual(oddIds.map((id) => [id, id]))
+  })
+
+  check("ids and keys also stay text in statements that many share", function* () {
+    const repository = yield* counters
+    const together = { concurrency: "unbounded" } as const
+    const command = (id: string, index: number) =>
+      repository.execute(id, () => Result.succeed([{ event: added(index), id }]), {
+        create: true,
+        idempotencyKey: id,
+        fingerprint: id
+      })
+    yield* Effect.forEach(oddIds, command, together)
+    expect(yield* Effect.forEach(oddIds, command, together)).toMatchObject(
+      oddIds.map((id, index) => ({ replayed: true, state: index, envelopes: [{ id, stream: { id } }] }))
+    )
+    yield* Projector.catchUp(Totals)
+    expect(yield* Effect.forEach(oddIds, (id) => valueAt(Totals, id))).toEqual([...oddIds.keys()])
   })
 
   check("two aggregates may use one id", function* () {
