@@ -1,11 +1,11 @@
 import { SqliteClient } from "@effect/sql-sqlite-node"
 import { expect, it } from "@effect/vitest"
-import { Effect, Layer } from "effect"
+import { Effect, Layer, Stream } from "effect"
 import { Statement } from "effect/sql"
-import { Storage } from "eventfold"
+import { EventLog, Projector, Storage } from "eventfold"
 import { DatabaseSync } from "node:sqlite"
-import { scratchFolder } from "../../../test/support/databases.ts"
-import { accounts, deposit, Deposited, rows, storageOn } from "./bank.ts"
+import { scratchFolder, sqliteScratch } from "../../../test/support/databases.ts"
+import { accounts, deposit, Deposited, PaidIn, rows, storageOn } from "./bank.ts"
 
 it.live("a write lock that is held past the busy timeout is a typed error, and nothing is lost", () =>
   Effect.gen(function* () {
@@ -57,4 +57,26 @@ it.live("another writer cannot come between the parts of a group that was split 
     expect(inserts).toBeGreaterThan(4)
     expect(outcomes.map(({ _tag }) => _tag)).toEqual(["Success", "Success", "Success", "Failure"])
   })
+)
+
+it.live("a long read gives the event loop a turn for each page", () =>
+  Effect.gen(function* () {
+    const repository = yield* accounts
+    yield* repository.append("a", 0, Array(20_000).fill(Deposited.make({ cents: 1 })))
+    let turns = 0
+    const count = () => void (turns++, (next = setImmediate(count)))
+    let next = setImmediate(count)
+    yield* Effect.addFinalizer(() => Effect.sync(() => clearImmediate(next)))
+
+    const reads = [
+      Projector.catchUp(PaidIn),
+      Storage.transaction(repository.get("a", { version: 19_999 })),
+      Stream.runDrain(EventLog.stream({ events: [Deposited] }))
+    ]
+    for (const read of reads) {
+      turns = 0
+      yield* read
+      expect(turns).toBeGreaterThanOrEqual(19)
+    }
+  }).pipe(Effect.scoped, Effect.provide(storageOn(sqliteScratch())))
 )

@@ -16,10 +16,15 @@ import {
 import { standard } from "../standard.ts"
 import { migrations } from "./schema.ts"
 
+/** The driver is synchronous, so a long read would keep timers, requests and V8's collector waiting from page to page. */
+const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>): Rows<Row> =>
+  Effect.flatMap(statement.values as Rows<Row>, (rows) =>
+    rows.length > 100 ? Effect.as(Effect.yieldNow, rows) : Effect.succeed(rows)
+  )
+
 const make: Vendor["make"] = (sql, prefix, names) =>
   Effect.sync((): Dialect => {
     const events = names("events")
-    const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => statement.values as Rows<Row>
     const scalar = (statement: Statement<object>) =>
       Effect.map(run<[Int | null]>(statement), (rows) => Number(rows[0]![0]))
 
