@@ -14,7 +14,7 @@ import type { Subscriber } from "../Subscriber.ts"
 import { change, Moved } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
 import { handleBatch } from "./handlers.ts"
-import { decodePage, readBatch } from "./history.ts"
+import { type Decoded, readBatch } from "./history.ts"
 import { linkTo } from "./metadata.ts"
 import * as metrics from "./metrics.ts"
 import { publish } from "./relays.ts"
@@ -22,7 +22,7 @@ import type { Stores } from "./stores.ts"
 import { deliver } from "./subscribers.ts"
 import { foldBatch } from "./viewWrites.ts"
 
-type Page = Effect.Success<ReturnType<typeof readBatch>>
+type Page = Decoded<Event.Tagged>
 type Batch = ReadonlyArray<Positioned<Event.Tagged>>
 
 export type BatchError = FollowerFailed | UnreadableEvent | StorageError | Moved
@@ -133,17 +133,17 @@ const commit = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, batch: Batch, 
 const read = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, until: number) {
   const { ahead, checkpoint, follower, stores } = cursor
   const { inline } = checkpoint.definition
-  const filter = { names: follower.decoder.names, aggregates: inline.length > 0 ? inline : undefined }
-  const readLog = (range: Range) => readBatch(stores.events, range, cursor.size, filter)
+  const readLog = (range: Range) =>
+    readBatch<Event.Tagged>(stores.events, follower.decoder, inline.length > 0 ? inline : undefined, range, cursor.size)
 
   const isAhead = ahead?.range.after === checkpoint.position && ahead.range.until === until
   const page = yield* isAhead ? Fiber.join(ahead.page) : readLog({ after: checkpoint.position, until })
   const range = { after: page.position, until }
   cursor.ahead =
-    cursor.readsAhead && range.after < until
+    cursor.readsAhead && range.after < until && page.unreadable === undefined
       ? { range, page: yield* Effect.forkChild(readLog(range), { startImmediately: true }) }
       : undefined
-  return decodePage<Event.Tagged>(follower.decoder, page)
+  return page
 })
 
 /** Commits one batch of the events up to `until`. When an event fails, everything before it is committed first. */

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { Envelope, Positioned } from "../Envelope.ts"
-import type { UnreadableEvent } from "../Errors.ts"
+import type { StorageError, UnreadableEvent } from "../Errors.ts"
 import type { Decoder } from "../EventCodec.ts"
 import {
   type EventStore,
@@ -16,24 +16,6 @@ import { limits } from "./limits.ts"
 
 export const lastVersion = Number.MAX_SAFE_INTEGER
 
-/** Reads pages of the log until they span `size` positions, or hold half the bytes that one page may. */
-export const readBatch = Effect.fnUntraced(function* (
-  store: EventStore["Service"],
-  range: Range,
-  size: number,
-  filter: Filter
-) {
-  const events: Array<LoggedEvent> = []
-  let [position, characters] = [range.after, 0]
-  for (let left = size; left > 0 && position < range.until && characters < pageBytes / 2; left -= limits.pageRows) {
-    const page = yield* store.readLog({ after: position, until: range.until }, Math.min(left, limits.pageRows), filter)
-    for (const event of page.events) characters += event.payload.length + event.metadata.length
-    events.push(...page.events)
-    position = page.position
-  }
-  return { events, position }
-})
-
 /** Decodes those of the events that the decoder asks for. */
 export const decodeWanted = <Ev>(
   decoder: Decoder<Ev>,
@@ -41,11 +23,18 @@ export const decodeWanted = <Ev>(
 ): Effect.Effect<Array<Envelope<Ev>>, UnreadableEvent> =>
   Effect.fromResult(Result.all(events.filter(({ name }) => decoder.names?.includes(name) ?? true).map(decoder.decode)))
 
+/** The log up to `position`, which stops short of an event that cannot be read. */
+export interface Decoded<Ev> {
+  readonly envelopes: Array<Positioned<Ev>>
+  readonly position: number
+  readonly unreadable?: UnreadableEvent | undefined
+}
+
 /** Decodes a page of the log as far as it can be read. */
 export const decodePage = <Ev>(
   decoder: Decoder<Ev>,
   page: { readonly events: ReadonlyArray<LoggedEvent>; readonly position: number }
-): { readonly envelopes: Array<Positioned<Ev>>; readonly position: number; readonly unreadable?: UnreadableEvent } => {
+): Decoded<Ev> => {
   const envelopes: Array<Positioned<Ev>> = []
   for (const stored of page.events) {
     const decoded = decoder.decode(stored)
@@ -54,3 +43,25 @@ export const decodePage = <Ev>(
   }
   return { envelopes, position: page.position }
 }
+
+/** Reads and decodes pages of the log until they span `size` positions, or hold half the bytes that one page may. */
+export const readBatch = Effect.fnUntraced(function* <Ev>(
+  store: EventStore["Service"],
+  decoder: Decoder<Ev>,
+  aggregates: Filter["aggregates"],
+  { after, until }: Range,
+  size: number
+): Effect.fn.Return<Decoded<Ev>, StorageError> {
+  const filter = { names: decoder.names, aggregates }
+  const envelopes: Array<Positioned<Ev>> = []
+  let [position, characters] = [after, 0]
+  for (let left = size; left > 0 && position < until && characters < pageBytes / 2; left -= limits.pageRows) {
+    const page = yield* store.readLog({ after: position, until }, Math.min(left, limits.pageRows), filter)
+    for (const event of page.events) characters += event.payload.length + event.metadata.length
+    const decoded = decodePage(decoder, page)
+    envelopes.push(...decoded.envelopes)
+    if (decoded.unreadable !== undefined) return { ...decoded, envelopes }
+    position = decoded.position
+  }
+  return { envelopes, position }
+})

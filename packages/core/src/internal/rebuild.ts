@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import type { Checkpoint } from "../CheckpointStore.ts"
+import type { Envelope } from "../Envelope.ts"
 import { describeError } from "../Errors.ts"
-import { readAll, type StoredEvent } from "../EventStore.ts"
+import { readAll } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type * as Projection from "../Projection.ts"
 import type * as View from "../View.ts"
@@ -35,18 +36,19 @@ const replayInline = Effect.fnUntraced(function* <R>(
   head: number,
   onProgress: OnProgress
 ) {
-  const hand = (stored: ReadonlyArray<StoredEvent>) =>
-    Effect.flatMap(decodeWanted(projection.decoder, stored), (envelopes) =>
-      blame(projection.name)(handle(projection, envelopes.map(unpositioned)))
-    )
-  const filter = { names: projection.decoder.names, aggregates }
+  const { decoder, name } = projection
+  const hand = (envelopes: ReadonlyArray<Envelope<unknown>>) =>
+    blame(name)(handle(projection, envelopes.map(unpositioned)))
   for (let position = 0; position < head; yield* onProgress({ position, head })) {
-    const page = yield* readBatch(events, { after: position, until: head }, settings.batchSize, filter)
-    yield* hand(page.events)
-    position = page.position
+    const batch = yield* readBatch(events, decoder, aggregates, { after: position, until: head }, settings.batchSize)
+    yield* refuse(batch.unreadable)
+    yield* hand(batch.envelopes)
+    position = batch.position
   }
   for (const { stream, ...range } of yield* events.appendedAfter(head, aggregates)) {
-    yield* Stream.runForEachArray(readAll(events, stream, range), hand)
+    yield* Stream.runForEachArray(readAll(events, stream, range), (stored) =>
+      Effect.flatMap(decodeWanted(decoder, stored), hand)
+    )
   }
 })
 

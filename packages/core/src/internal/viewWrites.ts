@@ -45,34 +45,31 @@ const rowOf = (view: View.Any, { definition }: Checkpoint, envelope: Envelope<Ev
   return row
 }
 
-/** Reads rows in one statement, unless they are new. The result is keyed like `rows`, by `cellKey` of the fold's own keys. */
+/** Reads distinct rows in one statement, unless they are new, and gives the cell of each. */
 const loadCells = Effect.fnUntraced(function* (
   { views }: Stores,
   view: View.Any,
   generation: string,
-  rows: Iterable<RowId>,
+  rows: ReadonlyArray<RowId>,
   isNew = false
 ) {
-  const cells = new Map<string, Cell>()
-  const byStoredKey = new Map<string, Cell>()
-  for (const row of rows) {
-    if (cells.has(cellKey(row))) continue
-    const key = yield* storedKey(row.key)
-    const fullKey = key === row.key ? null : JSON.stringify(row.key)
-    const cell = young<Cell>({
-      tenant: row.tenant,
-      key,
-      fullKey,
+  // Each `yield*` makes a literal, at one place for the whole process, so not one for each row: see `young`.
+  const keys = yield* Effect.forEach(rows, ({ key }) => storedKey(key))
+  const cells = rows.map(({ key, tenant }, index) =>
+    young<Cell>({
+      tenant,
+      key: keys[index]!,
+      fullKey: keys[index] === key ? null : JSON.stringify(key),
       value: Option.none(),
       streamVersion: 0,
       changed: false,
       isNew
     })
-    cells.set(cellKey(row), cell)
-    byStoredKey.set(cellKey(cell), cell)
-  }
+  )
   if (isNew) return cells
-  for (const row of yield* views.get({ generation }, [...cells.values()])) {
+  const byStoredKey = new Map<string, Cell>()
+  for (const cell of cells) byStoredKey.set(cellKey(cell), cell)
+  for (const row of yield* views.get({ generation }, cells)) {
     const cell = byStoredKey.get(cellKey(row))!
     cell.streamVersion = row.streamVersion
     if (row.value === null) continue
@@ -116,9 +113,9 @@ const storeCells = Effect.fnUntraced(function* (
   { views }: Stores,
   view: View.Any,
   generation: string,
-  cells: Iterable<Cell>
+  cells: ReadonlyArray<Cell>
 ) {
-  const changed = Arr.filter(cells, (cell) => cell.changed)
+  const changed = cells.filter((cell) => cell.changed)
   const rows: Array<IndexedRow> = yield* Effect.mapError(
     Effect.forEach(changed, (cell) => encodeCell(view, cell)),
     failed(view)
@@ -145,25 +142,31 @@ export const foldBatch = Effect.fnUntraced(function* (
     })
   }
 
-  const rows: Array<RowId | undefined> = []
-  yield* each((envelope) => rows.push(rowOf(view, checkpoint, envelope)))
-  const cells = yield* loadCells(
-    stores,
-    view,
-    checkpoint.id,
-    rows.filter((row) => row !== undefined)
-  )
+  const rows: Array<RowId> = []
+  const places = new Map<string, number>()
+  const placeOf = (row: RowId): number => {
+    const id = cellKey(row)
+    if (!places.has(id)) places.set(id, rows.push(row) - 1)
+    return places.get(id)!
+  }
+  const targets: Array<number | undefined> = []
+  yield* each((envelope) => {
+    const row = rowOf(view, checkpoint, envelope)
+    targets.push(row && placeOf(row))
+  })
+
+  const cells = yield* loadCells(stores, view, checkpoint.id, rows)
   const inline = checkpoint.definition.inline.length > 0
   yield* each((envelope, index) => {
-    const row = rows[index]
-    const cell = row && cells.get(cellKey(row))
+    const target = targets[index]
+    const cell = target === undefined ? undefined : cells[target]
     // An append has written this event into an inline row already.
     if (cell === undefined || envelope.version <= cell.streamVersion) return
     cell.value = view.evolve(cell.value, envelope)
     cell.streamVersion = inline ? envelope.version : 0
     cell.changed = true
   })
-  yield* storeCells(stores, view, checkpoint.id, cells.values())
+  yield* storeCells(stores, view, checkpoint.id, cells)
 })
 
 /**
@@ -181,7 +184,7 @@ export const foldStream = Effect.fnUntraced(function* (
   // Until a stream's first events are committed, nobody else can fold them.
   const isNew = until === fresh.length
   const cells = yield* loadCells(stores, view, checkpoint.id, [{ tenant: stream.tenant, key: stream.id }], isNew)
-  const cell = [...cells.values()][0]!
+  const cell = cells[0]!
   if (cell.streamVersion >= until) return
 
   const fold = (events: ReadonlyArray<StoredEvent>) =>

@@ -6,6 +6,7 @@ import * as EventLog from "eventfold/EventLog"
 import * as Health from "eventfold/Health"
 import * as Projection from "eventfold/Projection"
 import * as Projector from "eventfold/Projector"
+import * as Repository from "eventfold/Repository"
 import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
 import {
@@ -14,6 +15,7 @@ import {
   added,
   appendRaw,
   checkpointsOf,
+  Counter,
   counters,
   fails,
   type Kit,
@@ -113,6 +115,25 @@ export const followers = ({ check }: Kit): void => {
       yield* fails(Projector.catchUp(Totals), { _tag: "UnreadableEvent", reason: "NewerVersion", version: 8 })
     expect(yield* valueAt(Totals, "c")).toBe(28)
     expect(yield* checkpointsOf("totals")).toMatchObject([{ error: expect.stringContaining("counter.added") }])
+  })
+
+  check("an unreadable event on a later page stops a follower that reads ahead, and an inline build", function* () {
+    const repository = yield* counters
+    yield* repository.append("c", 0, ones(6500))
+    yield* appendRaw("c", 6500, "counter.added", 2, "{}")
+    yield* repository.append("c", 6501, ones(1000))
+    const unreadable = { _tag: "UnreadableEvent", version: 6501 }
+    yield* fails(Projector.catchUp(Totals), unreadable)
+    expect(yield* valueAt(Totals, "c")).toBe(6500)
+
+    const idle = Projection.make({
+      name: "idle",
+      version: 1,
+      events: [Added],
+      handle: () => Effect.void,
+      reset: Effect.void
+    })
+    yield* fails(Repository.make(Counter, { inline: [idle] }), unreadable)
   })
 
   check(
