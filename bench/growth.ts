@@ -1,9 +1,10 @@
 /** How costs change as the store grows tenfold. */
-import { Array as Arr, Effect, Latch, Layer, Option } from "effect"
+import { Effect, Latch, Layer, Option, Record } from "effect"
 import { SqlClient } from "effect/sql"
 import { EventLog, Projection, Projector, Repository, Storage, View } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { execFile } from "node:child_process"
+import { randomUUID } from "node:crypto"
 import { promisify } from "node:util"
 import { postgresUrl, query, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
 import { Account, Paid, payments, Totals } from "./account.js"
@@ -28,13 +29,22 @@ const conditions = [
   { name: "SQLite", database: scratchSqlite, before: () => Effect.void }
 ].slice(postgresUrl === undefined ? -1 : 0)
 
-const job = Effect.fnUntraced(function* (name: "catch-up" | "rebuild" | "load", url: string, events: number) {
-  const { stdout } = yield* Effect.promise((signal) =>
-    promisify(execFile)(process.execPath, ["bench/job.js", name, url], { signal })
+/** The median rate and the highest peak of a job, which runs in a fresh process each time. */
+const job = Effect.fnUntraced(function* (
+  name: "catch-up" | "rebuild" | "load",
+  url: string,
+  events: number,
+  times: number
+) {
+  const run = Effect.promise((signal) => promisify(execFile)(process.execPath, ["bench/job.js", name, url], { signal }))
+  const results = (yield* Effect.replicateEffect(run, times)).map(
+    ({ stdout }): { events: number; rate: number; megabytes: number } => JSON.parse(stdout)
   )
-  const result: { events: number; rate: number; megabytes: number } = JSON.parse(stdout)
-  check(`events in ${name}`, result.events, events)
-  return result
+  for (const result of results) check(`events in ${name}`, result.events, events)
+  return {
+    rate: median(results.map(({ rate }) => rate)),
+    megabytes: Math.max(...results.map(({ megabytes }) => megabytes))
+  }
 })
 
 const bytesOnDisk = SqlClient.SqlClient.use((sql) =>
@@ -54,88 +64,102 @@ const Idle = Projection.make({
   reset: Effect.void
 })
 
-const measure = Effect.fnUntraced(function* ({ before, database, name }: (typeof conditions)[number], largest: number) {
-  yield* Effect.sync(() => console.error(`${name} ...`))
+type Condition = (typeof conditions)[number]
+
+/** Streams of 20 events, each event in an append of its own. Nothing is numbered yet. */
+const fill = Effect.fnUntraced(function* ({ before, database }: Condition, size: number) {
   const url = yield* database
   const here = Effect.provideContext(yield* Layer.build(NodeStorage.layerSql({ url })))
   const accounts = yield* here(Repository.make(Account))
   yield* before(url)
-
-  const samples = Math.min(1000, largest / 100)
-  /** The lowest median of five bursts, since a moment's other work on the machine would pass for growth. */
-  const micros = Effect.fnUntraced(function* <E>(call: (n: number) => Effect.Effect<unknown, E>) {
-    const medians: Array<number> = []
-    for (const burst of Arr.split(range(samples), 5)) {
-      yield* Effect.sleep(samples / 2)
-      const times = yield* Effect.forEach(burst, (n) => timed(call(n)))
-      medians.push(median(times.map(([seconds]) => seconds * 1e6)))
-    }
-    return Math.min(...medians)
-  })
-
-  const sizes = []
   let streams = 0
-  for (const size of [largest / 10, largest]) {
-    // Streams of 20 events, each event in an append of its own. Nothing is numbered until the catch-up.
-    const fillStream = Effect.suspend(() => {
-      const id = `account-${streams++}`
-      return Effect.forEach(range(20), (version) => accounts.append(id, version, payments(1)), { discard: true })
-    })
-    const caughtUp = yield* here(EventLog.head)
-    yield* loops(
-      200,
-      () => streams * 20 < size,
-      () => fillStream
-    )
-    const events: number = streams * 20 + sizes.length * samples
-    const [catchUp, rebuild] = [yield* job("catch-up", url, events), yield* job("rebuild", url, events)]
+  const fillStream = Effect.suspend(() => {
+    const id = `account-${streams++}`
+    return Effect.forEach(range(20), (version) => accounts.append(id, version, payments(1)), { discard: true })
+  })
+  yield* loops(
+    200,
+    () => streams * 20 < size,
+    () => fillStream
+  )
+  const anyStream = (): string => `account-${Math.floor(Math.random() * streams)}`
+  return { url, size, here, accounts, anyStream }
+})
 
-    for (const n of range(20)) {
-      const total = yield* here(View.get(Totals, `account-${(n * 7919) % streams}`))
-      check(
-        "a stream's total",
-        Option.getOrElse(total, () => 0),
-        20
-      )
-    }
-    const append = yield* micros((n) => accounts.append(`probe-${size}-${n}`, 0, payments(1)))
-    const load = yield* micros((n) =>
-      Effect.map(accounts.get(`account-${(n * 7919) % streams}`), ({ state }) => check("state", state, 20))
-    )
-    yield* here(Projector.catchUp(Idle))
-    const idlePoll = yield* micros(() => here(Projector.catchUp(Idle)))
-    const [firstPoll] = yield* Effect.provide(timed(EventLog.head), NodeStorage.layer({ url }))
-    sizes.push({
-      size,
-      "Append (µs)": append,
-      "Load of 20 events (µs)": load,
-      "Idle poll (µs)": idlePoll,
-      "First poll of a process (µs)": firstPoll * 1e6,
-      "Catch-up, numbering included (events/s)": (catchUp.rate * (events - caughtUp)) / events,
-      "Catch-up (peak MB)": catchUp.megabytes,
-      "Rebuild (events/s)": rebuild.rate,
-      "Rebuild (peak MB)": rebuild.megabytes,
-      "On disk (bytes/event)": (yield* here(bytesOnDisk)) / (events + samples)
-    })
+type Store = Effect.Success<ReturnType<typeof fill>>
+
+const follow = Effect.fnUntraced(function* ({ here, anyStream, size, url }: Store, rounds: number) {
+  const catchUp = yield* job("catch-up", url, size, 1)
+  const rebuild = yield* job("rebuild", url, size, rounds)
+  for (const id of range(20).map(anyStream))
+    check("a stream's total", Option.getOrThrow(yield* here(View.get(Totals, id))), 20)
+  yield* here(Projector.catchUp(Idle))
+  return {
+    "Catch-up, numbering included (events/s)": catchUp.rate,
+    "Catch-up (peak MB)": catchUp.megabytes,
+    "Rebuild (events/s)": rebuild.rate,
+    "Rebuild (peak MB)": rebuild.megabytes,
+    "On disk (bytes/event)": (yield* here(bytesOnDisk)) / size
   }
+})
 
-  for (const part of range(100)) yield* accounts.append("long", (part * largest) / 100, payments(largest / 100))
-  return { name, sizes, longStream: yield* job("load", url, largest) }
+/** The median seconds of a call, after as many calls again, which take the database's cache back from the other store. */
+const burst = <E>(calls: number, call: () => Effect.Effect<unknown, E>) =>
+  Effect.map(
+    Effect.forEach(range(2 * calls), () => timed(call())),
+    (times) => median(times.slice(calls).map(([seconds]) => seconds))
+  )
+
+/** Appends come last, since they end the idleness and add to the size. */
+const probes = (calls: number): Record<string, (store: Store) => Effect.Effect<number, unknown>> => ({
+  "Load of 20 events (µs)": ({ accounts, anyStream }) =>
+    burst(calls, () => Effect.map(accounts.get(anyStream()), ({ state }) => check("state", state, 20))),
+  "Idle poll (µs)": ({ here }) => burst(calls / 5, () => here(Projector.catchUp(Idle))),
+  "First poll of a process (µs)": ({ url }) =>
+    Effect.map(Effect.provide(timed(EventLog.head), NodeStorage.layer({ url })), ([seconds]) => seconds),
+  "Append (µs)": ({ accounts, anyStream }) =>
+    burst(calls / 5, () => accounts.append(`${anyStream()}.${randomUUID()}`, 0, payments(1)))
+})
+
+interface Row {
+  readonly label: string
+  /** For the smaller store and the larger, or for the larger alone. */
+  readonly values: ReadonlyArray<number>
+  readonly ratio?: number
+}
+
+const measure = Effect.fnUntraced(function* (condition: Condition, largest: number, rounds: number) {
+  yield* Effect.sync(() => console.error(`${condition.name} ...`))
+  const [small, large] = [yield* fill(condition, largest / 10), yield* fill(condition, largest)]
+  const followed = [yield* follow(small, rounds), yield* follow(large, rounds)] as const
+  const rows: Array<Row> = []
+
+  // The two stores take turns, or a change in the machine's speed would pass for growth.
+  for (const [label, probe] of Object.entries(probes(5 * Math.min(200, Math.ceil(largest / 5000))))) {
+    const turns = yield* Effect.replicateEffect(Effect.all([probe(small), probe(large)]), 5 * rounds)
+    const values = [0, 1].map((side) => median(turns.map((turn) => turn[side]!)) * 1e6)
+    rows.push({ label, values, ratio: median(turns.map(([before, after]) => after / before)) })
+  }
+  for (const label of Record.keys(followed[0])) rows.push({ label, values: followed.map((each) => each[label]) })
+
+  for (const part of range(100)) yield* large.accounts.append("long", (part * largest) / 100, payments(largest / 100))
+  const { megabytes, rate } = yield* job("load", large.url, largest, rounds)
+  rows.push(
+    { label: "One stream of the larger size (events/s)", values: [rate] },
+    { label: "One stream of the larger size (peak MB)", values: [megabytes] }
+  )
+  return { name: condition.name, sizes: [small.size, large.size], rows }
 }, Effect.scoped)
 
-export const growth = (events: number) =>
-  Effect.forEach(conditions, (condition) => measure(condition, Math.ceil(events / 200) * 200))
+export const growth = (events: number, rounds: number) =>
+  Effect.forEach(conditions, (condition) => measure(condition, Math.ceil(events / 200) * 200, rounds))
 
 export const growthTable = (figures: Effect.Success<ReturnType<typeof growth>>): string => {
-  const { size: _, ...first } = figures[0]!.sizes[0]!
-  const row = (label: keyof typeof first) => [
-    label,
-    ...figures.map(({ sizes }) => sizes.map((size) => whole(size[label])).join(" → "))
-  ]
+  const cell = ({ ratio, values }: Omit<Row, "label">): string =>
+    values.map(whole).join(" → ") + (ratio === undefined ? "" : ` (${ratio.toFixed(2)}×)`)
+  const { rows, sizes } = figures[0]!
   return markdown([
-    [`Events: ${figures[0]!.sizes.map(({ size }) => whole(size)).join(" → ")}`, ...figures.map(({ name }) => name)],
-    ...Object.keys(first).map((label) => row(label as keyof typeof first)),
-    ["One stream of the larger size (events/s)", ...figures.map(({ longStream }) => whole(longStream.rate))],
-    ["One stream of the larger size (peak MB)", ...figures.map(({ longStream }) => whole(longStream.megabytes))]
+    [`Events: ${cell({ values: sizes })}`, ...figures.map(({ name }) => name)],
+    ...rows.map(({ label }, index) => [label, ...figures.map(({ rows }) => cell(rows[index]!))])
   ])
 }

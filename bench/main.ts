@@ -85,7 +85,7 @@ const main = Effect.gen(function* () {
     )
 
   if (options.growth) {
-    const figures = yield* growth(positive("events"))
+    const figures = yield* growth(positive("events"), rounds)
     return print({ growth: figures }, growthTable(figures))
   }
   // PostgreSQL goes first and alone: an application has one storage, and code that has seen several compiles worse.
