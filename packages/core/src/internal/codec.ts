@@ -7,6 +7,7 @@ import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import { parseJson } from "./json.ts"
+import { carefulParser } from "./overlaps.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { withoutUndefined } from "./values.ts"
 import { young } from "./young.ts"
@@ -46,21 +47,11 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   for (const ast of [json.ast, AST.flip(json.ast)]) SchemaJITCompiler.enable(ast)
   const options = parseOptions(shape)
   const toJson = SchemaParser.encodeUnknownSync(json, options)
-  const exactly = SchemaParser.decodeUnknownSync(json, options)
-  const leniently = SchemaParser.decodeUnknownSync(json)
+  const fromJson = SchemaParser.decodeUnknownSync(json)
   const fromType = SchemaParser.decodeUnknownSync(Schema.toType(schema), options)
   const equivalent = Schema.toEquivalence(schema)
 
-  const parse = (text: string): A => {
-    const value = parseJson(text)
-    try {
-      return exactly(value)
-    } catch (error) {
-      // What is stored may have a key that this code does not know.
-      if (shape.overlaps) return leniently(value)
-      throw error
-    }
-  }
+  const parse = shape.overlaps ? carefulParser(json) : (text: string): A => fromJson(parseJson(text))
 
   const describe = (error: unknown): string => {
     const issue = Object(error).cause
