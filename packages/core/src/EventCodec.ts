@@ -89,7 +89,8 @@ const read = <Value>(versions: Event.Any["versions"], stored: StoredEvent): Resu
   }
   const codec = codecOf(written.payload)
   try {
-    // This is the compiled parser's literal, so nothing may wrap or capture it before it is copied: see `young`.
+    // The compiled parser's literal goes straight to its copy, in no wrapper or closure, unless it needs an upgrade.
+    // `young` says why.
     const payload = codec.parse(stored.payload)
     return schemaVersion < versions.length ? upgraded(versions, stored, payload) : Result.succeed(tagged(name, payload))
   } catch (error) {

@@ -59,7 +59,7 @@ it.live("another writer cannot come between the parts of a group that was split 
   })
 )
 
-it.live("a long read gives the event loop a turn for each page", () =>
+it.live("a long read gives the event loop a turn for each full page", () =>
   Effect.gen(function* () {
     const repository = yield* accounts
     yield* repository.append("a", 0, Array(20_000).fill(Deposited.make({ cents: 1 })))

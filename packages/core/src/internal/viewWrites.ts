@@ -53,7 +53,7 @@ const loadCells = Effect.fnUntraced(function* (
   rows: ReadonlyArray<RowId>,
   isNew = false
 ) {
-  // Each `yield*` makes a literal, at one place for the whole process, so not one for each row: see `young`.
+  // One `yield*` for all rows, since each makes an object that V8 may come to treat as long-lived. See `young`.
   const keys = yield* Effect.forEach(rows, ({ key }) => storedKey(key))
   const cells = rows.map(({ key, tenant }, index) =>
     young<Cell>({
