@@ -1,5 +1,5 @@
 /** How costs change as the store grows tenfold. */
-import { Effect, Latch, Layer, Option, Record } from "effect"
+import { Effect, Latch, Layer, Option } from "effect"
 import { SqlClient } from "effect/sql"
 import { EventLog, Projection, Projector, Repository, Storage, View } from "eventfold"
 import { NodeStorage } from "eventfold/node"
@@ -29,22 +29,14 @@ const conditions = [
   { name: "SQLite", database: scratchSqlite, before: () => Effect.void }
 ].slice(postgresUrl === undefined ? -1 : 0)
 
-/** The median rate and the highest peak of a job, which runs in a fresh process each time. */
-const job = Effect.fnUntraced(function* (
-  name: "catch-up" | "rebuild" | "load",
-  url: string,
-  events: number,
-  times: number
-) {
-  const run = Effect.promise((signal) => promisify(execFile)(process.execPath, ["bench/job.js", name, url], { signal }))
-  const results = (yield* Effect.replicateEffect(run, times)).map(
-    ({ stdout }): { events: number; rate: number; megabytes: number } => JSON.parse(stdout)
+/** Runs a job in a fresh process. */
+const job = Effect.fnUntraced(function* (name: "catch-up" | "rebuild" | "load", url: string, events: number) {
+  const { stdout } = yield* Effect.promise((signal) =>
+    promisify(execFile)(process.execPath, ["bench/job.js", name, url], { signal })
   )
-  for (const result of results) check(`events in ${name}`, result.events, events)
-  return {
-    rate: median(results.map(({ rate }) => rate)),
-    megabytes: Math.max(...results.map(({ megabytes }) => megabytes))
-  }
+  const result: { events: number; rate: number; megabytes: number } = JSON.parse(stdout)
+  check(`events in ${name}`, result.events, events)
+  return result
 })
 
 const bytesOnDisk = SqlClient.SqlClient.use((sql) =>
@@ -88,21 +80,6 @@ const fill = Effect.fnUntraced(function* ({ before, database }: Condition, size:
 
 type Store = Effect.Success<ReturnType<typeof fill>>
 
-const follow = Effect.fnUntraced(function* ({ here, anyStream, size, url }: Store, rounds: number) {
-  const catchUp = yield* job("catch-up", url, size, 1)
-  const rebuild = yield* job("rebuild", url, size, rounds)
-  for (const id of range(20).map(anyStream))
-    check("a stream's total", Option.getOrThrow(yield* here(View.get(Totals, id))), 20)
-  yield* here(Projector.catchUp(Idle))
-  return {
-    "Catch-up, numbering included (events/s)": catchUp.rate,
-    "Catch-up (peak MB)": catchUp.megabytes,
-    "Rebuild (events/s)": rebuild.rate,
-    "Rebuild (peak MB)": rebuild.megabytes,
-    "On disk (bytes/event)": (yield* here(bytesOnDisk)) / size
-  }
-})
-
 /** The median seconds of a call, after as many calls again, which take the database's cache back from the other store. */
 const burst = <E>(calls: number, call: () => Effect.Effect<unknown, E>) =>
   Effect.map(
@@ -115,7 +92,7 @@ const probes = (calls: number): Record<string, (store: Store) => Effect.Effect<n
   "Load of 20 events (µs)": ({ accounts, anyStream }) =>
     burst(calls, () => Effect.map(accounts.get(anyStream()), ({ state }) => check("state", state, 20))),
   "Idle poll (µs)": ({ here }) => burst(calls / 5, () => here(Projector.catchUp(Idle))),
-  "First poll of a process (µs)": ({ url }) =>
+  "First poll of a new client (µs)": ({ url }) =>
     Effect.map(Effect.provide(timed(EventLog.head), NodeStorage.layer({ url })), ([seconds]) => seconds),
   "Append (µs)": ({ accounts, anyStream }) =>
     burst(calls / 5, () => accounts.append(`${anyStream()}.${randomUUID()}`, 0, payments(1)))
@@ -128,26 +105,52 @@ interface Row {
   readonly ratio?: number
 }
 
+/** The stores take turns, and also at going first, or a change in the machine's speed would pass for growth. */
+const inTurns = <A, E>(stores: ReadonlyArray<Store>, turns: number, run: (store: Store) => Effect.Effect<A, E>) =>
+  Effect.forEach(range(turns), (turn) => {
+    const ordered = <B>(items: ReadonlyArray<B>) => (turn % 2 === 0 ? items : items.toReversed())
+    return Effect.map(Effect.forEach(ordered(stores), run), ordered)
+  })
+
+/** Sums up each store's part in the turns. */
+const perStore = <A>(turns: ReadonlyArray<ReadonlyArray<A>>, sumUp: (own: Array<A>) => number): Array<number> =>
+  turns[0]!.map((_, store) => sumUp(turns.map((turn) => turn[store]!)))
+
+const jobRows = (
+  title: string,
+  turns: ReadonlyArray<ReadonlyArray<Effect.Success<ReturnType<typeof job>>>>
+): Array<Row> => [
+  { label: `${title} (events/s)`, values: perStore(turns, (own) => median(own.map(({ rate }) => rate))) },
+  { label: `${title} (peak MB)`, values: perStore(turns, (own) => Math.max(...own.map(({ megabytes }) => megabytes))) }
+]
+
 const measure = Effect.fnUntraced(function* (condition: Condition, largest: number, rounds: number) {
   yield* Effect.sync(() => console.error(`${condition.name} ...`))
   const [small, large] = [yield* fill(condition, largest / 10), yield* fill(condition, largest)]
-  const followed = [yield* follow(small, rounds), yield* follow(large, rounds)] as const
-  const rows: Array<Row> = []
+  const stores = [small, large]
 
-  // The two stores take turns, or a change in the machine's speed would pass for growth.
-  for (const [label, probe] of Object.entries(probes(5 * Math.min(200, Math.ceil(largest / 5000))))) {
-    const turns = yield* Effect.replicateEffect(Effect.all([probe(small), probe(large)]), 5 * rounds)
-    const values = [0, 1].map((side) => median(turns.map((turn) => turn[side]!)) * 1e6)
-    rows.push({ label, values, ratio: median(turns.map(([before, after]) => after / before)) })
+  // A store is numbered only once, so it has one catch-up.
+  const rows = [
+    ...jobRows("Catch-up", yield* inTurns(stores, 1, ({ size, url }) => job("catch-up", url, size))),
+    ...jobRows("Rebuild", yield* inTurns(stores, rounds, ({ size, url }) => job("rebuild", url, size)))
+  ]
+  for (const { anyStream, here } of stores) {
+    for (const id of range(20).map(anyStream))
+      check("a stream's total", Option.getOrThrow(yield* here(View.get(Totals, id))), 20)
+    yield* here(Projector.catchUp(Idle))
   }
-  for (const label of Record.keys(followed[0])) rows.push({ label, values: followed.map((each) => each[label]) })
+  const bytes = yield* Effect.forEach(stores, ({ here, size }) => Effect.map(here(bytesOnDisk), (all) => all / size))
+  rows.push({ label: "On disk (bytes/event)", values: bytes })
+
+  for (const [label, probe] of Object.entries(probes(5 * Math.min(200, Math.ceil(largest / 5000))))) {
+    const turns = yield* inTurns(stores, 6 * rounds, probe)
+    const ratio = median(turns.map(([before, after]) => after! / before!))
+    rows.push({ label, values: perStore(turns, (own) => median(own) * 1e6), ratio })
+  }
 
   for (const part of range(100)) yield* large.accounts.append("long", (part * largest) / 100, payments(largest / 100))
-  const { megabytes, rate } = yield* job("load", large.url, largest, rounds)
-  rows.push(
-    { label: "One stream of the larger size (events/s)", values: [rate] },
-    { label: "One stream of the larger size (peak MB)", values: [megabytes] }
-  )
+  const loads = yield* inTurns([large], rounds, ({ url }) => job("load", url, largest))
+  rows.push(...jobRows("One stream of the larger size", loads))
   return { name: condition.name, sizes: [small.size, large.size], rows }
 }, Effect.scoped)
 
