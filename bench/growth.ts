@@ -87,11 +87,22 @@ const burst = <E>(calls: number, call: () => Effect.Effect<unknown, E>) =>
     (times) => median(times.slice(calls).map(([seconds]) => seconds))
   )
 
+const realNow = Date.now
+let skipped = 0
+
+/** One poll in each minute does more than the others. */
+const skipMinute = Effect.sync(() => {
+  skipped += 61_000
+  Date.now = () => realNow() + skipped
+})
+
 /** Appends come last, since they end the idleness and add to the size. */
 const probes = (calls: number): Record<string, (store: Store) => Effect.Effect<number, unknown>> => ({
   "Load of 20 events (µs)": ({ accounts, anyStream }) =>
     burst(calls, () => Effect.map(accounts.get(anyStream()), ({ state }) => check("state", state, 20))),
   "Idle poll (µs)": ({ here }) => burst(calls / 5, () => here(Projector.catchUp(Idle))),
+  "Idle poll after a minute (µs)": ({ here }) =>
+    Effect.map(Effect.andThen(skipMinute, timed(here(Projector.catchUp(Idle)))), ([seconds]) => seconds),
   "First poll of a new client (µs)": ({ url }) =>
     Effect.map(Effect.provide(timed(EventLog.head), NodeStorage.layer({ url })), ([seconds]) => seconds),
   "Append (µs)": ({ accounts, anyStream }) =>

@@ -4,7 +4,7 @@ import { SqlClient, Statement } from "effect/sql"
 import { EventLog, EventStore, Projector, Repository, Storage, View } from "eventfold"
 import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { paidInOptions } from "../../core/test/account.ts"
-import { Account, accounts, deposit, Deposited, PaidIn, rows, storageOn } from "./bank.ts"
+import { Account, accounts, addDeadRows, deposit, Deposited, PaidIn, rows, skipMinute, storageOn } from "./bank.ts"
 
 const one = [Deposited.make({ cents: 1 })]
 const ids = (count: number) => Array.from({ length: count }, (_, index) => `a${index}`)
@@ -190,6 +190,22 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
       const [top] = yield* sql`EXPLAIN ${statements[0]}`.valuesUnprepared
       expect(Number(/\.\.([\d.]+)/.exec(String(top))![1])).toBeLessThan(150)
     }).pipe(Effect.provide(storageOn(postgresScratch())))
+  )
+
+  it.live.each(["never analysed", "analysed empty"])(
+    "no poll but the first reads all dead rows of a queue that was %s",
+    (state) =>
+      Effect.gen(function* () {
+        if (state === "analysed empty") yield* rows("VACUUM ANALYZE eventfold_pending")
+        yield* addDeadRows(300_000)
+        yield* EventLog.head
+        for (let minute = 0; minute < 5; minute++) {
+          yield* skipMinute
+          const before = yield* pagesRead
+          yield* EventLog.head
+          expect((yield* pagesRead) - before).toBeLessThan(1100)
+        }
+      }).pipe(Effect.provide(storageOn(postgresScratch({ maxConnections: 1 }))))
   )
 
   it.live("work does not grow with tables that were analysed empty, or behind an old transaction", () =>

@@ -1,8 +1,8 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Projector } from "eventfold"
+import { EventLog, Projector } from "eventfold"
 import { postgresScratch, postgresUrl } from "../../../test/support/databases.ts"
-import { pay, rows, Statement, storageOn } from "./bank.ts"
+import { addDeadRows, pay, rows, skipMinute, Statement, storageOn } from "./bank.ts"
 
 describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
   it.live("a batch that fails only at its commit stops at its event, with the database's reason", () =>
@@ -15,6 +15,26 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
       })
       yield* rows("DROP TABLE statement")
       expect((yield* Effect.flip(Projector.catchUp(Statement))).message).toContain(`"statement" does not exist`)
+    }).pipe(Effect.provide(storageOn(postgresScratch())))
+  )
+
+  it.live.each([
+    ["within a minute", 0, 1],
+    ["within a minute for each 8 MB of dead rows", 200_000, 3]
+  ] as const)("an append that is copied in under a running reader is found %s", ([, deadRows, minutes]) =>
+    Effect.gen(function* () {
+      yield* pay("a", 1)
+      expect(yield* EventLog.head).toBe(1)
+      yield* pay("a", 2)
+      yield* addDeadRows(deadRows)
+      // As in a restore, the row is new but names a transaction of long ago.
+      yield* rows(`WITH original AS (DELETE FROM eventfold_pending RETURNING *)
+        INSERT INTO eventfold_pending (tx, first_version, size, tenant, aggregate, stream_id)
+        SELECT '3', first_version, size, tenant, aggregate, stream_id FROM original`)
+      expect(yield* EventLog.head).toBe(1)
+
+      yield* Effect.replicateEffect(Effect.andThen(skipMinute, EventLog.head), minutes)
+      expect(yield* EventLog.head).toBe(2)
     }).pipe(Effect.provide(storageOn(postgresScratch())))
   )
 })

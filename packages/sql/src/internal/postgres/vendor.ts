@@ -9,8 +9,9 @@ import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
 import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "../dialect.ts"
 import { standard } from "../standard.ts"
+import { makeAppends } from "./appends.ts"
 import { arrayOf } from "./arrays.ts"
-import { makeCalls } from "./calls.ts"
+import { makeNumbering } from "./numbering.ts"
 import { migrations } from "./schema.ts"
 
 /** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
@@ -70,7 +71,8 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
         WHERE generation = ${generation} AND tenant = given.tenant AND row_key = given.row_key OFFSET 0
       ) found))`,
 
-    ...makeCalls(sql, prefix),
+    ...makeAppends(sql, prefix),
+    ...makeNumbering(sql, prefix),
     lanes: 2,
     // Without the limit, the planner expects a share of the whole log, and for a large one compiles every page's query.
     log: ({ after, until }) => sql`(

@@ -1,0 +1,59 @@
+/** Calls of the function that numbers, each with the hint that the last one left. */
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Dialect, Int, Rows } from "../dialect.ts"
+
+/** The most appends that one call of `number` moves. */
+const numberingBatch = 10_000
+
+const audit = { everyMillis: 60_000, pages: 1000 }
+
+type Hint = readonly [origin: string | null, seen: string | null, done: string | null]
+
+const noHint: Hint = [null, null, null]
+
+export const makeNumbering = (sql: SqlClient, prefix: string): Pick<Dialect, "number" | "head"> => {
+  const pending = `${prefix}pending`
+  let hint = noHint
+  let [auditAt, auditFrom] = [Date.now() + audit.everyMillis, 0]
+
+  /**
+   * A row that was copied in, as by a restore, names another transaction than its own, and the hint may hide it. So the
+   * table is searched for such rows: a part at a time, since behind an old transaction it grows without end.
+   */
+  const auditHint = Effect.gen(function* () {
+    const [, seen, done] = hint
+    const until = auditFrom + audit.pages
+    const statement = sql`
+      SELECT count(*), pg_relation_size(${pending}::regclass) / current_setting('block_size')::bigint
+      FROM ${sql.literal(pending)} WHERE ctid >= ${`(${auditFrom},0)`}::tid AND ctid < ${`(${until},0)`}::tid
+        AND seq + 0 <= ${done}::bigint AND pg_visible_in_snapshot(tx, ${seen}::pg_snapshot)`
+    const [hidden, pages] = (yield* statement.valuesUnprepared as Rows<[Int, Int]>)[0]!
+    if (hidden > 0) hint = noHint
+    auditFrom = until < pages ? until : 0
+    auditAt = Date.now() + audit.everyMillis
+  })
+
+  const call = `SELECT moved, head, origin, seen::text, done::text FROM ${prefix}number($1, $2, $3, $4)`
+  const numberOnce = Effect.suspend(
+    () => sql.unsafe(call, [numberingBatch, ...hint]).values as Rows<[moved: Int, head: Int, ...hint: Hint]>
+  ).pipe(
+    Effect.map((rows) => {
+      const [moved, head, ...next] = rows[0]!
+      hint = next
+      return { head: Number(head), more: Number(moved) === numberingBatch }
+    }),
+    Effect.retry({
+      while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
+      times: 100
+    })
+  )
+
+  return {
+    number: Effect.suspend(() => (Date.now() < auditAt ? Effect.void : auditHint)).pipe(
+      Effect.andThen(Effect.repeat(numberOnce, { while: ({ more }) => more })),
+      Effect.map(({ head }) => head)
+    ),
+    head: Effect.map(sql.unsafe(`SELECT ${prefix}head()`).values as Rows<[Int]>, (rows) => Number(rows[0]![0]))
+  }
+}
