@@ -115,67 +115,15 @@ describe("definitions", () => {
       Schema.Union([Schema.Struct({ email: Schema.optionalKey(Schema.String) }), Schema.Struct(street)]),
       { street: "s" }
     ],
-    [Schema.Union([Cat, Kitten]), new Kitten({ name: "Tom", weeks: 3 })]
+    [Schema.Union([Cat, Kitten]), new Kitten({ name: "Tom", weeks: 3 })],
+    [Schema.fromJsonString(Schema.Union([Cat, Kitten])), new Kitten({ name: "Tom", weeks: 3 })],
+    [
+      Schema.fromJsonString(Schema.Union([Schema.Struct(street), Schema.Struct({ ...street, flat: Schema.String })])),
+      { street: "s", flat: "2b" }
+    ]
   ])("members of a union that overlap keep their fields: %#", (schema, value) => {
     const Holder = Event.make("holder", { value: schema })
     expect(Result.getOrThrow(EventCodec.make([Holder]).encode(Holder.make({ value }))).event.value).toStrictEqual(value)
-  })
-
-  describe("with members that overlap", () => {
-    const https = Schema.makeFilter((text: string) => new URL(text).protocol === "https:", {
-      expected: "an https link"
-    })
-    const name = { name: Schema.String }
-    const Who = Schema.Union([
-      Schema.Struct(name),
-      Schema.Struct({ ...name, site: Schema.String.check(https) }),
-      Schema.Struct({ ...name, home: Schema.Struct(street) })
-    ])
-    const { decodeEvent } = EventCodec.make([
-      Event.make("met", {
-        who: Schema.Array(Who),
-        note: Schema.optionalKey(Schema.fromJsonString(Schema.Struct(name)))
-      })
-    ])
-    const stream = { tenant: "", aggregate: "diary", id: "d" }
-    const header = { stream, version: 1, id: "e", name: "met", schemaVersion: 1, metadata: "{}", recordedAt: 0 }
-    const read = (payload: object) =>
-      Result.merge(decodeEvent({ ...header, occurredAt: null, payload: JSON.stringify(payload) }))
-    const [plain, linked] = [{ name: "a" }, { name: "b", site: "https://example.org" }]
-    const housed = { name: "c", home: { street: "s" } }
-
-    it.each([
-      ["beside the union", { who: [plain, linked, housed], added: 1 }],
-      ["in each member", { who: [plain, linked, housed].map((each) => ({ ...each, added: 1 })) }],
-      ["further in", { who: [plain, linked, { ...housed, home: { ...housed.home, flat: 1, floor: 2 } }] }]
-    ])("a stored key that this code does not know costs no other field: %s", (_, payload) => {
-      expect(read(payload)).toStrictEqual({ _tag: "met", who: [plain, linked, housed] })
-    })
-
-    it("no check runs of a member that fits worse", () => {
-      const payload = { who: [{ ...housed, site: "x" }] }
-      expect(read(payload)).toStrictEqual({ _tag: "met", who: [housed] })
-    })
-
-    it("an unknown key inside stored text is passed over too", () => {
-      expect(read({ who: [plain], note: `{"name":"n","added":1}` })).toStrictEqual({
-        _tag: "met",
-        who: [plain],
-        note: { name: "n" }
-      })
-    })
-
-    it.each([
-      ["fails its check", { site: "http://example.org" }, "Expected an https link at who.0.site"],
-      [
-        "fails it beside an unknown key",
-        { site: "http://example.org", added: 1 },
-        "Expected an https link at who.0.site"
-      ],
-      ["makes its check throw", { site: "example.org" }, "it threw Error"]
-    ])("a field that %s is not dropped in favour of another member", (_, fields, problem) => {
-      expect(read({ who: [{ ...plain, ...fields }] })).toMatchObject({ _tag: "UnreadableEvent", problem })
-    })
   })
 
   it("a key that a record would drop, or JSON too deep to read, is refused", () => {

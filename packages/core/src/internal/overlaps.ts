@@ -3,82 +3,67 @@
  * would let the first member win, and drop the fields of the right one.
  */
 import * as Predicate from "effect/Predicate"
-import * as Schema from "effect/Schema"
-import { type Issue, Pointer } from "effect/SchemaIssue"
+import type * as Schema from "effect/Schema"
+import * as AST from "effect/SchemaAST"
 import * as SchemaParser from "effect/SchemaParser"
 import { parseJson } from "./json.ts"
 
-/** What an exact parser has against a value that is of the right shape. */
-interface Misfit {
-  readonly unknown: ReadonlyArray<readonly [owner: Record<PropertyKey, unknown>, key: PropertyKey]>
-  readonly failedChecks: ReadonlyArray<Issue>
+const membersOf = (ast: AST.AST): ReadonlyArray<AST.AST> =>
+  AST.isUnion(ast) ? ast.types.flatMap(membersOf) : AST.isSuspend(ast) ? membersOf(ast.thunk()) : [ast]
+
+const takesAnything = (ast: AST.AST): boolean =>
+  AST.isObjects(ast)
+    ? ast.propertySignatures.length + ast.indexSignatures.length === 0
+    : /^(Declaration|Unknown|Any|ObjectKeyword)$/.test(ast._tag)
+
+/** Leaves out a member with the wrong literal in a field where another member has the right one. */
+const withItsTag = (members: ReadonlyArray<AST.Objects>, value: Record<PropertyKey, unknown>) => {
+  const literalsOf = ({ propertySignatures }: AST.Objects, areRight: boolean) =>
+    propertySignatures
+      .filter(({ name, type }) => AST.isLiteral(type) && (type.literal === value[name]) === areRight)
+      .map(({ name }) => name)
+  const tags = members.flatMap((member) => literalsOf(member, true))
+  return members.filter((member) => !literalsOf(member, false).some((name) => tags.includes(name)))
 }
 
-const loss = ({ unknown }: Misfit): number =>
-  unknown.reduce((size, [owner, key]) => size + JSON.stringify([key, owner[key]]).length, 0)
-
-/** Of a union, it takes the member that loses least. Gives `undefined` if the value has another shape altogether. */
-const misfitOf = (issue: Issue, value: unknown): Misfit | undefined => {
-  switch (issue._tag) {
-    case "Pointer": {
-      const { issue: inner, path } = issue
-      const owner = path.slice(0, -1).reduce((parent, key) => Object(parent)[key], value)
-      const key = path.at(-1)!
-      if (inner._tag === "UnexpectedKey") {
-        const isStored = Predicate.isObject(owner) && Object.hasOwn(owner, key)
-        return isStored ? { unknown: [[owner, key]], failedChecks: [] } : undefined
-      }
-      const misfit = misfitOf(inner, Object(owner)[key])
-      return misfit && { ...misfit, failedChecks: misfit.failedChecks.map((check) => new Pointer(path, check)) }
+/** Deletes the keys that none of the schemas has a place for. It never chooses between members that overlap. */
+const trim = (schemas: ReadonlyArray<AST.AST>, value: unknown): void => {
+  const members = [...new Set(schemas.flatMap(membersOf))]
+  if (members.some(takesAnything)) return
+  if (Array.isArray(value)) {
+    const arrays = members.filter(AST.isArrays)
+    for (const [index, item] of value.entries())
+      trim(
+        arrays.flatMap(({ elements, rest }) => elements[index] ?? rest),
+        item
+      )
+  } else if (Predicate.isObject(value)) {
+    const objects = withItsTag(members.filter(AST.isObjects), value)
+    for (const key of Object.keys(value)) {
+      const places = objects.flatMap(({ indexSignatures, propertySignatures }) => [
+        ...propertySignatures.filter(({ name }) => name === key),
+        ...indexSignatures
+      ])
+      if (places.length === 0) delete value[key]
+      else
+        trim(
+          places.map(({ type }) => type),
+          value[key]
+        )
     }
-    case "Composite": {
-      const parts = issue.issues.map((part) => misfitOf(part, value))
-      if (!parts.every(Predicate.isNotUndefined)) return undefined
-      return {
-        unknown: parts.flatMap(({ unknown }) => unknown),
-        failedChecks: parts.flatMap(({ failedChecks }) => failedChecks)
-      }
-    }
-    case "AnyOf":
-      return issue.issues
-        .map((member) => misfitOf(member, value))
-        .filter(Predicate.isNotUndefined)
-        .sort((a, b) => loss(a) - loss(b))[0]
-    case "Encoding":
-      return misfitOf(issue.issue, value)
-    case "Filter":
-    case "InvalidValue":
-      return { unknown: [], failedChecks: [issue] }
-    default:
-      return undefined
   }
 }
 
-/** Removes the keys that the best-fitting members do not declare, and then parses exactly. It throws as a parser does. */
+/** Passes over the keys that no member declares, and fails rather than drop any other. It throws as a parser does. */
 export const carefulParser = <A>(json: Schema.Codec<A, unknown>): ((text: string) => A) => {
-  const exactly = SchemaParser.decodeUnknownResult(json, { onExcessProperty: "error" })
-  const leniently = SchemaParser.decodeUnknownSync(json)
-  // This tries every field of every member, so it must run none of the user's checks or transformations.
-  const shapeAlone = SchemaParser.decodeUnknownResult(Schema.toEncoded(json), {
-    onExcessProperty: "error",
-    errors: "all",
-    disableChecks: true
-  })
-
+  const options = { onExcessProperty: "error" } as const
+  const attempt = SchemaParser.decodeUnknownResult(json, options)
+  const insist = SchemaParser.decodeUnknownSync(json, options)
   return (text) => {
     const value = parseJson(text)
-    const asStored = exactly(value)
+    const asStored = attempt(value)
     if (asStored._tag === "Success") return asStored.success
-
-    const shape = shapeAlone(value)
-    const unknown = shape._tag === "Failure" ? misfitOf(shape.failure, value)?.unknown : undefined
-    for (const [owner, key] of unknown ?? []) delete owner[key]
-    const trimmed = exactly(value)
-    if (trimmed._tag === "Success") return trimmed.success
-
-    const misfit = misfitOf(trimmed.failure, value)
-    if (misfit?.unknown.length === 0) throw new Error("A check failed", { cause: misfit.failedChecks[0] })
-    // Either this fails too, or the excess is not in the JSON itself but in what a transformation makes of it.
-    return leniently(parseJson(text))
+    trim([AST.toEncoded(json.ast)], value)
+    return insist(value)
   }
 }

@@ -27,7 +27,8 @@ const whyNotStorable = (ast: AST.Declaration): string | undefined => {
 /** Several objects that no literal field tells apart, or several arrays. */
 const membersOverlap = (union: AST.Union): boolean => {
   const flatten = (ast: AST.AST): ReadonlyArray<AST.AST> => (AST.isUnion(ast) ? ast.types.flatMap(flatten) : [ast])
-  const members = flatten(AST.toEncoded(union))
+  // The union's own encoding, as into JSON text, would hide its members.
+  const members = union.types.map(AST.toEncoded).flatMap(flatten)
   const objects = members.filter(AST.isObjects)
   const literalsAt = (key: PropertyKey): Array<unknown> =>
     objects.flatMap(({ propertySignatures }) =>
