@@ -19,9 +19,10 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
   )
 
   it.live.each([
-    ["within a minute", 0, 1],
-    ["within a minute for each 8 MB of dead rows", 200_000, 3]
-  ] as const)("an append that is copied in under a running reader is found %s", ([, deadRows, minutes]) =>
+    ["within a minute", 0, 1, 1],
+    ["within a minute for each 8 MB of dead rows", 200_000, 3, 1],
+    ["as soon by a reader that seldom looks", 200_000, 1, 3]
+  ] as const)("an append that is copied in under a running reader is found %s", ([, deadRows, polls, minutesApart]) =>
     Effect.gen(function* () {
       yield* pay("a", 1)
       expect(yield* EventLog.head).toBe(1)
@@ -33,7 +34,10 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
         SELECT '3', first_version, size, tenant, aggregate, stream_id FROM original`)
       expect(yield* EventLog.head).toBe(1)
 
-      yield* Effect.replicateEffect(Effect.andThen(skipMinute, EventLog.head), minutes)
+      yield* Effect.replicateEffect(
+        Effect.andThen(Effect.replicateEffect(skipMinute, minutesApart), EventLog.head),
+        polls
+      )
       expect(yield* EventLog.head).toBe(2)
     }).pipe(Effect.provide(storageOn(postgresScratch())))
   )

@@ -6,7 +6,8 @@ import type { Dialect, Int, Rows } from "../dialect.ts"
 /** The most appends that one call of `number` moves. */
 const numberingBatch = 10_000
 
-const audit = { everyMillis: 60_000, pages: 1000 }
+/** Each minute, so many pages of `pending` are searched, or a tenth of them if that is more. */
+const auditPages = 1000
 
 type Hint = readonly [origin: string | null, seen: string | null, done: string | null]
 
@@ -15,7 +16,8 @@ const noHint: Hint = [null, null, null]
 export const makeNumbering = (sql: SqlClient, prefix: string): Pick<Dialect, "number" | "head"> => {
   const pending = `${prefix}pending`
   let hint = noHint
-  let [auditAt, auditFrom] = [Date.now() + audit.everyMillis, 0]
+  let audited = { at: Date.now(), until: 0, pages: 0 }
+  const minutesDue = (): number => Math.floor((Date.now() - audited.at) / 60_000)
 
   /**
    * A row that was copied in, as by a restore, names another transaction than its own, and the hint may hide it. So the
@@ -23,15 +25,15 @@ export const makeNumbering = (sql: SqlClient, prefix: string): Pick<Dialect, "nu
    */
   const auditHint = Effect.gen(function* () {
     const [, seen, done] = hint
-    const until = auditFrom + audit.pages
+    const from = audited.until < audited.pages ? audited.until : 0
+    const until = Math.min(2 ** 32 - 1, from + minutesDue() * Math.max(auditPages, Math.ceil(audited.pages / 10)))
     const statement = sql`
       SELECT count(*), pg_relation_size(${pending}::regclass) / current_setting('block_size')::bigint
-      FROM ${sql.literal(pending)} WHERE ctid >= ${`(${auditFrom},0)`}::tid AND ctid < ${`(${until},0)`}::tid
+      FROM ${sql.literal(pending)} WHERE ctid >= ${`(${from},0)`}::tid AND ctid < ${`(${until},0)`}::tid
         AND seq + 0 <= ${done}::bigint AND pg_visible_in_snapshot(tx, ${seen}::pg_snapshot)`
     const [hidden, pages] = (yield* statement.valuesUnprepared as Rows<[Int, Int]>)[0]!
     if (hidden > 0) hint = noHint
-    auditFrom = until < pages ? until : 0
-    auditAt = Date.now() + audit.everyMillis
+    audited = { at: Date.now(), until, pages: Number(pages) }
   })
 
   const call = `SELECT moved, head, origin, seen::text, done::text FROM ${prefix}number($1, $2, $3, $4)`
@@ -50,7 +52,7 @@ export const makeNumbering = (sql: SqlClient, prefix: string): Pick<Dialect, "nu
   )
 
   return {
-    number: Effect.suspend(() => (Date.now() < auditAt ? Effect.void : auditHint)).pipe(
+    number: Effect.suspend(() => (minutesDue() < 1 ? Effect.void : auditHint)).pipe(
       Effect.andThen(Effect.repeat(numberOnce, { while: ({ more }) => more })),
       Effect.map(({ head }) => head)
     ),
