@@ -101,8 +101,11 @@ const probes = (calls: number): Record<string, (store: Store) => Effect.Effect<n
   "Load of 20 events (µs)": ({ accounts, anyStream }) =>
     burst(calls, () => Effect.map(accounts.get(anyStream()), ({ state }) => check("state", state, 20))),
   "Idle poll (µs)": ({ here }) => burst(calls / 5, () => here(Projector.catchUp(Idle))),
-  "Idle poll after a minute (µs)": ({ here }) =>
-    Effect.map(Effect.andThen(skipMinute, timed(here(Projector.catchUp(Idle)))), ([seconds]) => seconds),
+  // The first poll makes up for the minutes that were skipped in the other store's turns.
+  "Idle poll after a minute (µs)": ({ here }) => {
+    const poll = here(Projector.catchUp(Idle))
+    return Effect.map(Effect.all([poll, skipMinute, timed(poll)]), ([, , [seconds]]) => seconds)
+  },
   "First poll of a new client (µs)": ({ url }) =>
     Effect.map(Effect.provide(timed(EventLog.head), NodeStorage.layer({ url })), ([seconds]) => seconds),
   "Append (µs)": ({ accounts, anyStream }) =>
