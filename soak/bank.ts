@@ -55,6 +55,7 @@ const journal = (name: string) =>
     name,
     version: 1,
     events: movements,
+    tenancy: "shared",
     handleBatch: (batch) =>
       SqlClient.SqlClient.use(
         (sql) => sql`INSERT INTO ${sql(name)} ${sql.insert(Arr.map(batch, ({ position }) => ({ place: position })))}`

@@ -7,7 +7,9 @@ import { codecOf } from "./internal/codec.ts"
 import { define } from "./internal/define.ts"
 import { evolver } from "./internal/evolve.ts"
 import { isCount } from "./internal/limits.ts"
+import { declaredTenancy } from "./internal/tenant.ts"
 import { copy, isSame } from "./internal/values.ts"
+import type { Tenancy } from "./TenantResolver.ts"
 
 /** When snapshots are taken and how many are kept. */
 export interface SnapshotOptions {
@@ -34,7 +36,7 @@ export type Literally<L> =
   | { readonly [key: string]: Literally<L> }
 
 /** The definition of an aggregate. */
-export interface Aggregate<State, Ev extends Event.Tagged, Tenancy extends boolean = boolean> {
+export interface Aggregate<State, Ev extends Event.Tagged, T extends Tenancy = Tenancy> {
   readonly name: string
   readonly events: ReadonlyArray<Event.Any<Ev>>
   readonly codec: EventCodec.EventCodec<Ev>
@@ -43,7 +45,7 @@ export interface Aggregate<State, Ev extends Event.Tagged, Tenancy extends boole
   readonly initial: State
   readonly evolve: (state: State, event: Ev) => State
   readonly snapshot: { readonly version: number; readonly every: number; readonly keep: number }
-  readonly tenancy: Tenancy
+  readonly tenancy: T
   readonly publish: boolean
 }
 
@@ -54,7 +56,7 @@ export type Any = Aggregate<any, any>
 export const make = <
   State,
   Events extends Event.Any,
-  const Tenancy extends boolean = false,
+  const T extends Tenancy = false,
   L extends string | number | boolean = never
 >(options: {
   /** The name under which its streams are stored. */
@@ -65,11 +67,11 @@ export const make = <
   readonly evolve: NoInfer<Evolve<State, Events["Type"]>> & Record<string, (...args: never) => Literally<L>>
   /** Without it, no snapshots are taken. */
   readonly snapshot?: SnapshotOptions | undefined
-  /** Gives each tenant its own streams, and makes every use need a `TenantResolver`. */
-  readonly tenancy?: Tenancy | undefined
+  /** `true` gives each tenant its own streams, and `"shared"` lets all use the same. Otherwise tenants are refused. */
+  readonly tenancy?: T | undefined
   /** `false` marks its events, as they are appended, so that nothing publishes them. */
   readonly publish?: boolean | undefined
-}): Aggregate<State, Events["Type"], NoInfer<Tenancy>> => {
+}): Aggregate<State, Events["Type"], NoInfer<T>> => {
   const { events, name, schema } = options
   const ensure = define("aggregate", name)
   const codec = EventCodec.make<Events["Type"]>(events, `aggregate "${name}"`)
@@ -93,7 +95,7 @@ export const make = <
     evolve: evolver(ensure, codec.names, options.evolve, schema),
     snapshot: { version, every, keep },
     publish: options.publish ?? true,
-    tenancy: (options.tenancy ?? false) as Tenancy // `Tenancy` is `false` when the option is absent
+    tenancy: declaredTenancy(ensure, options.tenancy)
   }
 }
 

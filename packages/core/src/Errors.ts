@@ -104,13 +104,19 @@ export class DuplicateEventId extends Schema.TaggedError<DuplicateEventId>()("Du
   }
 }
 
-/** An idempotency key came back with another fingerprint. */
+/** An idempotency key came back with another command. */
 export class IdempotencyKeyReused extends Schema.TaggedError<IdempotencyKeyReused>()("IdempotencyKeyReused", {
   stream: StreamId,
-  key: Schema.String
+  key: Schema.String,
+  /** `SecondCommand`: one delivery, or one step of a workflow, used its key twice on this stream. */
+  reason: Schema.optionalKey(Schema.Literals(["OtherFingerprint", "SecondCommand"]))
 }) {
   override get message(): string {
-    return `Idempotency key ${JSON.stringify(this.key)} of ${describeStream(this.stream)} belongs to a command with another fingerprint`
+    const problem =
+      this.reason === "SecondCommand"
+        ? "has been used by an earlier command of this handler or step. Give each command a key of its own, by adding a suffix"
+        : "belongs to a command with another fingerprint"
+    return `Idempotency key ${JSON.stringify(this.key)} of ${describeStream(this.stream)} ${problem}`
   }
 }
 

@@ -2,8 +2,9 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import type { Metadata } from "./Envelope.ts"
-import { Contributors } from "./internal/references.ts"
+import type { Header, Metadata } from "./Envelope.ts"
+import { gatherEntries } from "./internal/metadata.ts"
+import { CausingEvent, Contributors, ProvidedMetadata } from "./internal/references.ts"
 
 export type { Metadata }
 
@@ -11,7 +12,7 @@ export type { Metadata }
 export type Contributor = Effect.Effect<Metadata>
 
 /** The entries that `provide` has set. */
-export const Current = Context.Reference<Metadata>("eventfold/Metadata/Current", { defaultValue: () => ({}) })
+export const Current: Context.Reference<Metadata> = ProvidedMetadata
 
 /** An entry that is `undefined` overrides nothing. */
 const merge = (base: Metadata, entries: Metadata): Metadata => ({
@@ -24,6 +25,24 @@ export const provide =
   (entries: Metadata) =>
   <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
     Effect.updateService(effect, Current, (outer) => merge(outer, entries))
+
+/**
+ * Runs the consequences of an event. What they append has that event's metadata and names it as the cause. It has
+ * nothing of the caller's: an outer `provide` is set aside, and contributors do not see the caller's services.
+ */
+export const causedBy =
+  ({ id, metadata }: Pick<Header, "id" | "metadata">) =>
+  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+    Effect.updateContext(effect, (bystander: Context.Context<R>) => {
+      const chain = { correlationId: metadata.correlationId ?? id, causationId: id }
+      return bystander.pipe(
+        Context.add(CausingEvent, { metadata, bystander }),
+        Context.add(Current, merge(chain, { userId: metadata.userId }))
+      )
+    })
+
+/** The entries that an append made here would get. */
+export const gather: Effect.Effect<Metadata> = Effect.map(gatherEntries([]), (layers) => layers.reduce(merge, {}))
 
 /** The application's contributors. List them all in one layer; later ones override earlier ones. */
 export const layer = (contributors: ReadonlyArray<Contributor>): Layer.Layer<never> =>

@@ -5,6 +5,8 @@ import type { Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
 import { define, defineReader, followerBase } from "./internal/define.ts"
+import { declaredTenancy } from "./internal/tenant.ts"
+import type { Tenancy } from "./TenantResolver.ts"
 
 /** How a projection takes its events: one by one, or a batch at a time. */
 export type Handler<Ev, E, R> =
@@ -17,6 +19,7 @@ export type Handler<Ev, E, R> =
 /** The definition of a projection. */
 export interface Projection<Ev, E = never, R = never> extends Base<Ev> {
   readonly kind: "projection"
+  readonly tenancy: Tenancy
   readonly handler: Handler<Ev, E, R>
   readonly reset: Effect.Effect<unknown, E, R>
 }
@@ -31,8 +34,13 @@ export type Any<E = unknown, R = unknown> = Projection<any, E, R>
 export const make = <const Events extends EventCodec.Selection, E = never, R = never, E2 = never, R2 = never>(
   options: BaseOptions<Events> &
     Handler<EventCodec.Selected<Events>, E, R> & {
-      /** Empties the read model. It runs before a rebuild, and when `version` is raised. */
+      /** Empties the read model. It runs whenever the projection is about to handle history that it may have seen. */
       readonly reset: Effect.Effect<unknown, E2, R2>
+      /**
+       * Without it, the projection stops at a tenant's event. `true` says that it keeps tenants' rows apart, and gives
+       * `handleBatch` one tenant's events at a time. `"shared"` gives it all tenants' events together.
+       */
+      readonly tenancy?: Tenancy | undefined
     }
 ): Projection<EventCodec.Selected<Events>, E | E2, R | R2> => {
   const ensure = define("projection", options.name)
@@ -40,5 +48,5 @@ export const make = <const Events extends EventCodec.Selection, E = never, R = n
   const { handle, handleBatch, reset } = options
   ensure([handle, handleBatch].filter((f) => typeof f === "function").length === 1, "give either handle or handleBatch")
   ensure(Effect.isEffect(reset), "reset must be an Effect that empties the read model")
-  return { ...base, kind: "projection", handler: options, reset }
+  return { ...base, kind: "projection", tenancy: declaredTenancy(ensure, options.tenancy), handler: options, reset }
 }

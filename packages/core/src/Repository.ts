@@ -17,6 +17,7 @@ import { badCount, badId, refuse } from "./internal/limits.ts"
 import { isTraced } from "./internal/metadata.ts"
 import * as metrics from "./internal/metrics.ts"
 import { makeCommands } from "./internal/repository/commands.ts"
+import { watchKeys } from "./internal/repository/keyUse.ts"
 import { makeLoader } from "./internal/repository/loader.ts"
 import { makeRecent } from "./internal/repository/recent.ts"
 import { makeWriter } from "./internal/repository/writer.ts"
@@ -25,7 +26,7 @@ import { sameStorage } from "./internal/stores.ts"
 import { tenantFor } from "./internal/tenant.ts"
 import { SnapshotStore } from "./SnapshotStore.ts"
 import { Storage } from "./Storage.ts"
-import type * as TenantResolver from "./TenantResolver.ts"
+import * as TenantResolver from "./TenantResolver.ts"
 
 /** New events, or a refusal. An `Effect` serves where the decision needs the clock or a service. */
 export type Decided<Ev, E = never, R = never> =
@@ -90,16 +91,12 @@ export type ReadError =
   | Errors.InvalidInput
   | Errors.LimitExceeded
   | Errors.TenantMissing
+  | Errors.NotAllowed
   | Errors.UnreadableEvent
   | Errors.StorageError
 
 /** How a write can fail. */
-export type WriteError =
-  | ReadError
-  | Errors.VersionConflict
-  | Errors.DuplicateEventId
-  | Errors.InvalidEvent
-  | Errors.NotAllowed
+export type WriteError = ReadError | Errors.VersionConflict | Errors.DuplicateEventId | Errors.InvalidEvent
 
 /** The streams of one aggregate. `E` and `R` come from its tenancy and its inline followers. */
 export interface Repository<State, Ev, E = never, R = never> {
@@ -150,13 +147,21 @@ export const idFor = (text: string): Effect.Effect<string> =>
   text === "" ? Effect.succeed("\x01") : storedKey(text)
 
 /**
+ * For work that is run again with the same idempotency keys, as subscribers' handlers and workflows' steps are. Within
+ * one run, a second command on one stream with one of its keys fails with `IdempotencyKeyReused`, and is not a replay.
+ */
+export const oneCommandPerStream: (
+  isOwnKey: (key: string) => boolean
+) => <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> = watchKeys
+
+/**
  * Makes the repository of an aggregate. `inline` views and projections are written in each append's transaction; one
  * that is new or has changed is first built from the history.
  */
 export const make = Effect.fnUntraced(function* <
   State,
   Ev extends Event.Tagged,
-  Tenancy extends boolean,
+  Tenancy extends TenantResolver.Tenancy,
   Inline extends Follower.ReadModel = never
 >(
   aggregate: Aggregate<State, Ev, Tenancy>,
@@ -179,7 +184,8 @@ export const make = Effect.fnUntraced(function* <
     options?.afterCommit
   )
   const commands = makeCommands(aggregate, storage, store, recent, loader, writer)
-  const tenant = tenantFor(aggregate.tenancy, `aggregate "${aggregate.name}"`)
+  const resolver = Option.getOrUndefined(yield* Effect.serviceOption(TenantResolver.TenantResolver))
+  const tenant = tenantFor(aggregate.tenancy, `aggregate "${aggregate.name}"`, resolver)
   const count = Metric.update(Metric.withAttributes(metrics.commands, { aggregate: aggregate.name }), 1)
 
   const streamOf = Effect.fnUntraced(function* (id: string) {

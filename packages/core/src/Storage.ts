@@ -9,6 +9,7 @@ import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { StorageError } from "./Errors.ts"
 import type { EventStore } from "./EventStore.ts"
 import type { FailureStore } from "./FailureStore.ts"
+import { transactionBody } from "./internal/repository/keyUse.ts"
 import type { Lock } from "./Lock.ts"
 import type { Settings } from "./Settings.ts"
 import type { SnapshotStore } from "./SnapshotStore.ts"
@@ -63,7 +64,7 @@ export class Storage extends Context.Service<
  * Inside another transaction it is a savepoint.
  */
 export const transaction = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R | Storage> =>
-  Storage.use((storage) => storage.transaction(effect))
+  Storage.use((storage) => storage.transaction(transactionBody(effect)))
 
 /**
  * One store of a storage layer, alone. Snapshots and the lock may come from anywhere. The other stores are kept

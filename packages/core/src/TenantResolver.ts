@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import { TenantOfCause } from "./internal/references.ts"
+import { NamedTenant } from "./internal/references.ts"
 
 /** Asked on each call, in the caller's fiber. No answer fails the call with `TenantMissing`. */
 export class TenantResolver extends Context.Service<
@@ -11,40 +11,50 @@ export class TenantResolver extends Context.Service<
   { readonly resolve: Effect.Effect<Option.Option<string>> }
 >()("eventfold/TenantResolver") {}
 
+/**
+ * What a definition says about tenants. `true`: each tenant has data of its own. `"shared"`: all tenants use the same
+ * data. `false`, the default: it knows of no tenants, so a tenant's call or event is refused.
+ */
+export type Tenancy = boolean | "shared"
+
 /** The service that users of a definition with this `tenancy` need. */
-export type Needed<Tenancy> = true extends Tenancy ? TenantResolver : never
+export type Needed<T> = true extends T ? TenantResolver : never
 
-const Current = Context.Reference<string | undefined>("eventfold/TenantResolver/Current", {
-  defaultValue: () => undefined
-})
-
-/** Sets the tenant that `TenantResolver.layer` reports, usually around a request. */
+/** Names the tenant of the calls in an effect, usually of a request. If they are nested, the innermost counts. */
 export const withTenant =
   (tenant: string) =>
   <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-    Effect.provideService(effect, Current, tenant)
+    Effect.updateService(effect, NamedTenant, ({ isAssigned }) => ({ tenant: tenant ?? "", isAssigned }))
+
+const asOption = (tenant: string): Option.Option<string> => (tenant === "" ? Option.none() : Option.some(tenant))
+
+const byName: TenantResolver["Service"] = {
+  resolve: Effect.withFiberSucceed((fiber) => asOption(fiber.getRef(NamedTenant).tenant))
+}
 
 /** Resolves to the tenant set by `withTenant`. */
-export const layer: Layer.Layer<TenantResolver> = Layer.succeed(TenantResolver, {
-  resolve: Effect.map(Current, Option.fromNullishOr)
-})
+export const layer: Layer.Layer<TenantResolver> = Layer.succeed(TenantResolver, byName)
 
 /** Always resolves to one tenant, as a script or a test may want. */
 export const layerFixed = (tenant: string): Layer.Layer<TenantResolver> =>
   Layer.succeed(TenantResolver, { resolve: Effect.succeedSome(tenant) })
 
-/** The tenant that a call made here would have. It is none without a resolver. */
+/** The tenant that a call made here would have. It is none if `withTenant` names one that the resolver does not give. */
 export const current: Effect.Effect<Option.Option<string>> = Effect.withFiber((fiber) => {
-  const inherited = fiber.getRef(TenantOfCause)
-  if (inherited !== "") return Effect.succeedSome(inherited)
-  return Context.getOrUndefined(fiber.context, TenantResolver)?.resolve ?? Effect.succeedNone
+  const { isAssigned, tenant } = fiber.getRef(NamedTenant)
+  const resolver = Context.getOrUndefined(fiber.context, TenantResolver) ?? byName
+  if (tenant === "" || resolver === byName) return resolver.resolve
+  return Effect.map(resolver.resolve, (answer) => {
+    const agrees = Option.isSome(answer) ? answer.value === tenant : isAssigned
+    return agrees ? Option.some(tenant) : Option.none()
+  })
 })
 
-/** Runs background work for a tenant, whatever any resolver says. */
+/** Runs background work for a tenant, or with `""` for none. The caller's own tenant and resolver play no part. */
 export const actAs =
   (tenant: string) =>
   <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, Exclude<R, TenantResolver>> =>
     Effect.provideContext(
       effect,
-      Context.add(Context.make(TenantResolver, { resolve: Effect.succeedSome(tenant) }), TenantOfCause, tenant)
+      Context.add(Context.make(TenantResolver, byName), NamedTenant, { tenant: tenant ?? "", isAssigned: true })
     )

@@ -12,6 +12,7 @@ import type { Base, BaseOptions } from "./Follower.ts"
 import { codecOf } from "./internal/codec.ts"
 import { define, defineReader, followerBase } from "./internal/define.ts"
 import { evolver } from "./internal/evolve.ts"
+import { declaredTenancy, metTenant } from "./internal/tenant.ts"
 import { copy } from "./internal/values.ts"
 import * as reads from "./internal/viewReads.ts"
 import { young } from "./internal/young.ts"
@@ -29,7 +30,7 @@ const isRemove = (value: unknown): value is Remove => value === remove
 export const remove: Remove = { "~eventfold/View/remove": true }
 
 /** `true`: each tenant has its own rows. `"shared"`: all tenants' events fold into one set. `false`: neither is allowed. */
-export type Tenancy = boolean | "shared"
+export type Tenancy = TenantResolver.Tenancy
 
 /** What an index can hold. */
 export type IndexValue = string | number | boolean | Date | DateTime.DateTime
@@ -90,10 +91,9 @@ export const make = <
   const ensure = define("view", options.name)
   const base = followerBase(ensure, options, defineReader("view", options))
   const { indexes = {}, schema } = options
-  const tenancy = (options.tenancy ?? false) as T // `T` is `false` when the option is absent
+  const tenancy = declaredTenancy(ensure, options.tenancy)
   const { problem } = codecOf(schema).shape
   ensure(problem === undefined, `${problem}`)
-  ensure([true, false, "shared"].includes(tenancy), `tenancy is true, false or "shared"`)
   for (const name of Object.keys(indexes)) define("index", name)
   const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
     ensure,
@@ -114,7 +114,7 @@ export const make = <
       if (key === undefined) return undefined
       const { tenant } = envelope.stream
       ensure(typeof key === "string", "key must return a string")
-      ensure(tenant === "" || tenancy !== false, `it met a tenant's event. Declare tenancy: true or tenancy: "shared"`)
+      ensure(tenant === "" || tenancy !== false, metTenant)
       return young({ tenant: tenancy === true ? tenant : "", key })
     },
     evolve: (row, envelope) => {
@@ -182,6 +182,7 @@ export interface Page<Value> {
 export type ReadError =
   | Errors.ViewUnavailable
   | Errors.TenantMissing
+  | Errors.NotAllowed
   | Errors.InvalidInput
   | Errors.LimitExceeded
   | Errors.StorageError

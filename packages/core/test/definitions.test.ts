@@ -61,7 +61,7 @@ describe("a bad definition fails at once, and names the culprit", () => {
       const twice = yield* Effect.flip(Layer.build(Projector.layer([PaidIn, View.make(paidInOptions)])))
       expect(twice.message).toContain(`two followers are named "paid-in"`)
       const tenancy = yield* Effect.flip(
-        Repository.make(Account, { inline: [View.make({ ...paidInOptions, tenancy: "shared" })] })
+        Repository.make(Account, { inline: [View.make({ ...paidInOptions, tenancy: true })] })
       )
       expect(tenancy.message).toContain("their tenancy differs")
     }).pipe(Effect.provide(MemoryStorage.layer))

@@ -5,6 +5,7 @@ import type * as Layer from "effect/Layer"
 import * as References from "effect/References"
 import type * as Settings from "eventfold/Settings"
 import type * as Storage from "eventfold/Storage"
+import { causes } from "./internal/conformance/causes.ts"
 import { commands } from "./internal/conformance/commands.ts"
 import { deployments } from "./internal/conformance/deployments.ts"
 import { events } from "./internal/conformance/events.ts"
@@ -47,6 +48,7 @@ const areas = {
   deployments,
   inline,
   subscribers,
+  causes,
   publishing
 }
 

@@ -98,7 +98,7 @@ const play = <State, Ev extends Event.Tagged>(
 ): Effect.Effect<ReadonlyArray<string>, { readonly problem: string; readonly steps: ReadonlyArray<string> }> => {
   const told: Array<string> = []
   return Effect.gen(function* () {
-    const stream = { tenant: aggregate.tenancy ? "tenant" : "", aggregate: aggregate.name, id: "id" }
+    const stream = { tenant: aggregate.tenancy === true ? "tenant" : "", aggregate: aggregate.name, id: "id" }
     const history: Array<Envelope<Ev>> = []
     const accepted: Array<string> = []
     let state = aggregate.initial

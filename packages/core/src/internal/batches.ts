@@ -118,6 +118,8 @@ const commit = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, batch: Batch, 
         "eventfold.events": batch.length,
         "eventfold.position": position
       },
+      // Whoever runs a follower by hand has no part in its events.
+      root: true,
       links: batch.slice(0, maxLinks).flatMap(({ metadata }) => linkTo(metadata)),
       captureStackTrace: false
     })

@@ -6,7 +6,16 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint, Definition } from "../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
-import { changedLayout, definitionOf, isReadModel, matches, mismatch, outdated, startsNow } from "./definition.ts"
+import {
+  changedLayout,
+  definitionOf,
+  hasLayout,
+  isReadModel,
+  matches,
+  mismatch,
+  outdated,
+  startsNow
+} from "./definition.ts"
 import { limits, refuse } from "./limits.ts"
 import type { Stores } from "./stores.ts"
 
@@ -99,7 +108,7 @@ const refuseIfPassed = Effect.fnUntraced(function* (
 const unfit = (follower: Follower.Any, { definition }: Checkpoint): FollowerMismatch | undefined => {
   const old = outdated(follower, definition)
   if (old !== undefined || definition.version < follower.version) return old
-  if (definition.layout !== definitionOf(follower).layout) return changedLayout(follower)
+  if (!hasLayout(follower, definition)) return changedLayout(follower)
   if (definition.inline.length === 0) return undefined
   if (follower.kind === "projection") {
     return mismatch(

@@ -10,6 +10,14 @@ export const isReadModel = <R>(follower: Follower.Any<R>): follower is Follower.
 
 export const startsNow = (follower: Follower.Any): boolean => "from" in follower && follower.from === "now"
 
+/** A view that is declared shared keeps the rows that it had without tenancy. */
+const layoutOf = (follower: Follower.Any): string =>
+  follower.kind === "view" ? JSON.stringify([follower.tenancy === true, ...Object.keys(follower.indexes).sort()]) : ""
+
+/** Whether the stored rows are keyed and indexed as this follower's are. Format 1 recorded the tenancy "shared" too. */
+export const hasLayout = (follower: Follower.Any, { layout }: Definition): boolean =>
+  layout.replace(/^\["shared"/, "[false") === layoutOf(follower)
+
 /** What a checkpoint records of this follower. */
 export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<string> = []): Definition => ({
   kind: follower.kind,
@@ -17,16 +25,16 @@ export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<strin
   events: follower.decoder.names ?? "all",
   dropped: follower.dropped.toSorted(),
   inline,
-  layout: follower.kind === "view" ? JSON.stringify([follower.tenancy, ...Object.keys(follower.indexes).sort()]) : ""
+  layout: layoutOf(follower)
 })
 
 /** Whether the checkpoint was written by the same definition, as far as it can tell. */
 export const matches = (follower: Follower.Any, stored: Definition): boolean => {
-  const { events, kind, layout, version } = definitionOf(follower)
+  const { events, kind, version } = definitionOf(follower)
   return (
     kind === stored.kind &&
     version === stored.version &&
-    layout === stored.layout &&
+    hasLayout(follower, stored) &&
     Equal.equals(events, stored.events)
   )
 }
@@ -42,10 +50,10 @@ export const changedLayout = (follower: Follower.Any): FollowerMismatch =>
 
 /** Whether what was built under the stored definition has all that this follower expects of it. */
 export const covers = (follower: Follower.Any, stored: Definition): boolean => {
-  const { events, layout, version } = definitionOf(follower)
+  const { events, version } = definitionOf(follower)
   if (stored.version !== version) return stored.version > version
   const known = (name: string): boolean => stored.events.includes(name) || stored.dropped.includes(name)
-  return layout === stored.layout && (stored.events === "all" || (events !== "all" && events.every(known)))
+  return hasLayout(follower, stored) && (stored.events === "all" || (events !== "all" && events.every(known)))
 }
 
 /** Why this code may not take over the checkpoint, even from the start, if it may not. */

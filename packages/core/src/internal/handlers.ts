@@ -1,14 +1,16 @@
 /** Runs a follower's own code. */
-import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Envelope, Positioned } from "../Envelope.ts"
-import { FollowerFailed, InvalidInput, NotAllowed } from "../Errors.ts"
+import { FollowerFailed, InvalidDefinition, InvalidInput, NotAllowed } from "../Errors.ts"
 import type * as Projection from "../Projection.ts"
+import { actAs } from "../TenantResolver.ts"
 import { linkTo } from "./metadata.ts"
+import { ProvidedMetadata } from "./references.ts"
+import { metTenant } from "./tenant.ts"
 
 const Running = Context.Reference<string | undefined>("eventfold/RunningProjection", { defaultValue: () => undefined })
 
@@ -40,16 +42,59 @@ const asEffect = <E, R>(returned: Effect.Effect<unknown, E, R>): Effect.Effect<u
         new InvalidInput({ input: "handler", problem: "it must return an Effect. Wrap a Promise in Effect.tryPromise" })
       )
 
-/** Hands envelopes to the projection, whichever way it takes them. */
+/** Runs a projection's code for one tenant, or for `""`. It sees neither the caller's tenant nor the caller's metadata. */
+const asProjection = <A, E, R>(name: string, tenant: string, code: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+  code.pipe(actAs(tenant), Effect.provideContext(Context.add(Context.make(Running, name), ProvidedMetadata, {})))
+
+/** How far a projection has come through a batch, and whether it may go on. */
+interface Turn {
+  done: number
+  readonly hasTime: () => boolean
+}
+
+/** Hands over the next envelopes that can be handled in one context: those of one tenant, or all for a shared batch. */
+const handleNext = <E, R>(
+  { handler: { handle, handleBatch }, name, tenancy }: Projection.Any<E, R>,
+  envelopes: ReadonlyArray<Positioned<unknown>>,
+  turn: Turn
+): Effect.Effect<unknown, E, R> => {
+  const tenant = handleBatch !== undefined && tenancy === "shared" ? undefined : envelopes[turn.done]!.stream.tenant
+  if (tenant && !tenancy)
+    return Effect.die(new InvalidDefinition({ definition: `projection "${name}"`, problem: metTenant }))
+  let end = turn.done + 1
+  while (end < envelopes.length && (tenant === undefined || envelopes[end]!.stream.tenant === tenant)) end++
+
+  const first = turn.done
+  const work =
+    handle === undefined
+      ? Effect.map(
+          Effect.suspend(() => asEffect(handleBatch([envelopes[first]!, ...envelopes.slice(first + 1, end)]))),
+          () => void (turn.done = end)
+        )
+      : Effect.whileLoop({
+          while: () => turn.done < end && (turn.done === first || turn.hasTime()),
+          body: () => handleOne(name, handle, envelopes[turn.done]!),
+          step: () => void turn.done++
+        })
+  return asProjection(name, tenant ?? "", work)
+}
+
+const takeTurn = <E, R>(
+  projection: Projection.Any<E, R>,
+  envelopes: ReadonlyArray<Positioned<unknown>>,
+  turn: Turn
+): Effect.Effect<void, E, R> =>
+  Effect.whileLoop({
+    while: () => turn.done < envelopes.length && (turn.done === 0 || turn.hasTime()),
+    body: () => handleNext(projection, envelopes, turn),
+    step: () => {}
+  })
+
+/** Hands all the envelopes to the projection, whichever way it takes them. */
 export const handle = <E, R>(
-  { handler, name }: Projection.Any<E, R>,
+  projection: Projection.Any<E, R>,
   envelopes: ReadonlyArray<Positioned<unknown>>
-): Effect.Effect<unknown, E, R> =>
-  Effect.suspend(() => {
-    if (!Arr.isReadonlyArrayNonEmpty(envelopes)) return Effect.void
-    if (handler.handleBatch !== undefined) return asEffect(handler.handleBatch(envelopes))
-    return Effect.forEach(envelopes, (envelope) => handleOne(name, handler.handle, envelope), { discard: true })
-  }).pipe(Effect.provideService(Running, name))
+): Effect.Effect<void, E, R> => Effect.suspend(() => takeTurn(projection, envelopes, { done: 0, hasTime: () => true }))
 
 export const handleOne = <E, R>(
   name: string,
@@ -78,36 +123,23 @@ export const withinTimeout = (duration: Duration.Duration) =>
 
 /** Handles the start of a batch, or all of it, and says how many events that was. */
 export const handleBatch = Effect.fnUntraced(function* <R>(
-  { handler, name }: Projection.Any<unknown, R>,
+  projection: Projection.Any<unknown, R>,
   envelopes: ReadonlyArray<Positioned<unknown>>,
   timeout: Duration.Duration
 ): Effect.fn.Return<number, FollowerFailed, R> {
-  if (!Arr.isReadonlyArrayNonEmpty(envelopes)) return 0
   const clock = yield* Clock.Clock
   const deadline = clock.currentTimeMillisUnsafe() + turnMillis
-  const { handle, handleBatch } = handler
-  let done = 0
-  const work =
-    handle === undefined
-      ? Effect.map(
-          Effect.suspend(() => asEffect(handleBatch(envelopes))),
-          () => void (done = envelopes.length)
-        )
-      : Effect.whileLoop({
-          while: () => done < envelopes.length && (done === 0 || clock.currentTimeMillisUnsafe() < deadline),
-          body: () => handleOne(name, handle, envelopes[done]!),
-          step: () => void done++
-        })
-  yield* work.pipe(
-    Effect.provideService(Running, name),
+  const turn: Turn = { done: 0, hasTime: () => clock.currentTimeMillisUnsafe() < deadline }
+  const culprit = (): number | undefined => projection.handler.handle && envelopes[turn.done]?.position
+  yield* takeTurn(projection, envelopes, turn).pipe(
     withinTimeout(timeout),
-    Effect.catchCause((cause) => blame(name, handle && envelopes[done]?.position)(Effect.failCause(cause)))
+    Effect.catchCause((cause) => blame(projection.name, culprit())(Effect.failCause(cause)))
   )
-  return done
+  return turn.done
 })
 
 export const reset = <R>({ name, reset }: Projection.Any<unknown, R>): Effect.Effect<unknown, FollowerFailed, R> =>
-  reset.pipe(Effect.provideService(Running, name), blame(name))
+  blame(name)(asProjection(name, "", reset))
 
 /** An event has no position until after its commit. Asking for it fails loudly, where a made-up number would not. */
 export const unpositioned = <Ev>(envelope: Envelope<Ev>): Positioned<Ev> =>

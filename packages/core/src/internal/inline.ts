@@ -14,6 +14,7 @@ import { decodeWanted } from "./history.ts"
 import { refuse } from "./limits.ts"
 import { ensureInline } from "./rebuild.ts"
 import { type Stores, stores as allStores } from "./stores.ts"
+import { metTenant } from "./tenant.ts"
 import { foldStream } from "./viewWrites.ts"
 
 type Write<E, R> = (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>
@@ -22,11 +23,12 @@ const whyNotInline = (aggregate: Aggregate.Any, follower: Follower.ReadModel, tw
   if (twice) return "it is listed twice"
   const foreign = follower.decoder.names?.filter((name) => !aggregate.codec.names.includes(name))
   if (follower.kind === "projection") {
+    if (aggregate.tenancy === true && !follower.tenancy) return metTenant
     return foreign !== undefined && foreign.length === follower.decoder.names?.length
       ? "it handles none of its events"
       : undefined
   }
-  if (follower.tenancy !== aggregate.tenancy) return "their tenancy differs"
+  if ((follower.tenancy === true) !== (aggregate.tenancy === true)) return "their tenancy differs"
   return foreign?.[0] === undefined ? undefined : `"${foreign[0]}" is not one of its events`
 }
 

@@ -1,12 +1,14 @@
 /** Gathers an append's metadata, and carries traces from commands to handlers. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import * as Tracer from "effect/Tracer"
 import { InvalidInput, type LimitExceeded } from "../Errors.ts"
 import { unpublished } from "../Message.ts"
-import * as Metadata from "../Metadata.ts"
+import type * as Metadata from "../Metadata.ts"
+import { TenantResolver } from "../TenantResolver.ts"
 import { limits, overBytes } from "./limits.ts"
-import { Contributors } from "./references.ts"
+import { CausingEvent, Contributors, NamedTenant, ProvidedMetadata } from "./references.ts"
 
 const traceparentPattern = /^00-([\da-f]{32})-([\da-f]{16})-0([01])$/
 
@@ -56,18 +58,44 @@ const encode = (
   return tooLarge === undefined ? Effect.succeed(text) : Effect.fail(tooLarge)
 }
 
-/** The metadata of an append as JSON text. `installed` are the contributors that the repository was made with. */
+/** The services that were provided within the handler of an event. The tenant is always among them. */
+const handlersOwn = (context: Context.Context<never>, { bystander }: CausingEvent): Context.Context<never> => {
+  const isOwn = ([key, service]: [string, unknown]): boolean =>
+    key === NamedTenant.key || key === TenantResolver.key || bystander.mapUnsafe.get(key) !== service
+  return Context.makeUnsafe(new Map([...context.mapUnsafe].filter(isOwn)))
+}
+
+/** A contributor may also learn of a request by other means than the context, so its `userId` is never taken. */
+const contributeFor = (cause: CausingEvent, contributor: Metadata.Contributor): Metadata.Contributor =>
+  contributor.pipe(
+    Effect.updateContext((context: Context.Context<never>) => handlersOwn(context, cause)),
+    Effect.map((entries) => ({ ...entries, userId: undefined }))
+  )
+
+/** The entries for an append, weakest first. `installed` are the contributors that the repository was made with. */
+export const gatherEntries = (
+  installed: ReadonlyArray<Metadata.Contributor>
+): Effect.Effect<Array<Metadata.Metadata>> =>
+  Effect.withFiber((fiber) => {
+    const cause = fiber.getRef(CausingEvent)
+    const contributors = [...installed, ...fiber.getRef(Contributors).filter((each) => !installed.includes(each))]
+    const inOrder = (contributed: ReadonlyArray<Metadata.Metadata>): Array<Metadata.Metadata> => [
+      cause?.metadata ?? {},
+      { traceparent: traceparentOf(fiber) },
+      ...contributed,
+      fiber.getRef(ProvidedMetadata)
+    ]
+    if (contributors.length === 0) return Effect.succeed(inOrder([]))
+    return Effect.map(
+      Effect.forEach(contributors, (contributor) => (cause ? contributeFor(cause, contributor) : contributor)),
+      inOrder
+    )
+  })
+
+/** The metadata of an append as JSON text. */
 export const gatherMetadata = (
   installed: ReadonlyArray<Metadata.Contributor>,
   given: Metadata.Metadata | undefined,
   policy: Policy
 ): Effect.Effect<string, InvalidInput | LimitExceeded> =>
-  Effect.withFiber((fiber) => {
-    const contributors = [...installed, ...fiber.getRef(Contributors).filter((each) => !installed.includes(each))]
-    const finish = (contributed: ReadonlyArray<Metadata.Metadata>) =>
-      encode(
-        [{ traceparent: traceparentOf(fiber) }, ...contributed, fiber.getRef(Metadata.Current), given ?? {}],
-        policy
-      )
-    return contributors.length === 0 ? finish([]) : Effect.flatMap(Effect.all(contributors), finish)
-  })
+  Effect.flatMap(gatherEntries(installed), (layers) => encode(given ? [...layers, given] : layers, policy))

@@ -9,7 +9,7 @@ import type * as Follower from "../Follower.ts"
 import type * as Projection from "../Projection.ts"
 import type * as View from "../View.ts"
 import { change, create, exclusively, ofVersion, select } from "./checkpoints.ts"
-import { changedLayout, definitionOf, matches, mismatch, outdated } from "./definition.ts"
+import { changedLayout, definitionOf, hasLayout, matches, mismatch, outdated } from "./definition.ts"
 import { startGeneration } from "./generations.ts"
 import { blame, handle, reset, unpositioned } from "./handlers.ts"
 import { decodeWanted, readBatch } from "./history.ts"
@@ -129,8 +129,7 @@ export const ensureInline = Effect.fnUntraced(function* <R>(
       return yield* replayInline(stores, follower, [...others, aggregate], head, silent)
     }
     // Old and new code would each rebuild it their own way at every start.
-    if (current !== undefined && current.definition.layout !== definitionOf(follower).layout)
-      return yield* changedLayout(follower)
+    if (current !== undefined && !hasLayout(follower, current.definition)) return yield* changedLayout(follower)
     if (others.length > 0)
       return yield* mismatch(follower, "Changed", `it is inline for aggregate "${others[0]}" already`)
     if (!ofVersion(follower, all).some(isInline)) yield* startGeneration(stores, follower, all, [aggregate])

@@ -6,6 +6,7 @@ import { FollowerFailed, PublishError } from "../Errors.ts"
 import * as Message from "../Message.ts"
 import { Publisher } from "../Publisher.ts"
 import type { Outgoing, Relay } from "../Relay.ts"
+import { actAs } from "../TenantResolver.ts"
 import { blame, turnMillis, withinTimeout } from "./handlers.ts"
 import type { Stores } from "./stores.ts"
 
@@ -36,7 +37,12 @@ export const publish = Effect.fnUntraced(function* (
   const deadline = (yield* Clock.currentTimeMillis) + 4 * turnMillis
   for (let from = 0; from < messages.length; from += slice) {
     const sending = Effect.suspend(() => publisher.publish(messages.slice(from, from + slice)))
-    const outcome = yield* sending.pipe(withinTimeout(settings.handlerTimeout), blame(follower), Effect.result)
+    const outcome = yield* sending.pipe(
+      actAs(""),
+      withinTimeout(settings.handlerTimeout),
+      blame(follower),
+      Effect.result
+    )
     if (outcome._tag === "Failure") {
       const { cause } = outcome.failure
       stop = { place: places[from + (cause instanceof PublishError ? cause.acknowledged : 0)] ?? places[from]!, cause }

@@ -7,9 +7,10 @@ import type { Positioned } from "../Envelope.ts"
 import { describeError, FollowerFailed, type StorageError } from "../Errors.ts"
 import * as Metadata from "../Metadata.ts"
 import type { Dispatch, Handler, Subscriber } from "../Subscriber.ts"
+import { actAs } from "../TenantResolver.ts"
 import { handleOne, turnMillis, withinTimeout } from "./handlers.ts"
 import * as metrics from "./metrics.ts"
-import { TenantOfCause } from "./references.ts"
+import { watchKeys } from "./repository/keyUse.ts"
 import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
 
@@ -20,17 +21,17 @@ const call = Effect.fnUntraced(function* <R>(
   handler: Handler<R>,
   envelope: Positioned<unknown>
 ) {
-  const { id, metadata, stream } = envelope
+  const { id, stream } = envelope
   const delivery = { idempotencyKey: yield* storedKey(JSON.stringify([subscriber, handler.name, stream.tenant, id])) }
   const once = Effect.suspend(() =>
     handleOne(subscriber, (envelope) => handler.handle(envelope, delivery), envelope)
   ).pipe(
     withinTimeout(settings.handlerTimeout),
     Effect.catchCause((cause) => Effect.fail(Cause.squash(cause))),
-    Metadata.provide({ correlationId: metadata.correlationId ?? id, causationId: id }),
-    Effect.provideService(TenantOfCause, stream.tenant)
+    watchKeys((key) => key.includes(delivery.idempotencyKey))
   )
-  yield* handler.retry === undefined ? once : Effect.retry(once, handler.retry)
+  const attempts = handler.retry === undefined ? once : Effect.retry(once, handler.retry)
+  yield* attempts.pipe(Metadata.causedBy(envelope), actAs(stream.tenant))
 })
 
 /**
@@ -77,7 +78,10 @@ export const redispatch = Effect.fnUntraced(function* <R>(
   envelope: Positioned<Dispatch<R>>,
   open: ReadonlyArray<string>
 ) {
-  const errors = yield* dispatch(stores, subscriber, envelope, (handler) => open.includes(handler))
+  const errors = yield* dispatch(stores, subscriber, envelope, (handler) => open.includes(handler)).pipe(
+    // The trace of whoever asked for the retry is not that of the event.
+    Effect.withSpan("eventfold.retry", { root: true, captureStackTrace: false })
+  )
   const mended = envelope.event.calls
     .map(([{ name }]) => name)
     .filter((name) => open.includes(name) && !errors.has(name))

@@ -9,7 +9,7 @@ import type * as Event from "../Event.ts"
 import type { ListOptions, Page, Tenancy, View } from "../View.ts"
 import { type Row, type Source, ViewStore } from "../ViewStore.ts"
 import { codecOf } from "./codec.ts"
-import { definitionOf } from "./definition.ts"
+import { hasLayout } from "./definition.ts"
 import { badCount, isStorable, limits, refuse } from "./limits.ts"
 import { storedKey } from "./storedKey.ts"
 import { tenantFor } from "./tenant.ts"
@@ -58,7 +58,7 @@ const readLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>
   const live = checkpoints.find(({ definition, role }) => role === "live" && definition.version === version)
   if (live === undefined)
     return yield* new ViewUnavailable({ view: name, problem: `version ${version} has not been built yet` })
-  if (live.definition.layout !== definitionOf(view).layout) {
+  if (!hasLayout(view, live.definition)) {
     return yield* new ViewUnavailable({ view: name, problem: "its indexes or tenancy have changed. Raise its version" })
   }
   // It may have gone live after the first read.

@@ -38,7 +38,10 @@ const showConfig = {
 }
 
 const show = Effect.fnUntraced(function* (app: App, { json, ...stream }: Given<typeof showConfig>) {
-  if (stream.tenant === "" && app.aggregates.some(({ name, tenancy }) => tenancy && name === stream.aggregate)) {
+  if (
+    stream.tenant === "" &&
+    app.aggregates.some(({ name, tenancy }) => tenancy === true && name === stream.aggregate)
+  ) {
     return yield* fail("usage", `aggregate "${stream.aggregate}" has tenants. Name one with --tenant`)
   }
   const store = yield* EventStore
@@ -71,7 +74,7 @@ const tailConfig = {
 const tail = Effect.fnUntraced(function* (app: App, config: Given<typeof tailConfig>) {
   const { allTenants, follow, json, tenant } = config
   if (allTenants && tenant !== "") return yield* fail("usage", "give --tenant or --all-tenants, not both")
-  if (!allTenants && tenant === "" && app.aggregates.some(({ tenancy }) => tenancy)) {
+  if (!allTenants && tenant === "" && app.aggregates.some(({ tenancy }) => tenancy === true)) {
     yield* tell("Tenants' events are left out. Add --tenant or --all-tenants to see them.")
   }
   const head = yield* EventLog.head

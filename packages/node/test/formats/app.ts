@@ -40,7 +40,8 @@ export const Journal = Projection.make({
   version: 1,
   events: [Paid],
   handle: ({ event }) => run(`journal ${event.cents}`),
-  reset: run("reset")
+  reset: run("reset"),
+  tenancy: true
 })
 
 export const mail = (works: boolean) =>

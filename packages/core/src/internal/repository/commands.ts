@@ -22,6 +22,7 @@ import { badCount, badId, refuse } from "../limits.ts"
 import * as metrics from "../metrics.ts"
 import { storedKey } from "../storedKey.ts"
 import { prepare } from "./drafts.ts"
+import { refuseSecondUse } from "./keyUse.ts"
 import type { Loaded, Loader } from "./loader.ts"
 import type { Recent } from "./recent.ts"
 import { makeTurns } from "./turns.ts"
@@ -132,7 +133,8 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
   const replay = Effect.fnUntraced(function* (stream: StreamId, { fingerprint, idempotencyKey: key }: ExecuteOptions) {
     const earlier = key === undefined ? undefined : yield* store.findCommand(stream, key)
     if (key === undefined || earlier === undefined) return undefined
-    if (earlier.fingerprint !== (fingerprint ?? null)) return yield* new IdempotencyKeyReused({ stream, key })
+    if (earlier.fingerprint !== (fingerprint ?? null))
+      return yield* new IdempotencyKeyReused({ stream, key, reason: "OtherFingerprint" })
     return yield* withStateAsOf(yield* recall(stream, earlier))
   })
 
@@ -210,9 +212,13 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
 
   const execute: Commands<State, Ev, E, R>["execute"] = (stream, decide, given) =>
     Effect.flatMap(checked(given), (options) =>
-      Effect.flatMap(storage.inTransaction, (open) =>
-        compete(stream, decide, options, open ? "in transaction" : "alone", conflictRetries)
-      )
+      Effect.flatMap(storage.inTransaction, (open) => {
+        const command = compete(stream, decide, options, open ? "in transaction" : "alone", conflictRetries)
+        const { fingerprint, idempotencyKey: key } = options
+        // A fingerprint tells a second command from a repeat of the first by itself.
+        if (key === undefined || fingerprint !== undefined) return command
+        return Effect.tap(command, (receipt) => refuseSecondUse(storage, key, receipt))
+      })
     )
 
   const save: Commands<State, Ev, E, R>["save"] = Effect.fnUntraced(function* (stream, expected, drafts, options) {

@@ -23,6 +23,7 @@ import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
 import type * as Settings from "eventfold/Settings"
 import * as Storage from "eventfold/Storage"
+import * as TenantResolver from "eventfold/TenantResolver"
 import * as View from "eventfold/View"
 import { ViewStore } from "eventfold/ViewStore"
 
@@ -78,6 +79,9 @@ export const totalsWithNotes = (version: number) =>
     events: [Added, Noted],
     evolve: { ...totalsOptions.evolve, "counter.noted": (total) => total + 1000 }
   })
+
+export const as = <A, E, R>(tenant: string, effect: Effect.Effect<A, E, R>) =>
+  effect.pipe(TenantResolver.withTenant(tenant), Effect.provide(TenantResolver.layer))
 
 export const streamOf = (id: string) => ({ tenant: "", aggregate: "counter", id })
 
@@ -163,12 +167,14 @@ const record = ({ event }: Envelope<typeof Added.Type>) =>
 /** A projection that lists the amounts in the ledger, and runs `after` for each. */
 export const ledgerProjection = <E = never>(
   after: (amount: number) => Effect.Effect<unknown, E> = () => Effect.void,
-  version = 1
+  version = 1,
+  tenancy: TenantResolver.Tenancy = false
 ) =>
   Projection.make({
     name: "ledger",
     version,
     events: [Added],
     handle: (envelope) => Effect.andThen(record(envelope), () => after(envelope.event.amount)),
-    reset: ledger.write([])
+    reset: ledger.write([]),
+    tenancy
   })

@@ -8,12 +8,15 @@ import * as Aggregate from "eventfold/Aggregate"
 import * as EventLog from "eventfold/EventLog"
 import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
+import type * as Storage from "eventfold/Storage"
 import * as TenantResolver from "eventfold/TenantResolver"
 import * as View from "eventfold/View"
 import {
   add,
   Added,
   added,
+  as,
+  Counter,
   counterOptions,
   counters,
   fails,
@@ -28,9 +31,6 @@ import {
 
 const PerTenant = Aggregate.make({ ...counterOptions, tenancy: true, snapshot: { version: 1, every: 1 } })
 const TenantTotals = View.make({ ...totalsOptions, tenancy: true, indexes: { total: (total) => total } })
-
-const as = <A, E, R>(tenant: string, effect: Effect.Effect<A, E, R>) =>
-  effect.pipe(TenantResolver.withTenant(tenant), Effect.provide(TenantResolver.layer))
 
 /** Both tenants use the same stream id, event id and idempotency key. */
 const twoTenants = Effect.gen(function* () {
@@ -57,6 +57,49 @@ export const tenants = ({ check }: Kit): void => {
     expect(yield* as("third", Stream.runCollect(repository.history("c")))).toEqual([])
     yield* fails(as("third", repository.append("c", 1, ones(1))), { _tag: "VersionConflict", actual: 0 })
     expect(yield* (yield* counters).find("c")).toEqual(Option.none())
+  })
+
+  check("an aggregate or a view without tenancy refuses every call of a tenant", function* () {
+    const repository = yield* counters
+    yield* repository.save("c", 0, ones(1))
+    yield* Projector.catchUp(Totals)
+    const calls: Array<Effect.Effect<unknown, unknown, Storage.Services>> = [
+      repository.get("c"),
+      repository.find("c"),
+      Stream.runCollect(repository.history("c")),
+      repository.execute("c", add(1)),
+      repository.save("c", 1, ones(1)),
+      repository.append("c", 1, ones(1)),
+      View.get(Totals, "c"),
+      View.list(Totals),
+      View.count(Totals)
+    ]
+    const refused = { _tag: "NotAllowed", message: expect.stringContaining(`tenancy: "shared"`) }
+    const fixed = TenantResolver.layerFixed("acme")
+    for (const call of calls) {
+      yield* fails(TenantResolver.withTenant("acme")(call), refused)
+      yield* fails(TenantResolver.actAs("acme")(call), refused)
+      yield* fails(Effect.provide(call, fixed), refused)
+    }
+    yield* fails((yield* Effect.provide(counters, fixed)).get("c"), refused)
+    expect(yield* Effect.provide(repository.get("c"), TenantResolver.layer)).toEqual({ state: 1, version: 1 })
+  })
+
+  check("declaring an aggregate and its views shared keeps their data, and opens it to every tenant", function* () {
+    yield* (yield* Repository.make(Counter, { inline: [Totals] })).save("c", 0, ones(1))
+    const Shared = View.make({ ...totalsOptions, tenancy: "shared" })
+    const shared = yield* Repository.make(Aggregate.make({ ...counterOptions, tenancy: "shared" }), {
+      inline: [Shared]
+    })
+    expect(yield* as("acme", shared.execute("c", add(1)))).toMatchObject({ stream: { tenant: "" }, state: 2 })
+    expect(yield* as("globex", valueAt(Shared, "c"))).toBe(2)
+  })
+
+  check("a call is refused if withTenant and the resolver name different tenants", function* () {
+    const call = TenantResolver.withTenant("acme")((yield* twoTenants).get("c"))
+    yield* fails(Effect.provide(call, TenantResolver.layerFixed("Acme")), { _tag: "NotAllowed" })
+    expect(yield* Effect.provide(call, TenantResolver.layerFixed("acme"))).toMatchObject({ state: 1 })
+    expect(yield* TenantResolver.actAs("Acme")(call)).toMatchObject({ state: 1 })
   })
 
   check("no tenant, or a malformed one, is a typed refusal", function* () {
@@ -91,9 +134,12 @@ export const tenants = ({ check }: Kit): void => {
     expect(yield* valueAt(Shared, "c")).toBe(21)
   })
 
-  check("projections get every tenant's events, and the log only those asked for", function* () {
+  check("a projection gets tenants' events only if it says so, and the log only those asked for", function* () {
     yield* twoTenants
-    yield* Projector.catchUp(ledgerProjection())
+    const undeclared = { message: expect.stringContaining("Declare tenancy") }
+    yield* fails(Projector.catchUp(ledgerProjection()), { _tag: "FollowerFailed", position: 1, ...undeclared })
+    yield* fails(Repository.make(PerTenant, { inline: [ledgerProjection()] }), undeclared)
+    yield* Projector.catchUp(ledgerProjection(undefined, 1, "shared"))
     expect(yield* ledger.read).toEqual([1, 20])
 
     const amounts = (tenant: EventLog.Options<"all">["tenant"]) =>
