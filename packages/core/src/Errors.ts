@@ -1,4 +1,5 @@
 /** Every error of the library. None holds a value from an event's payload. */
+import * as Cause from "effect/Cause"
 import * as Schema from "effect/Schema"
 import { describeStream } from "./Envelope.ts"
 
@@ -222,20 +223,42 @@ const encoder = new TextEncoder()
  * The codes of errors whose messages quote values: the standard's class 22, and three of MySQL's. A handler's error
  * gets here without passing a storage, so no dialect can see to them.
  */
-const quoting = /^(22|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE))/
+const quoting = /^(22[0-9A-Z]{3}$|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE))/
 
-/** A `SqlError`'s own message says only that a query failed. The database's says why. */
-const sqlDetail = (error: unknown): unknown => {
-  const { code, message } = Object(Object(Object(error).reason).cause)
-  if (!quoting.test(code)) return message
-  return String(code).startsWith("22") ? `SQLSTATE ${code}` : code
+const oneLine = (text: unknown): string =>
+  typeof text === "string" ? text.slice(0, 4096).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ") : ""
+
+/** One error of a chain, and the next. */
+const readError = (error: unknown): { readonly label: string; readonly message: string; readonly cause?: unknown } => {
+  if (typeof error === "string") return { label: "", message: oneLine(error) }
+  const { _tag, cause, code, errors, message, name } = Object(Cause.isCause(error) ? Cause.squash(error) : error)
+  const label = oneLine(_tag ?? name)
+  if (typeof code === "string" && quoting.test(code))
+    return { label, message: code.startsWith("22") ? `SQLSTATE ${code}` : code }
+  return { label, message: oneLine(message), cause: cause ?? (error instanceof AggregateError ? errors[0] : undefined) }
 }
 
-/** Any error as one line of at most 4 KiB: its tag and its own message, with no fields, stack or control characters. */
+/** What `Effect.try` and `Effect.tryPromise` wrap an error in. It tells less than that error does. */
+const wrapper = /^UnknownError: An error occurred in Effect\.try(Promise)?$/
+
+const maxCauses = 8
+
+/**
+ * Any error as one line of at most 4 KiB: its tag and message, then those of its causes. It has no fields, stack or
+ * control characters, and the password of a URL is hidden.
+ */
 export const describeError = (error: unknown): string => {
-  const { _tag, message, name }: Record<string, unknown> = Object(error)
-  const parts = [_tag ?? name, typeof error === "string" ? error : message, _tag === "SqlError" && sqlDetail(error)]
-  const text = parts.filter((part) => typeof part === "string" && part !== "").join(": ") || "Unknown error"
-  const line = text.slice(0, 4096).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ")
+  const parts: Array<string> = []
+  for (let depth = 0; depth <= maxCauses && error !== undefined; depth++) {
+    const { cause, label, message } = readError(error)
+    // Many errors repeat their cause in their own message.
+    const isNew = (message || label) !== "" && !parts.some((part) => part.includes(message || label))
+    if (isNew) parts.push(label && message ? `${label}: ${message}` : label || message)
+    // This one's message describes its whole chain already.
+    if (error instanceof FollowerFailed) break
+    error = cause
+  }
+  const telling = parts.filter((part, index) => index === parts.length - 1 || !wrapper.test(part))
+  const line = (telling.join(", caused by ") || "Unknown error").replace(/(:\/\/[^\s/:]*):[^\s/]+@/g, "$1:***@")
   return line.slice(0, encoder.encodeInto(line, new Uint8Array(4096)).read)
 }
