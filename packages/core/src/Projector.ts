@@ -1,6 +1,5 @@
 /** Runs followers: supervised by `layer`, or by hand. Any number of processes may do either at once. */
 import * as Context from "effect/Context"
-import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Layer from "effect/Layer"
@@ -184,7 +183,7 @@ export const remove = (
 export const waitFor = (
   follower: Follower.Any,
   write: { readonly stream: StreamId; readonly version: number },
-  options?: { readonly timeout?: Duration.Input | undefined }
+  options?: { readonly timeout?: Settings.DurationInput | undefined }
 ): Effect.Effect<
   void,
   Errors.WaitTimeout | Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError,

@@ -32,37 +32,78 @@ export interface Settings {
   readonly maxLag: number
 }
 
+/** The short names of units, and what `Duration` calls them. */
+const units = {
+  ms: "millis",
+  millisecond: "millis",
+  milliseconds: "millis",
+  s: "seconds",
+  sec: "seconds",
+  secs: "seconds",
+  m: "minutes",
+  min: "minutes",
+  mins: "minutes",
+  h: "hours",
+  hr: "hours",
+  hrs: "hours",
+  d: "days",
+  w: "weeks"
+} as const
+
+/** A duration as the library takes it: whatever Effect takes, or a short form such as `"30s"`. */
+export type DurationInput = Duration.Input | `${number}${"" | " "}${keyof typeof units}`
+
+/** Reads a `DurationInput`. In text, case and spaces do not matter, and a number needs its unit. */
+export const parseDuration = (input: unknown): Option.Option<Duration.Duration> => {
+  const [, amount, unit] =
+    (typeof input === "string" && /^(\d+(?:\.\d+)?)\s*([a-z]+)$/.exec(input.trim().toLowerCase())) || []
+  const longNames: Record<string, string> = units
+  const long = unit === undefined ? input : `${amount} ${longNames[unit] ?? unit}`
+  return Duration.fromInput(long as Duration.Input) // none for any other value
+}
+
 /** Settings as a layer takes them. */
 export type Options = {
-  readonly [K in keyof Settings]?: (Settings[K] extends Duration.Duration ? Duration.Input : Settings[K]) | undefined
+  readonly [K in keyof Settings]?: (Settings[K] extends Duration.Duration ? DurationInput : Settings[K]) | undefined
 }
 
 /** The values that a setting takes, and how to say so. */
 export interface Kind<A> {
   readonly schema: Schema.Codec<A, unknown>
   readonly expected: string
-  /** From the looser form that an option may have. */
-  readonly fromOption?: (option: unknown) => unknown
+  /** From a variable's text, or the looser form that an option may have, to the value that `schema` checks. */
+  readonly parse?: (given: unknown) => unknown
+}
+
+const parseFlag = (given: unknown): unknown => {
+  if (typeof given !== "string") return given
+  if (/^(true|yes|y|on|1)$/i.test(given)) return true
+  return /^(false|no|n|off|0)$/i.test(given) ? false : undefined
 }
 
 /** A setting that is on or off. */
-export const flag: Kind<boolean> = { schema: Schema.Boolean, expected: "true or false" }
+export const flag: Kind<boolean> = { schema: Schema.Boolean, expected: "true or false", parse: parseFlag }
 
 /** A setting that is a whole number. */
 export const count = (minimum: number, maximum = Number.MAX_SAFE_INTEGER): Kind<number> => ({
   schema: Schema.Int.check(Schema.isBetween({ minimum, maximum })),
-  expected: `a whole number from ${minimum}${maximum < Number.MAX_SAFE_INTEGER ? ` to ${maximum}` : ""}`
+  expected: `a whole number from ${minimum}${maximum < Number.MAX_SAFE_INTEGER ? ` to ${maximum}` : ""}`,
+  // `Number` alone would read "5.000" as five.
+  parse: (given) => (typeof given === "string" && /^\+?\d+(e\d+)?$/i.test(given) ? Number(given) : given)
 })
 
 const duration = (minimum: number): Kind<Duration.Duration> => ({
-  schema: Schema.DurationFromString.check(
+  schema: Schema.Duration.check(
     Schema.makeFilter((value) => Duration.toMillis(value) >= minimum && Duration.toDays(value) <= 1)
   ),
-  expected: `a duration from ${minimum} ms to a day, such as "500 millis" or "30 seconds"`,
-  fromOption: (option) => Option.getOrUndefined(Duration.fromInput(option as Duration.Input)) // none for other values
+  expected: `a duration from ${minimum} ms to a day, with its unit, such as "500ms", "30s" or "5 minutes"`,
+  parse: (given) => Option.getOrUndefined(parseDuration(given))
 })
 
-/** Reads one setting. `name` is the option's; `batchSize` has the variable `EVENTFOLD_BATCH_SIZE`. */
+/**
+ * Reads one setting. `name` is the option's; `batchSize` has the variable `EVENTFOLD_BATCH_SIZE`. Spaces around a
+ * variable's value are dropped, and an empty one counts as not set.
+ */
 export const read = <A>(
   name: string,
   kind: Kind<A>,
@@ -71,14 +112,16 @@ export const read = <A>(
 ): Effect.Effect<A, InvalidSetting> => {
   const invalid = (setting: string): InvalidSetting =>
     new InvalidSetting({ setting, problem: `expected ${kind.expected}` })
-  if (option !== undefined) {
-    const value = kind.fromOption === undefined ? option : kind.fromOption(option)
-    return Schema.is(kind.schema)(value) ? Effect.succeed(value) : Effect.fail(invalid(name))
+  const check = (setting: string, given: unknown): Effect.Effect<A, InvalidSetting> => {
+    const value = kind.parse === undefined ? given : kind.parse(given)
+    return Schema.is(kind.schema)(value) ? Effect.succeed(value) : Effect.fail(invalid(setting))
   }
+  if (option !== undefined) return check(name, option)
   const variable = `EVENTFOLD_${Str.constantCase(name)}`
-  return Config.schema(kind.schema, variable).pipe(
-    Config.withDefault(fallback),
-    Effect.mapError(() => invalid(variable))
+  return Config.String(variable).pipe(
+    Config.withDefault(""),
+    Effect.mapError(() => invalid(variable)),
+    Effect.flatMap((text) => (text.trim() === "" ? Effect.succeed(fallback) : check(variable, text.trim())))
   )
 }
 

@@ -1,9 +1,9 @@
 /** Waits until a follower has handled a write. */
-import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StreamId } from "../Envelope.ts"
-import { type StorageError, WaitTimeout } from "../Errors.ts"
+import { InvalidSetting, type StorageError, WaitTimeout } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
+import { type DurationInput, parseDuration } from "../Settings.ts"
 import { select } from "./checkpoints.ts"
 import { covers } from "./definition.ts"
 import { storedKey } from "./storedKey.ts"
@@ -15,8 +15,13 @@ export const waitFor = (
   follower: Follower.Any,
   stream: StreamId,
   version: number,
-  timeout: Duration.Input
-): Effect.Effect<void, WaitTimeout | StorageError> => {
+  timeout: DurationInput
+): Effect.Effect<void, WaitTimeout | InvalidSetting | StorageError> => {
+  const duration = parseDuration(timeout)
+  if (duration._tag === "None") {
+    const problem = `expected a duration with its unit, such as "500ms", "30s" or "5 minutes"`
+    return Effect.fail(new InvalidSetting({ setting: "timeout", problem }))
+  }
   let target: number | undefined
 
   const isHandled = Effect.gen(function* () {
@@ -39,7 +44,7 @@ export const waitFor = (
   }).pipe(
     Effect.scoped,
     Effect.timeoutOrElse({
-      duration: timeout,
+      duration: duration.value,
       orElse: () => Effect.fail(new WaitTimeout({ follower: follower.name, stream, version }))
     })
   )
