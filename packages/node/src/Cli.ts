@@ -13,13 +13,14 @@ import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type * as Storage from "eventfold/Storage"
 import type { App } from "./internal/app.ts"
 import { health, migrate } from "./internal/database.ts"
+import { clientLayer, type Purpose, storageLayer } from "./internal/drivers.ts"
 import { events } from "./internal/events.ts"
 import { exitCodes } from "./internal/exits.ts"
 import { failures } from "./internal/failures.ts"
 import { projections } from "./internal/projections.ts"
 import { schema, verify } from "./internal/schemas.ts"
 import { workflows } from "./internal/workflows.ts"
-import * as NodeStorage from "./NodeStorage.ts"
+import type * as NodeStorage from "./NodeStorage.ts"
 
 /** What the CLI provides to followers by itself. `SqlClient` is absent on `memory:`. */
 export type Provided = Storage.Services | SqlClient
@@ -52,16 +53,18 @@ export const make = <F extends Follower.Any = never>(
   options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
 ): Command.Command<"eventfold", {}, {}, Failure, Stdio> & SchemaLock.Definitions => {
   const { aggregates = [], client, followers = [], layer = Layer.empty, storage: settings = {} } = options
-  const storageWith = (options: NodeStorage.Options) =>
-    client === undefined ? NodeStorage.layer(options) : Layer.provideMerge(SqlStorage.layer(options), client)
+  // With a wrong URL or prefix, new tables would pass for an empty log. So only `migrate` creates or upgrades any.
+  const existing = { ...settings, migrate: false }
+  const storageFor = (purpose: Purpose) =>
+    client === undefined ? storageLayer(existing, purpose) : Layer.provideMerge(SqlStorage.layer(existing), client)
   const app: App = {
     aggregates,
     tables: settings,
-    client: client ?? NodeStorage.layerClient(settings),
-    storage: storageWith({ ...settings, migrate: false }),
+    client: (purpose) => client ?? clientLayer(settings, purpose),
+    storage: storageFor("look"),
     // The type of `options` has checked that these two fit each other.
     followers: followers as App["followers"],
-    services: Layer.provideMerge(layer as Layer.Layer<never, unknown>, storageWith(settings))
+    services: Layer.provideMerge(layer as Layer.Layer<never, unknown>, storageFor("use"))
   }
   const command = Command.make("eventfold").pipe(
     Command.withDescription("Operate an eventfold database. EVENTFOLD_DATABASE_URL says which."),

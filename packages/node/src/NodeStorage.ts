@@ -3,11 +3,11 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
-import { InvalidSetting, type StorageError } from "eventfold/Errors"
-import * as MemoryStorage from "eventfold/MemoryStorage"
+import type { InvalidSetting, StorageError } from "eventfold/Errors"
+import * as Settings from "eventfold/Settings"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type * as Storage from "eventfold/Storage"
-import { clientFor } from "./internal/drivers.ts"
+import { clientLayer, type Purpose, storageLayer } from "./internal/drivers.ts"
 
 /** Says which database to use, and how. */
 export interface ConnectionOptions {
@@ -24,31 +24,23 @@ export interface ConnectionOptions {
 /** Options of `layer` and `layerSql`. */
 export interface Options extends ConnectionOptions, SqlStorage.Options {}
 
+/** A layer that may not create tables has no use for a new SQLite file. */
+const purposeOf = ({ migrate }: Options): Effect.Effect<Purpose, InvalidSetting> =>
+  Effect.map(Settings.read("migrate", Settings.flag, migrate, true), (migrates) => (migrates ? "create" : "use"))
+
 /** The storage that the URL names. */
 export const layer = (options: Options = {}): Layer.Layer<Storage.Services, InvalidSetting | StorageError> =>
-  Layer.unwrap(
-    Effect.map(clientFor(options), (client) =>
-      client === undefined ? MemoryStorage.layerWith(options) : Layer.provideMerge(SqlStorage.layer(options), client)
-    )
-  )
+  Layer.unwrap(Effect.map(purposeOf(options), (purpose) => storageLayer(options, purpose)))
 
 /** Only the `SqlClient` that the URL names. It refuses `memory:`. */
 export const layerClient = (options: ConnectionOptions = {}): Layer.Layer<SqlClient, InvalidSetting | StorageError> =>
-  Layer.unwrap(
-    Effect.flatMap(clientFor(options), (client) =>
-      client === undefined
-        ? Effect.fail(
-            new InvalidSetting({
-              setting: "EVENTFOLD_DATABASE_URL",
-              problem: "this needs a SQL database, and memory: is none"
-            })
-          )
-        : Effect.succeed(client)
-    )
-  )
+  clientLayer(options, "create")
 
 /** The storage with its `SqlClient`, for projections that write their own tables. It refuses `memory:`. */
 export const layerSql = (
   options: Options = {}
 ): Layer.Layer<Storage.Services | SqlClient, InvalidSetting | StorageError> =>
-  Layer.provideMerge(SqlStorage.layer(options), layerClient(options))
+  Layer.provideMerge(
+    SqlStorage.layer(options),
+    Layer.unwrap(Effect.map(purposeOf(options), (purpose) => clientLayer(options, purpose)))
+  )

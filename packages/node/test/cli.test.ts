@@ -1,7 +1,8 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Option } from "effect"
+import { SqlClient } from "effect/sql"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
-import { readFileSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import {
   mysqlUrl,
@@ -178,9 +179,14 @@ describe("failures", () => {
       expect(JSON.parse((yield* cli("failures list --json")).stdout)).toEqual([])
       yield* here(append("a", 0, paid(1), paid(2), paid(3)))
       expect(yield* cli("projections run")).toMatchObject({
-        code: 0,
+        code: 1,
+        stdout: "mail: caught up at 3, open failures: 3\n",
         stderr: expect.stringContaining("failed at position 1")
       })
+      const stillOpen = { code: 1, stderr: oneLine(`"mail" has 3 open failures`) }
+      expect(yield* cli("projections run")).toMatchObject(stillOpen)
+      const health = yield* cli("health --json")
+      expect([health, JSON.parse(health.stdout)]).toMatchObject([stillOpen, { healthy: true }])
       expect(JSON.parse((yield* cli("projections list --json")).stdout)).toMatchObject([
         { kind: "subscriber", lag: 0, failures: 3 }
       ])
@@ -196,6 +202,7 @@ describe("failures", () => {
       expect(yield* cli("failures dismiss mail --position 2")).toMatchObject({ code: 1 })
       expect(yield* cli("failures dismiss mail --all")).toMatchObject({ code: 0, stdout: "mail: 2 dismissed\n" })
       expect((yield* cli("failures list")).stdout).toBe("No open failures.\n")
+      expect(yield* cli("projections run")).toMatchObject({ code: 0 })
     })
   )
 })
@@ -271,10 +278,46 @@ describe("the database", () => {
     Effect.gen(function* () {
       const url = yield* scratchSqlite
       const { stdout } = yield* cli(url, "migrate", "--print")
+      expect(existsSync(url.slice("sqlite:".length))).toBe(false)
       expect(yield* cli(url, "projections", "list")).toMatchObject({ code: 3, stderr: oneLine("eventfold migrate") })
       using database = new DatabaseSync(url.slice("sqlite:".length))
       database.exec(stdout)
       expect(yield* cli(url, "health")).toMatchObject({ code: 0 })
+    })
+  )
+
+  it.live.each([
+    "projections rebuild journal",
+    "projections run",
+    "projections run --live",
+    "failures retry journal",
+    "health"
+  ])("%s creates nothing under a wrong prefix or path, and leaves the read model alone", (line) =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(Effect.andThen(append("a", 0, paid(1)), Projector.catchUp(Journal)))
+      const folder = yield* scratchFolder
+      for (const mistake of [{ EVENTFOLD_TABLE_PREFIX: "wrong_" }, { EVENTFOLD_DATABASE_URL: `sqlite:${folder}/x.db` }])
+        expect(yield* cli(line, mistake)).toMatchObject({ code: 3, stderr: oneLine("eventfold migrate") })
+
+      const sql = yield* here(SqlClient.SqlClient)
+      expect(readdirSync(folder)).toEqual([])
+      expect(yield* sql`SELECT name FROM sqlite_master WHERE name LIKE 'wrong%'`).toEqual([])
+      expect(yield* sql`SELECT id FROM journal`).toHaveLength(1)
+    })
+  )
+
+  it.live("a look at another program's SQLite file leaves every byte of it", () =>
+    Effect.gen(function* () {
+      const file = `${yield* scratchFolder}/other.db`
+      {
+        using database = new DatabaseSync(file)
+        database.exec("CREATE TABLE other (id integer)")
+      }
+      const before = readFileSync(file)
+      expect(yield* cli(`sqlite:${file}`, "projections", "list")).toMatchObject({ code: 3 })
+      expect(yield* cli(`sqlite:${file}`, "migrate", "--print")).toMatchObject({ code: 0 })
+      expect(readFileSync(file).equals(before)).toBe(true)
     })
   )
 

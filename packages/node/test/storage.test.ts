@@ -100,6 +100,17 @@ it.live("a file that cannot be opened is named, and memory: is no SQL database",
   })
 )
 
+it.live("a layer that may not migrate creates no SQLite file", () =>
+  Effect.gen(function* () {
+    const file = `${yield* scratchFolder}/events.db`
+    for (const layer of [NodeStorage.layer, NodeStorage.layerSql]) {
+      const error = yield* Effect.flip(Layer.build(layer({ url: `sqlite:${file}`, migrate: false })))
+      expect(error).toMatchObject({ reason: "Incompatible", problem: expect.stringContaining(file) })
+    }
+    expect(existsSync(file)).toBe(false)
+  })
+)
+
 it.live("importing the storage loads no command line, workflow engine or driver", () =>
   Effect.gen(function* () {
     const program = `

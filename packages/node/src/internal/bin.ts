@@ -26,7 +26,9 @@ const appFlag = Flag.String("app").pipe(
 const loadApp = Effect.gen(function* () {
   const { app } = parseArgs({ options: { app: { type: "string" } }, strict: false }).values
   const path =
-    typeof app === "string" ? app : process.env["EVENTFOLD_APP"] || defaultModules.find((file) => existsSync(file))
+    typeof app === "string"
+      ? app
+      : process.env["EVENTFOLD_APP"]?.trim() || defaultModules.find((file) => existsSync(file))
   if (path === undefined) return Cli.make({})
   if (!existsSync(path)) return yield* fail("usage", `there is no module ${JSON.stringify(path)}`)
   const module = yield* Effect.catch(

@@ -7,6 +7,7 @@ import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
 import { toggle } from "./flags.ts"
+import { failIfOpen } from "./openFailures.ts"
 import { jsonFlag, print } from "./output.ts"
 import { followersTable } from "./projections.ts"
 
@@ -26,7 +27,7 @@ const runMigrate = Effect.fnUntraced(function* (
 
 export const migrate = (app: App) =>
   Command.make("migrate", { print: printFlag, json: jsonFlag }, (config) =>
-    reported(Effect.provide(runMigrate(app, config), app.client))
+    reported(Effect.provide(runMigrate(app, config), app.client(config.print ? "preview" : "create")))
   ).pipe(Command.withDescription("Create or upgrade the tables"))
 
 const runHealth = Effect.fnUntraced(function* ({ followers, storage }: App, json: boolean) {
@@ -43,13 +44,19 @@ const runHealth = Effect.fnUntraced(function* ({ followers, storage }: App, json
     )
   )
   if (json) yield* print(JSON.stringify(report))
-  else if (report.head !== null)
-    yield* print(`${report.healthy ? "healthy" : "unhealthy"}, head at ${report.head}`, ...followersTable(report))
+  else if (report.head !== null) {
+    const open = report.followers.reduce((sum, { failures }) => sum + failures, 0)
+    const verdict = `${report.healthy ? "healthy" : "unhealthy"}, head at ${report.head}`
+    yield* print(open === 0 ? verdict : `${verdict}, open failures: ${open}`, ...followersTable(report))
+  }
   if (!report.healthy)
     return yield* fail(report.head === null ? "storage" : "failed", `unhealthy: ${report.problems.join(". ")}`)
+  yield* failIfOpen(report.followers)
 })
 
 export const health = (app: App) =>
   Command.make("health", { json: jsonFlag }, ({ json }) => reported(runHealth(app, json))).pipe(
-    Command.withDescription("Report on the storage and the followers; exit non-zero if unhealthy")
+    Command.withDescription(
+      "Report on the storage and the followers; exit non-zero if unhealthy, or if failures are open"
+    )
   )

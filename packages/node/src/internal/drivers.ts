@@ -7,10 +7,24 @@ import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { describeError, InvalidSetting, StorageError } from "eventfold/Errors"
+import * as MemoryStorage from "eventfold/MemoryStorage"
 import * as Settings from "eventfold/Settings"
-import type { ConnectionOptions } from "../NodeStorage.ts"
+import * as SqlStorage from "eventfold/sql/SqlStorage"
+import type * as Storage from "eventfold/Storage"
+import { existsSync } from "node:fs"
+import { resolve } from "node:path"
+import type { ConnectionOptions, Options } from "../NodeStorage.ts"
 
 type Client = Layer.Layer<SqlClient, InvalidSetting | StorageError>
+
+/**
+ * What a client is for, which decides how a SQLite file is opened.
+ * - `create`: a missing file is made.
+ * - `use`: a missing file is an error.
+ * - `look`: as `use`, and the file's journal mode stays as it is.
+ * - `preview`: as `look`, but a missing file is taken for an empty database.
+ */
+export type Purpose = "create" | "use" | "look" | "preview"
 
 const variable = "EVENTFOLD_DATABASE_URL"
 
@@ -88,25 +102,43 @@ const cannotConnect = ({ reason }: SqlError): StorageError => {
   })
 }
 
-const sqlite = Effect.fnUntraced(function* (rest: string, setting: string): Effect.fn.Return<Client, InvalidSetting> {
+const sqlite = Effect.fnUntraced(function* (
+  rest: string,
+  setting: string,
+  purpose: Purpose
+): Effect.fn.Return<Client, InvalidSetting> {
   const filename = rest.replace(/^\/\//, "")
   // SQLite takes an empty name for a file that it deletes at the end.
   if (filename === "" || filename.includes("?")) {
     return yield* new InvalidSetting({ setting, problem: "expected a path with no parameters, as in sqlite:events.db" })
   }
   const { SqliteClient } = yield* load("@effect/sql-sqlite-node", setting, () => import("@effect/sql-sqlite-node"))
-  return Layer.catchTag(SqliteClient.layer({ filename }), "SqlError", ({ reason }) => {
+  const isMissing = purpose !== "create" && filename !== ":memory:" && !existsSync(filename)
+  if (isMissing && purpose !== "preview") {
+    const problem = `there is no file ${JSON.stringify(resolve(filename))}. Check the path, or create it with "eventfold migrate"`
+    return failing(Effect.fail(new StorageError({ reason: "Incompatible", problem })))
+  }
+  const config = {
+    filename: isMissing ? ":memory:" : filename,
+    disableWAL: purpose === "look" || purpose === "preview"
+  }
+  return Layer.catchTag(SqliteClient.layer(config), "SqlError", ({ reason }) => {
     const problem = `cannot open ${JSON.stringify(filename)}: ${describeError(reason.cause)}`
     return failing(Effect.fail(new StorageError({ reason: "Unavailable", problem })))
   })
 })
 
 /** The client that the URL names, or `undefined` for `memory:`. No error quotes the URL. */
-export const clientFor = Effect.fnUntraced(function* (
-  options: ConnectionOptions
+const clientFor = Effect.fnUntraced(function* (
+  options: ConnectionOptions,
+  purpose: Purpose
 ): Effect.fn.Return<Client | undefined, InvalidSetting> {
   const setting = options.url === undefined ? variable : "url"
-  const given = options.url ?? (yield* Effect.orElseSucceed(Config.String(variable), () => options.defaultUrl ?? ""))
+  const fromVariable = Effect.map(
+    Effect.orElseSucceed(Config.String(variable), () => ""),
+    (text) => text.trim()
+  )
+  const given = options.url ?? ((yield* fromVariable) || (options.defaultUrl ?? ""))
   const url = (Redacted.isRedacted(given) ? Redacted.value(given) : given).trim()
   const [, scheme = "", rest = ""] = /^([a-z]+):(.*)$/is.exec(url) ?? []
 
@@ -118,7 +150,7 @@ export const clientFor = Effect.fnUntraced(function* (
     case "mariadb":
       return yield* mysql(url, setting, options)
     case "sqlite":
-      return yield* sqlite(rest, setting)
+      return yield* sqlite(rest, setting, purpose)
     case "memory":
       if (rest === "" || rest === "//") return undefined
   }
@@ -128,3 +160,21 @@ export const clientFor = Effect.fnUntraced(function* (
     problem: url === "" ? `it is not set. Set it to ${expected}` : `expected ${expected}`
   })
 })
+
+/** The storage that the URL names. */
+export const storageLayer = (
+  options: Options,
+  purpose: Purpose
+): Layer.Layer<Storage.Services, InvalidSetting | StorageError> =>
+  Layer.unwrap(
+    Effect.map(clientFor(options, purpose), (client) =>
+      client === undefined ? MemoryStorage.layerWith(options) : Layer.provideMerge(SqlStorage.layer(options), client)
+    )
+  )
+
+/** The client that the URL names. It refuses `memory:`. */
+export const clientLayer = (options: ConnectionOptions, purpose: Purpose): Client => {
+  const problem = "this needs a SQL database, and memory: is none"
+  const refusal = failing(Effect.suspend(() => Effect.fail(new InvalidSetting({ setting: variable, problem }))))
+  return Layer.unwrap(Effect.map(clientFor(options, purpose), (client) => client ?? refusal))
+}

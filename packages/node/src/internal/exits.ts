@@ -31,7 +31,8 @@ const exitCodeOf = (error: unknown): number => {
 export const reported = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, CommandFailed, R> =>
   Effect.catchCause(Effect.provide(effect, logger), (cause) => {
     const error = Cause.squash(cause)
-    const message = describeError(Object(error).message || error)
+    // A person needs the tag only where there is no message.
+    const message = Object(error).message ? describeError(error).replace(/^\w+: /, "") : describeError(error)
     const failure = error instanceof CommandFailed ? error : new CommandFailed({ message, exitCode: exitCodeOf(error) })
     return Effect.andThen(tell(`eventfold: ${failure.message}`), Effect.fail(failure))
   })

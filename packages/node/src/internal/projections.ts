@@ -7,13 +7,16 @@ import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { CheckpointStore } from "eventfold/CheckpointStore"
+import { FailureStore } from "eventfold/FailureStore"
 import type * as Follower from "eventfold/Follower"
 import * as Health from "eventfold/Health"
 import * as Projector from "eventfold/Projector"
+import * as Settings from "eventfold/Settings"
 import { hostname } from "node:os"
 import type { App } from "./app.ts"
 import { type CommandFailed, fail, reported, untilStopped } from "./exits.ts"
 import { type Given, optional, toggle } from "./flags.ts"
+import { failIfOpen } from "./openFailures.ts"
 import { jsonFlag, print, table, tell } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
@@ -85,27 +88,30 @@ const catchUp = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.A
   const results = yield* Effect.forEach(followers, (follower) => Effect.result(Projector.catchUp(follower)), {
     concurrency: 4
   })
-  const rows = results.map((result, index) => ({
-    name: followers[index]!.name,
-    ...(result._tag === "Success"
-      ? { ...result.success, error: null }
-      : { position: null, head: null, error: result.failure.message })
-  }))
-  const lines = rows.map(({ error, name, position }) =>
-    error === null ? `${name}: caught up at ${position}` : `${name}: failed`
-  )
+  const store = yield* FailureStore
+  const rows = yield* Effect.forEach(results, (result, index) => {
+    const { kind, name } = followers[index]!
+    const outcome =
+      result._tag === "Success"
+        ? { ...result.success, error: null }
+        : { position: null, head: null, error: result.failure.message }
+    const open = kind === "subscriber" ? store.count({ subscriber: name }) : Effect.succeed(0)
+    return Effect.map(open, (failures) => ({ name, ...outcome, failures }))
+  })
+  const lines = rows.map(({ error, failures, name, position }) => {
+    const line = error === null ? `${name}: caught up at ${position}` : `${name}: failed`
+    return failures === 0 ? line : `${line}, open failures: ${failures}`
+  })
   yield* print(...(json ? [JSON.stringify(rows)] : lines))
   const [first, ...others] = results.filter((result) => result._tag === "Failure")
   for (const { failure } of others) yield* tell(`eventfold: ${failure.message}`)
   if (first !== undefined) return yield* first.failure
+  yield* failIfOpen(rows)
 })
 
-const units: Record<string, string> = { "": "seconds", ms: "millis", s: "seconds", m: "minutes", h: "hours" }
-
-const parseDuration = (text: string): Option.Option<Duration.Duration> => {
-  const [, amount, unit = ""] = /^(\d+(?:\.\d+)?) ?([a-z]*)$/.exec(text) ?? []
-  return Duration.fromInput(`${amount} ${units[unit] ?? unit}` as Duration.Input) // none unless it is one
-}
+/** A bare number is seconds, as it is for `sleep` and `timeout` in a shell. */
+const parseRuntime = (text: string): Option.Option<Duration.Duration> =>
+  Settings.parseDuration(/^[\d.]+$/.test(text) ? `${text}s` : text)
 
 const nameArgument = Argument.String("name").pipe(Argument.withDescription("A view, projection, subscriber or relay"))
 
@@ -113,7 +119,7 @@ const runConfig = {
   names: Argument.variadic(nameArgument),
   live: toggle("live", "Follow until SIGINT or SIGTERM"),
   maxRuntime: optional(
-    Flag.String("max-runtime").pipe(Flag.filterMap(parseDuration, () => "a duration such as 90s, 5m or 1h")),
+    Flag.String("max-runtime").pipe(Flag.filterMap(parseRuntime, () => "a duration such as 90s, 5m or 1h")),
     "Stop after this long, such as 90s or 5m"
   ),
   json: jsonFlag
