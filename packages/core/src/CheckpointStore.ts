@@ -8,7 +8,11 @@ import type { StorageError } from "./Errors.ts"
 export interface Definition {
   readonly kind: "view" | "projection" | "subscriber" | "relay"
   readonly version: number
+  /** Tells apart the folds that have had one version. Each edition has its own live generation. Absent means 1. */
+  readonly edition?: number
   readonly events: ReadonlyArray<string> | "all"
+  /** The aggregates whose events it takes. Absent means all. */
+  readonly aggregates?: ReadonlyArray<string>
   /** Events that it once handled, and was declared to handle no more. */
   readonly dropped: ReadonlyArray<string>
   /** The aggregates whose appends write it. Empty unless it is inline. */
@@ -31,6 +35,10 @@ export interface Checkpoint {
   readonly revision: number
   /** Why it last failed, unless it has moved since. */
   readonly error: string | null
+  /** When it last made progress, in milliseconds since the epoch. */
+  readonly movedAt: number | null
+  /** When its present run of failures began, in milliseconds since the epoch. */
+  readonly failingSince: number | null
 }
 
 /** Shared lockers queue behind an exclusive one, so that fails as `Busy` once it has waited so long. */

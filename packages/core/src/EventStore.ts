@@ -61,12 +61,24 @@ export interface Filter {
 /** A page ends with the event that brings its payloads and metadata to this size. */
 export const pageBytes = 4 * 1024 * 1024
 
+/** A few small lists of text that only grow. In them the library records what the storage holds. */
+export interface Catalog {
+  /** A subject's entries, in the order of their indexes. A subject is ASCII, of at most 200 bytes. */
+  readonly read: (subject: string) => Effect.Effect<ReadonlyArray<string>, StorageError>
+  /**
+   * Stores JSON text of at most 1 MiB at an index, counted from 0. If the index is taken it does nothing, so the caller
+   * reads again to learn whose entry was stored.
+   */
+  readonly add: (subject: string, index: number, entry: string) => Effect.Effect<void, StorageError>
+}
+
 /** Every method joins the caller's transaction. */
 export class EventStore extends Context.Service<
   EventStore,
   {
     /** The `id` of the `Storage` whose transactions it joins. */
     readonly storage: string
+    readonly catalog: Catalog
     /** Stores all the events or none. The same ids at the same versions again are `"repeated"`, and write nothing. */
     readonly append: (
       append: Append

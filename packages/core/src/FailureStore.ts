@@ -1,14 +1,16 @@
 /** The store of subscribers' failures. Applications use `Failures`; a storage implements this. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type { StreamId } from "./Envelope.ts"
 import type { StorageError } from "./Errors.ts"
 
-/** One handler's failure on one event. It holds nothing of the event but its name and position. */
+/** One handler's failure on one event. It holds nothing of the event but its name, stream and position. */
 export interface Failure {
   readonly subscriber: string
   readonly position: number
   readonly handler: string
   readonly event: string
+  readonly stream: StreamId
   /** The last error's tag and message. */
   readonly error: string
   /** When it last failed, in milliseconds since the epoch. */

@@ -3,8 +3,10 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { StorageError } from "./Errors.ts"
 
-/** Which rows to read: those of one generation, or of whichever generation of a version is live at that moment. */
-export type Source = { readonly generation: string } | { readonly name: string; readonly version: number }
+/** Which rows to read: those of one generation, or of whichever generation of an edition is live at that moment. */
+export type Source =
+  | { readonly generation: string }
+  | { readonly name: string; readonly version: number; readonly edition: number }
 
 /** A row's identity within a generation. */
 export interface RowId {

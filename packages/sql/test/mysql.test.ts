@@ -330,7 +330,7 @@ describe.skipIf(mysqlUrl === undefined)("on MySQL", () => {
 
         const start = (id: string) => Effect.provide(Effect.andThen(pay(id, 1), EventLog.head), storageOn(mysql(url)))
         yield* Effect.forEach(ids(6), start, { concurrency: "unbounded" })
-        expect(yield* query(url, "SELECT migration_id FROM eventfold_migrations")).toEqual([[1]])
+        expect(yield* query(url, "SELECT migration_id FROM eventfold_migrations ORDER BY 1")).toEqual([[1], [2]])
       })
     )
   })

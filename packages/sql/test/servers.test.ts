@@ -219,7 +219,7 @@ describe.each(servers)("on $name", ({ available, name, scratch }) => {
       const { recordedAt } = (yield* EventLog.read({ events: "all" })).envelopes[0]!
       expect(DateTime.toEpochMillis(recordedAt)).toSatisfy((time: number) => time >= before && time <= Date.now())
       yield* (yield* Lock.Lock).acquire("lease", "me", Duration.zero)
-      const [[expiry]] = (yield* rows("SELECT expires_at FROM eventfold_leases")) as [[bigint | number]]
+      const [[expiry]] = (yield* rows("SELECT held_until FROM eventfold_leases")) as [[bigint | number]]
       expect(Math.abs(Number(expiry) - Date.now())).toBeLessThan(600_000)
     }).pipe(Effect.provide(storageOn(inKathmandu))))
 

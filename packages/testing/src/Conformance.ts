@@ -6,6 +6,7 @@ import * as References from "effect/References"
 import type * as Settings from "eventfold/Settings"
 import type * as Storage from "eventfold/Storage"
 import { causes } from "./internal/conformance/causes.ts"
+import { catalog } from "./internal/conformance/catalog.ts"
 import { commands } from "./internal/conformance/commands.ts"
 import { deployments } from "./internal/conformance/deployments.ts"
 import { events } from "./internal/conformance/events.ts"
@@ -41,6 +42,7 @@ const areas = {
   transactions,
   snapshots,
   log,
+  catalog,
   tenants,
   views,
   followers,

@@ -45,7 +45,17 @@ export const create = (
   position = 0
 ): Effect.Effect<Checkpoint, StorageError> => {
   const id = definition.kind === "view" ? `${name}@${definition.version}#${SecureRandom.randomHexUnsafe(4)}` : name
-  const checkpoint = { id, name, role, definition, position, revision: 0, error: null }
+  const checkpoint = {
+    id,
+    name,
+    role,
+    definition,
+    position,
+    revision: 0,
+    error: null,
+    movedAt: null,
+    failingSince: null
+  }
   return Effect.as(checkpoints.create(checkpoint), checkpoint)
 }
 

@@ -1,4 +1,4 @@
-/** Makes any text fit to be a key on every storage: a view's key, an index entry, a stream id or a fingerprint. */
+/** Makes any text fit to be a key on every storage: a view's key, an index entry or a stream id. */
 import * as Digest from "effect/crypto/Digest"
 import * as Effect from "effect/Effect"
 import { isStorable, limits, overBytes } from "./limits.ts"
@@ -9,11 +9,23 @@ export const lowest = "\x01"
 const isPlain = (key: string): boolean =>
   isStorable(key) && !key.includes(lowest) && overBytes("a key", key, limits.idBytes) === undefined
 
-const digest = (key: string): Effect.Effect<string> =>
-  Digest.Digest.use(({ digestHex }) => digestHex(Digest.sha256, new TextEncoder().encode(JSON.stringify(key)))).pipe(
-    Effect.map((hex) => `${key.slice(0, 100).toWellFormed().replaceAll("\0", lowest)}${lowest}${hex}`),
+const sha256 = (text: string): Effect.Effect<string> =>
+  Digest.Digest.use(({ digestHex }) => digestHex(Digest.sha256, new TextEncoder().encode(text))).pipe(
     Effect.provide(Digest.layerWebCrypto)
+  )
+
+const digest = (key: string): Effect.Effect<string> =>
+  Effect.map(
+    sha256(JSON.stringify(key)),
+    (hex) => `${key.slice(0, 100).toWellFormed().replaceAll("\0", lowest)}${lowest}${hex}`
   )
 
 /** The key itself where every storage can hold it. Otherwise its start, which keeps it near its place, and its digest. */
 export const storedKey = (key: string): Effect.Effect<string> => (isPlain(key) ? Effect.succeed(key) : digest(key))
+
+/**
+ * A command's fingerprint as a digest, with no part in the clear. Format 1 held its `storedKey`, so that is what is
+ * digested, here as in the migration. No `storedKey` has this form, which lets the migration tell the two apart.
+ */
+export const storedFingerprint = (fingerprint: string): Effect.Effect<string> =>
+  Effect.map(Effect.flatMap(storedKey(fingerprint), sha256), (hex) => `${lowest}sha256:${hex}`)

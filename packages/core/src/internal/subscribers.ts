@@ -41,7 +41,7 @@ const call = Effect.fnUntraced(function* <R>(
 const dispatch = Effect.fnUntraced(function* <R>(
   stores: Stores,
   { name: subscriber }: Subscriber<R>,
-  { event, position }: Positioned<Dispatch<R>>,
+  { event, position, stream }: Positioned<Dispatch<R>>,
   isDue: (handler: string) => boolean
 ): Effect.fn.Return<ReadonlyMap<string, unknown>, StorageError, R> {
   const errors = new Map<string, unknown>()
@@ -58,6 +58,7 @@ const dispatch = Effect.fnUntraced(function* <R>(
     position,
     handler,
     event: event._tag,
+    stream: { ...stream },
     error: describeError(error),
     failedAt
   }))

@@ -49,7 +49,7 @@ const readLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>
   isEmpty: (result: A) => boolean
 ) {
   const { name, version } = view
-  const attempt = read(yield* ViewStore, { name, version })
+  const attempt = read(yield* ViewStore, { name, version, edition: 1 })
   const result = yield* attempt
   if (!isEmpty(result)) return result
 

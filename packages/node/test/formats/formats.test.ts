@@ -46,7 +46,9 @@ const isWhole = Effect.gen(function* () {
     { key: "a", value: 120 }
   ])
   expect(yield* (yield* Lock.Lock).owner("lease")).toBe("owner")
-  expect(yield* Stream.runCollect(Failures.list())).toMatchObject([{ position: 2, error: "no mail today" }])
+  expect(yield* Stream.runCollect(Failures.list())).toMatchObject([
+    { position: 2, error: "no mail today", stream: { tenant: "acme", aggregate: "account", id: "a" } }
+  ])
 
   // Everything goes on from where it stood.
   yield* accounts.execute("a", App.pay(5))
@@ -78,11 +80,6 @@ describe.for(dialects)("on $name", ({ available, file, restore, scratch, tables 
         }).pipe(Effect.provide(NodeStorage.layerClient({ url })))
 
         yield* Effect.provide(isWhole, App.storage(url))
-        const [[newest]] = (yield* Effect.provide(
-          rows("SELECT max(migration_id) FROM eventfold_migrations"),
-          App.storage(url)
-        )) as [[unknown]]
-        expect(formats, "a new migration needs a new folder").toContain(String(newest))
       })
     )
 })

@@ -1,6 +1,6 @@
 /**
  * Keeps a database of each dialect in today's format: `node --conditions=eventfold-source make.ts <new folder>`, with
- * the test variables set. Run it once for each new migration.
+ * the test variables set. Run it once for each release that has a new migration.
  */
 import { Duration, Effect } from "effect"
 import { Aggregate, Lock, Projector, Repository, TenantResolver } from "eventfold"

@@ -10,7 +10,9 @@ type Row = [
   definition: string,
   position: Int,
   revision: Int,
-  error: string | null
+  error: string | null,
+  movedAt: Int | null,
+  failingSince: Int | null
 ]
 
 export const makeCheckpointStore = (database: Database): CheckpointStore["Service"] => {
@@ -19,25 +21,35 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
 
   const list: CheckpointStore["Service"]["list"] = (name) =>
     select<Row>(sql`
-      SELECT id, name, role, definition, position, revision, error FROM ${checkpoints}
+      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since FROM ${checkpoints}
       WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(
       Effect.map((rows) =>
-        rows.map(([id, name, role, definition, position, revision, error]) => ({
+        rows.map(([id, name, role, definition, position, revision, error, movedAt, failingSince]) => ({
           id,
           name,
           role,
           definition: JSON.parse(definition),
           position: Number(position),
           revision: Number(revision),
-          error
+          error,
+          movedAt: movedAt === null ? null : Number(movedAt),
+          failingSince: failingSince === null ? null : Number(failingSince)
         }))
       )
     )
 
-  const toRow = ({ definition, ...rest }: Checkpoint) => ({
-    ...rest,
+  const toRow = ({ definition, error, failingSince, id, movedAt, name, position, revision, role }: Checkpoint) => ({
+    id,
+    name,
     version: definition.version,
-    definition: JSON.stringify(definition)
+    edition: definition.edition ?? 1,
+    role,
+    definition: JSON.stringify(definition),
+    position,
+    revision_number: revision,
+    error,
+    moved_at: movedAt,
+    failing_since: failingSince
   })
 
   return {
@@ -48,7 +60,7 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
     compareAndSet: ({ id, position, revision }, next) => {
       const update = sql`
         UPDATE ${checkpoints} SET ${sql.update(toRow(next), ["id", "name"])}
-        WHERE id = ${id} AND revision = ${revision} AND position = ${position}`
+        WHERE id = ${id} AND revision_number = ${revision} AND position = ${position}`
       return Effect.map(database.write(dialect.count(update)), (count) => count > 0)
     },
     remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))

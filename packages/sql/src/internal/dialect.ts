@@ -12,6 +12,7 @@ import type { InvalidSetting, StorageError } from "eventfold/Errors"
 import type { Append, Range } from "eventfold/EventStore"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { IndexedRow, RowId } from "eventfold/ViewStore"
+import type { Database } from "./database.ts"
 
 /** Rows as arrays. A whole number may arrive as a bigint. */
 export type Rows<Row extends ReadonlyArray<unknown>> = Effect.Effect<ReadonlyArray<Row>, SqlError>
@@ -74,7 +75,7 @@ export interface Dialect {
   readonly rows: (first: string, columns: ReadonlyArray<Column>) => Fragment
   /**
    * Ends an `INSERT`, so that a row whose key is taken replaces these columns, if the condition holds. They may be
-   * replaced one by one, in order, so a condition that held must still hold in between.
+   * replaced one by one, in order, so a condition that held must still hold in between. With no columns, the stored row stays.
    */
   readonly onConflict: (
     key: string,
@@ -141,6 +142,8 @@ export interface Vendor {
     /** The `INSERT` into that table, made to do nothing if its row is there. */
     readonly record: (insert: string) => string
   }
+  /** Does what a migration has left because SQL cannot do it. It runs at every start, since a script may have migrated. */
+  readonly finish?: (database: Database) => Effect.Effect<void, StorageError>
   readonly make: (sql: SqlClient, prefix: string, names: Names) => Effect.Effect<Dialect, InvalidSetting | StorageError>
 }
 
@@ -172,5 +175,5 @@ export const selectSnapshot =
   (sql: SqlClient, names: Names): Dialect["latestSnapshot"] =>
   (stream, shape, until) =>
     sql`
-    SELECT version, seal, state FROM ${names("snapshots")}
+    SELECT version, checksum, state FROM ${names("snapshots")}
     WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`

@@ -6,6 +6,7 @@ import type { StorageError } from "eventfold/Errors"
 import { type EventStore, type Filter, type LoggedEvent, pageBytes, type StoredEvent } from "eventfold/EventStore"
 import { makeAppend } from "./appends.ts"
 import { makeBatcher } from "./batcher.ts"
+import { makeCatalog } from "./catalog.ts"
 import type { Database } from "./database.ts"
 import { type Int, ofGivenStream, ofStream, streamColumns } from "./dialect.ts"
 
@@ -136,7 +137,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       ["command_key", "text", wanted.map(([, key]) => key)]
     ])
     return select<[Int, Int, Int, string | null]>(sql`
-      SELECT n, version, command_size, command_fingerprint
+      SELECT n, version, command_events, command_fingerprint
       FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`, "by_command")}`).pipe(
       Effect.map((rows) => {
         const found = new Map(rows.map((row) => [Number(row[0]), row]))
@@ -155,6 +156,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
   return {
     storage: database.id,
+    catalog: makeCatalog(database),
     append: makeAppend(database),
 
     readStream: (stream, range, limit) =>

@@ -9,13 +9,13 @@ export const makeLock = ({ dialect, execute, names, select, sql, write }: Databa
   const [leases, now] = [names("leases"), dialect.now]
   const ifFree = dialect.onConflict(
     "name",
-    ["owner", "expires_at"],
-    (offered) => sql`${leases}.owner = ${offered("owner")} OR ${leases}.expires_at <= ${now}`
+    ["owner", "held_until"],
+    (offered) => sql`${leases}.owner = ${offered("owner")} OR ${leases}.held_until <= ${now}`
   )
   return {
     acquire: (lock, owner, ttl) => {
       const upsert = sql`
-        INSERT INTO ${leases} (name, owner, expires_at)
+        INSERT INTO ${leases} (name, owner, held_until)
         VALUES (${lock}, ${owner}, ${now} + ${Math.ceil(Duration.toMillis(ttl))}) ${ifFree}`
       return Effect.map(
         write(dialect.returning<[string]>(upsert, sql`owner`, () => sql`${leases} WHERE name = ${lock}`)),
@@ -26,7 +26,7 @@ export const makeLock = ({ dialect, execute, names, select, sql, write }: Databa
       Effect.asVoid(execute(sql`DELETE FROM ${leases} WHERE name = ${lock} AND owner = ${owner}`)),
     owner: (lock) =>
       Effect.map(
-        select<[string]>(sql`SELECT owner FROM ${leases} WHERE name = ${lock} AND expires_at > ${now}`),
+        select<[string]>(sql`SELECT owner FROM ${leases} WHERE name = ${lock} AND held_until > ${now}`),
         ([row]) => row?.[0]
       )
   }

@@ -32,7 +32,9 @@ const runMigrations = ({ sql }: Database, migrations: ReturnType<Vendor["migrati
     Effect.mapError((error) => {
       const cause = isSqlError(error) ? error : error.cause
       return isSqlError(cause) ? toStorageError(cause) : new StorageError({ reason: "Failed", problem: error.message })
-    })
+    }),
+    // Running processes lock the tables in any order.
+    Effect.retry({ while: ({ reason }) => reason === "Deadlock", times: 20 })
   )
 
 const record = (prefix: string, index: number): string =>
@@ -55,10 +57,16 @@ const upgrade = Effect.fnUntraced(function* (database: Database, vendor: Vendor,
   if (stored < known && migrate) {
     const steps = repeatableSteps(vendor, prefix, stored)
     if (steps === undefined) yield* runMigrations(database, migrations, prefix)
-    else for (const step of steps) yield* database.execute(database.sql.unsafe(step))
+    // A step fails if another process makes its change between its look and its own try. Its next look sees that.
+    else
+      for (const step of steps)
+        yield* Effect.retry(database.execute(database.sql.unsafe(step)), {
+          while: ({ reason }) => reason === "Failed",
+          times: 1
+        })
     stored = yield* storedFormat(database, prefix)
   }
-  if (stored === known) return
+  if (stored === known) return yield* vendor.finish?.(database) ?? Effect.void
   const problem =
     stored > known
       ? `the tables "${prefix}*" have format ${stored}, from a newer eventfold than this one, which knows ${known}. Upgrade it`

@@ -18,9 +18,9 @@ export const makeSnapshotStore = ({ dialect, execute, names, select, sql }: Data
 
     save: Effect.fnUntraced(function* (stream, { seal, shape, state, version }, keep) {
       yield* execute(sql`
-        INSERT INTO ${snapshots} (tenant, aggregate, stream_id, version, shape, seal, state)
+        INSERT INTO ${snapshots} (tenant, aggregate, stream_id, version, shape, checksum, state)
         VALUES (${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${version}, ${shape}, ${seal}, ${state})
-        ${dialect.onConflict("stream_id, aggregate, tenant, version", ["shape", "seal", "state"])}`)
+        ${dialect.onConflict("stream_id, aggregate, tenant, version", ["shape", "checksum", "state"])}`)
       yield* execute(sql`
         DELETE FROM ${snapshots} WHERE ${ofStream(sql, stream)} AND version <= (SELECT version FROM (
           SELECT version FROM ${snapshots} WHERE ${ofStream(sql, stream)} ORDER BY version DESC LIMIT 1 OFFSET ${keep}

@@ -18,7 +18,10 @@ export const standard = (
     return sql`SELECT ${columns}, n FROM ${lookUp(bounds, events, wanted, "PRIMARY")}`
   },
   rows: (first, columns) => sql`SELECT ${first}, given.* FROM ${given(columns)} WHERE true`,
-  onConflict: (key, columns, condition) => sql`
+  onConflict: (key, columns, condition) =>
+    columns.length === 0
+      ? sql`ON CONFLICT (${sql.literal(key)}) DO NOTHING`
+      : sql`
     ON CONFLICT (${sql.literal(key)}) DO UPDATE SET ${sql.csv(columns.map((column) => `${column} = excluded.${column}`))}
     ${condition === undefined ? sql`` : sql`WHERE ${condition((column) => sql.literal(`excluded.${column}`))}`}`,
   returning: (statement, columns) => run(sql`${statement} RETURNING ${columns}`),

@@ -29,7 +29,8 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
   const generationOf = (source: Source): Fragment =>
     "generation" in source
       ? sql`${source.generation}`
-      : sql`(SELECT id FROM ${names("checkpoints")} WHERE name = ${source.name} AND version = ${source.version} AND role = 'live')`
+      : sql`(SELECT id FROM ${names("checkpoints")}
+          WHERE name = ${source.name} AND version = ${source.version} AND edition = ${source.edition} AND role = 'live')`
 
   /** One row is the usual case, and its plain condition is planned much sooner. */
   const among: Dialect["among"] = (table, generation, ids) =>

@@ -10,6 +10,7 @@ import {
   type Range,
   storedEventsOf
 } from "../../EventStore.ts"
+import { makeCatalog } from "./catalog.ts"
 import { type Database, put } from "./database.ts"
 
 const encoder = new TextEncoder()
@@ -29,7 +30,8 @@ const withinPage = (events: Array<Entry>): Array<Entry> => {
 }
 
 /** Writers take turns, so an event's position is its index in the log from the start. */
-export const makeEventStore = ({ run, storage }: Database): EventStore["Service"] => {
+export const makeEventStore = (database: Database): EventStore["Service"] => {
+  const { run, storage } = database
   const log: Array<Entry> = []
   const streams = new Map<string, Array<Entry>>()
   const byId = new Map<string, Entry>()
@@ -38,6 +40,7 @@ export const makeEventStore = ({ run, storage }: Database): EventStore["Service"
 
   return {
     storage: storage.id,
+    catalog: makeCatalog(database),
 
     append: (append) =>
       run((onRollback) => {

@@ -17,7 +17,7 @@ export const makeFailureStore = (storage: string): FailureStore["Service"] => {
     [...failures.values()]
       .filter(holds)
       .sort(order)
-      .map((failure) => ({ ...failure }))
+      .map((failure) => ({ ...failure, stream: { ...failure.stream } }))
   const selected = ({ handler, position, subscriber }: Selection): Array<Failure> =>
     where(
       (each) =>

@@ -28,7 +28,8 @@ export const makeViewStore = (
   const rowsOf = (source: Source): ReadonlyMap<string, IndexedRow> | undefined => {
     if ("generation" in source) return generations.get(source.generation)
     const live = [...checkpoints.values()].find(
-      ({ definition, name, role }) => name === source.name && definition.version === source.version && role === "live"
+      ({ definition: { edition = 1, version }, name, role }) =>
+        name === source.name && version === source.version && edition === source.edition && role === "live"
     )
     return live && generations.get(live.id)
   }

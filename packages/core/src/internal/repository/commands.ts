@@ -20,7 +20,7 @@ import type { Appended, Decision, ExecuteOptions, Receipt, WriteError, WriteOpti
 import type { Storage } from "../../Storage.ts"
 import { badCount, badId, refuse } from "../limits.ts"
 import * as metrics from "../metrics.ts"
-import { storedKey } from "../storedKey.ts"
+import { storedFingerprint } from "../storedKey.ts"
 import { prepare } from "./drafts.ts"
 import { refuseSecondUse } from "./keyUse.ts"
 import type { Loaded, Loader } from "./loader.ts"
@@ -87,12 +87,12 @@ const badOptions = ({ expectedVersion, fingerprint, idempotencyKey }: ExecuteOpt
     : new InvalidInput({ input: "fingerprint", problem: "expected a string" })) ??
   (expectedVersion === undefined ? undefined : badCount("expected version", expectedVersion))
 
-/** A fingerprint may be a whole request, so a long one is stored as its digest. */
+/** A fingerprint may be a whole request, so only its digest is stored. */
 const checked = (options: ExecuteOptions): Effect.Effect<ExecuteOptions, InvalidInput | LimitExceeded> => {
   const error = badOptions(options)
   if (error !== undefined) return Effect.fail(error)
   if (options.fingerprint === undefined) return Effect.succeed(options)
-  return Effect.map(storedKey(options.fingerprint), (fingerprint) => ({ ...options, fingerprint }))
+  return Effect.map(storedFingerprint(options.fingerprint), (fingerprint) => ({ ...options, fingerprint }))
 }
 
 export const makeCommands = <State, Ev extends Event.Tagged, E, R>(

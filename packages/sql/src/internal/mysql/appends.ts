@@ -79,7 +79,7 @@ export const makeAppend = (
       })
       const insert = sql`
         INSERT INTO ${events} (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-          recorded_at, metadata, command_key, command_fingerprint, command_size)
+          recorded_at, metadata, command_key, command_fingerprint, command_events)
         VALUES ${tuples(rows)}`
       return part === parts.at(-1) ? [insert, pending] : [insert]
     })

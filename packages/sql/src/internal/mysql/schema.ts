@@ -3,6 +3,7 @@
  * `log` has a row for each event, since MySQL cannot join a range of versions by an index.
  */
 import type { Vendor } from "../dialect.ts"
+import { fillCatalog, newColumns, renames } from "../format2.ts"
 
 /** Text is kept as its UTF-8 bytes, so that no collation or character set has a say in it. */
 const name = "varbinary(255)"
@@ -15,6 +16,22 @@ const stream = `tenant ${name} NOT NULL,
 
 const table = (name: string, columns: string): string =>
   `CREATE TABLE IF NOT EXISTS ${name} (\n  ${columns}\n) ENGINE = InnoDB ROW_FORMAT = DYNAMIC`
+
+/** MySQL has no `IF NOT EXISTS` for a column. These statements go in one message, and so share a connection. */
+const alterUnlessItHas = (table: string, column: string, change: string): string =>
+  `SET @eventfold_change = if(EXISTS (
+  SELECT 1 FROM information_schema.columns
+  WHERE table_schema = database() AND table_name = '${table}' AND column_name = '${column}'
+), 'DO 0', 'ALTER TABLE ${table} ${change.replaceAll("'", "''")}');
+PREPARE eventfold_change FROM @eventfold_change;
+EXECUTE eventfold_change;
+DEALLOCATE PREPARE eventfold_change`
+
+/** A slow process may still be migrating when others have finished and are at work. It must then change nothing. */
+const notYetRecorded = (p: string, migration: number): string =>
+  `NOT EXISTS (SELECT 1 FROM ${p}migrations WHERE migration_id = ${migration})`
+
+const quoted = (column: string): string => `CAST(json_quote(CONVERT(${column} USING utf8mb4)) AS BINARY)`
 
 export const migrations: Vendor["migrations"] = (p) => [
   [
@@ -113,6 +130,29 @@ export const migrations: Vendor["migrations"] = (p) => [
   owner varbinary(3072) NOT NULL,
   expires_at bigint NOT NULL`
     )
+  ],
+  [
+    ...renames.map(({ from, table, to }) => alterUnlessItHas(p + table, to, `RENAME COLUMN ${from} TO ${to}`)),
+    ...newColumns({ int: "bigint", name, id }).map(({ column, table, type }) =>
+      alterUnlessItHas(p + table, column, `ADD COLUMN ${column} ${type}`)
+    ),
+    table(
+      `${p}catalog`,
+      `subject ${name} NOT NULL,
+  entry_index bigint NOT NULL,
+  entry ${text} NOT NULL,
+  PRIMARY KEY (subject, entry_index)`
+    ),
+    `${fillCatalog(p, `concat('{"aggregate":', ${quoted("aggregate")}, ',"tenancy":"', tenancy, '","events":[', ${quoted("name")}, ']}')`)}
+WHERE ${notYetRecorded(p, 2)}
+ON DUPLICATE KEY UPDATE subject = subject`,
+    `UPDATE ${p}failures f STRAIGHT_JOIN ${p}log l ON l.position = f.position
+SET f.tenant = l.tenant, f.aggregate = l.aggregate, f.stream_id = l.stream_id
+WHERE ${notYetRecorded(p, 2)}`,
+    // A digest has 72 bytes. What format 1 made of a fingerprint that begins with the marker has more.
+    `UPDATE ${p}events SET command_fingerprint = concat(X'01', 'sha256:', CONVERT(sha2(command_fingerprint, 256) USING ascii))
+WHERE NOT (left(command_fingerprint, 8) = concat(X'01', 'sha256:') AND length(command_fingerprint) = 72)
+  AND ${notYetRecorded(p, 2)}`
   ]
 ]
 

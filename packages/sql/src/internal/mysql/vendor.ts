@@ -55,7 +55,9 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
       sql`generation = ${generation} AND (tenant, row_key) IN (${tuples(ids.map(({ key, tenant }) => [tenant, key]))})`,
 
     rows: (first, columns) => sql`VALUES ${tuples(rowsOf(columns).map((row) => [first, ...row]))}`,
-    onConflict: (_key, columns, condition) => {
+    onConflict: (key, columns, condition) => {
+      const [first] = key.split(",")
+      if (columns.length === 0) return sql.literal(`ON DUPLICATE KEY UPDATE ${first} = ${first}`)
       const offered = (column: string) => sql.literal(`VALUES(${column})`)
       const next = (column: string) =>
         condition === undefined

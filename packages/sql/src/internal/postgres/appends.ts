@@ -10,7 +10,7 @@ export const makeAppends = (sql: SqlClient, prefix: string): Pick<Dialect, "appe
     return <Row extends ReadonlyArray<unknown>>(parameters: ReadonlyArray<unknown>) =>
       Effect.map(sql.unsafe(statement, parameters).values as Rows<Row>, (rows) => rows[0]!)
   }
-  const [callAppend, callAppendOne] = [caller("append", 21), caller("append_one", 14)]
+  const [callAppend, callAppendOne] = [caller("append_v2", 21), caller("append_one_v2", 14)]
 
   const append: Dialect["append"] = (appends, waits) => {
     const events = appends.flatMap(({ events }) => events)

@@ -14,6 +14,7 @@ import {
   type Vendor
 } from "../dialect.ts"
 import { standard } from "../standard.ts"
+import { digestFingerprints } from "./fingerprints.ts"
 import { migrations } from "./schema.ts"
 
 /** Up to this, a result is so little work that the turns which Effect gives by itself come often enough. */
@@ -42,7 +43,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
     // SQLite selects every row before it inserts any, so each is checked against its stream as that was before.
     const insert = `
       INSERT INTO ${prefix}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-        recorded_at, metadata, command_key, command_fingerprint, command_size)
+        recorded_at, metadata, command_key, command_fingerprint, command_events)
       WITH a AS MATERIALIZED (
         SELECT value ->> 0 AS tenant, value ->> 1 AS aggregate, value ->> 2 AS stream_id, value ->> 3 AS expected,
           value ->> 4 AS recorded_at, value ->> 5 AS metadata, value ->> 6 AS command_key, value ->> 7 AS fingerprint,
@@ -132,4 +133,4 @@ const make: Vendor["make"] = (sql, prefix, names) =>
     }
   })
 
-export const sqlite: Vendor = { migrations, make }
+export const sqlite: Vendor = { migrations, finish: digestFingerprints, make }

@@ -47,7 +47,7 @@ export const rowsOf = Effect.fnUntraced(function* ({ name, version }: View.Any, 
     let after: Place | undefined
     do {
       const page = yield* store.list(
-        { name, version },
+        { name, version, edition: 1 },
         { tenant, where: [] },
         { after, descending: false, limit: pageRows }
       )

@@ -44,6 +44,7 @@ export interface Faulty {
 export const makeFaulty = (real: Context.Context<Services>, injector: Injector): Faulty => {
   const { later, pause, random } = injector
   const storage = Context.get(real, Storage)
+  const events = Context.get(real, EventStore)
   const lock = Context.get(real, Lock)
   const checkpoints = Context.get(real, CheckpointStore)
   const leases = new Map<string, { owner: string; ttl: Duration.Duration; process: Process | undefined }>()
@@ -158,7 +159,10 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
         fault === undefined ? storage.notify(topic) : Effect.void
       )
   }).pipe(
-    Context.add(EventStore, wrap("EventStore", Context.get(real, EventStore), ["append"])),
+    Context.add(EventStore, {
+      ...wrap("EventStore", events, ["append"]),
+      catalog: wrap("EventStore.catalog", events.catalog, ["add"])
+    }),
     Context.add(SnapshotStore, wrap("SnapshotStore", Context.get(real, SnapshotStore), ["save"])),
     Context.add(ViewStore, wrap("ViewStore", Context.get(real, ViewStore), ["put", "drop"])),
     Context.add(FailureStore, wrap("FailureStore", Context.get(real, FailureStore), ["record", "close", "remove"])),

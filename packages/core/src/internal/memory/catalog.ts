@@ -1,0 +1,17 @@
+/** The `Catalog` in memory. */
+import type { Catalog } from "../../EventStore.ts"
+import { type Database, put } from "./database.ts"
+
+export const makeCatalog = ({ run }: Database): Catalog => {
+  const subjects = new Map<string, Map<number, string>>()
+  return {
+    read: (subject) =>
+      run(() => [...(subjects.get(subject) ?? [])].sort(([a], [b]) => a - b).map(([, entry]) => entry)),
+    add: (subject, index, entry) =>
+      run((onRollback) => {
+        const entries = subjects.get(subject) ?? new Map<number, string>()
+        subjects.set(subject, entries)
+        if (!entries.has(index)) put(entries, index, entry, onRollback)
+      })
+  }
+}
