@@ -11,11 +11,13 @@ import * as Errors from "./Errors.ts"
 import type { EventStore } from "./EventStore.ts"
 import type { FailureStore } from "./FailureStore.ts"
 import type * as Follower from "./Follower.ts"
-import { open } from "./internal/checkpoints.ts"
+import { opener } from "./internal/checkpoints.ts"
 import { isReadModel, startsNow } from "./internal/definition.ts"
 import * as generations from "./internal/generations.ts"
 import { leaseName, ownerName } from "./internal/lease.ts"
+import { whileRunByHand } from "./internal/presence.ts"
 import * as rebuilds from "./internal/rebuild.ts"
+import * as removal from "./internal/removal.ts"
 import * as runner from "./internal/runner.ts"
 import { outsideTransaction, type Stores, stores } from "./internal/stores.ts"
 import * as waits from "./internal/waitFor.ts"
@@ -110,12 +112,13 @@ export const layer = <F extends Follower.Any>(
             if (Equal.equals(next, SubscriptionRef.getUnsafe(statuses)[index])) return Effect.void
             return SubscriptionRef.update(statuses, (all) => all.with(index, next))
           })
+        const open = opener(own, follower)
         // The checkpoint learns of new events before this process can append one, so no older worker passes it.
         // If that fails or takes long, the worker goes on with it and reports what it meets.
-        const opening = Effect.catchTag(own.storage.detach(open(own, follower)), "FollowerMismatch", () => Effect.void)
+        const opening = Effect.catchTag(own.storage.detach(open), "FollowerMismatch", () => Effect.void)
         // Only "now" cannot be made up for later.
         yield* startsNow(follower) ? opening : Effect.ignore(Effect.timeout(opening, "5 seconds"))
-        yield* Effect.forkScoped(own.storage.detach(supervise(own, holder, needs(follower), setState)))
+        yield* Effect.forkScoped(own.storage.detach(supervise(own, holder, needs(follower), open, setState)))
       }
       return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
     })
@@ -156,9 +159,9 @@ export const rebuild = <F extends Follower.Any>(
   follower: F,
   { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("rebuild", (stores): Effect.Effect<Progress, Follower.RunError, Follower.Services<F>> => {
+  byHand("rebuild", (stores): Effect.Effect<Progress, Follower.RunError, Lock | Follower.Services<F>> => {
     const own = needs(follower)
-    if (isReadModel(own)) return rebuilds.rebuild(stores, own, onProgress)
+    if (isReadModel(own)) return whileRunByHand(stores, own, rebuilds.rebuild(stores, own, onProgress))
     return Effect.fail(
       new Errors.NotAllowed({
         operation: "A rebuild",
@@ -173,11 +176,14 @@ export const prune = (
 ): Effect.Effect<number, Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError, Services> =>
   byHand("prune", (stores) => generations.prune(stores, view))
 
-/** Forgets a follower that no code runs any more: its checkpoints, and a view's rows. Gives the number of checkpoints. */
+/**
+ * Forgets a follower that no code runs any more: its checkpoints, a view's rows and a subscriber's failures. Gives the
+ * number of checkpoints. It is refused while a worker runs the follower.
+ */
 export const remove = (
   name: string
 ): Effect.Effect<number, Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError, Services> =>
-  byHand("remove", (stores) => generations.remove(stores, name))
+  byHand("remove", (stores) => removal.remove(stores, name))
 
 /** Returns once the follower has handled a write, in whichever process. Give it the write's receipt. */
 export const waitFor = (

@@ -15,6 +15,7 @@ import { followers } from "./internal/conformance/followers.ts"
 import { inline } from "./internal/conformance/inline.ts"
 import { log } from "./internal/conformance/log.ts"
 import { publishing } from "./internal/conformance/publishing.ts"
+import { removal } from "./internal/conformance/removal.ts"
 import { snapshots } from "./internal/conformance/snapshots.ts"
 import { streams } from "./internal/conformance/streams.ts"
 import { subscribers } from "./internal/conformance/subscribers.ts"
@@ -48,6 +49,7 @@ const areas = {
   followers,
   workers,
   deployments,
+  removal,
   inline,
   subscribers,
   causes,

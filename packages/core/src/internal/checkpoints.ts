@@ -38,25 +38,22 @@ export const change = (
 
 /** A view's generations are never named alike, so that dropping an old one can never touch a new one. */
 export const create = (
-  { checkpoints }: Stores,
+  { checkpoints, failures }: Stores,
   name: string,
   definition: Definition,
   role: Checkpoint["role"],
   position = 0
 ): Effect.Effect<Checkpoint, StorageError> => {
   const id = definition.kind === "view" ? `${name}@${definition.version}#${SecureRandom.randomHexUnsafe(4)}` : name
-  const checkpoint = {
-    id,
-    name,
-    role,
-    definition,
-    position,
-    revision: 0,
-    error: null,
-    movedAt: null,
-    failingSince: null
-  }
-  return Effect.as(checkpoints.create(checkpoint), checkpoint)
+  const start = { revision: 0, error: null, movedAt: null, failingSince: null }
+  const checkpoint = { id, name, role, definition, position, ...start }
+  return Effect.gen(function* () {
+    // A removal that was cut off leaves a retired checkpoint, or failures that would pass for the new subscriber's.
+    if (definition.kind !== "view") yield* checkpoints.remove(id)
+    if (definition.kind === "subscriber") yield* failures.remove(name)
+    yield* checkpoints.create(checkpoint)
+    return checkpoint
+  })
 }
 
 /**
@@ -133,9 +130,10 @@ const unfit = (follower: Follower.Any, { definition }: Checkpoint): FollowerMism
 }
 
 /** The checkpoint to go on from, after recording in it whatever is new about the follower. */
-export const open = Effect.fnUntraced(function* (
+const open = Effect.fnUntraced(function* (
   stores: Stores,
-  follower: Follower.Any
+  follower: Follower.Any,
+  mayCreate: boolean
 ): Effect.fn.Return<Checkpoint, FollowerMismatch | StorageError> {
   const seen = select(follower, yield* stores.checkpoints.list(follower.name))
   if (seen !== undefined) {
@@ -149,9 +147,17 @@ export const open = Effect.fnUntraced(function* (
   const start = seen === undefined && startsNow(follower) ? yield* stores.events.head : 0
   const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
+    if (current === undefined && !mayCreate)
+      return yield* mismatch(follower, "Outdated", "it was removed while it ran. A restart would run it as a new one")
     // A view's new version stays out of sight until it has caught up. Its first has no rows to lose sight of.
     if (current === undefined)
-      return yield* create(stores, follower.name, definition, all.length > 0 ? "building" : "live", start)
+      return yield* create(
+        stores,
+        follower.name,
+        definition,
+        isReadModel(follower) && all.length > 0 ? "building" : "live",
+        start
+      )
     yield* refuse(unfit(follower, current))
     if (matches(follower, current.definition)) return current
     if (current.definition.version < follower.version) {
@@ -167,3 +173,16 @@ export const open = Effect.fnUntraced(function* (
   })
   return yield* exclusively(stores, follower.name, register)
 })
+
+export type Open = Effect.Effect<Checkpoint, FollowerMismatch | StorageError>
+
+/**
+ * `open` for one run, which may repeat it. If a subscriber or a relay is removed during the run, its checkpoint is not
+ * made anew, since it would then act on every event again.
+ */
+export const opener = (stores: Stores, follower: Follower.Any): Open => {
+  let mayCreate = true
+  return Effect.suspend(() => open(stores, follower, mayCreate)).pipe(
+    Effect.tap(() => Effect.sync(() => (mayCreate = isReadModel(follower))))
+  )
+}

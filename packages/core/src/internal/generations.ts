@@ -81,11 +81,3 @@ export const prune = Effect.fnUntraced(function* (stores: Stores, view: View.Any
   yield* dropRetired(stores, view.name)
   return count
 })
-
-/** Drops every checkpoint of a name, with its rows and failures. Gives the number dropped. */
-export const remove = Effect.fnUntraced(function* (stores: Stores, name: string) {
-  const count = yield* exclusively(stores, name, (all) => Effect.as(retire(stores, all), all.length))
-  yield* dropRetired(stores, name)
-  yield* stores.failures.remove(name)
-  return count
-})

@@ -8,12 +8,13 @@ import { Lock } from "../Lock.ts"
 import type * as Projection from "../Projection.ts"
 import type { Progress } from "../Projector.ts"
 import { advance, type Cursor, recordError } from "./batches.ts"
-import { change, isMoved, open } from "./checkpoints.ts"
+import { change, isMoved, opener } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
 import { promote } from "./generations.ts"
 import { reset } from "./handlers.ts"
 import { ownerName, withLease } from "./lease.ts"
 import * as metrics from "./metrics.ts"
+import { whileRunByHand } from "./presence.ts"
 import type { Stores } from "./stores.ts"
 import { quietly } from "./wake.ts"
 
@@ -82,12 +83,8 @@ export const drive = Effect.fnUntraced(function* <R>(
   }
 })
 
-export const catchUp = <R>(
-  stores: Stores,
-  follower: Follower.Any<R>,
-  onProgress: OnProgress,
-  maxSteps?: number
-): Run<R> => drive(stores, follower, open(stores, follower), onProgress, maxSteps)
+export const catchUp = <R>(stores: Stores, follower: Follower.Any<R>, onProgress: OnProgress): Run<R> =>
+  drive(stores, follower, opener(stores, follower), onProgress)
 
 /**
  * A run by hand. Nothing keeps two runs of a subscriber or a relay from both acting on an event, so they take the lease;
@@ -99,11 +96,12 @@ export const byHand = Effect.fnUntraced(function* <R>(
   onProgress: OnProgress,
   maxSteps?: number
 ) {
-  const run = catchUp(stores, follower, onProgress, maxSteps)
-  if (isReadModel(follower)) return yield* run
+  const open = opener(stores, follower)
+  const run = drive(stores, follower, open, onProgress, maxSteps)
+  if (isReadModel(follower)) return yield* whileRunByHand(stores, follower, run)
   const holder = { lock: yield* Lock, owner: ownerName("by-hand") }
   const head = yield* stores.events.head
-  const standBy = Effect.flatMap(open(stores, follower), ({ position }) =>
+  const standBy = Effect.flatMap(open, ({ position }) =>
     position >= head || maxSteps !== undefined
       ? Effect.fail({ _tag: "Overtaken", position, head: Math.max(head, position) } as const)
       : Effect.void

@@ -1,29 +1,33 @@
 /** Keeps one follower running: takes its lease, follows the log, and starts over after a failure. */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
+import * as FiberHandle from "effect/FiberHandle"
 import * as Metric from "effect/Metric"
 import * as Random from "effect/Random"
 import { describeError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Progress, State } from "../Projector.ts"
-import { open } from "./checkpoints.ts"
+import type { Open } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
 import { type Holder, withLease } from "./lease.ts"
 import * as metrics from "./metrics.ts"
-import { catchUp } from "./runner.ts"
+import { showPresence } from "./presence.ts"
+import { drive } from "./runner.ts"
 import type { Stores } from "./stores.ts"
 import { listen, quietly } from "./wake.ts"
 
 const backOff = (failures: number): Effect.Effect<void> =>
   Effect.flatMap(Random.nextBetween(0.5, 1), (jitter) => Effect.sleep(jitter * Math.min(10_000, 50 * 2 ** failures)))
 
-export const supervise = <R>(
+export const supervise = Effect.fnUntraced(function* <R>(
   stores: Stores,
   holder: Holder,
   follower: Follower.Any<R>,
+  open: Open,
   setState: (state: State) => Effect.Effect<void>
-): Effect.Effect<never, never, R> => {
+) {
   const { settings, storage } = stores
+  const retrying = yield* FiberHandle.make()
   let failures = 0
   let lastError: string | undefined
 
@@ -32,19 +36,20 @@ export const supervise = <R>(
     Effect.suspend(() => {
       failures = 0
       lastError = undefined
-      return setState({ status: position < head ? "catching-up" : "live" })
+      return Effect.andThen(FiberHandle.clear(retrying), setState({ status: position < head ? "catching-up" : "live" }))
     })
 
   const follow = Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
     if (failures === 0) yield* setState({ status: "catching-up" })
     while (true) {
-      yield* catchUp(stores, follower, onProgress)
+      yield* drive(stores, follower, open, onProgress)
       yield* wakeUp
     }
   }).pipe(Effect.scoped)
 
   const recover = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
+    yield* FiberHandle.run(retrying, showPresence(stores, holder, follower, "retrying"), { onlyIfMissing: true })
     const error = describeError(Cause.squash(cause))
     if (error !== lastError)
       yield* Effect.logError(
@@ -58,9 +63,9 @@ export const supervise = <R>(
   })
 
   // A failing worker gives up its lease, in case another has the code that can go on.
-  return quietly(open(stores, follower)).pipe(
+  return yield* quietly(open).pipe(
     Effect.andThen(withLease(stores, holder, follower, setState({ status: "standing-by" }), follow)),
     Effect.catchCause(recover),
     Effect.forever
   )
-}
+}, Effect.scoped)

@@ -1,0 +1,49 @@
+/** Forgets a follower. The first step takes it out of use, and a removal that is cut off after that can be run again. */
+import * as Effect from "effect/Effect"
+import type { Checkpoint } from "../CheckpointStore.ts"
+import { NotAllowed, type StorageError } from "../Errors.ts"
+import { Lock } from "../Lock.ts"
+import { change, exclusively } from "./checkpoints.ts"
+import { leaseName } from "./lease.ts"
+import { presenceAt } from "./presence.ts"
+import type { Stores } from "./stores.ts"
+
+const refuseIfRunning = Effect.fnUntraced(function* ({ definition, name }: Checkpoint) {
+  const { byHand, owner, retrying } = yield* presenceAt(yield* Lock, leaseName(name, definition.version))
+  const worker = owner ?? retrying ?? byHand
+  if (worker === null) return
+  return yield* new NotAllowed({
+    operation: `Removing "${name}"`,
+    problem: `while "${worker}" runs it. Stop that worker first, or wait for its lease to run out if it has crashed`
+  })
+})
+
+const isRetired = ({ role }: Checkpoint): boolean => role === "retired"
+
+/**
+ * Drops every checkpoint of a name, with its rows and failures, and gives their number. A worker that takes the lease
+ * just after the check finds its checkpoint gone, and does not make a subscriber's or a relay's anew.
+ */
+export const remove = Effect.fnUntraced(function* (
+  stores: Stores,
+  name: string
+): Effect.fn.Return<number, NotAllowed | StorageError, Lock> {
+  const retire = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+    for (const checkpoint of all) yield* refuseIfRunning(checkpoint)
+    for (const checkpoint of all) yield* change(stores, checkpoint, { role: "retired" })
+    return all
+  })
+  const retired = yield* exclusively(stores, name, retire)
+  for (const { definition, id } of retired) if (definition.kind === "view") yield* stores.views.drop(id)
+
+  // A new follower may have taken the name meanwhile, and what belongs to that one stays.
+  const forget = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+    const isInUse = all.some((checkpoint) => checkpoint.definition.kind === "subscriber" && !isRetired(checkpoint))
+    if (!isInUse) yield* stores.failures.remove(name)
+    for (const { id } of all.filter(isRetired)) {
+      if (retired.some((checkpoint) => checkpoint.id === id)) yield* stores.checkpoints.remove(id)
+    }
+  })
+  yield* exclusively(stores, name, forget)
+  return retired.length
+})
