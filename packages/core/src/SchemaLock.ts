@@ -3,13 +3,15 @@ import * as Equal from "effect/Equal"
 import * as Rec from "effect/Record"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import type * as Aggregate from "./Aggregate.ts"
 import { InvalidDefinition, InvalidInput } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type * as Follower from "./Follower.ts"
 import { compare } from "./internal/schemaLock/compare.ts"
+import { damageIn, withChecksums } from "./internal/schemaLock/damage.ts"
 import { describe, Unlockable, withExamples } from "./internal/schemaLock/describe.ts"
-import { type Events, type LockFile, type Node, own, parse, print } from "./internal/schemaLock/file.ts"
+import { type Events, type LockFile, mapVersions, own, parse, print } from "./internal/schemaLock/file.ts"
 
 /** Where the lock is kept, unless another file is named. */
 export const defaultFile = "eventfold.lock.json"
@@ -41,6 +43,15 @@ export const describeBreak = ({ field, name, problem, remedy, version }: Break):
 export class LockBroken extends Schema.TaggedError<LockBroken>()("LockBroken", { breaks: Schema.Array(Break) }) {
   override get message(): string {
     return ["Stored events would not be read as they were written:", ...this.breaks.map(describeBreak)].join("\n  ")
+  }
+}
+
+/** The edits are compatible, but the lock does not have them, so nothing would stop a later edit that undoes them. */
+export class LockOutdated extends Schema.TaggedError<LockOutdated>()("LockOutdated", {
+  changes: Schema.Array(Schema.String)
+}) {
+  override get message(): string {
+    return `The lock does not have these compatible edits yet: ${this.changes.join(", ")}. Run "eventfold schema update", and commit the file`
   }
 }
 
@@ -85,21 +96,12 @@ const lockOf = ({ aggregates = [], followers = [] }: Definitions): LockFile => {
   return {
     aggregates: Rec.map(
       byOwner(aggregates, ({ events }) => events),
-      (events, name) => ({ tenancy: aggregates.some((each) => each.name === name && each.tenancy), events })
+      (events, name) => ({ tenancy: aggregates.some((each) => each.name === name && each.tenancy === true), events })
     ),
     followers: Rec.filter(
       byOwner(followers, ({ decoder }) => (decoder.events ?? []).filter((event) => !shared.has(event))),
       (events) => !Rec.isEmptyRecord(events)
     )
-  }
-}
-
-const mapLock = ({ aggregates, followers }: LockFile, change: (version: Node) => Node): LockFile => {
-  const each = (events: Events): Events =>
-    Rec.map(events, (versions, key) => locking(nameIn(key), () => Rec.map(versions, change)))
-  return {
-    aggregates: Rec.map(aggregates, ({ events, tenancy }) => ({ tenancy, events: each(events) })),
-    followers: Rec.map(followers, each)
   }
 }
 
@@ -178,27 +180,39 @@ const breaksOf = (
 
 /** What one lock has that the other has not, or has in another shape. */
 const differences = (locked: LockFile, current: LockFile): Array<string> => {
-  const flat = ({ aggregates, followers }: LockFile): Map<string, unknown> => {
-    const entries = (owner: string, events: Events) =>
-      Object.entries(events).flatMap(([name, versions]) =>
-        Object.entries(versions).map(([key, node]) => [`"${name}" ${key} of ${owner}`, node] as const)
-      )
-    return new Map<string, unknown>([
-      ...Object.entries(aggregates).flatMap(([name, { events }]) => entries(`aggregate "${name}"`, events)),
-      ...Object.entries(aggregates).flatMap(([name, { tenancy }]) =>
-        tenancy ? [[`the tenancy of aggregate "${name}"`, true] as const] : []
-      ),
-      ...Object.entries(followers).flatMap(([name, events]) => entries(`follower "${name}"`, events))
-    ])
+  const flat = (lock: LockFile): Map<string, unknown> => {
+    const all = new Map<string, unknown>()
+    mapVersions(lock, (version, { place }) => (all.set(place, Struct.omit(version, ["checksum"])), version))
+    for (const [name, { tenancy }] of Object.entries(lock.aggregates))
+      if (tenancy) all.set(`the tenancy of aggregate "${name}"`, true)
+    return all
   }
+  const hasLimits = (version: unknown): boolean => JSON.stringify(version).includes(`"limits":{"`)
   const [before, after] = [flat(locked), flat(current)]
   return [...new Set([...after.keys(), ...before.keys()])].flatMap((key) => {
-    if (Equal.equals(before.get(key), after.get(key))) return []
-    return [`${key} is ${!before.has(key) ? "new" : after.has(key) ? "changed" : "gone"}`]
+    const [was, is] = [before.get(key), after.get(key)]
+    if (Equal.equals(was, is)) return []
+    if (was === undefined || is === undefined) return [`${key} is ${was === undefined ? "new" : "gone"}`]
+    return [
+      `${key} ${hasLimits(is) && !hasLimits(was) ? "lacks the limits of its custom checks and codecs" : "is changed"}`
+    ]
   })
 }
 
 const badLock = (problem: string): InvalidInput => new InvalidInput({ input: "schema lock", problem })
+
+const readLock = (text: string): Result.Result<LockFile, InvalidInput> =>
+  parse(text).pipe(
+    Result.flatMap((lock) => {
+      const damage = damageIn(lock)
+      return damage === undefined ? Result.succeed(lock) : Result.fail(damage)
+    }),
+    Result.mapError((damage) =>
+      badLock(
+        `the file is damaged: ${damage}. Restore it from version control (in a merge, take either side's file), then run "eventfold schema update"`
+      )
+    )
+  )
 
 const attempt = <A>(work: () => A): Result.Result<A, InvalidDefinition> => {
   try {
@@ -213,38 +227,33 @@ const review = (definitions: Definitions, text: string | undefined, neverDeploye
   Result.gen(function* () {
     if (!definitions.aggregates?.length && !definitions.followers?.length)
       return yield* Result.fail(badLock("there are no aggregates or followers to lock. Give them to Cli.make"))
-    const locked = text === undefined ? { aggregates: {}, followers: {} } : yield* Result.mapError(parse(text), badLock)
+    const locked = text === undefined ? { aggregates: {}, followers: {} } : yield* readLock(text)
     const current = yield* attempt(() => lockOf(definitions))
     const breaks = breaksOf(locked, current, definitions).filter(({ name }) => !neverDeployed.includes(name))
     if (breaks.length > 0) return yield* Result.fail(new LockBroken({ breaks }))
-    const next = yield* attempt(() => mapLock(current, withExamples))
-    return { next, changes: differences(locked, next) }
+    const next = yield* attempt(() =>
+      mapVersions(current, (version, { event }) => locking(nameIn(event), () => withExamples(version)))
+    )
+    return { locked, next: withChecksums(next), changes: differences(locked, next) }
   })
 
 /**
- * Compares the definitions with the lock's text, which is `undefined` if there is no file. It gives the compatible
- * changes that the lock does not have yet. Nothing guards those until `update` has recorded them, so with `frozen` they
- * are an error.
+ * Succeeds only if the lock's text, which is `undefined` if there is no file, records the definitions as they are. A
+ * compatible edit fails with `LockOutdated` until `update` has recorded it.
  */
 export const check = (
   definitions: Definitions,
-  text: string | undefined,
-  options?: { readonly frozen?: boolean | undefined }
-): Result.Result<ReadonlyArray<string>, LockError> =>
+  text: string | undefined
+): Result.Result<void, LockError | LockOutdated> =>
   Result.gen(function* () {
     const { changes } = yield* review(definitions, text, [])
-    const update = `"eventfold schema update"`
-    if (text === undefined)
-      return yield* Result.fail(badLock(`the file is missing. Restore it, or write the first one with ${update}`))
-    if (options?.frozen && changes.length > 0) {
-      const problem = `the edits are compatible, but it does not have them yet: ${changes.join(", ")}. Run ${update}, and commit the file`
-      return yield* Result.fail(badLock(problem))
-    }
-    return changes
+    const missing = `the file is missing. Restore it, or write the first one with "eventfold schema update"`
+    if (text === undefined) return yield* Result.fail(badLock(missing))
+    if (changes.length > 0) return yield* Result.fail(new LockOutdated({ changes }))
   })
 
 /**
- * The lock's next text, which is `text` itself if nothing has changed. It fails on a break as `check` does, unless
+ * The lock's next text, which is `text` itself if there is nothing to add. It fails on a break as `check` does, unless
  * `neverDeployed` names that event or aggregate.
  */
 export const update = (
@@ -252,7 +261,7 @@ export const update = (
   text: string | undefined,
   options?: { readonly neverDeployed?: ReadonlyArray<string> | undefined }
 ): Result.Result<{ readonly text: string; readonly changes: ReadonlyArray<string> }, LockError> =>
-  Result.map(review(definitions, text, options?.neverDeployed ?? []), ({ changes, next }) => ({
-    text: text !== undefined && changes.length === 0 ? text : print(next),
-    changes
-  }))
+  Result.map(review(definitions, text, options?.neverDeployed ?? []), ({ changes, locked, next }) => {
+    const isCurrent = Equal.equals([locked.aggregates, locked.followers], [next.aggregates, next.followers])
+    return { text: text !== undefined && isCurrent ? text : print(next), changes }
+  })

@@ -4,7 +4,7 @@ import { Aggregate, Event, EventCodec, Projection, SchemaLock, Subscriber } from
 
 type Field = Event.Fields[string]
 
-const aggregate = (events: ReadonlyArray<Event.Any>, options: { name?: string; tenancy?: boolean } = {}) =>
+const aggregate = (events: ReadonlyArray<Event.Any>, options: { name?: string; tenancy?: boolean | "shared" } = {}) =>
   Aggregate.make({
     name: "order",
     ...options,
@@ -20,7 +20,7 @@ const lock = (definitions: SchemaLock.Definitions, text?: string) =>
 const failure = (result: Result.Result<unknown, Error>) =>
   Result.isFailure(result) ? result.failure.message : "passed"
 const verdict = (before: SchemaLock.Definitions, after: SchemaLock.Definitions) =>
-  failure(SchemaLock.check(after, lock(before)))
+  failure(SchemaLock.update(after, lock(before)))
 
 const scaled = (factor: number) =>
   S.Int.pipe(
@@ -203,11 +203,11 @@ describe("an edit to a field", () => {
 
   it("is judged by the examples that a schema is given, which it needs if none can be generated", () => {
     const code = (...known: Array<string>) => S.String.check(S.makeFilter((text) => known.includes(text)))
-    expect(failure(SchemaLock.update(placed({ x: code("EUR") }), undefined))).toMatch(
+    expect(failure(SchemaLock.update(placed({ x: code("Euro") }), undefined))).toMatch(
       /"placed".*field x.*annotate\({ examples/
     )
-    const annotated = code("EUR", "USD").annotate({ examples: ["EUR", "USD"] })
-    expect(edit(annotated, code("EUR"))).toContain(`a stored "USD" no longer decodes`)
+    const annotated = code("Euro", "Yen").annotate({ examples: ["Euro", "Yen"] })
+    expect(edit(annotated, code("Euro"))).toContain(`a stored "Yen" no longer decodes`)
   })
 
   it("is judged by every literal that a custom codec stores", () => {
@@ -241,7 +241,96 @@ describe("an edit to a field", () => {
   })
 })
 
-describe("whenever the check passes an edit, what the old schema stored is read as the same value", () => {
+describe("a custom check", () => {
+  /** One schema under a loose check and under a tighter one, with the same text. */
+  const pair = <A>(schema: S.Codec<A, unknown>, loose: (value: A) => boolean, tight: (value: A) => boolean) =>
+    [loose, (value: A) => loose(value) && tight(value)].map((holds) =>
+      schema.check(S.makeFilter(holds, { expected: "a valid one" }))
+    )
+  const always = () => true
+  const sum = (all: ReadonlyArray<number>) => all.reduce((a, b) => a + b, 0)
+  const isDistinct = (all: ReadonlyArray<unknown>) => new Set(all).size === all.length
+  const Span = S.Struct({ from: S.Int, to: S.Int })
+  const Stay = S.Struct({ from: S.Date, to: S.Date })
+  const Line = S.Struct({ sku: S.String, cents: S.Natural })
+  const Payment = S.Struct({ by: S.Literals(["card", "cash", "wire"]), cents: S.Int, note: S.optionalKey(S.String) })
+  const hour = 3_600_000
+
+  // prettier-ignore
+  const tightenings: Record<string, Array<Field>> = {
+    "a number's limit": pair(S.Int, (n) => n <= 1_000_000, (n) => n < 1_000_000),
+    "a narrow window": pair(S.Int, (n) => n >= 1900 && n <= 2100, (n) => n >= 1901),
+    "one number": pair(S.Int, (n) => n >= 0, (n) => n !== 13),
+    "a multiple": pair(S.Int, (n) => n % 5 === 0, (n) => n % 10 === 0),
+    "the greatest multiple": pair(S.Int, (n) => n % 100 === 0 && n <= 7500, (n) => n <= 7000),
+    "a fraction's limit": pair(S.Finite, (n) => n >= 0 && n <= 0.75, (n) => n <= 0.74),
+    "the least fraction": pair(S.Finite, (n) => n > 0, (n) => n >= 0.001),
+    "decimal places": pair(S.Finite, (n) => Number(n.toFixed(3)) === n, (n) => Number(n.toFixed(2)) === n),
+    "a bigint's limit": pair(S.BigInt, (n) => n < 10n ** 12n, (n) => n < 10n ** 11n),
+    "a date's limit": pair(S.Date, (at) => at >= new Date("2000"), (at) => at >= new Date("2001")),
+    "a long text": pair(S.String, (text) => text.length <= 65_535, (text) => text.length <= 65_000),
+    "the length after a prefix": pair(S.String, (text) => /^https:.{1,200}$/.test(text), (text) => text.length < 200),
+    "one character": pair(S.String, (text) => text.length < 99, (text) => !text.includes(";")),
+    "the first character": pair(S.String, (text) => /^\w+$/.test(text), (text) => !text.startsWith("_")),
+    "two spaces": pair(S.String, always, (text) => !text.includes("  ")),
+    "a reserved word": pair(S.String, (text) => text !== "", (text) => text !== "admin"),
+    "an address": pair(S.String, (text) => text.includes("@"), (text) => /@.*\./.test(text)),
+    "a list of codes": pair(S.String, (text) => ["EUR", "GBP", "USD"].includes(text), (text) => text !== "GBP").map(
+      (schema) => schema.annotate({ examples: ["EUR"] })
+    ),
+    "an array's length": pair(S.Array(S.Int), (all) => all.length <= 500, (all) => all.length <= 499),
+    "distinct items": pair(S.Array(S.String), always, isDistinct),
+    "the number of distinct items": pair(S.Array(Line), (all) => isDistinct(all.map(({ sku }) => sku)) && all.length <= 50, (all) => all.length < 50),
+    "a total": pair(S.Array(Line), (all) => sum(all.map(({ cents }) => cents)) <= 1e6, (all) => sum(all.map(({ cents }) => cents)) < 1e6),
+    "a record's size": pair(S.Record(S.String, S.Int), (all) => Object.keys(all).length <= 64, (all) => Object.keys(all).length <= 60),
+    "a set's size": pair(S.ReadonlySet(S.Int), (all) => all.size <= 64, (all) => all.size <= 60),
+    "equal fields": pair(Span, ({ from, to }) => from <= to, ({ from, to }) => from < to),
+    "the distance of two fields": pair(Span, ({ from, to }) => to - from <= 365, ({ from, to }) => to - from <= 364),
+    "equal texts": pair(S.Struct({ from: S.String, to: S.String }), always, ({ from, to }) => from === "" || from !== to),
+    "the time between two dates": pair(Stay, ({ from, to }) => +to - +from <= 8 * hour, ({ from, to }) => +to - +from <= 7 * hour),
+    "a limit for one literal": pair(Payment, ({ by, cents }) => by !== "cash" || cents <= 3000_00, ({ by, cents }) => by !== "cash" || cents <= 2000_00),
+    "an optional field's length": pair(Payment, ({ note = "" }) => note.length <= 140, ({ note = "" }) => note.length <= 139)
+  }
+
+  it.each(Object.entries(tightenings))("cannot be tightened, and is recorded if loosened: %s", (_, [loose, tight]) => {
+    const [wide, narrow] = [placed({ x: loose! }), placed({ x: tight! })]
+    expect(failure(SchemaLock.check(wide, lock(wide)))).toBe("passed")
+    expect(verdict(wide, narrow)).toMatch(/field x: a stored .* no longer decodes/)
+    expect(verdict(narrow, wide)).toBe("passed")
+    expect(failure(SchemaLock.check(wide, lock(narrow)))).toContain("is changed")
+  })
+
+  it.each<[string, (x: Field) => Field]>([
+    ["an optional field of an array's items", (x) => S.Array(S.Struct({ a: S.optional(x) }))],
+    ["a union", (x) => S.Union([cash, card({ a: S.NullOr(x) })])],
+    ["a record of options", (x) => S.Record(S.String, S.Option(x))],
+    ["a class", (x) => classOf("A", { a: x })],
+    ["JSON text", (x) => S.fromJsonString(S.Tuple([x]))],
+    ["recursion", (x) => tree({ a: x })]
+  ])("cannot be tightened inside %s", (_, around) => {
+    const [loose, tight] = tightenings["equal fields"]!.map((x) => placed({ x: around(x) }))
+    expect(verdict(loose!, tight!)).toContain("no longer decodes")
+  })
+
+  it("is the same however its code is written", () => {
+    const spelled = Span.check(S.makeFilter((span) => !(span.to < span.from)))
+    expect(lock(placed({ x: spelled }))).toBe(lock(placed({ x: Span.check(S.makeFilter((s) => s.from <= s.to)) })))
+  })
+
+  it("may read the clock", ({ onTestFinished }) => {
+    onTestFinished(() => void vi.useRealTimers())
+    const past = () =>
+      placed({
+        at: S.Date.check(S.makeFilter((at) => at <= new Date())),
+        seconds: S.Int.check(S.makeFilter((seconds) => seconds <= Date.now() / 1000))
+      })
+    const text = lock(past())
+    vi.setSystemTime(Date.now() + 400 * 24 * hour)
+    expect(failure(SchemaLock.check(past(), text))).toBe("passed")
+  })
+})
+
+describe("whenever the lock takes an edit, what the old schema stored is read as the same value", () => {
   const pool = [...new Set([...widenings, ...changes, ...equivalents].flatMap(([, a, b]) => [a, b]))]
   const wrappers: Array<(x: Field, other: Field) => Field> = [
     (x) => S.Array(x),
@@ -279,7 +368,7 @@ describe("whenever the check passes an edit, what the old schema stored is read 
     )
     return afters.filter((after) => {
       const now = Event.make("placed", { x: after })
-      const passes = Result.isSuccess(SchemaLock.check(app(now), locked.success.text))
+      const passes = Result.isSuccess(SchemaLock.update(app(now), locked.success.text))
       expect(passes || after !== before, `unchanged: ${locked.success.text}`).toBe(true)
       for (const row of passes ? stored : []) {
         const stream = { tenant: "", aggregate: "order", id: "1" }
@@ -326,21 +415,23 @@ describe("the events of an application", () => {
     expect(verdict(app(V1, Paid), moved)).toContain(`"paid": aggregate "order" no longer lists it`)
     expect(verdict(app(V1), { aggregates: [aggregate([V1], { name: "sale" })] })).toContain(`"order": no aggregate`)
     expect(verdict(app(V1), { aggregates: [aggregate([V1], { tenancy: true })] })).toContain("tenancy has changed")
+    const shared = { aggregates: [aggregate([V1], { tenancy: "shared" })] }
+    expect(lock(shared)).toBe(lock(app(V1)))
   })
 
-  it("may gain events, versions and wider fields, which a frozen check wants recorded", () => {
+  it("may gain events, versions and wider fields, which the check wants recorded", () => {
     const wider = app(
       Event.make("placed", { euros: S.Finite }).upgrade({}, () => ({})),
       Paid
     )
     const text = lock(app(V1))
-    expect(Result.getOrThrow(SchemaLock.check(wider, text))).toEqual([
+    expect(Result.getOrThrow(SchemaLock.update(wider, text)).changes).toEqual([
       `"paid" v1 of aggregate "order" is new`,
       `"placed" v1 of aggregate "order" is changed`,
       `"placed" v2 of aggregate "order" is new`
     ])
-    expect(failure(SchemaLock.check(wider, text, { frozen: true }))).toMatch(/compatible.*"paid" v1.*schema update/)
-    expect(SchemaLock.check(wider, lock(wider, text), { frozen: true })).toEqual(Result.succeed([]))
+    expect(failure(SchemaLock.check(wider, text))).toMatch(/compatible.*"paid" v1.*schema update/)
+    expect(failure(SchemaLock.check(wider, lock(wider, text)))).toBe("passed")
     expect(failure(SchemaLock.check(app(V1, Paid), lock(wider, text)))).toContain("it was finite, and is int")
   })
 
@@ -355,7 +446,7 @@ describe("the events of an application", () => {
 
   it("record a custom check that takes more, so that it cannot be narrowed again", () => {
     const [narrow, wide] = [placed({ x: below(1000) }), placed({ x: below(2000) })]
-    expect(failure(SchemaLock.check(wide, lock(narrow), { frozen: true }))).toContain("is changed")
+    expect(failure(SchemaLock.check(wide, lock(narrow)))).toContain("is changed")
     expect(failure(SchemaLock.check(narrow, lock(wide, lock(narrow))))).toContain("a stored 1999 no longer decodes")
   })
 
@@ -440,7 +531,7 @@ describe("the file", () => {
     ["with a byte order mark", `\uFEFF${text}`],
     ["on one line, with its keys in another order", JSON.stringify(JSON.parse(text), reversed)]
   ])("means the same %s, and is then left alone", (_, saved) => {
-    expect(SchemaLock.check(definitions, saved, { frozen: true })).toEqual(Result.succeed([]))
+    expect(failure(SchemaLock.check(definitions, saved))).toBe("passed")
     expect(failure(SchemaLock.check(placed({ ...fields, due: scaled(1) }), saved))).toContain("field due")
     expect(lock(definitions, saved)).toBe(saved)
   })
@@ -454,8 +545,63 @@ describe("the file", () => {
     ["eventfoldSchemaLock", text.replace(": 1,", ": 2,")],
     ["cheks", text.replace(`"checks"`, `"cheks"`)]
   ])("is neither passed nor overwritten when the message says: %s", (cause, saved) => {
-    expect(failure(SchemaLock.check(definitions, saved))).toContain(cause)
-    expect(failure(SchemaLock.update(definitions, saved))).toContain(cause)
+    for (const run of [SchemaLock.check, SchemaLock.update])
+      expect(failure(run(definitions, saved))).toMatch(new RegExp(`damaged: .*${cause}`))
+  })
+
+  it("is called damaged whichever word or number in it is changed", () => {
+    const places = [...text.matchAll(/\w+/g)].filter(([word]) => word !== "checksum")
+    expect(places.length).toBeGreaterThan(50)
+    for (const { 0: word, index } of places) {
+      const other = { true: "false", false: "true", int: "string" }[word] ?? (word === "7" ? "8" : "7")
+      const saved = text.slice(0, index) + other + text.slice(index + word.length)
+      expect(failure(SchemaLock.check(definitions, saved)), word).toContain("damaged")
+    }
+  })
+
+  describe("as 0.1.0 wrote it, without checksums and limits", () => {
+    const old = (definitions: SchemaLock.Definitions) =>
+      JSON.stringify(JSON.parse(lock(definitions)), (key, value) =>
+        /^(checksum|limits)$/.test(key) ? undefined : value
+      )
+
+    it("passes, and gains its checksums at the next update", () => {
+      expect(failure(SchemaLock.check(placed(fields), old(placed(fields))))).toBe("passed")
+      expect(lock(placed(fields), old(placed(fields)))).toBe(lock(placed(fields)))
+    })
+
+    it("needs an update if it has a custom check, and guards what it did until then", () => {
+      const before = placed({ x: below(10) })
+      expect(failure(SchemaLock.check(before, old(before)))).toMatch(/lacks the limits.*schema update/)
+      expect(failure(SchemaLock.update(placed({ x: below(9) }), old(before)))).toContain("a stored 9 no longer")
+    })
+
+    it("is read whatever its schemas", () => {
+      for (const x of [...widenings, ...changes, ...equivalents].flatMap(([, a, b]) => [a, b]))
+        expect(failure(SchemaLock.update(placed({ x }), old(placed({ x }))))).toBe("passed")
+    })
+
+    it.each([
+      [`"int"`, `"itn"`],
+      [`"int"`, `"Int"`],
+      [`"int"`, `""`],
+      [`"int"`, `"#1"`],
+      [`"int"`, `"struct"`],
+      [`"int"`, "7"],
+      [`"int"`, "null"],
+      [`"Date"`, `"Dtae"`],
+      [`"union"`, `"string"`],
+      [`"struct"`, `"array"`],
+      [`"'open'"`, `"'open"`],
+      [`"length >= 1"`, `"length >= one"`],
+      [`"dateFromMillis"`, `"dateFromMilis"`],
+      [`,"from":"int"`, ""],
+      [`"v1"`, `"v2"`]
+    ])("is called damaged where %s has become %s", (whole, damaged) =>
+      expect(failure(SchemaLock.check(placed(fields), old(placed(fields)).replace(whole, damaged)))).toContain(
+        "damaged"
+      )
+    )
   })
 
   it("must exist, and have something to lock", () => {

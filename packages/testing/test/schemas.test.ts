@@ -1,4 +1,4 @@
-import { afterEach, expect, it, vi } from "@effect/vitest"
+import { expect, it } from "@effect/vitest"
 import { Effect, Result, Schema } from "effect"
 import { Aggregate, Event, SchemaLock } from "eventfold"
 import { checkLock } from "eventfold/testing/Schemas"
@@ -12,9 +12,7 @@ const app = (cents: Schema.Number) => {
   }
 }
 
-afterEach(() => void vi.unstubAllEnvs().restoreAllMocks())
-
-it.live("checkLock rejects a break and a missing file, and a compatible edit only if frozen", () =>
+it.live("checkLock rejects a missing file, a break, and a compatible edit that is not recorded", () =>
   Effect.flatMap(scratchFolder, (folder) =>
     Effect.promise(async () => {
       const file = `${folder}/lock.json`
@@ -22,13 +20,8 @@ it.live("checkLock rejects a break and a missing file, and a compatible edit onl
       writeFileSync(file, Result.getOrThrow(SchemaLock.update(app(Schema.Int), undefined)).text)
       await expect(checkLock(app(Schema.Natural), file)).rejects.toThrow(`"paid" v1, field cents`)
 
-      vi.stubEnv("CI", "true")
-      await checkLock(app(Schema.Int), file, { frozen: true })
-      await expect(checkLock(app(Schema.Finite), file, { frozen: true })).rejects.toThrow("does not have them yet")
-
-      const warn = vi.spyOn(console, "warn").mockReturnValue()
-      await checkLock(app(Schema.Finite), file)
-      expect(warn.mock.calls).toEqual([[expect.stringContaining(`"paid" v1 of aggregate "a" is changed`)]])
+      await expect(checkLock(app(Schema.Finite), file)).rejects.toThrow(/"paid" v1 .* is changed.*schema update/)
+      await checkLock(app(Schema.Int), file)
     })
   )
 )

@@ -10,7 +10,7 @@ import * as Executions from "eventfold/workflow/Executions"
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
-import { type Given, toggle } from "./flags.ts"
+import { type Given } from "./flags.ts"
 import { jsonArray, jsonFlag, print, printLines, tell } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
@@ -27,15 +27,21 @@ const onFile = <A>(file: string, work: () => A) =>
     fail("usage", `${file}: ${problem}`)
   )
 
-/** Runs `check` or `update` on the file's text, and prints any breaks. */
+/** Runs `check` or `update` on the file's text, and prints why it fails. */
 const onLock = Effect.fnUntraced(function* <A>(
   { file, json }: { readonly file: string; readonly json: boolean },
-  run: (text: string | undefined) => Result.Result<A, SchemaLock.LockError>
+  run: (text: string | undefined) => Result.Result<A, SchemaLock.LockError | SchemaLock.LockOutdated>
 ) {
   const text = yield* onFile(file, () => (existsSync(file) ? readFileSync(file, "utf8") : undefined))
   const outcome = run(text)
   if (Result.isSuccess(outcome)) return { text, outcome: outcome.success }
   const error = outcome.failure
+  if (error._tag === "LockOutdated") {
+    const { changes } = error
+    yield* print(...(json ? [JSON.stringify({ breaks: [], changes })] : changes))
+    const edits = count(changes.length, "compatible edit")
+    return yield* fail("failed", `${file} lacks ${edits}. Run "eventfold schema update", and commit the file`)
+  }
   if (error._tag !== "LockBroken")
     return yield* fail("usage", error._tag === "InvalidInput" ? `${file}: ${error.problem}` : error.message)
   const { breaks } = error
@@ -47,17 +53,11 @@ const onLock = Effect.fnUntraced(function* <A>(
   )
 })
 
-const checkConfig = {
-  file: fileFlag,
-  frozen: toggle("frozen", "Also fail on compatible edits that the lock does not have yet"),
-  json: jsonFlag
-}
+const checkConfig = { file: fileFlag, json: jsonFlag }
 
 const check = Effect.fnUntraced(function* (app: App, config: Given<typeof checkConfig>) {
-  const { outcome: changes } = yield* onLock(config, (text) => SchemaLock.check(app, text, config))
-  if (config.json) return yield* print(JSON.stringify({ breaks: [], changes }))
-  const compatible = `These edits are compatible. Run "eventfold schema update", so that the lock guards them too.`
-  yield* print(...changes, changes.length === 0 ? `The events match ${config.file}.` : compatible)
+  yield* onLock(config, (text) => SchemaLock.check(app, text))
+  yield* print(config.json ? JSON.stringify({ breaks: [], changes: [] }) : `The events match ${config.file}.`)
 })
 
 const updateConfig = {
@@ -87,7 +87,7 @@ export const schema = (app: App) =>
     Command.withDescription("Keep the lock of stored shapes. It needs no database"),
     Command.withSubcommands([
       Command.make("check", checkConfig, (config) => reported(check(app, config))).pipe(
-        Command.withDescription("Fail if stored events would no longer decode, or would change meaning")
+        Command.withDescription("Fail if an edit would break stored events, or is not recorded yet")
       ),
       Command.make("update", updateConfig, (config) => reported(update(app, config))).pipe(
         Command.withDescription("Record new events, new versions and compatible edits")

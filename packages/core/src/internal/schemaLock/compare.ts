@@ -4,8 +4,9 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { unimplied } from "./checks.ts"
 import { sources } from "./describe.ts"
-import { read } from "./examples.ts"
+import { read, reads } from "./examples.ts"
 import { isAlike, mapNodes, type Node, own } from "./file.ts"
+import { findRefused } from "./limits.ts"
 import { mayTake } from "./overlap.ts"
 
 interface Break {
@@ -50,6 +51,9 @@ const nameOf = (node: Node): string => {
   const name = tagsOf(node) === "" ? node.type : `{ ${tagsOf(node)} }`
   return node.from ? `${name} from ${nameOf(node.from)} (${node.via})` : name
 }
+
+const abridged = (text: string): string =>
+  text.length > 200 ? `${text.slice(0, 100)}… (${text.length} characters)` : text
 
 /** Whether `value` equals `locked`, but for fields that have a default, which may have been added since. */
 const keeps = (locked: unknown, value: unknown, defaulted: ReadonlySet<string>): boolean => {
@@ -144,6 +148,11 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
         const problem = `a stored ${text} was read as ${JSON.stringify(value)}, and is read as ${JSON.stringify(now.success)}`
         return [{ field, problem }]
       }
+    }
+    for (const [text, limits] of Object.entries(locked.limits ?? {})) {
+      const refused = findRefused(text, limits, reads(source))
+      if (refused !== undefined)
+        return [{ field, problem: `a stored ${abridged(JSON.stringify(refused))} no longer decodes` }]
     }
     return []
   }

@@ -8,7 +8,7 @@ import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import { builtInName } from "./builtIns.ts"
 import { custom, describeCheck } from "./checks.ts"
-import { examplesOf, read } from "./examples.ts"
+import { examplesOf, read, type Vocabulary } from "./examples.ts"
 import { isAlike, mapNodes, type Node } from "./file.ts"
 
 /** The schema that each node of today's code stands for. */
@@ -213,18 +213,28 @@ export const describe = memoize((payload: AST.AST): Node => {
   return targets.length === 0 ? root : Object.assign(root, { definitions })
 })
 
+const vocabularyOf = (node: Node): Vocabulary => {
+  const vocabulary = { fields: new Set<string>(), types: new Set<string>() }
+  mapNodes(node, (copy) => {
+    vocabulary.types.add(copy.type)
+    for (const key of Object.keys(copy.fields ?? {})) vocabulary.fields.add(key)
+    return copy
+  })
+  return vocabulary
+}
+
 const addExamples = (node: Node, place: string): Node =>
   mapNodes(node, (copy, original) => {
     if (!needsExamples.has(original)) return copy
-    const examples = examplesOf(sources.get(original)!)
-    if (Object.keys(examples).length > 0) return { ...copy, examples }
+    const found = examplesOf(sources.get(original)!, vocabularyOf(original))
+    if (Object.keys(found.examples).length > 0) return { ...copy, ...found }
     throw new Unlockable(
       `no value could be generated for a custom check or codec in ${place}. Give its schema some with .annotate({ examples })`
     )
   })
 
 /** A version as the file has it. */
-export const withExamples = ({ fields = {}, ...rest }: Node): Node => ({
+export const withExamples = memoize(({ fields = {}, ...rest }: Node): Node => ({
   ...addExamples(rest, "a recursive schema"),
   fields: Rec.map(fields, (field, key) => addExamples(field, `field ${key}`))
-})
+}))

@@ -1,13 +1,18 @@
 /** Functions cannot be compared, so the lock records what they do. */
 import * as Arbitrary from "effect/Arbitrary"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import { memoize } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
+import * as SchemaParser from "effect/SchemaParser"
 import { codecOf } from "../codec.ts"
 import { parseJson } from "../json.ts"
+import type { Node } from "./file.ts"
+import { findTaken, limitsOf } from "./limits.ts"
+import { partsOf } from "./variations.ts"
 
 /** In a struct, as in an event, its key can also be absent. */
 const holderOf = memoize((ast: AST.AST) => Schema.Struct({ value: Schema.make<Schema.Codec<unknown, unknown>>(ast) }))
@@ -31,6 +36,15 @@ export const read = (ast: AST.AST, text?: string): Result.Result<Schema.Json | u
     "value" in holder ? show(holder.value) : undefined
   )
 
+/** Whether the schema reads a stored value. Thousands are tried, so a refusal makes no error. */
+export const reads = memoize((ast: AST.AST): ((stored: unknown) => boolean) => {
+  const decode = SchemaParser.decodeUnknownExit(Schema.toCodecJson(holderOf(ast)))
+  return (stored) => {
+    const exit = Result.try(() => decode(parseJson(JSON.stringify({ value: stored }))))
+    return Result.isSuccess(exit) && Exit.isSuccess(exit.success)
+  }
+})
+
 const generate = (schema: Schema.Top): ReadonlyArray<unknown> =>
   Result.getOrElse(
     Result.try(() =>
@@ -39,34 +53,59 @@ const generate = (schema: Schema.Top): ReadonlyArray<unknown> =>
     () => []
   )
 
-/** The last whole numbers and the last lengths of text that `accepts` takes, which is where a limit would move. */
-const edges = (accepts: (stored: unknown) => boolean): ReadonlyArray<unknown> => {
-  const along = (make: (size: number) => unknown, doublings: number): Array<unknown> =>
-    Array.from({ length: doublings }, (_, power) => [Math.floor(2 ** (power - 1)), 2 ** power] as const).flatMap(
-      ([from, to]) => {
-        if (accepts(make(from)) === accepts(make(to))) return []
-        let [inside, outside] = accepts(make(from)) ? [from, to] : [to, from]
-        while (Math.abs(inside - outside) > 1) {
-          const middle = Math.floor((inside + outside) / 2)
-          if (accepts(make(middle))) inside = middle
-          else outside = middle
-        }
-        return [make(inside)]
-      }
-    )
-  return [along((n) => n, 53), along((n) => -n, 53), along((n) => "a".repeat(n), 10)].flatMap((found) =>
-    found.filter((_, index) => index === 0 || index === found.length - 1)
-  )
-}
-
 const literalsOf = (ast: AST.AST): ReadonlyArray<unknown> => {
   if (AST.isUnion(ast)) return ast.types.flatMap(literalsOf)
   if (AST.isEnum(ast)) return ast.enums.map(([, value]) => value)
   return AST.isLiteral(ast) && typeof ast.literal !== "bigint" ? [ast.literal] : []
 }
 
-/** Texts that this schema can store, with what it reads them as: its `examples`, literals, limits, and generated ones. */
-export const examplesOf = (ast: AST.AST): Record<string, Schema.Json> => {
+/** The names of the fields in a schema, and the types of its nodes, among which are its literals. */
+export interface Vocabulary {
+  readonly fields: ReadonlySet<string | number>
+  readonly types: ReadonlySet<string>
+}
+
+/** Each part of a stored text with its kind. A check may treat a literal in its own way, so each is a kind. */
+const featuresOf = (text: string, { fields, types }: Vocabulary): Array<string> =>
+  partsOf(parseJson(text)).map(([path, part]) => {
+    const isLiteral =
+      typeof part === "boolean" || types.has(typeof part === "string" ? `'${part}'` : JSON.stringify(part))
+    return JSON.stringify([
+      path.map((key) => (fields.has(key) ? key : 0)),
+      isLiteral || part === null ? part : typeof part
+    ])
+  })
+
+/** A few of the texts, which between them have as many features as they can. The earlier text wins a tie. */
+const covering = (texts: ReadonlyArray<string>, vocabulary: Vocabulary): Array<string> => {
+  const candidates = texts.map((text) => ({ text, features: [...new Set(featuresOf(text, vocabulary))] }))
+  const chosen: Array<string> = []
+  const covered = new Set<string>()
+  while (chosen.length < 6) {
+    const gains = candidates.map(({ features }) => features.filter((feature) => !covered.has(feature)).length)
+    const best = candidates[gains.indexOf(Math.max(1, ...gains))]
+    if (best === undefined) break
+    chosen.push(best.text)
+    for (const feature of best.features) covered.add(feature)
+  }
+  return chosen
+}
+
+/** Texts that are likelier to pass a check than random ones, and easier to read. */
+const usual = [
+  "aaa",
+  "AAA",
+  "AA",
+  "a@example.com",
+  "https://example.com/a",
+  "2020-01-15",
+  "2020-01-15T12:00:00.000Z",
+  "1",
+  1
+]
+
+/** Texts that this schema can store with what it reads them as, and the limits around a few of them. */
+export const examplesOf = (ast: AST.AST, vocabulary: Vocabulary): Required<Pick<Node, "examples" | "limits">> => {
   const holder = holderOf(ast)
   const codec = codecOf(holder)
   const store = (value: unknown): Array<string> => {
@@ -78,19 +117,30 @@ export const examplesOf = (ast: AST.AST): Record<string, Schema.Json> => {
     const decoded = codec.decode(JSON.stringify({ value: stored }))
     return Result.isSuccess(decoded) ? store(decoded.success.value) : []
   }
+  // A value that is read but is stored in another form is in no database.
+  const canStore = (stored: unknown): boolean => reads(ast)(stored) && storeAgain(stored)[0] === JSON.stringify(stored)
 
   const { value: schema } = holder.fields
-  const annotated = [ast, ...(ast.checks ?? [])].flatMap(({ annotations }) => annotations?.["examples"] ?? [])
+  const annotated = [ast, ...(ast.checks ?? [])]
+    .flatMap(({ annotations }) => annotations?.["examples"] ?? [])
+    .flatMap(store)
   const generated = generate(schema).flatMap(store)
   // Random stored values come second, since random text can be read as a date in the local time zone.
   if (generated.length < 10)
     generated.push(...generate(Schema.toEncoded(Schema.toCodecJson(schema))).flatMap(storeAgain))
   const bySize = [...new Set(generated)].sort((a, b) => a.length - b.length)
+  const plain = usual.filter(canStore).flatMap(storeAgain)
+  const found = findTaken(canStore).flatMap(storeAgain)
+  const varied = [...annotated.slice(0, 6), ...covering([...plain, ...bySize, ...found], vocabulary)]
   const texts = [
-    ...annotated.flatMap(store),
+    ...annotated,
+    ...varied,
     ...literalsOf(AST.toEncoded(ast)).flatMap(storeAgain),
-    ...edges((stored) => storeAgain(stored).length > 0).flatMap(storeAgain),
+    ...found,
     ...Array.from({ length: 10 }, (_, step) => bySize[Math.round((step * (bySize.length - 1)) / 9)] ?? []).flat()
   ]
-  return Object.fromEntries(texts.map((text) => [text, Result.getOrThrow(read(ast, text)) ?? null]))
+  return {
+    examples: Object.fromEntries(texts.map((text) => [text, Result.getOrThrow(read(ast, text)) ?? null])),
+    limits: Object.fromEntries(varied.map((text) => [text, limitsOf(text, canStore)]))
+  }
 }

@@ -6,6 +6,7 @@ import * as Schema from "effect/Schema"
 import * as SchemaTransformation from "effect/SchemaTransformation"
 import * as Struct from "effect/Struct"
 import { parseJson } from "../json.ts"
+import type { Limits } from "./limits.ts"
 
 type Named<A> = { readonly [name: string]: A }
 
@@ -36,8 +37,12 @@ export interface Node {
   readonly from?: Node
   /** Where the application's own functions take part: stored texts, and what they are read as. */
   readonly examples?: Named<Schema.Json>
+  /** For some of those texts, how far they can be varied and still be stored. */
+  readonly limits?: Named<Limits>
   /** On a version's own node, the schemas that `Schema.suspend` refers to. */
   readonly definitions?: Named<Node>
+  /** On a version's own node in the file, to tell damage from an edit of the code. */
+  readonly checksum?: string
 }
 
 /** For each event, its versions as `v1`, `v2` and so on. */
@@ -72,7 +77,9 @@ const Full = Schema.Struct({
   renames: Schema.optionalKey(named(Schema.String)),
   from: Schema.optionalKey(Child),
   examples: Schema.optionalKey(named(Schema.Json)),
-  definitions: Schema.optionalKey(named(Child))
+  limits: Schema.optionalKey(named(named(Schema.String))),
+  definitions: Schema.optionalKey(named(Child)),
+  checksum: Schema.optionalKey(Schema.String)
 })
 
 const Node: Schema.Codec<Node, unknown> = Schema.Unknown.pipe(
@@ -97,17 +104,42 @@ export const print = (lock: LockFile): string =>
 /** The lock, or what is wrong with the text. */
 export const parse = (text: string): Result.Result<LockFile, string> => {
   const json = text.trim() // a byte order mark counts as space
-  if (json === "") return Result.fail("it is empty. Restore it from version control")
-  if (json.includes("\0")) return Result.fail("it is not UTF-8 text. Save it as UTF-8")
-  if (/^(<{7}|={7}|>{7})/m.test(json))
-    return Result.fail("it has merge conflict markers. Resolve them, and keep the events and versions of both sides")
+  if (json === "") return Result.fail("it is empty")
+  if (json.includes("\0")) return Result.fail("it is not UTF-8 text")
+  if (/^(<{7}|\|{7}|={7}|>{7})/m.test(json)) return Result.fail("it has merge conflict markers")
   return Result.try({
     try: () => Schema.decodeUnknownSync(File)(parseJson(json), { onExcessProperty: "error" }),
     catch: (error) =>
       error instanceof SyntaxError
-        ? `it is not JSON: ${error.message}`
+        ? `it is not JSON: ${error.message.replace(/\s+/g, " ")}`
         : `it is not a lock that this release wrote: ${String(Object(error).message).replace(/\s+/g, " ")}`
   })
+}
+
+/** Where a version is in the lock. */
+interface Place {
+  readonly event: string
+  /** Such as `"paid" v1 of aggregate "order"`. */
+  readonly place: string
+  readonly tenancy: boolean
+}
+
+/** Copies a lock, with each version changed by `change`. */
+export const mapVersions = (
+  { aggregates, followers }: LockFile,
+  change: (version: Node, at: Place) => Node
+): LockFile => {
+  const each = (events: Events, owner: string, tenancy: boolean): Events =>
+    Rec.map(events, (versions, event) =>
+      Rec.map(versions, (version, key) => change(version, { event, place: `"${event}" ${key} of ${owner}`, tenancy }))
+    )
+  return {
+    aggregates: Rec.map(aggregates, ({ events, tenancy }, name) => ({
+      tenancy,
+      events: each(events, `aggregate "${name}"`, tenancy)
+    })),
+    followers: Rec.map(followers, (events, name) => each(events, `follower "${name}"`, false))
+  }
 }
 
 /** Copies a node, with each node in it changed by `change`, from the inside out. */
@@ -126,7 +158,7 @@ export const mapNodes = (node: Node, change: (copy: Node, original: Node) => Nod
   return change(copy, node)
 }
 
-const outline = (node: Node): Node => mapNodes(node, (copy) => Struct.omit(copy, ["examples"]))
+const outline = (node: Node): Node => mapNodes(node, (copy) => Struct.omit(copy, ["examples", "limits", "checksum"]))
 
-/** Whether two nodes are equal, but for their examples. */
+/** Whether two nodes are equal, but for what was found by trying values. */
 export const isAlike = (a: Node, b: Node): boolean => Equal.equals(outline(a), outline(b))
