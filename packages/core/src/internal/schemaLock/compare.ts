@@ -4,7 +4,7 @@ import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import { unimplied } from "./checks.ts"
 import { sources } from "./describe.ts"
-import { read, reads } from "./examples.ts"
+import { read, testsOf } from "./examples.ts"
 import { isAlike, mapNodes, type Node, own } from "./file.ts"
 import { findRefused } from "./limits.ts"
 import { mayTake } from "./overlap.ts"
@@ -150,7 +150,7 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
       }
     }
     for (const [text, limits] of Object.entries(locked.limits ?? {})) {
-      const refused = findRefused(text, limits, reads(source))
+      const refused = findRefused(text, limits, testsOf(source).canRead)
       if (refused !== undefined)
         return [{ field, problem: `a stored ${abridged(JSON.stringify(refused))} no longer decodes` }]
     }

@@ -11,8 +11,8 @@ const byKey = (_: string, value: unknown): unknown =>
   Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
 
 /** Covers a version and the names that lead to it. Each version has its own, so that branches merge. */
-const checksumOf = (place: string, { checksum: _, ...version }: Node): string =>
-  [...JSON.stringify([place, version], byKey)]
+const checksumOf = (place: string, version: Node): string =>
+  [...JSON.stringify([place, { ...version, checksum: undefined }], byKey)]
     .reduce((sum, character) => (sum * 65_599 + character.codePointAt(0)!) % 4_294_967_291, 0)
     .toString(16)
 

@@ -1,13 +1,12 @@
 /** Functions cannot be compared, so the lock records what they do. */
 import * as Arbitrary from "effect/Arbitrary"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
 import { memoize } from "effect/Function"
+import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
-import * as SchemaParser from "effect/SchemaParser"
 import { codecOf } from "../codec.ts"
 import { parseJson } from "../json.ts"
 import type { Node } from "./file.ts"
@@ -36,12 +35,21 @@ export const read = (ast: AST.AST, text?: string): Result.Result<Schema.Json | u
     "value" in holder ? show(holder.value) : undefined
   )
 
-/** Whether the schema reads a stored value. Thousands are tried, so a refusal makes no error. */
-export const reads = memoize((ast: AST.AST): ((stored: unknown) => boolean) => {
-  const decode = SchemaParser.decodeUnknownExit(Schema.toCodecJson(holderOf(ast)))
-  return (stored) => {
-    const exit = Result.try(() => decode(parseJson(JSON.stringify({ value: stored }))))
-    return Result.isSuccess(exit) && Exit.isSuccess(exit.success)
+/** Tests of a stored value. Thousands are tried, so they make no text to parse and no error. */
+export const testsOf = memoize((ast: AST.AST) => {
+  const json = Schema.toCodecJson(holderOf(ast))
+  const [decode, encode] = [Schema.decodeUnknownOption(json), Schema.encodeUnknownOption(json)]
+  const holds = (test: () => boolean): boolean => Result.getOrElse(Result.try(test), () => false)
+  return {
+    canRead: (value: unknown): boolean => holds(() => Option.isSome(decode({ value }))),
+    /** A value that is read, but is written in another form, is in no database. */
+    canStore: (value: unknown): boolean =>
+      holds(() =>
+        Option.exists(
+          Option.flatMap(decode({ value }), encode),
+          (again) => JSON.stringify(again) === JSON.stringify({ value })
+        )
+      )
   }
 })
 
@@ -67,7 +75,8 @@ export interface Vocabulary {
 
 /** Each part of a stored text with its kind. A check may treat a literal in its own way, so each is a kind. */
 const featuresOf = (text: string, { fields, types }: Vocabulary): Array<string> =>
-  partsOf(parseJson(text)).map(([path, part]) => {
+  partsOf(parseJson(text)).flatMap(([path, part]) => {
+    if (part === "") return [] // it has too little to vary
     const isLiteral =
       typeof part === "boolean" || types.has(typeof part === "string" ? `'${part}'` : JSON.stringify(part))
     return JSON.stringify([
@@ -117,8 +126,7 @@ export const examplesOf = (ast: AST.AST, vocabulary: Vocabulary): Required<Pick<
     const decoded = codec.decode(JSON.stringify({ value: stored }))
     return Result.isSuccess(decoded) ? store(decoded.success.value) : []
   }
-  // A value that is read but is stored in another form is in no database.
-  const canStore = (stored: unknown): boolean => reads(ast)(stored) && storeAgain(stored)[0] === JSON.stringify(stored)
+  const { canStore } = testsOf(ast)
 
   const { value: schema } = holder.fields
   const annotated = [ast, ...(ast.checks ?? [])]

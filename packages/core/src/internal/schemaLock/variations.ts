@@ -84,17 +84,10 @@ const ofDate = (value: string, others: ReadonlyArray<unknown>): Named => {
 const characters = [...Arr.range(0, 127).map((code) => String.fromCharCode(code)), ..."\u00a0éÉßЖ中٣\u200b😀"]
 const line = `${" a".repeat(100)}\na`
 const words = [
-  ...["admin", "root", "system", "test", "null", "undefined", "none", "unknown", "N/A", "true", "0", "007", "-1"],
-  ...["1.5", "abc", "ABC", "Abc", "a1", "a b", "a-b", "a_b", "a.b", "a/b", "../a", "<b>a</b>", "+31 20 123 4567"],
-  ...[
-    "a@b",
-    "a@example.com",
-    "a.b+c@mail.example.org",
-    "A@EXAMPLE.NET",
-    "http://example.com",
-    "https://example.com/a?b"
-  ]
-]
+  "admin|root|system|test|null|undefined|none|unknown|N/A|true|0|007|-1|1.5",
+  "abc|ABC|Abc|a1|a b|a-b|a_b|a.b|a/b|../a|<b>a</b>|+31 20 123 4567",
+  "a@b|a@example.com|a.b+c@mail.example.org|A@EXAMPLE.NET|http://example.com|https://example.com/a?b"
+].flatMap((group) => group.split("|"))
 
 const ofText = (value: string, isWhole: boolean): Named => {
   const own = [...value]
