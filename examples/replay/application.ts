@@ -31,10 +31,10 @@ const outcomes = new Map<string, typeof Outcome.Type>([
   ["A_CANCELLED", "cancelled"]
 ])
 
-/** One row for each application. `variant` is a digest of its sequence of activities. */
+/** One row for each application. `variant` is a digest of its sequence of activities, whatever their case. */
 export const Applications = View.make({
   name: "applications",
-  version: 1,
+  version: 2,
   events: [Recorded],
   key: ({ stream }) => stream.id,
   schema: Schema.Struct({
@@ -45,7 +45,8 @@ export const Applications = View.make({
   }),
   initial: { events: 0, offersSent: 0, outcomes: [], variant: "" },
   evolve: {
-    "application.activity-recorded": (row, { activity }) => {
+    "application.activity-recorded": (row, event) => {
+      const activity = event.activity.toUpperCase()
       const outcome = outcomes.get(activity)
       return {
         events: row.events + 1,

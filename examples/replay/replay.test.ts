@@ -48,10 +48,39 @@ it.effect("blank lines, CRLF and a byte-order mark change nothing", () =>
   }).pipe(Effect.provide(MemoryStorage.layer))
 )
 
+it.effect.each<[string, (line: string) => string]>([
+  ["a space for the T", (line) => line.replace("T00", " 00")],
+  ["an offset without a colon", (line) => line.replace("+02:00", "+0200")],
+  ["an offset in hours", (line) => line.replace("+02:00", "+02")],
+  ["slashes, a comma and a space", (line) => line.replace(/-10-(..)T00:00:00.5/, "/10/$1 0:00:00,500000 ")],
+  ["no punctuation in a time", (line) => line.replace(/-10-(..)T00:00:00/, "10$1T000000")],
+  ["another zone", (line) => line.replace("00:00:00.5+02:00", "03:30:00.5 GMT+0530")],
+  ["lower case", (line) => line.toLowerCase()],
+  ["upper case", (line) => line.toUpperCase()],
+  ["spaces around names", (line) => line.replace(/"([^"]+)"/g, `" $1\u00a0"`)],
+  ["spaces for underscores", (line) => line.replace(/([AOT])_/g, "$1 ")],
+  ["American spelling", (line) => line.replace("CANCELLED", "CANCELED")],
+  ["decomposed accents", (line) => line.normalize("NFD")],
+  ["a number for the application", (line) => line.replace(/"(\d)"/, "$1")]
+])("a line with %s is the same as the clean line", ([, respell]) =>
+  Effect.gen(function* () {
+    yield* feed(lines.map((line, index) => (index % 2 === 0 ? respell(line) : line)).join("\n"))
+    expect(yield* figures).toEqual(expected)
+    yield* feed([...lines, ...lines.map(respell)].join("\n"))
+    expect(yield* figures).toEqual(expected)
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
 it.effect.each([
   ["{oops", "JSON"],
   [`{"application":"1"}`, "activity"],
-  [lines[0]!.replace(`"1"`, "1"), "application"],
+  [`${lines[0]},`, "no comma"],
+  [Buffer.from(lines[0]!, "utf16le").toString(), "UTF-8"],
+  [lines[0]!.replace(`"1"`, "1.5"), "application"],
+  [lines[0]!.replace("A_", "A_\u200b"), "printable"],
+  [lines[0]!.replace("2011-10-01", "01/10/2011"), "year first"],
+  [lines[0]!.replace("+02:00", " CEST"), "offset"],
+  [lines[0]!.replace("+02:00", "+25:00"), "a time like"],
   [lines[0]!.replace(`"1"`, `"${"1".repeat(600)}"`), "application"],
   [lines[0]!.replace("A_", "\uFFFD"), "UTF-8"],
   [lines[0]!.replace("+02:00", ""), "a time like"],
