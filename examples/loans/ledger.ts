@@ -6,6 +6,12 @@ export const Credited = Event.make("ledger.credited", { cents: Schema.Int })
 export const Debited = Event.make("ledger.debited", { cents: Schema.Int })
 export const Frozen = Event.make("ledger.frozen", {})
 
+/** Every tenant has an account of this name. */
+export const fund = "fund"
+
+/** Its balance is what the borrower has been paid, less what they have repaid. */
+export const accountOf = (borrower: string): string => `borrower/${borrower}`
+
 const State = Schema.Struct({ balance: Schema.Int, frozen: Schema.Boolean })
 type State = typeof State.Type
 
@@ -31,6 +37,9 @@ export const debit = (cents: number) => (account: State) =>
 
 export const credit = (cents: number) => (account: State) =>
   account.frozen ? Result.fail(new AccountFrozen()) : Result.succeed([Credited.make({ cents })])
+
+/** A debit that may overdraw the account, since with the fee a borrower repays more than they were paid. */
+export const charge = (cents: number) => () => Result.succeed([Debited.make({ cents })])
 
 /** A reversal is never refused, or a compensation could not finish. */
 export const reverse = (entry: typeof Credited | typeof Debited, cents: number) => () =>

@@ -4,10 +4,10 @@ import { Applied, Approved, Closed, Disbursed, HandedOver, Repaid, Status, Taken
 
 export const Row = Schema.Struct({ borrower: Schema.String, status: Status, principal: Schema.Int, owed: Schema.Int })
 
-/** One row for each loan, to be listed by status. */
+/** One row for each loan, to be listed by status and by borrower. */
 export const LoanBook = View.make({
   name: "loan-book",
-  version: 1,
+  version: 2,
   events: [Applied, Approved, Disbursed, Repaid, HandedOver, TakenOver, Closed],
   key: ({ stream }) => stream.id,
   schema: Row,
@@ -21,6 +21,6 @@ export const LoanBook = View.make({
     "loan.taken-over": (row, { cents }) => ({ ...row, owed: row.owed + cents }),
     "loan.closed": (row) => ({ ...row, status: "closed" })
   },
-  indexes: { status: (row) => row.status, owed: (row) => row.owed },
+  indexes: { borrower: (row) => row.borrower, status: (row) => row.status, owed: (row) => row.owed },
   tenancy: true
 })

@@ -1,10 +1,13 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Schedule } from "effect"
+import { Effect, Layer, Result, Schedule } from "effect"
+import { Repository, TenantResolver } from "eventfold"
+import { NodeStorage } from "eventfold/node"
 import { once } from "node:events"
 import { request } from "node:http"
 import { scratchSqlite, servers } from "../../test/support/databases.ts"
 import { natsUrl, scratchStream } from "../../test/support/nats.ts"
 import { eventually, run, start } from "../../test/support/processes.ts"
+import { accountOf, Frozen, fund, Ledger } from "./ledger.ts"
 
 interface Extras {
   readonly body?: unknown
@@ -44,18 +47,20 @@ const serve = Effect.fnUntraced(function* (url: string, env: Record<string, stri
           body: isJson ? JSON.parse(text) : text
         }
       })
-  const token = printed(/ACME_ADA=(\S+)/)
-  const [ada, grace, rival] = [as(token), as(printed(/ACME_GRACE=(\S+)/)), as(printed(/GLOBEX_ADA=(\S+)/))]
+  const tokenOf = (name: string) => printed(new RegExp(`${name}=(\\S+)`))
+  const token = tokenOf("ACME_ADA")
+  const [ada, alan, grace] = [as(token), as(tokenOf("ACME_ALAN")), as(tokenOf("ACME_GRACE"))]
+  const rivals = [as(tokenOf("GLOBEX_ADA")), as(tokenOf("GLOBEX_GRACE"))] as const
 
-  /** A loan of Ada's on which 1,050.00 is owed. */
-  const running = Effect.fnUntraced(function* (id: string) {
+  /** A loan on which 1,050.00 is owed. */
+  const running = Effect.fnUntraced(function* (id: string, borrower: typeof ada = ada) {
     yield* grace("POST /fund", { body: { cents: 1000_00 } })
-    yield* ada("POST /loans", { body: { id, cents: 1000_00 } })
+    yield* borrower("POST /loans", { body: { id, cents: 1000_00 } })
     yield* grace(`POST /loans/${id}/approve`)
     expect(yield* grace(`POST /loans/${id}/disbursement`)).toMatchObject({ status: 202 })
     yield* eventually(grace(`GET /loans/${id}/disbursement`), { body: { status: "completed" } })
   })
-  return { ...process, origin, token, as, ada, grace, rival, running }
+  return { ...process, origin, token, as, ada, alan, grace, rivals, running }
 })
 
 const refused = (status: number, _tag: string) => ({ status, body: { reason: { _tag } } })
@@ -72,7 +77,7 @@ describe.for([{ name: "SQLite", available: true, scratch: scratchSqlite }, ...se
         const applied = { status: 201, headers: { etag: `"1"`, "x-correlation-id": "c-1" }, body: { borrower: "ada" } }
         expect(yield* ada("POST /loans", application)).toMatchObject(applied)
         expect(yield* ada("POST /loans", application)).toMatchObject(applied)
-        expect(yield* grace("POST /loans", application)).toMatchObject(refused(409, "WrongStatus"))
+        expect(yield* grace("POST /loans", application)).toMatchObject(refused(409, "IdTaken"))
         expect(yield* ada("POST /loans", { ...application, body: { id: "a", cents: 999_00 } })).toMatchObject(
           refused(422, "IdempotencyKeyReused")
         )
@@ -87,7 +92,7 @@ describe.for([{ name: "SQLite", available: true, scratch: scratchSqlite }, ...se
         expect(yield* grace("POST /loans/a/disbursement")).toMatchObject(refused(422, "NotCovered"))
         expect(yield* grace("GET /loans/a/disbursement")).toMatchObject(refused(404, "NotStarted"))
 
-        yield* Effect.forEach(["b", "c"], running)
+        yield* Effect.forEach(["b", "c"], (id) => running(id))
         expect((yield* grace("GET /fund")).body).toEqual({ balance: 0 })
         yield* eventually(
           Effect.sync(() => output.stdout.split("Notice to ada: €1,000.00").length - 1),
@@ -122,38 +127,103 @@ describe.for([{ name: "SQLite", available: true, scratch: scratchSqlite }, ...se
         expect((yield* ada(`GET /loans?limit=2&after=${first.next}`)).body.loans).toMatchObject([{ id: "c" }])
       }))
 
-    test("answers one tenant the same, whatever another has done", () =>
+    test("answers other tenants and other borrowers the same, whatever Ada has done", () =>
       Effect.gen(function* () {
-        const { ada, as, rival, running } = yield* serve(yield* scratch)
+        const { ada, alan, as, rivals, running } = yield* serve(yield* scratch)
+        const [rival] = rivals
         const key = { "idempotency-key": "k", "if-match": `"3"`, "x-correlation-id": "c" }
-        const probes = Effect.forEach(
-          [
-            ...["/loans", "/loans?status=disbursed", "/fund"].map((path) => `GET ${path}`),
-            ...["", "/history", "/disbursement"].map((path) => `GET /loans/a${path}`),
-            ...["approve", "repay", "transfer", "close", "disbursement"].map((path) => `POST /loans/a/${path}`)
-          ],
-          (line) =>
+        const lines = [
+          ...["/loans", "/loans?status=disbursed", "/fund"].map((path) => `GET ${path}`),
+          ...["", "/history", "/disbursement"].map((path) => `GET /loans/a${path}`),
+          ...["approve", "repay", "transfer", "close", "disbursement"].map((path) => `POST /loans/a/${path}`)
+        ]
+        const probes = Effect.forEach([...rivals, alan], (stranger) =>
+          Effect.forEach(lines, (line) =>
             Effect.map(
-              rival(line, { ...key, ...(line.startsWith("POST") && { body: { to: "b", cents: 1 } }) }),
+              stranger(line, { ...key, ...(line.startsWith("POST") && { body: { to: "b", cents: 1 } }) }),
               ({ headers, ...rest }) => ({ line, headers: { ...headers, date: "" }, ...rest })
             )
+          )
         )
         const before = yield* probes
-        yield* Effect.forEach(["a", "b"], running)
+        yield* Effect.forEach(["a", "b"], (id) => running(id))
         expect(yield* ada("POST /loans/a/repay", { ...key, body: { cents: 1 } })).toMatchObject({ status: 200 })
         expect(yield* probes).toEqual(before)
 
         const { next } = (yield* ada("GET /loans?limit=1")).body
-        expect((yield* rival(`GET /loans?after=${next}`)).body.loans).toEqual([])
-        expect(yield* rival("POST /loans", { ...key, body: { id: "a", cents: 200_00 } })).toMatchObject({
-          status: 201,
-          headers: { etag: `"1"` }
-        })
+        for (const stranger of [...rivals, alan])
+          expect((yield* stranger(`GET /loans?after=${next}`)).body.loans).toEqual([])
+        const application = { ...key, body: { id: "a", cents: 200_00 } }
+        expect(yield* rival("POST /loans", application)).toMatchObject({ status: 201, headers: { etag: `"1"` } })
+        expect((yield* alan("POST /loans", application)).body.reason).toEqual({ _tag: "IdTaken" })
         expect((yield* ada("GET /loans/a")).body).toMatchObject({ principal: 1000_00, owed: 1049_99 })
         for (const path of ["/health", "/metrics"])
           expect(JSON.stringify(yield* as(undefined)(`GET ${path}`))).not.toMatch(/acme|globex|\bada\b/)
       }))
+
+    test("neither makes nor loses a cent in payouts, repayments, transfers and refusals", () =>
+      Effect.gen(function* () {
+        const url = yield* scratch
+        const { ada, alan, grace, running } = yield* serve(url)
+        const ledger = yield* Effect.provide(Repository.make(Ledger), yield* Layer.build(NodeStorage.layer({ url })))
+        const balance = (account: string) => Effect.map(ledger.get(account), ({ state }) => state.balance)
+        const freeze = (account: string) => ledger.execute(account, () => Result.succeed([Frozen.make({})]))
+        const books = Effect.all({
+          fund: balance(fund),
+          ada: balance(accountOf("ada")),
+          alan: balance(accountOf("alan")),
+          owed: Effect.map(grace("GET /loans"), ({ body }) => body.loans.map(({ owed }: { owed: number }) => owed))
+        })
+        yield* Effect.all([running("a"), running("b"), running("c", alan)])
+        expect(yield* books).toEqual({ fund: 0, ada: 2000_00, alan: 1000_00, owed: [1050_00, 1050_00, 1050_00] })
+
+        const racing = [1, 2, 3, 4, 5, 6].flatMap(() => [
+          ada("POST /loans/a/repay", { body: { cents: 100_00 }, "idempotency-key": "once" }),
+          ada("POST /loans/b/repay", { body: { cents: 1_00 } }),
+          alan("POST /loans/c/repay", { body: { cents: 170_00 } }),
+          grace("POST /loans/a/transfer", { body: { to: "c", cents: 5_00 } })
+        ])
+        const answers = yield* Effect.all(racing, { concurrency: "unbounded" })
+        expect(answers.map(({ status }) => status)).toEqual(racing.map(() => 200))
+        const settled = { fund: 1126_00, ada: 1894_00, alan: -20_00, owed: [920_00, 1044_00, 60_00] }
+        expect(yield* books).toEqual(settled)
+        expect(settled.fund + settled.ada + settled.alan).toBe(3000_00)
+
+        // A payout that fails halfway, a refused repayment, and one that fails at its last step.
+        yield* freeze(accountOf("alan"))
+        yield* alan("POST /loans", { body: { id: "d", cents: 500_00 } })
+        yield* grace("POST /loans/d/approve")
+        yield* grace("POST /loans/d/disbursement")
+        yield* eventually(alan("GET /loans/d/disbursement"), { body: { status: "failed" } })
+        expect(yield* alan("POST /loans/c/repay", { body: { cents: 60_01 } })).toMatchObject(refused(422, "BadAmount"))
+        yield* freeze(fund)
+        expect(yield* ada("POST /loans/a/repay", { body: { cents: 1 } })).toMatchObject(refused(422, "AccountFrozen"))
+        expect(yield* books).toEqual({ ...settled, owed: [...settled.owed, 0] })
+      }).pipe(Effect.provide(TenantResolver.layerFixed("acme"))))
   }
+)
+
+it.live("only staff reach the fund, and nobody moves their own debt to another", () =>
+  Effect.gen(function* () {
+    const { ada, alan, grace, running } = yield* serve("memory:")
+    yield* Effect.all([running("a"), running("b", alan)])
+    for (const line of ["GET /fund", "POST /fund", "POST /loans/a/disbursement"])
+      expect(yield* ada(line, line === "POST /fund" ? { body: { cents: 1 } } : {})).toMatchObject(
+        refused(403, "StaffOnly")
+      )
+    const transfer = (caller: typeof ada, from: string, to: string) =>
+      caller(`POST /loans/${from}/transfer`, { body: { to, cents: 1 } })
+    expect(yield* transfer(ada, "a", "b")).toMatchObject(refused(404, "AggregateNotFound"))
+    expect(yield* transfer(ada, "b", "a")).toMatchObject(refused(404, "AggregateNotFound"))
+
+    yield* grace("POST /loans", { body: { id: "c", cents: 100_00 } })
+    expect(yield* grace("POST /loans/c/approve")).toMatchObject(refused(422, "OwnLoan"))
+    expect(yield* ada("POST /loans/c/approve")).toMatchObject({ status: 404 })
+    expect(yield* transfer(grace, "c", "a")).toMatchObject(refused(422, "OwnLoan"))
+    expect((yield* alan("GET /loans")).body.loans).toMatchObject([{ id: "b", owed: 1050_00 }])
+    expect((yield* grace("GET /loans")).body.loans).toMatchObject([{ owed: 1050_00 }, { id: "b" }, { id: "c" }])
+    expect((yield* grace("GET /fund")).body).toEqual({ balance: 0 })
+  })
 )
 
 it.live("a bad token or request is refused with its cause, and operators need no token", () =>
@@ -201,7 +271,7 @@ it.live("a payout that has failed can be asked for again", () =>
       yield* eventually(statuses, ["completed", expected])
     }
     expect((yield* ada("GET /loans/a/history")).body.at(-1)).toMatchObject({ version: 3, user: "grace" })
-    expect((yield* ada("GET /fund")).body).toEqual({ balance: 0 })
+    expect((yield* grace("GET /fund")).body).toEqual({ balance: 0 })
   })
 )
 
@@ -209,10 +279,11 @@ it.live("on SIGTERM it answers the request under way and exits with 0, and its s
   Effect.gen(function* () {
     const url = yield* scratchSqlite
     const env = { LOANS_SECRET: "s".repeat(32), LOANS_COOLING_OFF: "3 seconds" }
-    const tokenOf = (user: string) =>
-      Effect.map(run(["examples/loans/token.ts", "acme", user], { env }), ({ stdout }) => stdout.trim())
-    const [first, token] = [yield* serve(url, env), yield* tokenOf("ada")]
-    const [ada, grace] = [first.as(token), first.as(yield* tokenOf("grace"))]
+    const tokenOf = (...who: Array<string>) =>
+      Effect.map(run(["examples/loans/token.ts", "acme", ...who], { env }), ({ stdout }) => stdout.trim())
+    const [first, token] = [yield* serve(url, env), yield* tokenOf("grace", "staff")]
+    const [ada, grace] = [first.as(yield* tokenOf("ada")), first.as(token)]
+    expect(yield* ada("GET /fund")).toMatchObject({ status: 403 })
     yield* ada("POST /loans", { body: { id: "a", cents: 100_00 } })
     yield* grace("POST /loans/a/approve")
     yield* grace("POST /fund", { body: { cents: 100_00 } })

@@ -23,12 +23,14 @@ const Welcome = Layer.effectDiscard(
     const { isTemporary, issue } = yield* Tokens
     if (!isTemporary) return
     yield* Console.log("# LOANS_SECRET is not set. These tokens hold until this process ends.")
-    for (const [tenant, user] of [
-      ["acme", "ada"],
-      ["acme", "grace"],
-      ["globex", "ada"]
+    for (const [tenant, user, role] of [
+      ["acme", "ada", "borrower"],
+      ["acme", "alan", "borrower"],
+      ["acme", "grace", "staff"],
+      ["globex", "ada", "borrower"],
+      ["globex", "grace", "staff"]
     ] as const)
-      yield* Console.log(`${tenant.toUpperCase()}_${user.toUpperCase()}=${yield* issue(tenant, user)}`)
+      yield* Console.log(`${tenant.toUpperCase()}_${user.toUpperCase()}=${yield* issue(tenant, user, role)}`)
   })
 )
 

@@ -15,15 +15,22 @@ import { Row } from "../loanBook.ts"
 /** `reason` is the error behind it, with its fields, such as `{ _tag: "BadAmount", min: 1, max: 500 }`. */
 const refusal = { reason: Schema.Json }
 export class Unauthorized extends Schema.TaggedError<Unauthorized>()("Unauthorized", refusal, { httpApiStatus: 401 }) {}
+export class Forbidden extends Schema.TaggedError<Forbidden>()("Forbidden", refusal, { httpApiStatus: 403 }) {}
 export class NotFound extends Schema.TaggedError<NotFound>()("NotFound", refusal, { httpApiStatus: 404 }) {}
 export class Conflict extends Schema.TaggedError<Conflict>()("Conflict", refusal, { httpApiStatus: 409 }) {}
 export class Stale extends Schema.TaggedError<Stale>()("Stale", refusal, { httpApiStatus: 412 }) {}
 export class Refused extends Schema.TaggedError<Refused>()("Refused", refusal, { httpApiStatus: 422 }) {}
 export class Unavailable extends Schema.TaggedError<Unavailable>()("Unavailable", refusal, { httpApiStatus: 503 }) {}
-const error = [NotFound, Conflict, Stale, Refused, Unavailable]
+const error = [Forbidden, NotFound, Conflict, Stale, Refused, Unavailable]
 
-/** The name of the user who is calling. */
-export class Caller extends Context.Service<Caller, string>()("loans/Caller") {}
+export const Role = Schema.Literals(["borrower", "staff"])
+export type Role = typeof Role.Type
+
+/** Who is calling, as their token says. */
+export class Caller extends Context.Service<
+  Caller,
+  { readonly tenant: string; readonly user: string; readonly role: Role }
+>()("loans/Caller") {}
 
 export class Authentication extends HttpApiMiddleware.Service<Authentication, { provides: Caller }>()(
   "loans/Authentication",

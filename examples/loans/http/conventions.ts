@@ -2,7 +2,7 @@
 import { Effect } from "effect"
 import { HttpServerRequest } from "effect/http"
 import type { Repository } from "eventfold"
-import { Caller, Conflict, NotFound, Refused, Stale, Unavailable } from "./api.ts"
+import { Caller, Conflict, Forbidden, NotFound, Refused, Stale, Unavailable } from "./api.ts"
 
 interface Request {
   readonly headers: { readonly "idempotency-key"?: string | undefined; readonly "if-match"?: string | undefined }
@@ -17,14 +17,16 @@ export const optionsOf = Effect.fnUntraced(function* ({ headers, payload }: Requ
   const { url } = yield* HttpServerRequest.HttpServerRequest
   return {
     expectedVersion: etag === "*" ? undefined : Number(etag.slice(1, -1)),
-    idempotencyKey: key && JSON.stringify([yield* Caller, key]),
+    idempotencyKey: key && JSON.stringify([(yield* Caller).user, key]),
     fingerprint: JSON.stringify([url, payload])
   } satisfies Repository.ExecuteOptions
 })
 
 const statuses = {
+  StaffOnly: Forbidden,
   AggregateNotFound: NotFound,
   NotStarted: NotFound,
+  IdTaken: Conflict,
   WrongStatus: Conflict,
   StillOwed: Conflict,
   VersionConflict: Stale,
@@ -42,9 +44,12 @@ const hasStatus = (tag: string): tag is keyof typeof statuses => Object.hasOwn(s
 
 /** Any other error is a bug or damage, whose details are for the log and not for the caller. */
 export const answer = <A, E extends { readonly _tag: string }, R>(effect: Effect.Effect<A, E, R>) =>
-  Effect.catch(effect, (error): Effect.Effect<never, NotFound | Conflict | Stale | Refused | Unavailable> => {
-    const { _tag } = error
-    if (hasStatus(_tag)) return Effect.fail(new statuses[_tag]({ reason: JSON.parse(JSON.stringify(error)) }))
-    if (_tag !== "StorageError" && _tag !== "ViewUnavailable") return Effect.die(error)
-    return Effect.andThen(Effect.logWarning(error), Effect.fail(new Unavailable({ reason: { _tag } })))
-  })
+  Effect.catch(
+    effect,
+    (error): Effect.Effect<never, Forbidden | NotFound | Conflict | Stale | Refused | Unavailable> => {
+      const { _tag } = error
+      if (hasStatus(_tag)) return Effect.fail(new statuses[_tag]({ reason: JSON.parse(JSON.stringify(error)) }))
+      if (_tag !== "StorageError" && _tag !== "ViewUnavailable") return Effect.die(error)
+      return Effect.andThen(Effect.logWarning(error), Effect.fail(new Unavailable({ reason: { _tag } })))
+    }
+  )

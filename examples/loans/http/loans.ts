@@ -1,41 +1,58 @@
-import { Effect, Stream } from "effect"
+import { Effect, Schema, Stream } from "effect"
 import { HttpApiBuilder, HttpApiSchema } from "effect/http-api"
 import { type Repository, Storage, View } from "eventfold"
-import { apply, approve, close, handOver, repay, type State, takeOver } from "../loan.ts"
+import { apply, approve, close, handOver, OwnLoan, type State, takeOver } from "../loan.ts"
 import { LoanBook } from "../loanBook.ts"
+import { makeRepayment } from "../repayment.ts"
 import { Loans } from "../repositories.ts"
+import { visibleLoan } from "./access.ts"
 import { Api, Caller } from "./api.ts"
 import { answer, etagOf, optionsOf } from "./conventions.ts"
+
+class IdTaken extends Schema.TaggedError<IdTaken>()("IdTaken", {}) {}
 
 const present = (id: string, { state, version }: Repository.Versioned<State>) =>
   HttpApiSchema.withHeaders({ body: { id, ...state }, headers: { etag: etagOf(version) } })
 
-export const LoanHandlers = HttpApiBuilder.group(Api, "loans", (handlers) =>
-  Effect.map(Loans, (loans) =>
-    handlers.handleAll({
+export const LoanHandlers = HttpApiBuilder.group(
+  Api,
+  "loans",
+  Effect.fnUntraced(function* (handlers) {
+    const [loans, repay] = [yield* Loans, yield* makeRepayment]
+
+    return handlers.handleAll({
       apply: Effect.fn(function* (request) {
         const { cents, id } = request.payload
         const options = { ...(yield* optionsOf(request)), create: true }
-        return present(id, yield* loans.execute(id, apply(yield* Caller, cents), options))
+        const applied = loans.execute(id, apply((yield* Caller).user, cents), options)
+        // The loan that has the id may be another's, so its status is not told.
+        return present(id, yield* Effect.catchTag(applied, "WrongStatus", () => new IdTaken()))
       }, answer),
 
+      // Nobody approves their own loan, and only staff see any other.
       approve: Effect.fn(function* (request) {
         const { id } = request.params
-        return present(id, yield* loans.execute(id, approve(yield* Caller), yield* optionsOf(request)))
+        yield* visibleLoan(loans, id)
+        return present(id, yield* loans.execute(id, approve((yield* Caller).user), yield* optionsOf(request)))
       }, answer),
 
       repay: Effect.fn(function* (request) {
         const { id } = request.params
-        return present(id, yield* loans.execute(id, repay(request.payload.cents), yield* optionsOf(request)))
+        yield* visibleLoan(loans, id)
+        return present(id, yield* repay(id, request.payload.cents, yield* optionsOf(request)))
       }, answer),
 
       close: Effect.fn(function* (request) {
         const { id } = request.params
+        yield* visibleLoan(loans, id)
         return present(id, yield* loans.execute(id, close(), yield* optionsOf(request)))
       }, answer),
 
       transfer: Effect.fn(function* (request) {
         const [{ id }, { cents, to }] = [request.params, request.payload]
+        const [source, target, { user }] = [yield* visibleLoan(loans, id), yield* visibleLoan(loans, to), yield* Caller]
+        // Not even staff may move their own debt to someone else.
+        if (source.state.borrower === user && target.state.borrower !== user) return yield* new OwnLoan()
         const options = yield* optionsOf(request)
         const give = loans.execute(id, handOver(cents, id, to), options)
         const take = loans.execute(to, takeOver(cents, id), { ...options, expectedVersion: undefined })
@@ -43,10 +60,10 @@ export const LoanHandlers = HttpApiBuilder.group(Api, "loans", (handlers) =>
         return present(id, yield* Storage.transaction(id <= to ? Effect.tap(give, take) : Effect.andThen(take, give)))
       }, answer),
 
-      get: ({ params: { id } }) => answer(Effect.map(loans.get(id), (loan) => present(id, loan))),
+      get: ({ params: { id } }) => answer(Effect.map(visibleLoan(loans, id), (loan) => present(id, loan))),
 
       history: Effect.fn(function* ({ params: { id } }) {
-        yield* loans.get(id)
+        yield* visibleLoan(loans, id)
         return (yield* Stream.runCollect(loans.history(id))).map(({ event, metadata, recordedAt, version }) => ({
           version,
           at: recordedAt,
@@ -57,9 +74,11 @@ export const LoanHandlers = HttpApiBuilder.group(Api, "loans", (handlers) =>
       }, answer),
 
       book: Effect.fn(function* ({ query: { status, ...paging } }) {
-        const { next, rows } = yield* View.list(LoanBook, { ...paging, where: status && { status } })
+        const { role, user } = yield* Caller
+        const where = { ...(status && { status }), ...(role !== "staff" && { borrower: user }) }
+        const { next, rows } = yield* View.list(LoanBook, { ...paging, where })
         return { loans: rows.map(({ key, value }) => ({ id: key, ...value })), next: next ?? null }
       }, answer)
     })
-  )
+  })
 )

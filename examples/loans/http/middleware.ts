@@ -1,4 +1,4 @@
-/** Tells the library whose request this is. No handler mentions a tenant or a correlation id. */
+/** Tells the library whose request this is. No handler passes on a tenant or a correlation id. */
 import { Effect, Layer } from "effect"
 import { HttpEffect, HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { Metadata, TenantResolver } from "eventfold"
@@ -20,11 +20,11 @@ export const AuthenticationLayer = Layer.effect(
   Effect.map(Tokens, ({ verify }) =>
     Authentication.of({
       bearer: Effect.fnUntraced(function* (handler, { credential }) {
-        const { tenant, user } = yield* Effect.catch(verify(credential), () => turnAway)
+        const caller = yield* Effect.catch(verify(credential), () => turnAway)
         return yield* handler.pipe(
-          Effect.provideService(Caller, user),
-          TenantResolver.withTenant(tenant),
-          Metadata.provide({ userId: user })
+          Effect.provideService(Caller, caller),
+          TenantResolver.withTenant(caller.tenant),
+          Metadata.provide({ userId: caller.user })
         )
       })
     })

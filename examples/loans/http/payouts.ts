@@ -2,16 +2,14 @@ import { Config, Duration, Effect, Option, Result, Schema } from "effect"
 import { HttpApiBuilder } from "effect/http-api"
 import { Executions } from "eventfold/workflow"
 import { Disbursement } from "../disbursement.ts"
-import { credit, debit, Ledger } from "../ledger.ts"
+import { accountOf, credit, debit, fund, Ledger } from "../ledger.ts"
 import { disburse } from "../loan.ts"
 import { Accounts, Loans } from "../repositories.ts"
+import { staffOnly, visibleLoan } from "./access.ts"
 import { Api, Caller } from "./api.ts"
 import { answer, optionsOf } from "./conventions.ts"
 
 class NotStarted extends Schema.TaggedError<NotStarted>()("NotStarted", {}) {}
-
-/** Every tenant has an account of this name. */
-const fund = "fund"
 
 export const PayoutHandlers = HttpApiBuilder.group(
   Api,
@@ -23,8 +21,8 @@ export const PayoutHandlers = HttpApiBuilder.group(
 
     /** The status of a loan's last payout, and the payload of the one that would come next. */
     const payoutsOf = Effect.fnUntraced(function* (loan: string) {
-      const { borrower, principal: cents } = (yield* loans.get(loan)).state
-      const terms = { loan, requestedBy: yield* Caller, fund, account: `borrower/${borrower}`, cents, coolingOff }
+      const { borrower, principal: cents } = (yield* visibleLoan(loans, loan)).state
+      const terms = { loan, requestedBy: (yield* Caller).user, fund, account: accountOf(borrower), cents, coolingOff }
       let status: Executions.Status | undefined
       for (let attempt = 1; ; attempt++) {
         const next = { ...terms, attempt }
@@ -35,15 +33,17 @@ export const PayoutHandlers = HttpApiBuilder.group(
     })
 
     return handlers.handleAll({
-      fund: () => answer(capital),
+      fund: () => answer(Effect.andThen(staffOnly, capital)),
 
       addCapital: Effect.fn(function* (request) {
+        yield* staffOnly
         const options = { ...(yield* optionsOf(request)), create: true }
         return (yield* accounts.execute(fund, credit(request.payload.cents), options)).state
       }, answer),
 
       // Asking again only reports on the payout, unless that has failed. Racing requests start the same execution.
       disburse: Effect.fn(function* (request) {
+        yield* staffOnly
         const { id } = request.params
         const { next, status } = yield* payoutsOf(id)
         if (status !== undefined && status !== "failed" && status !== "interrupted") return { status }
