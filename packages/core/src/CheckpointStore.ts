@@ -31,13 +31,13 @@ export interface Checkpoint {
   readonly definition: Definition
   /** Every event up to here has been handled. */
   readonly position: number
-  /** Grows with each change, except a change of `error` alone. */
+  /** Grows with each change, except a change of only the three fields below. */
   readonly revision: number
   /** Why it last failed, unless it has moved since. */
   readonly error: string | null
   /** When it last made progress, in milliseconds since the epoch. */
   readonly movedAt: number | null
-  /** When its present run of failures began, in milliseconds since the epoch. */
+  /** Since when it has been tried without progress, likewise. While `error` is null, no try has failed yet. */
   readonly failingSince: number | null
 }
 

@@ -25,7 +25,7 @@ export type FailureId = Pick<Failure, "subscriber" | "position" | "handler">
 /** The open failures that have all of the given fields. */
 export type Selection = { readonly [K in keyof FailureId]?: FailureId[K] | undefined }
 
-/** It is used outside transactions. */
+/** It need not join transactions. Only `remove` is called inside one. */
 export class FailureStore extends Context.Service<
   FailureStore,
   {

@@ -2,15 +2,15 @@
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Schema from "effect/Schema"
-import type { Checkpoint } from "./CheckpointStore.ts"
 import { describeError } from "./Errors.ts"
+import { EventStore } from "./EventStore.ts"
 import type * as Follower from "./Follower.ts"
-import { select } from "./internal/checkpoints.ts"
-import { covers, isReadModel, startsNow } from "./internal/definition.ts"
-import { leaseName } from "./internal/lease.ts"
+import { now } from "./internal/attempts.ts"
+import { ofCheckpoint, ofFollower } from "./internal/health/subjects.ts"
+import { isAbandoned, judge } from "./internal/health/verdicts.ts"
+import { engineProblems, isEngines, missingAgendas } from "./internal/health/workflows.ts"
 import * as metrics from "./internal/metrics.ts"
 import { stores } from "./internal/stores.ts"
-import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
 
 /** One follower, as its checkpoint and its lease show it. */
@@ -25,7 +25,7 @@ export const FollowerReport = Schema.Struct({
   /** The worker that holds its lease. */
   owner: Schema.NullOr(Schema.String),
   error: Schema.NullOr(Schema.String),
-  /** A subscriber's open failures. */
+  /** A subscriber's open failures. They do not make a report unhealthy. */
   failures: Schema.Int
 })
 /** The type of `FollowerReport`. */
@@ -43,74 +43,39 @@ export const Report = Schema.Struct({
 /** The type of `Report`. */
 export type Report = typeof Report.Type
 
-type Subject = Pick<Checkpoint, "name" | "role" | "position" | "error"> & {
-  readonly definition: Pick<Checkpoint["definition"], "kind" | "version" | "inline">
-}
+const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any> | undefined) {
+  const own = yield* stores
+  const all = (yield* own.checkpoints.list()).filter(({ role }) => role !== "retired")
+  const moment = { stores: own, head: yield* own.events.head, now: yield* now }
+  const unlisted = [
+    ...(listed === undefined ? all : all.filter(isEngines)).map(ofCheckpoint),
+    ...(yield* missingAgendas(moment, all))
+  ].sort((a, b) => a.name.localeCompare(b.name) || a.definition.version - b.definition.version)
+  const subjects = [...(listed ?? []).map((follower) => ofFollower(follower, all)), ...unlisted]
+  const verdicts = yield* Effect.forEach(subjects, (subject) => judge(moment, subject))
 
-/** A follower that has no checkpoint for its version stands where it would begin. */
-const subjectOf = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subject => {
-  const { kind, name, version } = follower
-  const own = all.filter((checkpoint) => checkpoint.name === name)
-  const checkpoint = select(follower, own)
-  if (checkpoint !== undefined && covers(follower, checkpoint.definition)) return checkpoint
-  if (checkpoint?.definition.version === version) {
-    return { ...checkpoint, role: "building", error: "Its checkpoint was made for other events or indexes" }
-  }
-  const role = kind === "view" && own.length > 0 ? "building" : "live"
-  const fresh = startsNow(follower) ? Infinity : 0
-  const position = checkpoint === undefined ? fresh : isReadModel(follower) ? 0 : checkpoint.position
-  return { name, role, position, error: null, definition: { kind, version, inline: [] } }
-}
-
-const inspect = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.Any> | undefined) {
-  const { checkpoints, events, failures, settings } = yield* stores
-  const lock = yield* Lock
-  const all = (yield* checkpoints.list()).filter(({ role }) => role !== "retired")
-  const head = yield* events.head
-  const subjects: ReadonlyArray<Subject> =
-    followers?.map((follower) => subjectOf(follower, all)) ??
-    all.toSorted((a, b) => a.name.localeCompare(b.name) || a.definition.version - b.definition.version)
-
-  const reports: Array<FollowerReport> = []
+  const followers: Array<FollowerReport> = []
   const problems: Array<string> = []
-  for (const { definition, error, name, role, ...checkpoint } of subjects) {
-    const { inline, kind, version } = definition
-    const mode = role === "building" ? "building" : inline.length > 0 ? "inline" : "async"
-    const position = mode === "inline" || checkpoint.position === Infinity ? head : checkpoint.position
-    const lag = Math.max(0, head - position)
-    reports.push({
-      name,
-      version,
-      kind,
-      mode,
-      position,
-      lag,
-      owner: (yield* lock.owner(leaseName(name, version))) ?? null,
+  for (const verdict of verdicts) {
+    const { lag, mode, position, presence, problem, subject } = verdict
+    const {
+      definition: { kind, version },
       error,
-      failures: kind === "subscriber" ? yield* failures.count({ subscriber: name }) : 0
-    })
-
-    // Unless the caller has named it, a checkpoint counts only if it is the newest that readers see.
-    const isLive = (other: Subject): boolean => other.name === name && other.role === "live"
-    const counts =
-      followers !== undefined ||
-      (role === "live" && !all.some((other) => isLive(other) && other.definition.version > version))
-    if (!counts) continue
-    yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: name }), lag)
-    if (mode === "building") problems.push(`Version ${version} of "${name}" has not been built yet`)
-    else if (lag > settings.maxLag)
-      problems.push(`"${name}" is ${lag} events behind, and the limit is ${settings.maxLag}`)
+      name
+    } = subject
+    const failures = kind === "subscriber" ? yield* own.failures.count({ subscriber: name }) : 0
+    followers.push({ name, version, kind, mode, position, lag, owner: presence.owner, error, failures })
+    if (isAbandoned(verdict, verdicts)) continue
+    if (problem !== undefined) problems.push(problem)
+    if (subject.isListed || mode !== "building")
+      yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: name }), lag)
   }
-  return { problems, head, followers: reports }
+  return { problems: [...problems, ...(yield* engineProblems(moment, all))], head: moment.head, followers }
 })
 
-/**
- * Reports on these followers, or on every one that has a checkpoint. It never fails: a storage that does not answer in
- * five seconds is unhealthy, as is a follower further behind than the setting `maxLag`.
- */
-export const check = (followers?: ReadonlyArray<Follower.Any>): Effect.Effect<Report, never, Projector.Services> => {
+const toReport = <E, R>(findings: Effect.Effect<Omit<Report, "healthy">, E, R>): Effect.Effect<Report, never, R> => {
   const unreachable = (problem: string) => Effect.succeed({ problems: [problem], head: null, followers: [] })
-  return inspect(followers).pipe(
+  return findings.pipe(
     Effect.catch((error) => unreachable(describeError(error))),
     Effect.timeoutOrElse({
       duration: "5 seconds",
@@ -119,3 +84,15 @@ export const check = (followers?: ReadonlyArray<Follower.Any>): Effect.Effect<Re
     Effect.map((report) => ({ healthy: report.problems.length === 0, ...report }))
   )
 }
+
+/**
+ * Reports on these followers, or on every one that has a checkpoint, and on the workflow engine. It never fails. A
+ * report is unhealthy if the storage does not answer in five seconds, or if a follower has been failing or stalled for a
+ * lease's length, or is further behind than the setting `maxLag`.
+ */
+export const check = (followers?: ReadonlyArray<Follower.Any>): Effect.Effect<Report, never, Projector.Services> =>
+  toReport(inspect(followers))
+
+/** Asks only whether the storage answers. Use it for a probe that restarts a process or takes it out of service. */
+export const liveness = (): Effect.Effect<Report, never, EventStore> =>
+  toReport(EventStore.use((events) => Effect.map(events.head, (head) => ({ problems: [], head, followers: [] }))))

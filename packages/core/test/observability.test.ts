@@ -4,12 +4,14 @@ import { TestClock } from "effect/testing"
 import {
   Aggregate,
   EventStore,
+  Failures,
   Health,
   MemoryStorage,
   Projection,
   Projector,
   Repository,
-  StorageError
+  StorageError,
+  Subscriber
 } from "eventfold"
 import { Account, accountOptions, deposit, Deposited, Opened, PaidIn } from "./account.ts"
 
@@ -137,5 +139,46 @@ it.effect("a storage that fails or does not answer is unhealthy", () =>
       healthy: false,
       problems: [expect.stringContaining("did not answer")]
     })
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
+it.effect("each of an event's handlers has its own time before the subscriber counts as stalled", () =>
+  Effect.gen(function* () {
+    const handlers = ["one", "two", "three"].map((name) =>
+      Subscriber.handler({ name, events: [Opened], handle: () => Effect.sleep("4 minutes") })
+    )
+    yield* Layer.build(Projector.layer([Subscriber.make({ name: "slow", from: "start", handlers })]))
+    yield* (yield* Repository.make(Account)).save("a", 0, [Opened.make({ owner: "Ada" })])
+    yield* TestClock.adjust("11 minutes")
+    expect(yield* Health.check()).toMatchObject({ healthy: true, followers: [{ lag: 1 }] })
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
+it.effect("a worker that is restarted in each handler does not look busy for ever", () =>
+  Effect.gen(function* () {
+    const hangs = Subscriber.make({ name: "hangs", from: "start", events: [Opened], handle: () => Effect.never })
+    yield* (yield* Repository.make(Account)).save("a", 0, [Opened.make({ owner: "Ada" })])
+    const runAMinute = Effect.provide(
+      Effect.andThen(TestClock.adjust("1 minute"), Health.check()),
+      Projector.layer([hangs])
+    )
+    const reports = yield* Effect.replicateEffect(runAMinute, 7)
+    expect([reports[4]!.healthy, reports[6]!.healthy]).toEqual([true, false])
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
+it.effect("a handler's rejected promise is recorded and logged with its message and its stream", () =>
+  Effect.gen(function* () {
+    const lines: Array<unknown> = []
+    const handle = () => Effect.tryPromise(() => Promise.reject(new Error("mailbox full")))
+    yield* (yield* Repository.make(Account)).save("a", 0, [Opened.make({ owner: "Ada" })])
+    yield* Effect.provide(
+      Projector.catchUp(Subscriber.make({ name: "mail", from: "start", events: [Opened], handle })),
+      Logger.layer([Logger.make(({ message }) => lines.push(message))])
+    )
+    expect(yield* Stream.runCollect(Failures.list())).toMatchObject([
+      { error: "Error: mailbox full", stream: { tenant: "", aggregate: "account", id: "a" } }
+    ])
+    expect(lines).toEqual([[expect.stringContaining(`on account "a". Error: mailbox full`)]])
   }).pipe(Effect.provide(MemoryStorage.layer))
 )

@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Option } from "effect"
+import { Effect, Layer, Option } from "effect"
 import { SqlClient } from "effect/sql"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
 import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
@@ -67,6 +67,14 @@ describe("projections", () => {
         stdout: expect.stringContaining(`"healthy":false`)
       })
       expect(yield* cli("health")).toMatchObject({ code: 0, stdout: expect.stringMatching(/^healthy/) })
+
+      const aLeaseLater = { EVENTFOLD_LEASE_DURATION: "100ms" }
+      expect(yield* cli("health", aLeaseLater)).toMatchObject({ code: 1, stderr: oneLine("failing for.*unlucky") })
+      expect(yield* cli("health --liveness", aLeaseLater)).toEqual({
+        code: 0,
+        stdout: "healthy, head at 2\n",
+        stderr: ""
+      })
     })
   )
 
@@ -141,6 +149,18 @@ describe("projections", () => {
     })
   )
 
+  it.live("remove is refused while a worker runs the follower, with no module to say so", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(Layer.build(Projector.layer([Totals], { worker: "busy" })))
+      yield* here(Effect.flatMap(append("a", 0, paid(1)), (receipt) => Projector.waitFor(Totals, receipt)))
+      expect(yield* cli("projections remove totals", { EVENTFOLD_APP: "" })).toMatchObject({
+        code: 1,
+        stderr: oneLine(`while "busy/.*" runs it`)
+      })
+    })
+  )
+
   it.live("run leaves an inline projection to its writers", () =>
     Effect.gen(function* () {
       const { cli, here } = yield* onSqlite
@@ -181,7 +201,7 @@ describe("failures", () => {
       expect(yield* cli("projections run")).toMatchObject({
         code: 1,
         stdout: "mail: caught up at 3, open failures: 3\n",
-        stderr: expect.stringContaining("failed at position 1")
+        stderr: expect.stringContaining(`failed at position 1, on account "a".`)
       })
       const stillOpen = { code: 1, stderr: oneLine(`"mail" has 3 open failures`) }
       expect(yield* cli("projections run")).toMatchObject(stillOpen)
@@ -191,7 +211,7 @@ describe("failures", () => {
         { kind: "subscriber", lag: 0, failures: 3 }
       ])
       expect((yield* cli("failures list mail --position 2")).stdout).toMatch(
-        /^SUBSCRIBER.*\nmail +2 +mail +paid +\S+Z +Error: no  ?\[2Jmail\n$/
+        /^SUBSCRIBER.*\nmail +2 +mail +paid +account "a" +\S+Z +Error: no  ?\[2Jmail\n$/
       )
 
       expect(yield* cli("failures retry mail", { MENDED: "2" })).toMatchObject({

@@ -12,6 +12,7 @@ import { deployments } from "./internal/conformance/deployments.ts"
 import { events } from "./internal/conformance/events.ts"
 import type { Check, Kit } from "./internal/conformance/fixtures.ts"
 import { followers } from "./internal/conformance/followers.ts"
+import { health } from "./internal/conformance/health.ts"
 import { inline } from "./internal/conformance/inline.ts"
 import { log } from "./internal/conformance/log.ts"
 import { publishing } from "./internal/conformance/publishing.ts"
@@ -50,6 +51,7 @@ const areas = {
   workers,
   deployments,
   removal,
+  health,
   inline,
   subscribers,
   causes,

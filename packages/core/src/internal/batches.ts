@@ -5,12 +5,13 @@ import * as Fiber from "effect/Fiber"
 import * as Metric from "effect/Metric"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import type { Positioned } from "../Envelope.ts"
-import { describeError, FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
+import { FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
 import type { Range } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type { Relay } from "../Relay.ts"
 import type { Subscriber } from "../Subscriber.ts"
+import { watchAttempts } from "./attempts.ts"
 import { change, Moved } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
 import { handleBatch } from "./handlers.ts"
@@ -88,7 +89,7 @@ const deliverAndMove = <R>(cursor: Cursor<R>, follower: Subscriber<R> | Relay<R>
   // The batch came from this follower's own decoder, and whoever runs a relay provides its publisher.
   const work =
     follower.kind === "subscriber"
-      ? deliver(stores, follower, batch as never, onDone)
+      ? Effect.flatMap(watchAttempts(cursor), (attempts) => deliver(stores, follower, batch as never, onDone, attempts))
       : publish(stores, follower, batch as never, onDone)
   return Effect.onExit(work as Effect.Effect<void, BatchError, R>, () =>
     done === 0
@@ -184,9 +185,3 @@ export const advanceTo = <R>(cursor: Cursor<R>, until: number): Effect.Effect<vo
     body: () => advance(cursor, until),
     step: () => {}
   })
-
-/** Sets or clears the error on the checkpoint, unless someone has moved it since. */
-export const recordError = <R>({ checkpoint, stores }: Cursor<R>, error: unknown): Effect.Effect<void> =>
-  Effect.ignore(
-    stores.checkpoints.compareAndSet(checkpoint, { ...checkpoint, error: error === null ? null : describeError(error) })
-  )

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint, Definition } from "../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
+import { now, progressAt } from "./attempts.ts"
 import {
   changedLayout,
   definitionOf,
@@ -25,16 +26,14 @@ export class Moved extends Data.TaggedError("Moved") {}
 export const isMoved = (error: unknown): error is Moved => error instanceof Moved
 
 /** Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. */
-export const change = (
+export const change = Effect.fnUntraced(function* (
   { checkpoints }: Stores,
   from: Checkpoint,
   changes: Partial<Pick<Checkpoint, "position" | "role" | "definition">>
-): Effect.Effect<Checkpoint, Moved | StorageError> => {
-  const next = { ...from, ...changes, revision: from.revision + 1, error: null }
-  return Effect.flatMap(checkpoints.compareAndSet(from, next), (done) =>
-    done ? Effect.succeed(next) : Effect.fail(new Moved())
-  )
-}
+): Effect.fn.Return<Checkpoint, Moved | StorageError> {
+  const next = { ...from, ...changes, ...progressAt(yield* now), revision: from.revision + 1 }
+  return (yield* checkpoints.compareAndSet(from, next)) ? next : yield* new Moved()
+})
 
 /** A view's generations are never named alike, so that dropping an old one can never touch a new one. */
 export const create = (
@@ -45,12 +44,11 @@ export const create = (
   position = 0
 ): Effect.Effect<Checkpoint, StorageError> => {
   const id = definition.kind === "view" ? `${name}@${definition.version}#${SecureRandom.randomHexUnsafe(4)}` : name
-  const start = { revision: 0, error: null, movedAt: null, failingSince: null }
-  const checkpoint = { id, name, role, definition, position, ...start }
   return Effect.gen(function* () {
     // A removal that was cut off leaves a retired checkpoint, or failures that would pass for the new subscriber's.
     if (definition.kind !== "view") yield* checkpoints.remove(id)
     if (definition.kind === "subscriber") yield* failures.remove(name)
+    const checkpoint = { id, name, role, definition, position, revision: 0, ...progressAt(yield* now) }
     yield* checkpoints.create(checkpoint)
     return checkpoint
   })

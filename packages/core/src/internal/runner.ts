@@ -7,7 +7,8 @@ import type * as Follower from "../Follower.ts"
 import { Lock } from "../Lock.ts"
 import type * as Projection from "../Projection.ts"
 import type { Progress } from "../Projector.ts"
-import { advance, type Cursor, recordError } from "./batches.ts"
+import { noteFailure, noteProgress, noteStart } from "./attempts.ts"
+import { advance, type Cursor } from "./batches.ts"
 import { change, isMoved, opener } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
 import { promote } from "./generations.ts"
@@ -38,12 +39,12 @@ const stepFrom = Effect.fnUntraced(
     const { follower } = cursor
     if (follower.kind === "projection" && cursor.checkpoint.role === "building") yield* startOver(cursor, follower)
     if (cursor.checkpoint.position < head) yield* advance(cursor, head)
-    else if (cursor.checkpoint.error !== null) yield* recordError(cursor, null)
+    else if (cursor.checkpoint.error !== null) yield* noteProgress(cursor)
     const { position, role } = cursor.checkpoint
     if (position >= head && role === "building" && follower.kind === "view") yield* promote(cursor, follower)
     yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: follower.name }), Math.max(0, head - position))
   },
-  (effect, cursor) => Effect.tapError(effect, (error) => (isMoved(error) ? Effect.void : recordError(cursor, error)))
+  (effect, cursor) => Effect.tapError(effect, (error) => (isMoved(error) ? Effect.void : noteFailure(cursor, error)))
 )
 
 /**
@@ -69,6 +70,7 @@ export const drive = Effect.fnUntraced(function* <R>(
     readsAhead: maxSteps > 1,
     ahead: undefined
   }
+  if (follower.kind !== "view" && checkpoint.position < head) yield* noteStart(cursor)
   while (true) {
     if (yield* Effect.catchIf(Effect.as(stepFrom(cursor, head), false), isMoved, () => Effect.succeed(true))) {
       const found = yield* find

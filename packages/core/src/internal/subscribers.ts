@@ -3,11 +3,12 @@ import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import type { Positioned } from "../Envelope.ts"
+import { describeStream, type Positioned } from "../Envelope.ts"
 import { describeError, FollowerFailed, type StorageError } from "../Errors.ts"
 import * as Metadata from "../Metadata.ts"
 import type { Dispatch, Handler, Subscriber } from "../Subscriber.ts"
 import { actAs } from "../TenantResolver.ts"
+import { type Attempts, unwatched } from "./attempts.ts"
 import { handleOne, turnMillis, withinTimeout } from "./handlers.ts"
 import * as metrics from "./metrics.ts"
 import { watchKeys } from "./repository/keyUse.ts"
@@ -19,9 +20,10 @@ const call = Effect.fnUntraced(function* <R>(
   { settings }: Stores,
   subscriber: string,
   handler: Handler<R>,
-  envelope: Positioned<unknown>
+  envelope: Positioned<unknown>,
+  attempts: Attempts
 ) {
-  const { id, stream } = envelope
+  const { id, position, stream } = envelope
   const delivery = { idempotencyKey: yield* storedKey(JSON.stringify([subscriber, handler.name, stream.tenant, id])) }
   const once = Effect.suspend(() =>
     handleOne(subscriber, (envelope) => handler.handle(envelope, delivery), envelope)
@@ -30,8 +32,10 @@ const call = Effect.fnUntraced(function* <R>(
     Effect.catchCause((cause) => Effect.fail(Cause.squash(cause))),
     watchKeys((key) => key.includes(delivery.idempotencyKey))
   )
-  const attempts = handler.retry === undefined ? once : Effect.retry(once, handler.retry)
-  yield* attempts.pipe(Metadata.causedBy(envelope), actAs(stream.tenant))
+  const noteFailure = (cause: unknown) => attempts.failed(new FollowerFailed({ follower: subscriber, position, cause }))
+  const all = handler.retry === undefined ? once : Effect.retry(Effect.tapError(once, noteFailure), handler.retry)
+  yield* all.pipe(Metadata.causedBy(envelope), actAs(stream.tenant))
+  yield* attempts.succeeded
 })
 
 /**
@@ -42,12 +46,13 @@ const dispatch = Effect.fnUntraced(function* <R>(
   stores: Stores,
   { name: subscriber }: Subscriber<R>,
   { event, position, stream }: Positioned<Dispatch<R>>,
-  isDue: (handler: string) => boolean
+  isDue: (handler: string) => boolean,
+  attempts: Attempts
 ): Effect.fn.Return<ReadonlyMap<string, unknown>, StorageError, R> {
   const errors = new Map<string, unknown>()
   for (const [handler, envelope] of event.calls) {
     if (!isDue(handler.name)) continue
-    const outcome = yield* Effect.result(call(stores, subscriber, handler, { ...envelope, position }))
+    const outcome = yield* Effect.result(call(stores, subscriber, handler, { ...envelope, position }, attempts))
     if (outcome._tag === "Failure") errors.set(handler.name, outcome.failure)
   }
   if (errors.size === 0) return errors
@@ -64,7 +69,7 @@ const dispatch = Effect.fnUntraced(function* <R>(
   }))
   for (const { error, handler } of failures) {
     yield* Effect.logError(
-      `Handler "${handler}" of subscriber "${subscriber}" failed at position ${position}. ${error}`
+      `Handler "${handler}" of subscriber "${subscriber}" failed at position ${position}, on ${describeStream(stream)}. ${error}`
     )
   }
   yield* Metric.update(Metric.withAttributes(metrics.handlerFailures, { follower: subscriber }), failures.length)
@@ -77,9 +82,10 @@ export const redispatch = Effect.fnUntraced(function* <R>(
   stores: Stores,
   subscriber: Subscriber<R>,
   envelope: Positioned<Dispatch<R>>,
-  open: ReadonlyArray<string>
+  open: ReadonlyArray<string>,
+  attempts: Attempts = unwatched
 ) {
-  const errors = yield* dispatch(stores, subscriber, envelope, (handler) => open.includes(handler)).pipe(
+  const errors = yield* dispatch(stores, subscriber, envelope, (handler) => open.includes(handler), attempts).pipe(
     // The trace of whoever asked for the retry is not that of the event.
     Effect.withSpan("eventfold.retry", { root: true, captureStackTrace: false })
   )
@@ -96,7 +102,8 @@ export const deliver = Effect.fnUntraced(function* <R>(
   stores: Stores,
   subscriber: Subscriber<R>,
   batch: ReadonlyArray<Positioned<Dispatch<R>>>,
-  done: (count: number) => void
+  done: (count: number) => void,
+  attempts: Attempts
 ): Effect.fn.Return<void, FollowerFailed | StorageError, R> {
   const blocks = subscriber.onFailure === "block"
   const known = Map.groupBy(
@@ -109,8 +116,8 @@ export const deliver = Effect.fnUntraced(function* <R>(
     const open = known.get(envelope.position)?.flatMap(({ handler, open }) => (open && blocks ? [handler] : []))
     const errors =
       open === undefined
-        ? yield* dispatch(stores, subscriber, envelope, () => true)
-        : (yield* redispatch(stores, subscriber, envelope, open)).errors
+        ? yield* dispatch(stores, subscriber, envelope, () => true, attempts)
+        : (yield* redispatch(stores, subscriber, envelope, open, attempts)).errors
     if (blocks && errors.size > 0) {
       return yield* new FollowerFailed({
         follower: subscriber.name,

@@ -4,12 +4,13 @@ import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Metric from "effect/Metric"
 import * as Random from "effect/Random"
-import { describeError } from "../Errors.ts"
+import { describeError, type FollowerMismatch } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Progress, State } from "../Projector.ts"
-import type { Open } from "./checkpoints.ts"
+import { noteFailure } from "./attempts.ts"
+import { type Open, select } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
-import { type Holder, withLease } from "./lease.ts"
+import { type Holder, leaseName, withLease } from "./lease.ts"
 import * as metrics from "./metrics.ts"
 import { showPresence } from "./presence.ts"
 import { drive } from "./runner.ts"
@@ -18,6 +19,19 @@ import { listen, quietly } from "./wake.ts"
 
 const backOff = (failures: number): Effect.Effect<void> =>
   Effect.flatMap(Random.nextBetween(0.5, 1), (jitter) => Effect.sleep(jitter * Math.min(10_000, 50 * 2 ** failures)))
+
+/** Puts a refusal where health checks see it, unless other code is running the follower, or has failed on it. */
+const noteRefusal = Effect.fnUntraced(function* (
+  stores: Stores,
+  { lock }: Holder,
+  follower: Follower.Any,
+  refusal: FollowerMismatch
+) {
+  const checkpoint = select(follower, yield* stores.checkpoints.list(follower.name))
+  if (checkpoint === undefined || checkpoint.error !== null || checkpoint.definition.inline.length > 0) return
+  const owner = yield* lock.owner(leaseName(checkpoint.name, checkpoint.definition.version))
+  if (owner === undefined) yield* noteFailure({ stores, checkpoint }, refusal)
+})
 
 export const supervise = Effect.fnUntraced(function* <R>(
   stores: Stores,
@@ -64,6 +78,7 @@ export const supervise = Effect.fnUntraced(function* <R>(
 
   // A failing worker gives up its lease, in case another has the code that can go on.
   return yield* quietly(open).pipe(
+    Effect.tapErrorTag("FollowerMismatch", (refusal) => Effect.ignore(noteRefusal(stores, holder, follower, refusal))),
     Effect.andThen(withLease(stores, holder, follower, setState({ status: "standing-by" }), follow)),
     Effect.catchCause(recover),
     Effect.forever

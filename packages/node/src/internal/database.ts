@@ -6,7 +6,7 @@ import * as Health from "eventfold/Health"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
-import { toggle } from "./flags.ts"
+import { type Given, toggle } from "./flags.ts"
 import { failIfOpen } from "./openFailures.ts"
 import { jsonFlag, print } from "./output.ts"
 import { followersTable } from "./projections.ts"
@@ -30,8 +30,15 @@ export const migrate = (app: App) =>
     reported(Effect.provide(runMigrate(app, config), app.client(config.print ? "preview" : "create")))
   ).pipe(Command.withDescription("Create or upgrade the tables"))
 
-const runHealth = Effect.fnUntraced(function* ({ followers, storage }: App, json: boolean) {
-  const report = yield* Health.check(followers.length > 0 ? followers : undefined).pipe(
+const healthConfig = { liveness: toggle("liveness", "Ask only whether the storage answers"), json: jsonFlag }
+
+const runHealth = Effect.fnUntraced(function* (
+  { followers, storage }: App,
+  { json, liveness }: Given<typeof healthConfig>
+) {
+  const report = yield* (
+    liveness ? Health.liveness() : Health.check(followers.length > 0 ? followers : undefined)
+  ).pipe(
     Effect.provide(storage),
     Effect.timeoutOrElse({
       duration: "5 seconds",
@@ -47,7 +54,10 @@ const runHealth = Effect.fnUntraced(function* ({ followers, storage }: App, json
   else if (report.head !== null) {
     const open = report.followers.reduce((sum, { failures }) => sum + failures, 0)
     const verdict = `${report.healthy ? "healthy" : "unhealthy"}, head at ${report.head}`
-    yield* print(open === 0 ? verdict : `${verdict}, open failures: ${open}`, ...followersTable(report))
+    yield* print(
+      open === 0 ? verdict : `${verdict}, open failures: ${open}`,
+      ...(liveness ? [] : followersTable(report))
+    )
   }
   if (!report.healthy)
     return yield* fail(report.head === null ? "storage" : "failed", `unhealthy: ${report.problems.join(". ")}`)
@@ -55,7 +65,7 @@ const runHealth = Effect.fnUntraced(function* ({ followers, storage }: App, json
 })
 
 export const health = (app: App) =>
-  Command.make("health", { json: jsonFlag }, ({ json }) => reported(runHealth(app, json))).pipe(
+  Command.make("health", healthConfig, (config) => reported(runHealth(app, config))).pipe(
     Command.withDescription(
       "Report on the storage and the followers; exit non-zero if unhealthy, or if failures are open"
     )

@@ -5,6 +5,7 @@ import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { describeStream } from "eventfold/Envelope"
 import * as Failures from "eventfold/Failures"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
@@ -31,17 +32,19 @@ const list = ({ json, ...selection }: Given<typeof listConfig>) => {
     failedAt: new Date(failure.failedAt).toISOString()
   }))
   if (json) return printLines(jsonArray(Stream.map(failures, (failure) => JSON.stringify(failure))))
-  const rows = Stream.map(failures, ({ error, event, failedAt, handler, position, subscriber }) => [
+  const rows = Stream.map(failures, ({ error, event, failedAt, handler, position, stream, subscriber }) => [
     subscriber,
     position,
     handler,
     event,
+    describeStream(stream),
     failedAt,
     error
   ])
   return printLines(
-    Stream.orElseIfEmpty(tablePages(["SUBSCRIBER", "POSITION", "HANDLER", "EVENT", "FAILED", "ERROR"], rows), () =>
-      Stream.make("No open failures.")
+    Stream.orElseIfEmpty(
+      tablePages(["SUBSCRIBER", "POSITION", "HANDLER", "EVENT", "STREAM", "FAILED", "ERROR"], rows),
+      () => Stream.make("No open failures.")
     )
   )
 }

@@ -1,0 +1,56 @@
+/** Chooses what a health check looks at: the followers that it is given, or every checkpoint. */
+import type { Checkpoint, Definition } from "../../CheckpointStore.ts"
+import type * as Follower from "../../Follower.ts"
+import { select } from "../checkpoints.ts"
+import { covers, definitionOf, isReadModel, startsNow } from "../definition.ts"
+
+/** A checkpoint, or the stand-in for one that does not exist yet. */
+export interface Subject extends Omit<Checkpoint, "id" | "revision"> {
+  /** Whether the caller has named this very version. */
+  readonly isListed: boolean
+  /** True if it has never run and will start at the head, so that it has no lag but misses every event until then. */
+  readonly startsAtHead: boolean
+}
+
+export const ofCheckpoint = (checkpoint: Checkpoint): Subject => ({
+  ...checkpoint,
+  isListed: false,
+  startsAtHead: false
+})
+
+export const neverStarted = (name: string, definition: Definition): Subject => ({
+  name,
+  definition,
+  role: "live",
+  position: 0,
+  error: null,
+  movedAt: null,
+  failingSince: null,
+  isListed: false,
+  startsAtHead: false
+})
+
+const standingOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Subject => {
+  const checkpoint = select(follower, own)
+  const unstarted = neverStarted(follower.name, definitionOf(follower))
+  if (checkpoint === undefined)
+    return { ...unstarted, role: own.length > 0 ? "building" : "live", startsAtHead: startsNow(follower) }
+
+  const { kind, version } = checkpoint.definition
+  if (kind !== follower.kind) return { ...unstarted, role: "building", error: `Its name belongs to a ${kind}` }
+  if (covers(follower, checkpoint.definition)) return ofCheckpoint(checkpoint)
+  if (version === follower.version)
+    return {
+      ...ofCheckpoint(checkpoint),
+      role: "building",
+      error: "Its checkpoint was made for other events or indexes"
+    }
+  // A new version of a read model starts over. Any other goes on from the old version's checkpoint.
+  return isReadModel(follower) ? unstarted : ofCheckpoint(checkpoint)
+}
+
+/** Where a follower that the caller has named stands. */
+export const ofFollower = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subject => {
+  const own = all.filter(({ name }) => name === follower.name)
+  return { ...standingOf(follower, own), isListed: true }
+}

@@ -1,0 +1,202 @@
+/** Health reports. The followers run in real time, and each check is made by a clock that is set ahead. */
+import { expect } from "@effect/vitest"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Layer from "effect/Layer"
+import * as Schedule from "effect/Schedule"
+import { PublishError } from "eventfold/Errors"
+import type * as Follower from "eventfold/Follower"
+import * as Health from "eventfold/Health"
+import { Lock } from "eventfold/Lock"
+import * as Projector from "eventfold/Projector"
+import { Publisher } from "eventfold/Publisher"
+import * as Relay from "eventfold/Relay"
+import * as Subscriber from "eventfold/Subscriber"
+import * as View from "eventfold/View"
+import {
+  add,
+  Added,
+  checkpointsOf,
+  counters,
+  eventually,
+  type Kit,
+  ledgerProjection,
+  startWorker,
+  Totals,
+  totalsOptions,
+  totalsWithNotes
+} from "./fixtures.ts"
+
+/** By the default settings: a little more than a lease, and than a lease with a handler's timeout. */
+const aLease = 31_000
+const aTimeout = 331_000
+
+const later = <A, E, R>(millis: number, effect: Effect.Effect<A, E, R>) =>
+  Clock.clockWith((clock) => {
+    const currentTimeMillis = Effect.map(clock.currentTimeMillis, (now) => now + millis)
+    return Effect.provideService(
+      effect,
+      Clock.Clock,
+      Object.create(clock, { currentTimeMillis: { value: currentTimeMillis } })
+    )
+  })
+
+const problemsAfter = (millis: number, followers?: ReadonlyArray<Follower.Any>) =>
+  Effect.map(later(millis, Health.check(followers)), ({ problems }) => problems)
+
+const one = (pattern: string) => [expect.stringMatching(new RegExp(pattern))]
+
+const append = (amount: number) =>
+  Effect.flatMap(counters, ({ execute }) => execute("c", add(amount), { create: true }))
+
+const unlucky = (amount: number) => (amount === 13 ? Effect.fail("unlucky") : Effect.void)
+
+const unluckyView = (version: number) => {
+  const fold = (total: number, { amount }: typeof Added.Type): number => {
+    if (amount === 13) throw new Error("unlucky")
+    return total + amount
+  }
+  return View.make({ ...totalsOptions, version, evolve: { "counter.added": fold } })
+}
+
+const mail = (handle: (amount: number) => Effect.Effect<unknown, unknown>, options: object = {}) =>
+  Subscriber.make({
+    name: "mail",
+    from: "start",
+    events: [Added],
+    handle: ({ event }) => handle(event.amount),
+    ...options
+  })
+
+const unluckyBroker = Layer.succeed(Publisher, {
+  publish: (messages) =>
+    messages.some(({ body }) => JSON.parse(body).amount === 13)
+      ? Effect.fail(new PublishError({ reason: "Unavailable", acknowledged: 0, problem: "unlucky" }))
+      : Effect.void
+})
+
+const stuck = {
+  "a view": unluckyView(1),
+  "a projection": ledgerProjection(unlucky),
+  "a blocked subscriber": mail(unlucky, { onFailure: "block" }),
+  "a subscriber that retries for ever": mail(unlucky, { retry: Schedule.spaced("20 millis") }),
+  "a relay": Relay.make({ name: "relay" })
+}
+
+export const health = ({ check, checkIf, concurrentWriters }: Kit): void => {
+  for (const [kind, follower] of Object.entries(stuck)) {
+    check(`${kind} is unhealthy once it has been failing for a lease's length, with or without a list`, function* () {
+      yield* Layer.build(Layer.provide(Projector.layer([follower]), unluckyBroker))
+      yield* Projector.waitFor(follower, yield* append(1))
+      yield* append(13)
+      yield* eventually(Health.check(), { healthy: true, followers: [{ error: expect.stringContaining("unlucky") }] })
+      for (const list of [undefined, [follower]])
+        expect(yield* problemsAfter(aLease, list)).toEqual(one(`"${follower.name}" has been failing for.*unlucky`))
+      expect(yield* later(aLease, Health.liveness())).toMatchObject({ healthy: true, followers: [] })
+    })
+
+    check(`${kind} with no worker is stalled once an event has waited for a lease's length`, function* () {
+      yield* append(1)
+      yield* Effect.provide(Projector.catchUp(follower), unluckyBroker)
+      expect(yield* problemsAfter(aTimeout)).toEqual([])
+
+      yield* later(aTimeout, append(2))
+      for (const list of [undefined, [follower]]) {
+        expect(yield* problemsAfter(aTimeout, list)).toEqual([])
+        expect(yield* problemsAfter(aTimeout + aLease, list)).toEqual(one("stalled for.*no worker runs it"))
+      }
+    })
+  }
+
+  check("a run of failures counts from its first, and progress ends it", function* () {
+    yield* append(13)
+    const run = Effect.flip(Projector.catchUp(ledgerProjection(unlucky)))
+    yield* Effect.andThen(run, later(aLease, run))
+    expect(yield* problemsAfter(aLease)).toEqual(one("failing"))
+    yield* Projector.catchUp(ledgerProjection())
+    expect(yield* problemsAfter(aTimeout)).toEqual([])
+  })
+
+  check("a listed follower that has never started is stalled, wherever it would begin", function* () {
+    const followers = [ledgerProjection(), mail(unlucky, { from: "now" })]
+    expect(yield* problemsAfter(aLease, followers)).toEqual([])
+    yield* append(1)
+    expect(yield* problemsAfter(0, followers)).toEqual([])
+    expect(yield* problemsAfter(aLease, followers)).toEqual([...one(`"ledger".*stalled`), ...one(`"mail".*stalled`)])
+  })
+
+  check("a handler is progress until its timeout, even when it starts on an old backlog", function* () {
+    const started = yield* Latch.make()
+    const slow = mail((amount) => (amount === 1 ? Effect.void : Effect.andThen(started.open, Effect.never)))
+    yield* later(-aTimeout, append(1).pipe(Effect.andThen(Projector.catchUp(slow)), Effect.andThen(append(2))))
+    expect(yield* problemsAfter(0)).toEqual(one("stalled"))
+
+    yield* Effect.andThen(startWorker([slow], { worker: "slow" }), started.await)
+    expect(yield* problemsAfter(aLease)).toEqual([])
+    expect(yield* problemsAfter(aTimeout)).toEqual(one(`"slow/.*" makes no progress`))
+  })
+
+  checkIf(concurrentWriters)(
+    "so is a projection's handler in a run by hand, which holds no lease",
+    function* () {
+      yield* append(1)
+      yield* Effect.forkScoped(Projector.catchUp(ledgerProjection(() => Effect.never)))
+      yield* eventually(
+        Lock.use(({ owner }) => owner("ledger@1/byHand")),
+        expect.any(String)
+      )
+      expect(yield* problemsAfter(aLease)).toEqual([])
+    },
+    { leaseDuration: "3s" }
+  )
+
+  check("a worker that is refused is unhealthy, unless other code runs its follower", function* () {
+    const newer = yield* startWorker([totalsWithNotes(1)])
+    yield* Projector.waitFor(totalsWithNotes(1), yield* append(1))
+    const older = yield* startWorker([Totals])
+    yield* eventually(older.status, [{ status: "failing" }])
+    expect(yield* problemsAfter(aLease)).toEqual([])
+
+    yield* newer.stop
+    for (const list of [undefined, [Totals]])
+      yield* eventually(problemsAfter(aLease, list), one("failing for.*FollowerMismatch"))
+  })
+
+  for (const [left, kept] of [
+    [1, 2],
+    [2, 1]
+  ] as const) {
+    check(
+      `version ${left} of a view is no problem once it is abandoned beside version ${kept}, which works`,
+      function* () {
+        const [abandoned, working] = [unluckyView(left), View.make({ ...totalsOptions, version: kept })]
+        yield* append(1)
+        yield* Projector.catchUp(abandoned)
+        const worker = yield* startWorker([working])
+        yield* Projector.waitFor(working, yield* append(13))
+        expect(yield* problemsAfter(aLease)).toEqual([])
+        yield* Effect.flip(Projector.catchUp(abandoned))
+        expect(yield* problemsAfter(aLease)).toEqual([])
+        expect(yield* problemsAfter(aLease, [abandoned])).toEqual(one("failing"))
+
+        yield* Effect.andThen(worker.stop, append(1))
+        expect(yield* problemsAfter(aLease)).toContainEqual(expect.stringContaining("stalled"))
+      }
+    )
+  }
+
+  check("a view's new version that a worker keeps failing on is unhealthy, although the old one works", function* () {
+    yield* startWorker([Totals])
+    yield* Projector.waitFor(Totals, yield* append(13))
+    yield* startWorker([unluckyView(2)])
+    yield* eventually(problemsAfter(aLease), one("failing for.*unlucky"))
+    expect(yield* checkpointsOf("totals")).toHaveLength(2)
+  })
+
+  check("open failures are counted, and leave a report healthy", function* () {
+    yield* append(13)
+    yield* Projector.catchUp(mail(unlucky))
+    expect(yield* later(aTimeout, Health.check())).toMatchObject({ healthy: true, followers: [{ failures: 1 }] })
+  })
+}
