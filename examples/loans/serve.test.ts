@@ -248,6 +248,7 @@ it.live("a bad token or request is refused with its cause, and operators need no
     yield* ada("POST /loans", { body: { id: "a", cents: 100_00 } })
     const operator = as(undefined)
     expect(yield* operator("GET /health")).toMatchObject({ status: 200, body: { healthy: true } })
+    expect(yield* operator("GET /live")).toMatchObject({ status: 200, body: { healthy: true, followers: [] } })
     expect((yield* operator("GET /metrics")).body).toContain(`eventfold_events_appended_total{aggregate="loan"} 1`)
     const { responses } = (yield* operator("GET /openapi.json")).body.paths["/loans/{id}/transfer"].post
     expect(Object.keys(responses)).toEqual(expect.arrayContaining(["200", "401", "404", "409", "412", "422"]))

@@ -1,4 +1,4 @@
-/** Every route. The last two are for operators and take no token, so they name no tenant and no loan. */
+/** Every route. The last three are for operators and take no token, so they name no tenant and no loan. */
 import { Effect, Layer } from "effect"
 import { HttpRouter, HttpServerResponse } from "effect/http"
 import { HttpApiBuilder, HttpApiMiddleware } from "effect/http-api"
@@ -9,12 +9,11 @@ import { LoanHandlers } from "./loans.ts"
 import { AuthenticationLayer, Correlation } from "./middleware.ts"
 import { PayoutHandlers } from "./payouts.ts"
 
-const health = Effect.flatMap(Health.check(), ({ followers, healthy }) =>
+const respond = ({ followers, healthy }: Health.Report) =>
   HttpServerResponse.json(
     { healthy, followers: followers.map(({ error, lag, name }) => ({ name, lag, failing: error !== null })) },
     { status: healthy ? 200 : 503 }
   )
-)
 
 export const Routes = Layer.mergeAll(
   HttpApiBuilder.layer(Api, { openapiPath: "/openapi.json" }).pipe(
@@ -22,6 +21,7 @@ export const Routes = Layer.mergeAll(
     Layer.provide([AuthenticationLayer, HttpApiMiddleware.layerProblemDetails({ includeDetails: true })])
   ),
   Correlation,
-  HttpRouter.add("GET", "/health", health),
+  HttpRouter.add("GET", "/health", Effect.flatMap(Health.check(), respond)),
+  HttpRouter.add("GET", "/live", Effect.flatMap(Health.liveness(), respond)),
   PrometheusMetrics.layerHttp()
 )
