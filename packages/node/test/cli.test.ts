@@ -327,6 +327,29 @@ describe("the database", () => {
     })
   )
 
+  it.live("the commands that look change no row", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(append("a", 0, paid(1)))
+      const sql = yield* here(SqlClient.SqlClient)
+      const tables = yield* sql<{ name: string }>`SELECT name FROM sqlite_master WHERE type = 'table'`
+      const everything = Effect.forEach(tables, ({ name }) => sql`SELECT * FROM ${sql(name)}`)
+      const before = yield* everything
+      const lines = [
+        "health",
+        "projections list",
+        "failures list",
+        "events show account a",
+        "events tail --no-follow",
+        "verify"
+      ]
+      for (const line of lines) {
+        expect((yield* cli(line, { EVENTFOLD_LEASE_DURATION: "1h" })).code, line).toBeLessThan(2)
+        expect(yield* everything, line).toEqual(before)
+      }
+    })
+  )
+
   it.live("a look at another program's SQLite file leaves every byte of it", () =>
     Effect.gen(function* () {
       const file = `${yield* scratchFolder}/other.db`
