@@ -56,12 +56,13 @@ export class InvalidEvent extends Schema.TaggedError<InvalidEvent>()("InvalidEve
   }
 }
 
-/** A stored event that this code cannot read. Reading stops at it. */
+/** A stored event that this code cannot read, or one that is missing from its stream. Reading stops at it. */
 export class UnreadableEvent extends Schema.TaggedError<UnreadableEvent>()("UnreadableEvent", {
   stream: StreamId,
   version: Schema.Number,
+  /** The event's name, which is `""` for a missing one. */
   event: Schema.String,
-  reason: Schema.Literals(["UnknownEvent", "NewerVersion", "BadPayload", "UpgradeFailed"]),
+  reason: Schema.Literals(["UnknownEvent", "NewerVersion", "BadPayload", "UpgradeFailed", "Missing"]),
   problem: Schema.String
 }) {
   override get message(): string {
@@ -69,9 +70,11 @@ export class UnreadableEvent extends Schema.TaggedError<UnreadableEvent>()("Unre
       UnknownEvent: "An event that was ever stored must stay in events",
       NewerVersion: "Deploy newer code",
       BadPayload: "If its fields were edited, put them back and make the change with .upgrade",
-      UpgradeFailed: "An upgrade must convert every value of the version before"
+      UpgradeFailed: "An upgrade must convert every value of the version before",
+      Missing: "Put its row back from a backup"
     }[this.reason]
-    return `Cannot read event "${this.event}" at version ${this.version} of ${describeStream(this.stream)}: ${this.problem}. ${remedy}`
+    const event = this.reason === "Missing" ? "the event" : `event "${this.event}"`
+    return `Cannot read ${event} at version ${this.version} of ${describeStream(this.stream)}: ${this.problem}. ${remedy}`
   }
 }
 

@@ -9,6 +9,7 @@ import { EventStore } from "./EventStore.ts"
 import { decoderFor } from "./internal/decoder.ts"
 import { decodePage } from "./internal/history.ts"
 import { badCount, badId, limits, refuse } from "./internal/limits.ts"
+import { readUntilMissing } from "./internal/missing.ts"
 import { outsideTransaction } from "./internal/stores.ts"
 import { listen, quietly } from "./internal/wake.ts"
 import { Storage } from "./Storage.ts"
@@ -66,7 +67,7 @@ const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Sele
     until: number
   ): Effect.fn.Return<Page<EventCodec.Selected<Events>>, ReadError> {
     for (let span = limit; after < until; span = limits.pageRows) {
-      const found = yield* store.readLog({ after, until }, span, filter)
+      const found = yield* readUntilMissing(store, { after, until }, span, filter)
       const excess = found.events[limit]
       const page =
         excess === undefined ? found : { events: found.events.slice(0, limit), position: excess.position - 1 }

@@ -4,8 +4,9 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type StreamId, streamKey } from "./Envelope.ts"
-import { DuplicateEventId, type StorageError, VersionConflict } from "./Errors.ts"
+import { DuplicateEventId, type StorageError, type UnreadableEvent, VersionConflict } from "./Errors.ts"
 import { limits } from "./internal/limits.ts"
+import { firstMissing } from "./internal/missing.ts"
 
 /** An event to store. Times are milliseconds since the epoch. */
 export interface NewEvent {
@@ -58,6 +59,18 @@ export interface Filter {
   readonly tenant?: string | undefined
 }
 
+/** An event that had a position and is gone, while its stream has a later version. */
+export type MissingEvent = Pick<LoggedEvent, "stream" | "version" | "position">
+
+/** A page of the global stream. */
+export interface LogPage {
+  readonly events: ReadonlyArray<LoggedEvent>
+  /** How far the page looked. It is above `range.after` unless the range is empty. */
+  readonly position: number
+  /** Those up to `position`, in order, of the wanted aggregates and tenant. Their names are not known. */
+  readonly missing?: ReadonlyArray<MissingEvent> | undefined
+}
+
 /** A page ends with the event that brings its payloads and metadata to this size. */
 export const pageBytes = 4 * 1024 * 1024
 
@@ -83,7 +96,10 @@ export class EventStore extends Context.Service<
     readonly append: (
       append: Append
     ) => Effect.Effect<"appended" | "repeated", VersionConflict | DuplicateEventId | StorageError>
-    /** The first page of a range of versions: at most `limit` events. `more` is false once nothing can follow. */
+    /**
+     * The first page of a range of versions: at most `limit` events. `more` is false once nothing can follow. If the
+     * stream lacks a version, the page goes on with a later event, even one above the range, so that the caller notices.
+     */
     readonly readStream: (
       stream: StreamId,
       range: Range,
@@ -96,15 +112,8 @@ export class EventStore extends Context.Service<
     ) => Effect.Effect<(Range & { readonly fingerprint: string | null }) | undefined, StorageError>
     /** Numbers all that is committed, and gives the last position. Inside a transaction it numbers nothing. */
     readonly head: Effect.Effect<number, StorageError>
-    /**
-     * The wanted events among the first `limit` positions of a range that ends at or below a head. `position` says how
-     * far the page looked, and is above `range.after` unless the range is empty.
-     */
-    readonly readLog: (
-      range: Range,
-      limit: number,
-      filter: Filter
-    ) => Effect.Effect<{ readonly events: ReadonlyArray<LoggedEvent>; readonly position: number }, StorageError>
+    /** The wanted events among the first `limit` positions of a range that ends at or below a head. */
+    readonly readLog: (range: Range, limit: number, filter: Filter) => Effect.Effect<LogPage, StorageError>
     /**
      * The position of a committed event, once a head has numbered it. A position at or below `floor` is given as
      * `floor`, so that a store needs no index for this.
@@ -122,17 +131,22 @@ export class EventStore extends Context.Service<
   }
 >()("eventfold/EventStore") {}
 
-/** A range of one stream, a page to each chunk. */
+/** A range of one stream, a page to each chunk. It fails when it comes to a version that the stream lacks. */
 export const readAll = (
   store: EventStore["Service"],
   stream: StreamId,
   { after, until }: Range
-): Stream.Stream<StoredEvent, StorageError> =>
-  Stream.paginate(after, (after) =>
-    Effect.map(store.readStream(stream, { after, until }, limits.pageRows), ({ events, more }) => [
-      events,
-      more ? Option.some(events.at(-1)!.version) : Option.none()
-    ])
+): Stream.Stream<StoredEvent, UnreadableEvent | StorageError> =>
+  Stream.paginate(
+    after,
+    Effect.fnUntraced(function* (after: number) {
+      const { events, more } = yield* store.readStream(stream, { after, until }, limits.pageRows)
+      const missing = firstMissing(events, after)
+      if (missing === undefined) return [events, more ? Option.some(events.at(-1)!.version) : Option.none()] as const
+      // The events before it are given first. The next page then begins with it.
+      const before = events.filter(({ version }) => version < missing.version)
+      return before.length === 0 ? yield* missing : ([before, Option.some(missing.version - 1)] as const)
+    })
   )
 
 /**

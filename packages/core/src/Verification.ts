@@ -96,7 +96,8 @@ const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate.Any, s
   }
 
   yield* readAll(yield* EventStore, stream, { after: 0, until: waiting[0]!.version }).pipe(
-    Stream.runForEachWhile((stored) => Effect.sync(() => !(stopped = !step(stored))))
+    Stream.runForEachWhile((stored) => Effect.sync(() => !(stopped = !step(stored)))),
+    Effect.catchTag("UnreadableEvent", () => Effect.sync(() => (stopped = true)))
   )
   if (stopped) return { count: count - waiting.length, findings }
   for (const { version } of waiting) report("DamagedSnapshot", version, "is past the stream's end. Loads ignore it")

@@ -4,15 +4,9 @@ import * as Result from "effect/Result"
 import type { Envelope, Positioned } from "../Envelope.ts"
 import type { StorageError, UnreadableEvent } from "../Errors.ts"
 import type { Decoder } from "../EventCodec.ts"
-import {
-  type EventStore,
-  type Filter,
-  type LoggedEvent,
-  pageBytes,
-  type Range,
-  type StoredEvent
-} from "../EventStore.ts"
+import { type EventStore, type Filter, pageBytes, type Range, type StoredEvent } from "../EventStore.ts"
 import { limits } from "./limits.ts"
+import { type CheckedPage, readUntilMissing } from "./missing.ts"
 
 export const lastVersion = Number.MAX_SAFE_INTEGER
 
@@ -31,17 +25,14 @@ export interface Decoded<Ev> {
 }
 
 /** Decodes a page of the log as far as it can be read. */
-export const decodePage = <Ev>(
-  decoder: Decoder<Ev>,
-  page: { readonly events: ReadonlyArray<LoggedEvent>; readonly position: number }
-): Decoded<Ev> => {
+export const decodePage = <Ev>(decoder: Decoder<Ev>, page: CheckedPage): Decoded<Ev> => {
   const envelopes: Array<Positioned<Ev>> = []
   for (const stored of page.events) {
     const decoded = decoder.decode(stored)
     if (decoded._tag === "Failure") return { envelopes, position: stored.position - 1, unreadable: decoded.failure }
     envelopes.push(Object.assign(decoded.success, { position: stored.position }))
   }
-  return { envelopes, position: page.position }
+  return { envelopes, position: page.position, unreadable: page.unreadable }
 }
 
 /** Reads and decodes pages of the log until they span `size` positions, or hold half the bytes that one page may. */
@@ -56,7 +47,7 @@ export const readBatch = Effect.fnUntraced(function* <Ev>(
   const envelopes: Array<Positioned<Ev>> = []
   let [position, characters] = [after, 0]
   for (let left = size; left > 0 && position < until && characters < pageBytes / 2; left -= limits.pageRows) {
-    const page = yield* store.readLog({ after: position, until }, Math.min(left, limits.pageRows), filter)
+    const page = yield* readUntilMissing(store, { after: position, until }, Math.min(left, limits.pageRows), filter)
     for (const event of page.events) characters += event.payload.length + event.metadata.length
     const decoded = decodePage(decoder, page)
     envelopes.push(...decoded.envelopes)

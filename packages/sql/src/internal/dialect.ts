@@ -53,10 +53,17 @@ export interface Dialect {
   readonly split: <A>(items: ReadonlyArray<A>, sizeOf: (item: A) => number) => ReadonlyArray<ReadonlyArray<A>>
   /** Joins `given` to `table`, named `e`, by one lookup in `index` for each given row, whatever the statistics say. */
   readonly lookUp: (given: Fragment, table: Fragment, condition: Fragment, index: "PRIMARY" | "by_command") => Fragment
-  /** Selects columns of the events in ranges of versions, and last each range's place in the list. */
+  /**
+   * Selects columns of a stream's first `count` events above a version, in order. It counts rows and not versions, so it
+   * reaches past any that are missing.
+   */
+  readonly firstEvents: (columns: Fragment, stream: StreamId, after: number, count: number) => Statement<object>
+  /**
+   * Selects columns of the events in ranges of versions, and last each range's place in the list. Where a range's last
+   * version is missing, it also selects a later event, if there is one.
+   */
   readonly inRanges: (
     columns: Fragment,
-    events: Fragment,
     ranges: ReadonlyArray<Range & { readonly stream: StreamId }>
   ) => Statement<object>
   /** A condition that finds the rows of a view table with these ids, each by its key. */
@@ -106,8 +113,13 @@ export interface Dialect {
   readonly number: Effect.Effect<number, SqlError>
   /** The last position that is known to be numbered and committed. */
   readonly head: Effect.Effect<number, SqlError>
-  /** The events in a range of positions as a table, with a column `position`. */
+  /**
+   * The events in a range of positions as a table, with the columns `position` and `hints_at_loss`. If an event of the
+   * range is gone, that hint is true in some row, which is an event only if it has an `id`. It costs a page next to nothing.
+   */
   readonly log: (range: Range) => Fragment
+  /** A table of the `position`, `tenant`, `aggregate`, `stream_id` and `version` of a range's events that may be gone. */
+  readonly maybeLost: (range: Range) => Fragment
   /** Selects the lowest position above this one. */
   readonly nextPosition: (after: number) => Statement<object>
   /** Selects what `EventStore.positionOf` gives. */
@@ -157,6 +169,13 @@ export const streamColumns = (streams: ReadonlyArray<StreamId>): Array<Column> =
   ["tenant", "text", streams.map(({ tenant }) => tenant)],
   ["aggregate", "text", streams.map(({ aggregate }) => aggregate)],
   ["stream_id", "text", streams.map(({ id }) => id)]
+]
+
+/** Ranges as columns for `given`: the versions above `low`, up to and including `high`. */
+export const rangeColumns = (ranges: ReadonlyArray<Range & { readonly stream: StreamId }>): Array<Column> => [
+  ...streamColumns(ranges.map(({ stream }) => stream)),
+  ["low", "bigint", ranges.map(({ after }) => after)],
+  ["high", "bigint", ranges.map(({ until }) => until)]
 ]
 
 export const ofGivenStream = (sql: SqlClient): Fragment =>

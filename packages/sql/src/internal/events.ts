@@ -3,12 +3,19 @@ import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { StreamId } from "eventfold/Envelope"
 import type { StorageError } from "eventfold/Errors"
-import { type EventStore, type Filter, type LoggedEvent, pageBytes, type StoredEvent } from "eventfold/EventStore"
+import {
+  type EventStore,
+  type Filter,
+  type LoggedEvent,
+  pageBytes,
+  type Range,
+  type StoredEvent
+} from "eventfold/EventStore"
 import { makeAppend } from "./appends.ts"
 import { makeBatcher } from "./batcher.ts"
 import { makeCatalog } from "./catalog.ts"
 import type { Database } from "./database.ts"
-import { type Int, ofGivenStream, ofStream, streamColumns } from "./dialect.ts"
+import { type Int, ofGivenStream, streamColumns } from "./dialect.ts"
 
 type EventRow = readonly [
   /** The version or the position, whichever the page is ordered by. */
@@ -25,7 +32,7 @@ type EventRow = readonly [
   detail?: Int,
   tenant?: string,
   aggregate?: string,
-  streamId?: string
+  streamId?: string | null
 ]
 
 type ReadStream = EventStore["Service"]["readStream"]
@@ -63,20 +70,18 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     CASE WHEN ${size} <= ${maxBytes} THEN payload END, CASE WHEN ${size} <= ${maxBytes} THEN metadata END,
     id, name, schema_version, recorded_at, occurred_at`
 
-  /**
-   * Reads a page that is bounded in bytes. The first statement leaves out the text of any event above its share of the
-   * page, and is usually all it takes. Otherwise it has told the sizes, and a second reads as many events as fit.
-   */
-  const readPage = Effect.fnUntraced(function* (
-    until: number,
-    limit: number,
-    statement: (columns: Fragment, until: number) => Parameters<typeof select>[0]
+  /** A page is bounded in bytes, so its first statement leaves out the text of any event above its share. */
+  const firstColumns = (limit: number): Fragment => columns(Math.floor(pageBytes / limit))
+
+  /** The first statement is usually all it takes. Otherwise it has told the sizes, and a second reads the events that fit. */
+  const completePage = Effect.fnUntraced(function* (
+    rows: ReadonlyArray<EventRow>,
+    again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Parameters<typeof select>[0]
   ) {
-    const rows = yield* select<EventRow>(statement(columns(Math.floor(pageBytes / limit)), until))
     if (rows.every((row) => row[2] !== null)) return { rows, cut: false }
     let bytes = 0
-    const last = rows.find((row) => (bytes += Number(row[1])) >= pageBytes) ?? rows.at(-1)!
-    return { rows: yield* select<EventRow>(statement(columns(2 ** 30), Number(last[0]))), cut: last !== rows.at(-1) }
+    const fitting = rows.filter((row) => (bytes += Number(row[1])) - Number(row[1]) < pageBytes)
+    return { rows: yield* select<EventRow>(again(columns(2 ** 30), fitting)), cut: fitting.length < rows.length }
   })
 
   /** Outside transactions, calls that come together share a statement. */
@@ -86,19 +91,16 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       Effect.flatMap(database.inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
   }
 
-  const readStream: ReadStream = (stream, { after, until }, limit) =>
-    readPage(
-      Math.min(until, after + limit),
-      limit,
-      (columns, until) => sql`
-        SELECT version, ${columns} FROM ${events}
-        WHERE ${ofStream(sql, stream)} AND version > ${after} AND version <= ${until} ORDER BY version`
-    ).pipe(
-      Effect.map(({ cut, rows }) => ({
-        events: rows.map((row) => toEvent(row, stream, row[0])),
-        more: cut || (rows.length === limit && after + limit < until)
-      }))
-    )
+  const readStream: ReadStream = Effect.fnUntraced(function* (stream, { after, until }, limit) {
+    const statement = (columns: Fragment, count: number) =>
+      dialect.firstEvents(sql`version, ${columns}`, stream, after, count)
+    const first = yield* select<EventRow>(statement(firstColumns(limit), Math.max(0, Math.min(limit, until - after))))
+    const { cut, rows } = yield* completePage(first, (columns, fitting) => statement(columns, fitting.length))
+    return {
+      events: rows.map((row) => toEvent(row, stream, row[0])),
+      more: cut || (rows.length === limit && after + limit < until)
+    }
+  })
 
   /** Gives no page for a read that has too many events, or too large ones, to keep the others waiting for. */
   const readStreams = (
@@ -108,9 +110,9 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     const ranges = reads.map(([stream, { after, until }]) => ({
       stream,
       after,
-      until: Math.min(until, after + share.events + 1)
+      until: Math.max(after, Math.min(until, after + share.events + 1))
     }))
-    return select<EventRow>(dialect.inRanges(sql`version, ${columns(share.bytesEach)}`, events, ranges)).pipe(
+    return select<EventRow>(dialect.inRanges(sql`version, ${columns(share.bytesEach)}`, ranges)).pipe(
       Effect.map((all) => {
         const byRead = Map.groupBy(all, (row) => Number(row[9]))
         return reads.map(([stream, , limit], n) => {
@@ -130,6 +132,43 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       ...(aggregates === undefined ? [] : [sql.in("aggregate", aggregates)]),
       ...(tenant === undefined ? [] : [sql`tenant = ${tenant}`])
     ])
+
+  const readLogPage = Effect.fnUntraced(function* ({ after, until }: Range, limit: number, filter: Filter) {
+    const statement = (columns: Fragment, until: number, lastColumn: Fragment, condition: Fragment) => sql`
+      SELECT position, ${columns}, version, tenant, aggregate, ${lastColumn}
+      FROM ${dialect.log({ after, until })} WHERE ${condition} ORDER BY position`
+    const withoutHints = (columns: Fragment, until: number) =>
+      statement(columns, until, sql`stream_id`, sql`${conditions(filter)} AND id IS NOT NULL`)
+
+    // A hint comes whatever the filter says. It is told by a null in place of the stream id, which saves a column.
+    const idUnlessHint = sql`CASE WHEN NOT hints_at_loss THEN stream_id END`
+    let first = yield* select<EventRow>(
+      statement(firstColumns(limit), until, idUnlessHint, sql`${conditions(filter)} OR hints_at_loss`)
+    )
+    const hinted = first.some((row) => row[12] === null)
+    if (hinted) first = yield* select<EventRow>(withoutHints(firstColumns(limit), until))
+    const page = yield* completePage(first, (columns, fitting) => withoutHints(columns, Number(fitting.at(-1)![0])))
+    return { ...page, hinted }
+  })
+
+  /** A stream that was deleted whole, or cut short by a restore, lacks no version. */
+  const findMissing = (range: Range, { aggregates, tenant }: Filter) => {
+    const versionFrom = (condition: string) => sql`(
+      SELECT version FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version ${sql.literal(condition)} given.version LIMIT 1)`
+    return select<[Int, string, string, string, Int]>(sql`
+      SELECT position, tenant, aggregate, stream_id, version FROM ${dialect.maybeLost(range)} AS given
+      WHERE ${conditions({ aggregates, tenant })}
+        AND CASE WHEN ${versionFrom("=")} IS NULL THEN ${versionFrom(">")} END IS NOT NULL
+      ORDER BY position`).pipe(
+      Effect.map((rows) =>
+        rows.map(([position, tenant, aggregate, id, version]) => ({
+          stream: { tenant, aggregate, id },
+          version: Number(version),
+          position: Number(position)
+        }))
+      )
+    )
+  }
 
   const findCommands = (wanted: ReadonlyArray<readonly [StreamId, string]>) => {
     const given = dialect.given([
@@ -170,18 +209,15 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
     readLog: Effect.fnUntraced(function* ({ after, until }, limit, filter) {
       const end = Math.max(after, Math.min(until, after + limit))
-      const { cut, rows } = yield* readPage(
-        end,
-        limit,
-        (columns, until) => sql`
-          SELECT position, ${columns}, version, tenant, aggregate, stream_id FROM ${dialect.log({ after, until })}
-          WHERE ${conditions(filter)} ORDER BY position`
-      )
-      if (rows.length > 0 || end >= until)
-        return { events: rows.map(toLoggedEvent), position: cut ? Number(rows.at(-1)![0]) : end }
-      // Positions have a gap where an operator raised them, as after a restore. It is crossed in one step.
-      const [next] = yield* select<[Int | null]>(dialect.nextPosition(end))
-      return { events: [], position: Math.max(end, Math.min(until, Number(next![0] ?? Infinity) - 1)) }
+      const { cut, hinted, rows } = yield* readLogPage({ after, until: end }, limit, filter)
+      let position = cut ? Number(rows.at(-1)![0]) : end
+      if (rows.length === 0 && end < until) {
+        // Positions have a gap where an operator raised them, as after a restore. It is crossed in one step.
+        const [next] = yield* select<[Int | null]>(dialect.nextPosition(end))
+        position = Math.max(end, Math.min(until, Number(next![0] ?? Infinity) - 1))
+      }
+      const missing = hinted ? yield* findMissing({ after, until: position }, filter) : undefined
+      return { events: rows.map(toLoggedEvent), position, missing }
     }),
 
     positionOf: (stream, version, floor) =>

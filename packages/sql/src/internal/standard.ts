@@ -1,22 +1,13 @@
 /** The parts of a dialect that PostgreSQL and SQLite spell alike. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import { type Dialect, ofGivenStream, streamColumns } from "./dialect.ts"
+import type { Dialect } from "./dialect.ts"
 
 export const standard = (
   sql: SqlClient,
-  { given, lookUp, run }: Pick<Dialect, "given" | "lookUp" | "run">
-): Pick<Dialect, "split" | "inRanges" | "rows" | "onConflict" | "returning" | "count" | "beyond"> => ({
+  { given, run }: Pick<Dialect, "given" | "run">
+): Pick<Dialect, "split" | "rows" | "onConflict" | "returning" | "count" | "beyond"> => ({
   split: (items) => (items.length === 0 ? [] : [items]),
-  inRanges: (columns, events, ranges) => {
-    const bounds = given([
-      ...streamColumns(ranges.map(({ stream }) => stream)),
-      ["low", "bigint", ranges.map(({ after }) => after)],
-      ["high", "bigint", ranges.map(({ until }) => until)]
-    ])
-    const wanted = sql`${ofGivenStream(sql)} AND e.version > given.low AND e.version <= given.high`
-    return sql`SELECT ${columns}, n FROM ${lookUp(bounds, events, wanted, "PRIMARY")}`
-  },
   rows: (first, columns) => sql`SELECT ${first}, given.* FROM ${given(columns)} WHERE true`,
   onConflict: (key, columns, condition) =>
     columns.length === 0

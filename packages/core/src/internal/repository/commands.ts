@@ -20,6 +20,7 @@ import type { Appended, Decision, ExecuteOptions, Receipt, WriteError, WriteOpti
 import type { Storage } from "../../Storage.ts"
 import { badCount, badId, refuse } from "../limits.ts"
 import * as metrics from "../metrics.ts"
+import { missingEvent } from "../missing.ts"
 import { storedFingerprint } from "../storedKey.ts"
 import { prepare } from "./drafts.ts"
 import { refuseSecondUse } from "./keyUse.ts"
@@ -135,7 +136,9 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     if (key === undefined || earlier === undefined) return undefined
     if (earlier.fingerprint !== (fingerprint ?? null))
       return yield* new IdempotencyKeyReused({ stream, key, reason: "OtherFingerprint" })
-    return yield* withStateAsOf(yield* recall(stream, earlier))
+    const receipt = yield* recall(stream, earlier)
+    const lastFound = earlier.after + receipt.events.length
+    return yield* lastFound < earlier.until ? missingEvent(stream, lastFound + 1) : withStateAsOf(receipt)
   })
 
   /**

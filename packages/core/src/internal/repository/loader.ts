@@ -14,6 +14,7 @@ import type { Snapshot, SnapshotStore } from "../../SnapshotStore.ts"
 import { codecOf, threw } from "../codec.ts"
 import { lastVersion } from "../history.ts"
 import { limits, overBytes, refuse } from "../limits.ts"
+import { firstMissing } from "../missing.ts"
 import { extend, type Recent, type Trail, trailOf } from "./recent.ts"
 
 /** The version that an append builds on. */
@@ -73,7 +74,9 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
 ): Loader<State, Ev> => {
   const { every, keep } = aggregate.snapshot
   const read = (stream: StreamId, after: number, until: number) =>
-    store.readStream(stream, { after, until }, limits.pageRows)
+    Effect.tap(store.readStream(stream, { after, until }, limits.pageRows), ({ events }) =>
+      refuse(firstMissing(events, after))
+    )
 
   /** Folds those of the events that are above the version of `from`. */
   const foldOn = (

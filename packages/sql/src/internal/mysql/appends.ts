@@ -32,11 +32,12 @@ export const makeAppend = (
       ["expected", "bigint", appends.map(({ expectedVersion }) => expectedVersion)],
       ["previous_id", "text", appends.map(({ follows }) => follows ?? null)]
     ])
-    const eventAt = (version: string) => sql`(
-      SELECT id FROM ${events} e FORCE INDEX (PRIMARY) WHERE ${ofGivenStream(sql)} AND e.version = ${sql.literal(version)})`
+    // The last event is asked for, and not the next version, which may be missing. Only an order by the whole key is
+    // read from the index here.
     const misplaced = sql`
-      SELECT n FROM ${places} WHERE ${eventAt("expected + 1")} IS NOT NULL
-        OR (expected > 0 AND coalesce(${eventAt("expected")} = coalesce(previous_id, ${eventAt("expected")}), 0) = 0)`
+      SELECT n FROM ${places} WHERE expected <> coalesce((
+        SELECT if(e.id <> previous_id, -1, e.version) FROM ${events} e FORCE INDEX (PRIMARY) WHERE ${ofGivenStream(sql)}
+        ORDER BY e.stream_id DESC, e.aggregate DESC, e.tenant DESC, e.version DESC LIMIT 1), 0)`
     return split(membersOf(appends), ({ append, event }) => event.id.length + append.stream.tenant.length).map(
       (part, index) => {
         const ids = given([

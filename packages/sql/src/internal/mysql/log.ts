@@ -17,7 +17,7 @@ export const makeLog = (
   names: Names,
   { given, run }: Wire,
   { commit }: Sessions
-): Pick<Dialect, "number" | "head" | "log" | "nextPosition" | "positionOf" | "appendedAfter"> => {
+): Pick<Dialect, "number" | "head" | "log" | "maybeLost" | "nextPosition" | "positionOf" | "appendedAfter"> => {
   const [events, log, pending] = [names("events"), names("log"), names("pending")]
 
   /** One statement, and so one snapshot: the head as a row with `seq` 0, and the appends that are to follow it. */
@@ -83,11 +83,13 @@ export const makeLog = (
     }),
     head: Effect.map(run<[Int | null]>(sql`SELECT max(position) FROM ${log}`), ([row]) => Number(row![0])),
     log: ({ after, until }) => sql`(
-        SELECT l.position, found.* FROM ${log} l STRAIGHT_JOIN ${events} found FORCE INDEX (PRIMARY)
+        SELECT l.position, found.*, found.version IS NULL AS hints_at_loss
+        FROM ${log} l LEFT JOIN ${events} found FORCE INDEX (PRIMARY)
           ON found.stream_id = l.stream_id AND found.aggregate = l.aggregate AND found.tenant = l.tenant
             AND found.version = l.version
         WHERE l.position > ${after} AND l.position <= ${until}
       ) e`,
+    maybeLost: ({ after, until }) => sql`(SELECT * FROM ${log} WHERE position > ${after} AND position <= ${until})`,
     nextPosition: (after) => sql`SELECT min(position) FROM ${log} WHERE position > ${after}`,
     positionOf: (stream, version, floor) => sql`
       SELECT coalesce((

@@ -30,6 +30,10 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
 
   const sessions = makeSessions(sql, wire, variables.get("version")!.includes("MariaDB"))
 
+  const firstEvents: Dialect["firstEvents"] = (columns, stream, after, count) => sql`
+    SELECT ${columns} FROM ${names("events")} FORCE INDEX (PRIMARY)
+    WHERE ${ofStream(sql, stream)} AND version > ${after} ORDER BY version LIMIT ${count}`
+
   return {
     run,
     begin: readCommitted,
@@ -42,12 +46,11 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
     split,
     lookUp: (given, table, condition, index) =>
       sql`${given} STRAIGHT_JOIN ${table} e FORCE INDEX (${sql.literal(index)}) ON ${condition}`,
+    firstEvents,
     // A join would read each stream whole.
-    inRanges: (columns, events, ranges) => {
+    inRanges: (columns, ranges) => {
       const selects = ranges.map(
-        ({ after, stream, until }, n) => sql`
-          SELECT ${columns}, ${n} FROM ${events} FORCE INDEX (PRIMARY)
-          WHERE ${ofStream(sql, stream)} AND version > ${after} AND version <= ${until}`
+        ({ after, stream, until }, n) => sql`(${firstEvents(sql`${columns}, ${n}`, stream, after, until - after)})`
       )
       return sql`${sql.join(" UNION ALL ", false)(selects)}`
     },

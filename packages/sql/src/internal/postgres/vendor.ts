@@ -7,7 +7,17 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
-import { type Channel, type Dialect, idColumns, ofStream, type Rows, type Vendor } from "../dialect.ts"
+import type { Range } from "eventfold/EventStore"
+import {
+  type Channel,
+  type Dialect,
+  idColumns,
+  ofGivenStream,
+  ofStream,
+  rangeColumns,
+  type Rows,
+  type Vendor
+} from "../dialect.ts"
 import { standard } from "../standard.ts"
 import { makeAppends } from "./appends.ts"
 import { arrayOf } from "./arrays.ts"
@@ -53,8 +63,16 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
   const lookUp: Dialect["lookUp"] = (given, table, condition) =>
     sql`${given}, LATERAL (SELECT * FROM ${table} e WHERE ${condition} OFFSET 0) e`
 
+  /** Without the limit, the planner expects a share of the whole log, and for a large one compiles every page's query. */
+  const appendsIn = ({ after, until }: Range) => sql`(
+    SELECT * FROM ${log}
+    WHERE position <= ${until}
+      AND position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${after + 1})
+    ORDER BY position LIMIT ${until - after + 1}
+  ) l`
+
   return {
-    ...standard(sql, { given, lookUp, run }),
+    ...standard(sql, { given, run }),
     run,
     begin: "BEGIN ISOLATION LEVEL READ COMMITTED",
     configure: ({ abandonAfter, lockTimeout }) => sql`
@@ -64,6 +82,15 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     hasTable: (name) => sql`SELECT 1 WHERE to_regclass(${name}) IS NOT NULL`,
     given,
     lookUp,
+    // With a limit that it can see, the planner may read and sort all the rest of a stream that it takes to be short.
+    firstEvents: (columns, stream, after, count) => sql`
+      SELECT ${columns} FROM ${events} WHERE ${ofStream(sql, stream)} AND version > ${after}
+      ORDER BY version LIMIT (SELECT ${count}::bigint)`,
+    inRanges: (columns, ranges) => sql`
+      SELECT ${columns}, n FROM ${given(rangeColumns(ranges))}, LATERAL (
+        SELECT * FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version > given.low
+        ORDER BY e.version LIMIT given.high - given.low
+      ) e`,
     // Statistics know nothing of a new generation, and a join planned on them would scan it once for each key.
     among: (table, generation, ids) => sql`ctid = ANY (ARRAY(
       SELECT found.ctid FROM ${given(idColumns(ids))}, LATERAL (
@@ -74,21 +101,23 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     ...makeAppends(sql, prefix),
     ...makeNumbering(sql, prefix),
     lanes: 2,
-    // Without the limit, the planner expects a share of the whole log, and for a large one compiles every page's query.
+    // The hint is in the last row, if there are fewer rows than positions; and in the row of an append with no events.
     log: ({ after, until }) => sql`(
-        SELECT found.*, l.position + found.version - l.first_version AS position FROM (
-          SELECT * FROM ${log}
-          WHERE position <= ${until}
-            AND position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${after + 1})
-          ORDER BY position LIMIT ${until - after + 1}
-        ) l, LATERAL (
+        SELECT found.*, l.position + found.version - l.first_version AS position,
+          found.version IS NULL OR (lead(1) OVER () IS NULL AND row_number() OVER () < ${until - after}) AS hints_at_loss
+        FROM ${appendsIn({ after, until })} LEFT JOIN LATERAL (
           SELECT * FROM ${events}
           WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
             AND version >= l.first_version + greatest(0, ${after}::bigint + 1 - l.position)
             AND version < l.first_version + least(l.size, ${until}::bigint + 1 - l.position)
           OFFSET 0
-        ) found
+        ) found ON true
       ) e`,
+    maybeLost: ({ after, until }) => sql`(
+        SELECT each AS position, tenant, aggregate, stream_id, first_version + each - l.position AS version
+        FROM ${appendsIn({ after, until })}, unnest(ARRAY(SELECT generate_series(
+          greatest(l.position, ${after}::bigint + 1), least(l.position + l.size - 1, ${until}::bigint)))) each
+      )`,
     nextPosition: (after) => sql`SELECT coalesce(
       (SELECT ${after + 1}::bigint FROM (SELECT * FROM ${log} WHERE position <= ${after + 1} ORDER BY position DESC LIMIT 1) l
         WHERE position + size > ${after + 1}),

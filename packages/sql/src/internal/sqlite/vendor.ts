@@ -7,7 +7,9 @@ import {
   type Dialect,
   idColumns,
   type Int,
+  ofGivenStream,
   ofStream,
+  rangeColumns,
   type Rows,
   rowsOf,
   selectSnapshot,
@@ -28,7 +30,7 @@ const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>): 
 
 const make: Vendor["make"] = (sql, prefix, names) =>
   Effect.sync((): Dialect => {
-    const events = names("events")
+    const [events, deleted] = [names("events"), names("deleted")]
     const scalar = (statement: Statement<object>) =>
       Effect.map(run<[Int | null]>(statement), (rows) => Number(rows[0]![0]))
 
@@ -102,7 +104,7 @@ const make: Vendor["make"] = (sql, prefix, names) =>
     const lookUp: Dialect["lookUp"] = (given, table, condition) => sql`${given} CROSS JOIN ${table} e ON ${condition}`
 
     return {
-      ...standard(sql, { given, lookUp, run }),
+      ...standard(sql, { given, run }),
       run,
       begin: undefined,
       configure: undefined,
@@ -110,6 +112,14 @@ const make: Vendor["make"] = (sql, prefix, names) =>
       hasTable: (name) => sql`SELECT 1 FROM sqlite_schema WHERE name = ${name}`,
       given,
       lookUp,
+      // SQLite compiles a statement anew whenever a bare parameter in its LIMIT is bound.
+      firstEvents: (columns, stream, after, count) => sql`
+        SELECT ${columns} FROM ${events} WHERE ${ofStream(sql, stream)} AND version > ${after}
+        ORDER BY version LIMIT +${count}`,
+      inRanges: (columns, ranges) => sql`
+        SELECT ${columns}, n FROM ${given(rangeColumns(ranges))} CROSS JOIN ${events} e
+        ON ${ofGivenStream(sql)} AND e.version > given.low AND e.version <= coalesce(
+          (SELECT min(version) FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version >= given.high), given.high)`,
       among: (_table, generation, ids) =>
         sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${given(idColumns(ids))})`,
 
@@ -118,8 +128,22 @@ const make: Vendor["make"] = (sql, prefix, names) =>
       lanes: 1,
       number: Effect.map(scalar(sql`SELECT max(position) FROM ${events}`), (head) => (numbered = head)),
       head: Effect.sync(() => numbered),
-      log: ({ after, until }) => sql`(SELECT * FROM ${events} WHERE position > ${after} AND position <= ${until}) AS e`,
-      nextPosition: (after) => sql`SELECT min(position) FROM ${events} WHERE position > ${after}`,
+      // A hint's other columns mean nothing. Unless they have the events' types, SQLite copies and sorts the page.
+      log: ({ after, until }) => sql`(
+        SELECT position, tenant, aggregate, stream_id, version, id, name, schema_version, recorded_at, occurred_at,
+          metadata, payload, false AS hints_at_loss
+        FROM ${events} WHERE position > ${after} AND position <= ${until}
+        UNION ALL
+        SELECT position, tenant, aggregate, stream_id, version, CAST(NULL AS TEXT), tenant, version, version, version,
+          tenant, tenant, true
+        FROM ${deleted} WHERE position > ${after} AND position <= ${until}
+      ) AS e`,
+      maybeLost: ({ after, until }) =>
+        sql`(SELECT * FROM ${deleted} WHERE position > ${after} AND position <= ${until})`,
+      nextPosition: (after) => sql`SELECT min(position) FROM (
+        SELECT min(position) AS position FROM ${events} WHERE position > ${after}
+        UNION ALL
+        SELECT min(position) FROM ${deleted} WHERE position > ${after})`,
       positionOf: (stream, version, floor) =>
         sql`SELECT max(position, ${floor}) FROM ${events} WHERE ${ofStream(sql, stream)} AND version = ${version}`,
       appendedAfter: (position, aggregates) => sql`
