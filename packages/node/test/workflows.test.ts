@@ -1,9 +1,10 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Layer, Schema } from "effect"
+import { Effect, Exit, Layer, Schema, Scope } from "effect"
 import { Activity, DurableClock, Workflow } from "effect/workflow"
 import { TenantResolver } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { EventSourcedEngine, Executions } from "eventfold/workflow"
+import { DatabaseSync } from "node:sqlite"
 import { scratchSqlite } from "../../../test/support/databases.ts"
 import { eventually, run } from "../../../test/support/processes.ts"
 
@@ -24,12 +25,14 @@ const deployment = Effect.fnUntraced(function* (tenant?: string) {
       ? DurableClock.sleep({ name: "wait", duration: "1 day" })
       : Activity.make({ name: "pack \u001b[31m", execute: pack })
   )
+  const scope = yield* Scope.fork(yield* Effect.scope)
   const here = Effect.provideContext(
-    yield* Layer.build(
+    yield* Layer.buildWithScope(
       orders.pipe(
         Layer.provideMerge(EventSourcedEngine.layerWith({ tenancy: tenant !== undefined })),
         Layer.provide([NodeStorage.layer({ url, pollInterval: "50 millis" }), TenantResolver.layerFixed(tenant ?? "")])
-      )
+      ),
+      scope
     )
   )
   const executions = yield* here(Executions.Executions)
@@ -38,6 +41,8 @@ const deployment = Effect.fnUntraced(function* (tenant?: string) {
     sleeps: yield* begin("sleeps"),
     fails: yield* Effect.delay(begin("fails"), 2),
     becomes: (id: string, status: string) => eventually(executions.get(id), { value: { status } }),
+    url,
+    stop: Scope.close(scope, Exit.void),
     cli: (line: string) => run([bin, "workflows", ...line.split(" ")], { env: { EVENTFOLD_DATABASE_URL: url } })
   }
 })
@@ -98,5 +103,24 @@ it.live("a tenant's executions are seen only by its name, and a bad date removes
       events: { length: 4 }
     })
     expect((yield* cli("cleanup --tenant acme --before 2999-02-30")).code).toBe(2)
+  })
+)
+
+/** Every row of every table. */
+const contentsOf = (url: string) => {
+  using database = new DatabaseSync(url.replace("sqlite:", ""), { readOnly: true })
+  const tables = database.prepare("SELECT name FROM sqlite_master WHERE type = 'table'").all()
+  return tables.map(({ name }) => database.prepare(`SELECT * FROM ${name}`).all())
+}
+
+it.live("commands that look store nothing, with or without a tenant", () =>
+  Effect.gen(function* () {
+    const { cli, sleeps, stop, url } = yield* deployment()
+    yield* stop
+    const before = contentsOf(url)
+    expect(yield* cli("list --tenant acme")).toMatchObject({ code: 0, stdout: "No executions.\n" })
+    expect((yield* cli(`show ${sleeps} --tenant acme`)).code).toBe(1)
+    for (const line of ["list", `show ${sleeps}`]) expect((yield* cli(line)).stdout).toContain(sleeps)
+    expect(contentsOf(url)).toEqual(before)
   })
 )

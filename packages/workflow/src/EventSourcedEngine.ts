@@ -16,7 +16,7 @@ import { makeScheduler } from "./internal/scheduler.ts"
 import { makeWorker } from "./internal/worker.ts"
 
 /** Options of `layerWith`. The lease and the poll interval are the storage's. */
-export interface Options<Tenancy extends boolean> extends Executions.Options<Tenancy> {
+export interface Options<Tenancy extends TenantResolver.Tenancy> extends Executions.Options<Tenancy> {
   /** How many executions this process runs at once: 256 by default. Variable: `EVENTFOLD_WORKFLOW_CONCURRENCY`. */
   readonly workflowConcurrency?: number | undefined
   /** Names this process as the worker of its executions. A random suffix keeps it unique. */
@@ -24,7 +24,7 @@ export interface Options<Tenancy extends boolean> extends Executions.Options<Ten
 }
 
 /** The engine and its queries, with options. */
-export const layerWith = <const Tenancy extends boolean = false>(
+export const layerWith = <const Tenancy extends TenantResolver.Tenancy = false>(
   options: Options<Tenancy>
 ): Layer.Layer<
   WorkflowEngine | Executions.Executions,
@@ -41,6 +41,7 @@ export const layerWith = <const Tenancy extends boolean = false>(
       )
       const name = `${describeError(options.worker ?? "worker").slice(0, 100)}/${SecureRandom.randomHexUnsafe(8)}`
       const journal = yield* makeJournal(options.tenancy)
+      yield* journal.prepare
       const worker = yield* makeWorker(journal, name, concurrency)
       const engine = makeEngine(journal, worker, yield* makeScheduler(journal, worker))
       return Context.add(Context.make(WorkflowEngine, engine), Executions.Executions, yield* makeQueries(journal))

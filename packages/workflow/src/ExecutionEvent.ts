@@ -11,6 +11,17 @@ const exit = Schema.String
 /** A value by which an execution can be found. */
 export const Attribute = Schema.Union([Schema.String, Schema.Finite, Schema.Boolean])
 
+/** Where in a workflow's code something began. It is stored for what every replay has to reach again. */
+export const Origin = Schema.Struct({
+  /** The races that it is within. Once one of them has ended, a replay may pass it over. */
+  races: Schema.Array(Schema.String),
+  /** For a part of a compensation or another finalizer: how many of those the body had added. */
+  finalizers: Schema.optionalKey(Schema.Int)
+})
+export type Origin = typeof Origin.Type
+
+const origin = Schema.optionalKey(Origin)
+
 /** An execution was asked for. `payload` is JSON text, and `parent` the id of the execution that asked. */
 export const Started = Event.make("eventfold.workflow.started", {
   at,
@@ -33,7 +44,8 @@ export const StatusChanged = Event.make("eventfold.workflow.status-changed", {
 export const StepStarted = Event.make("eventfold.workflow.step-started", {
   at,
   step: Schema.String,
-  attempt: Schema.Int
+  attempt: Schema.Int,
+  origin
 })
 
 /** An attempt of an activity ended, and never runs again. */
@@ -45,10 +57,22 @@ export const StepRecorded = Event.make("eventfold.workflow.step-recorded", {
 })
 
 /** A durable clock began. When it is due, it sends the signal of its name. */
-export const TimerSet = Event.make("eventfold.workflow.timer-set", { at, name: Schema.String, dueAt: Schema.Int })
+export const TimerSet = Event.make("eventfold.workflow.timer-set", {
+  at,
+  name: Schema.String,
+  dueAt: Schema.Int,
+  origin
+})
 
-/** A deferred was completed, a timer fired, or a child finished. It may come before the start. */
-export const SignalReceived = Event.make("eventfold.workflow.signal-received", { at, name: Schema.String, exit })
+/** A deferred was completed, a timer fired, or a child or a race finished. It may come before the start. */
+export const SignalReceived = Event.make("eventfold.workflow.signal-received", {
+  at,
+  name: Schema.String,
+  exit,
+  origin,
+  /** Of a race: whether its branches added compensations, which a replay has to rebuild. */
+  hasFinalizers: Schema.optionalKey(Schema.Boolean)
+})
 
 /** Search attributes were set or, by `null`, removed. `call` keeps a replay from doing so again. */
 export const AttributesChanged = Event.make("eventfold.workflow.attributes-changed", {

@@ -4,7 +4,9 @@ import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as Option from "effect/Option"
+import type * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
+import type { DurableDeferred } from "effect/workflow/DurableDeferred"
 import type { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import type * as Aggregate from "eventfold/Aggregate"
 import type { Envelope } from "eventfold/Envelope"
@@ -19,6 +21,7 @@ import { define } from "./internal/definitions.ts"
 import { makeJournal } from "./internal/journal.ts"
 import { CurrentPass } from "./internal/pass.ts"
 import { makeQueries } from "./internal/queries.ts"
+import { entryOf, signalKey, stepKey, timerSignal } from "./internal/state.ts"
 import * as steps from "./internal/steps.ts"
 import * as summary from "./internal/summary.ts"
 
@@ -80,7 +83,7 @@ export interface Page {
 }
 
 /** How a call can fail. */
-export type Failure = View.ReadError | Repository.WriteError | Errors.FollowerFailed
+export type Failure = View.ReadError | Repository.WriteError | LayerError
 
 /** Options of the queries that fix the status. */
 export type PageOptions = Paging & Pick<Filter, "workflow">
@@ -110,10 +113,26 @@ export class Executions extends Context.Service<
     /** Like the workflow's own `resume`. It says whether the execution was in flight. */
     readonly resume: (id: string) => Effect.Effect<boolean, Failure>
     /**
-     * Appends a tombstone, and says whether there was an execution. Its events stay, and its id never runs again. One in
-     * flight ends as interrupted, without its compensations.
+     * Completes a deferred of an execution that has started. An unknown one fails it with `AggregateNotFound`, and
+     * nothing is stored. It gives false if the execution has finished, or has had this signal.
      */
-    readonly remove: (id: string) => Effect.Effect<boolean, Failure>
+    readonly signal: <Success extends Schema.Constraint, Error extends Schema.Constraint>(
+      id: string,
+      deferred: DurableDeferred<Success, Error>,
+      value: Success["Type"]
+    ) => Effect.Effect<
+      boolean,
+      Failure | Errors.AggregateNotFound,
+      Success["EncodingServices"] | Success["DecodingServices"]
+    >
+    /**
+     * Appends a tombstone, and says whether there was an execution. Its events stay, and its id never runs again. One in
+     * flight is refused, unless `skipCompensations` is set: it then ends as interrupted, and nothing is undone.
+     */
+    readonly remove: (
+      id: string,
+      options?: { readonly skipCompensations?: boolean | undefined }
+    ) => Effect.Effect<boolean, Failure>
     /** Removes those that finished before a time, and gives their number. */
     readonly cleanup: (before: Time, options?: Pick<Filter, "workflow">) => Effect.Effect<number, Failure>
     /** Builds the views of all tenants anew from the events, while workers run. */
@@ -122,22 +141,36 @@ export class Executions extends Context.Service<
 >()("eventfold/workflow/Executions") {}
 
 /** Options of `layerWith`. */
-export interface Options<Tenancy extends boolean> {
-  /** `true` gives each tenant its own executions, and `false` shares them. Without it, a tenant's call is refused. */
+export interface Options<Tenancy extends TenantResolver.Tenancy> {
+  /**
+   * `true` gives each tenant its own executions. `"shared"` and `false` let all use the same, which run with no tenant.
+   * Without it, a tenant's call is refused.
+   */
   readonly tenancy?: Tenancy | undefined
 }
 
 /** How the layers can fail. */
-export type LayerError = Follower.RunError | Errors.InvalidDefinition
+export type LayerError = Follower.RunError | Errors.InvalidDefinition | Errors.InvalidSetting
 
 /** The service alone, with options. `EventSourcedEngine.layer` provides it too. */
-export const layerWith = <const Tenancy extends boolean = false>({
+export const layerWith = <const Tenancy extends TenantResolver.Tenancy = false>({
   tenancy
 }: Options<Tenancy>): Layer.Layer<Executions, LayerError, Storage.Services | TenantResolver.Needed<Tenancy>> =>
   Layer.effect(Executions, Effect.flatMap(makeJournal(tenancy), makeQueries))
 
 /** The service alone. */
 export const layer: Layer.Layer<Executions, LayerError, Storage.Services> = layerWith({})
+
+/**
+ * Whether the calling execution has a step or a sleep of this name on record. Code that has changed uses it to keep
+ * older executions on their old path. On another engine it gives false.
+ */
+export const hasBegun = (name: string): Effect.Effect<boolean, never, WorkflowInstance> =>
+  Effect.map(CurrentPass, (pass) => {
+    const timer = timerSignal(name)
+    const keys = [stepKey({ step: name, attempt: 1 }), stepKey({ step: timer, attempt: 1 }), signalKey(timer)]
+    return pass !== undefined && keys.some((key) => entryOf(pass.recorder.state(), key) !== undefined)
+  })
 
 /**
  * Sets attributes of the execution that calls it, or by `null` removes them. Together they hold at most 16 KiB. On

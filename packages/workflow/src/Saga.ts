@@ -5,7 +5,9 @@ import * as Activity from "effect/workflow/Activity"
 import { type WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import * as Errors from "eventfold/Errors"
 import * as Repository from "eventfold/Repository"
+import { oneCommandPerKey } from "./internal/keys.ts"
 import { CurrentPass } from "./internal/pass.ts"
+import { repeatable } from "./internal/repeats.ts"
 import { persistently } from "./internal/retry.ts"
 
 /** The errors that any command can have. They say nothing of the business, so a step need not declare them. */
@@ -51,7 +53,9 @@ export const step = <R, Error extends Schema.Codec<unknown, unknown> = Schema.Ne
     error,
     execute: outsideTransaction.pipe(
       Effect.andThen(WorkflowInstance.use(({ executionId }) => Repository.idFor(`${executionId}/${name}`))),
-      Effect.flatMap((idempotencyKey) => patiently(Effect.suspend(() => execute({ idempotencyKey })))),
+      Effect.flatMap((idempotencyKey) =>
+        patiently(Effect.suspend(() => execute({ idempotencyKey })).pipe(oneCommandPerKey(idempotencyKey), repeatable))
+      ),
       Effect.catch((error) => (isRefusal(error) ? Effect.fail<Error["Type"]>(error) : Effect.die(error))),
       Effect.asVoid
     )

@@ -7,12 +7,14 @@ import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Activity from "effect/workflow/Activity"
 import * as Workflow from "effect/workflow/Workflow"
-import type { WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import { type WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import { oneCommandPerKey } from "./internal/keys.ts"
+import { repeatable } from "./internal/repeats.ts"
 
 /** One party. `A` is what its try gives, and `E` how that can fail. */
 export interface Participant<A, E, R> {
   readonly name: string
-  /** Recorded, so running it again only gives its result. */
+  /** Recorded, so a replay only gives its result. */
   readonly try: Effect.Effect<A, E, R>
   readonly confirm: (value: A) => Effect.Effect<void, never, R>
   readonly cancel: (value: Option.Option<A>) => Effect.Effect<void, never, R>
@@ -27,7 +29,8 @@ const backOff = Schedule.min([Schedule.exponential("100 millis"), Schedule.space
 const insistently = <R>(name: string, effect: () => Effect.Effect<unknown, unknown, R>) =>
   Activity.make({
     name,
-    execute: Effect.suspend(effect).pipe(
+    execute: WorkflowInstance.use(({ executionId }) => oneCommandPerKey(executionId)(Effect.suspend(effect))).pipe(
+      repeatable,
       Effect.catchDefect(Effect.fail),
       Effect.tapError(() => Effect.logWarning(`Step ${JSON.stringify(name)} failed, and will retry`)),
       Effect.retry(backOff),
@@ -76,14 +79,18 @@ export const run = <const Parties extends ReadonlyArray<Any>>(
 > =>
   Effect.gen(function* () {
     const values: Array<unknown> = []
-    let tried = 0
+    let [tried, isSettled] = [0, false]
     // Recorded, since a pass that has replayed only some of the tries would decide otherwise.
     const decision = Activity.make({
       name: `${parties[0]?.name}/decision`,
       success: Schema.Boolean,
       execute: Effect.sync(() => values.length === parties.length)
     })
-    const confirmAll = Effect.forEach(parties, (party) => Effect.flatMap(Effect.orDie(party.try), party.confirm))
+    const confirmAll = Effect.forEach(parties, (party, index) =>
+      Effect.suspend(() =>
+        Effect.flatMap(index < values.length ? Effect.succeed(values[index]) : Effect.orDie(party.try), party.confirm)
+      )
+    )
     const cancelTried = Effect.suspend(() =>
       Effect.all(
         parties
@@ -92,11 +99,17 @@ export const run = <const Parties extends ReadonlyArray<Any>>(
           .reverse()
       )
     )
-    const settle = Effect.asVoid(Effect.flatMap(decision, (confirms) => (confirms ? confirmAll : cancelTried)))
-    // For an interrupt. Whatever has been settled by then is only replayed.
-    yield* Workflow.addFinalizer(() => settle)
+    const settle = Effect.flatMap(decision, (confirms) => (confirms ? confirmAll : cancelTried)).pipe(
+      Effect.map(() => void (isSettled = true)),
+      repeatable
+    )
+    // For an interrupt. The steps that have been done by then are only replayed.
+    yield* Workflow.addFinalizer(() => (isSettled ? Effect.void : settle))
 
-    const tries = Effect.forEach(parties, (party) => (tried++, Effect.map(party.try, (value) => values.push(value))))
+    const tries = Effect.forEach(
+      parties,
+      (party) => (tried++, Effect.map(repeatable(party.try), (value) => values.push(value)))
+    )
     yield* Effect.catchCause(tries, (cause) =>
       Cause.hasInterruptsOnly(cause) ? Effect.failCause(cause) : Effect.andThen(settle, Effect.failCause(cause))
     )

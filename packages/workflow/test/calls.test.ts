@@ -12,7 +12,7 @@ import {
   Storage,
   TenantResolver
 } from "eventfold"
-import { Executions } from "eventfold/workflow"
+import { Executions, Saga, Tcc } from "eventfold/workflow"
 import { eventually } from "../../../test/support/processes.ts"
 import {
   Answer,
@@ -81,7 +81,9 @@ onEachStorage(({ hasOneWriter, test }) => {
     let passes = 0
     const body = Effect.suspend(() => (passes++ === 0 ? Effect.ignore(rolledBack(count)) : Effect.void))
     const { here } = yield* engine(
-      Main.toLayer(() => lastOf(body, Effect.orDie(Storage.transaction(count)), durableSleep("t", 1), count))
+      Main.toLayer(() =>
+        lastOf(body, Effect.orDie(Storage.transaction(count)), Effect.as(durableSleep("t", 1), "count"))
+      )
     )
     expect(yield* here(result)).toBe("success count")
     expect([ran, (yield* counters.get("c")).state]).toEqual([["count", "count"], 1])
@@ -138,14 +140,14 @@ onEachStorage(({ hasOneWriter, test }) => {
     expect([ran, (yield* counters.get("c")).state]).toEqual([["count"], 1])
   })
 
-  test("of two transactions that run one step at once, one commits", function* () {
+  test("of two transactions that run one step at once, at most one commits, and the execution is suspended", function* () {
     const { step } = makeSteps()
     const counters = yield* Repository.make(counter(false))
     const count = (id: string) =>
       Storage.transaction(
         step("count", Effect.andThen(Effect.sleep(50), Effect.orDie(counters.execute(id, tick, { create: true }))))
       )
-    const { here } = yield* engine(
+    const { executions, here } = yield* engine(
       Main.toLayer(() => Effect.orDie(lastOf(Effect.all([count("a"), count("b")], { concurrency: 2 }))))
     ).pipe(
       Effect.updateService(Storage.Storage, (own) => ({
@@ -153,8 +155,8 @@ onEachStorage(({ hasOneWriter, test }) => {
         settings: { ...own.settings, leaseDuration: Duration.seconds(1) }
       }))
     )
-    expect(yield* here(result)).toBe("success count,count")
-    expect(Arr.getSomes([yield* counters.find("a"), yield* counters.find("b")])).toHaveLength(1)
+    yield* eventually(executions.get(yield* here(start(Main))), { value: { error: expect.stringContaining("twice") } })
+    expect(Arr.getSomes([yield* counters.find("a"), yield* counters.find("b")]).length).toBeLessThan(2)
   })
 
   if (!hasOneWriter)
@@ -187,7 +189,7 @@ onEachStorage(({ hasOneWriter, test }) => {
     const { events, here } = yield* engine(Main.toLayer(({ key }) => Effect.andThen(undoable("a"), endings[key]!)))
     for (const key of Object.keys(endings)) {
       const outcome = yield* here(outcomeOf(Main.execute({ key })))
-      expect(outcome, key).toMatch(key.startsWith("large") ? /^defect .*maxEventBytes/ : /^defect .*Expected/s)
+      expect(outcome, key).toMatch(key.startsWith("large") ? /^defect .*maxEventBytes/ : /^defect .*cannot be stored/)
       expect(ran.splice(0), key).toEqual(key.endsWith("Step") ? ["a", "give", "undo a"] : ["a", "undo a"])
       const steps = Object.groupBy(yield* events(yield* Main.executionId({ key })), (name) => name)
       expect(steps["step-recorded"], key).toHaveLength(steps["step-started"]!.length)
@@ -257,14 +259,92 @@ onEachStorage(({ hasOneWriter, test }) => {
 
     expect(yield* Effect.flip(client.executions.list())).toMatchObject({ _tag: "TenantMissing" })
     expect(yield* client.here(result)).toMatch(/^defect No tenant is set/)
-    expect((yield* (yield* engine()).executions.list()).executions).toEqual([])
   })
 
   test("an engine that has not declared its tenancy refuses a tenant's call", function* () {
     const flow = Main.toLayer(() => Effect.succeed("shared"))
     const asTenant = Effect.provide(result, TenantResolver.layerFixed("acme"))
     expect(yield* (yield* engine(flow)).here(asTenant)).toMatch(/^defect .*declares tenancy/)
-    expect(yield* (yield* engine(flow, { tenancy: false })).here(asTenant)).toBe("success shared")
+    for (const tenancy of [false, "shared"] as const)
+      expect(yield* (yield* engine(flow, { tenancy })).here(asTenant)).toBe("success shared")
+  })
+
+  test("steps, compensations and children act for the starter, whoever builds, signals or awaits", function* () {
+    const counters = yield* Repository.make(counter(false))
+    const count = (id: string) => makeSteps().step(id, Effect.orDie(counters.execute(id, tick, { create: true })))
+    const flows = Layer.merge(
+      Main.toLayer(() =>
+        lastOf(
+          Workflow.withCompensation(count("step"), () => Effect.ignore(count("compensation"))),
+          DurableDeferred.await(Answer),
+          Other.execute({ key: "k" }),
+          Effect.fail("no")
+        )
+      ),
+      Other.toLayer(() => count("child"))
+    )
+    const as = (userId: string) => Metadata.provide({ userId, [userId]: "was here" })
+    const built = engine(flows, { tenancy: "shared" }).pipe(as("builder"), TenantResolver.withTenant("acme"))
+    const first = yield* built
+    const id = yield* Effect.tap(first.here(as("ada")(start(Main))), first.executions.settled)
+    yield* first.stop
+    const next = yield* built
+    yield* next.here(as("bob")(Effect.andThen(answer(Main, id, ""), result)))
+
+    const startOf = (id: string) => Effect.map(Stream.runCollect(next.executions.history(id)), ([first]) => first!.id)
+    const [parent, child] = [yield* startOf(id), yield* startOf(yield* Other.executionId({ key: "k" }))]
+    const log = yield* Stream.runCollect(EventLog.stream({ events: [Ticked] }))
+    const from = (causationId: string) => ({ userId: "ada", ada: "was here", correlationId: id, causationId })
+    expect(log.map(({ metadata, stream }) => [stream.id, { ...metadata, traceparent: undefined }])).toEqual([
+      ["step", from(parent)],
+      ["child", from(child)],
+      ["compensation", from(parent)]
+    ])
+  })
+
+  test("a second command on one stream under a step's key is refused, however the key was got", function* () {
+    const counters = yield* Repository.make(counter(false))
+    const twice = (idempotencyKey: string) =>
+      Effect.forEach([1, 2], () => counters.execute("c", tick, { idempotencyKey, create: true })).pipe(
+        Effect.orDie,
+        Effect.asVoid
+      )
+    const ownKey = Effect.flatMap(Activity.idempotencyKey("pay"), twice)
+    const ways = {
+      saga: Saga.step({ name: "pay", execute: ({ idempotencyKey }) => twice(idempotencyKey) }),
+      activity: Activity.make({ name: "pay", execute: ownKey }),
+      transaction: Effect.orDie(Storage.transaction(Activity.make({ name: "pay", execute: ownKey }))),
+      compensation: Workflow.addFinalizer(() => ownKey)
+    }
+    const { here } = yield* engine(Main.toLayer(({ key }) => lastOf(ways[key as keyof typeof ways])))
+    for (const key of Object.keys(ways))
+      expect(yield* here(outcomeOf(Main.execute({ key }))), key).toMatch(/^defect .*an earlier command/)
+  })
+
+  test("a confirm that is retried replays its command and its inner steps", function* () {
+    const counters = yield* Repository.make(counter(false))
+    const { ran, step } = makeSteps()
+    let failures = 1
+    const confirm = Activity.idempotencyKey("confirm").pipe(
+      Effect.flatMap((idempotencyKey) => counters.execute("c", tick, { idempotencyKey, create: true })),
+      Effect.andThen(step("inner")),
+      Effect.andThen(Effect.suspend(() => (failures-- > 0 ? Effect.fail("not yet") : Effect.void)))
+    )
+    const party = Tcc.participant({ name: "a", try: Effect.void, confirm: () => confirm, cancel: () => Effect.void })
+    const { here } = yield* engine(Main.toLayer(() => Effect.as(Tcc.run([party]), "done")))
+    expect([yield* here(result), ran, (yield* counters.get("c")).state]).toEqual(["success done", ["inner"], 1])
+  })
+
+  test("a checked signal reports an unknown execution, and another tenant's", function* () {
+    const flow = Main.toLayer(() => DurableDeferred.await(Answer))
+    const { events, executions, here } = yield* Effect.provide(engine(flow, { tenancy: true }), TenantResolver.layer)
+    const [acme, globex] = [TenantResolver.withTenant("acme"), TenantResolver.withTenant("globex")]
+    const id = yield* acme(here(start(Main)))
+    const signal = executions.signal(id, Answer, "yes")
+    for (const astray of [globex(signal), acme(executions.signal("typo", Answer, "yes"))])
+      expect(yield* Effect.flip(astray)).toMatchObject({ _tag: "AggregateNotFound" })
+    expect(yield* globex(events(id))).toEqual([])
+    expect(yield* acme(Effect.all([signal, signal, here(result)]))).toEqual([true, false, "success yes"])
   })
 
   test("a fiber that has outlived its step can still send a signal", function* () {

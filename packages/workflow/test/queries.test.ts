@@ -101,7 +101,9 @@ onEachStorage(({ onTestClock }) => {
     expect((yield* events(idOf("done"))).slice(-3)).toEqual(["step-recorded", "finished", "deleted"])
     expect(yield* here(Main.execute({ key: "done" }))).toBe("done")
 
-    expect([yield* executions.remove(idOf("stuck")), yield* executions.remove(idOf("stuck"))]).toEqual([true, false])
+    expect(yield* Effect.flip(executions.remove(idOf("stuck")))).toMatchObject({ _tag: "NotAllowed" })
+    const abandon = executions.remove(idOf("stuck"), { skipCompensations: true })
+    expect([yield* abandon, yield* abandon]).toEqual([true, false])
     expect(yield* here(outcomeOf(Main.execute({ key: "stuck" })))).toBe("interrupted")
     expect(yield* executions.cleanup(minute(99))).toBe(1)
     expect(yield* named(executions.list())).toEqual(["unknown", "waiting", "sleeping"])

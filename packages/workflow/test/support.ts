@@ -96,7 +96,7 @@ export const outcomeOf = <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.map
 /** An engine of its own on the test's storage, as another process would have. */
 export const engine = Effect.fnUntraced(function* <R = never>(
   workflows: Layer.Layer<never, never, R> = Layer.empty,
-  options: EventSourcedEngine.Options<boolean> = {}
+  options: EventSourcedEngine.Options<boolean | "shared"> = {}
 ) {
   const scope = yield* Scope.fork(yield* Effect.scope)
   const own = EventSourcedEngine.layerWith(options as EventSourcedEngine.Options<false>)

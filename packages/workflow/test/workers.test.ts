@@ -380,7 +380,8 @@ onEachStorage(({ test }) => {
         .map((name) => `undo ${name}`)
         .toSorted()
     )
-    expect(Math.min(...reads)).toBeGreaterThanOrEqual(199)
+    // The first page is read for the start event. The next read begins with the snapshot's own event.
+    expect(reads.slice(0, 2)).toEqual([0, expect.toSatisfy((after: number) => after >= 199 && after !== 200)])
   })
 
   test("a compensation may sleep, and the others wait their turn", function* () {

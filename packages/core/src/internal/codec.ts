@@ -1,5 +1,7 @@
 /** Compiles a schema's way to JSON text and back, once. */
+import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
@@ -7,7 +9,7 @@ import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import { parseJson } from "./json.ts"
-import { carefulParser } from "./overlaps.ts"
+import { carefulDecoder, carefulParser } from "./overlaps.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { withoutUndefined } from "./values.ts"
 import { young } from "./young.ts"
@@ -40,6 +42,8 @@ export const threw = (error: unknown): string => `it threw ${error instanceof Er
 export const parseOptions = ({ overlaps }: SchemaShape): AST.ParseOptions | undefined =>
   overlaps ? { onExcessProperty: "error" } : undefined
 
+const readBackOtherwise = "it would be read back as another value. Is a union ambiguous in JSON, like String | Date?"
+
 const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const shape = schemaShapeOf(schema.ast)
   // A schema with a problem is refused by its definition, and may not even have a JSON codec.
@@ -62,9 +66,7 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
     try {
       const text = JSON.stringify(toJson(value))
       const copy = parse(text)
-      return equivalent(value, copy)
-        ? Result.succeed(young({ text, copy }))
-        : Result.fail("it would be read back as another value. Is a union ambiguous in JSON, like String | Date?")
+      return equivalent(value, copy) ? Result.succeed(young({ text, copy })) : Result.fail(readBackOtherwise)
     } catch (error) {
       return Result.fail(describe(error))
     }
@@ -88,3 +90,50 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
 }
 
 export const codecOf = memoize(makeCodec) as <A>(schema: Schema.Codec<A, unknown>) => Codec<A> // `memoize` drops generics
+
+/** Whether a value is or holds an error that no schema of its own describes, as one under `Schema.Defect` does. */
+const holdsForeignError = (value: unknown, isField = false): boolean => {
+  if (value instanceof Error && (isField || !Schema.isSchema(value.constructor))) return true
+  if (!Predicate.isObjectKeyword(value)) return false
+  return [...Object.values(value), Object(value).cause].some((field) => holdsForeignError(field, true))
+}
+
+/** The same codec and checks, as effects. It allows schemas that wait or need services, and compiles nothing. */
+export const effectCodecOf = memoize((given: Schema.Top) => {
+  const schema = given as Schema.Codec<unknown, unknown> // the signatures in `ValueCodec` ask for its services
+  const shape = schemaShapeOf(schema.ast)
+  const json = Schema.toCodecJson(schema)
+  const toJson = SchemaParser.encodeUnknownEffect(json, parseOptions(shape))
+  const fromJson = shape.overlaps ? carefulDecoder(json) : SchemaParser.decodeUnknownEffect(json)
+  const equivalent = Schema.toEquivalence(schema)
+
+  const described = <A>(work: () => Effect.Effect<A, SchemaIssue.Issue | string>): Effect.Effect<A, string> =>
+    Effect.suspend(work).pipe(
+      Effect.mapError((issue) => (typeof issue === "string" ? issue : explain(shape, issue))),
+      Effect.catchDefect((error) => Effect.fail(threw(error)))
+    )
+
+  const roundTrip = Effect.fnUntraced(function* (value: unknown) {
+    const text = JSON.stringify(yield* toJson(value))
+    const copy = yield* fromJson(parseJson(text))
+    if (equivalent(value, copy)) return text
+    // Such an error loses its class by design, so it only has to be stored the same way a second time.
+    if (holdsForeignError(value) && JSON.stringify(yield* toJson(copy)) === text) return text
+    return yield* Effect.fail(readBackOtherwise)
+  })
+
+  return {
+    decode: (text: string): Effect.Effect<unknown, string> => described(() => fromJson(parseJson(text))),
+    encode: (value: unknown): Effect.Effect<string, string> =>
+      shape.problem !== undefined
+        ? Effect.fail(`its ${shape.problem}`)
+        : Effect.catch(
+            described(() => roundTrip(value)),
+            (problem) =>
+              Effect.mapError(
+                described(() => roundTrip(withoutUndefined(value))),
+                () => problem
+              )
+          )
+  }
+})

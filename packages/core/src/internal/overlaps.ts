@@ -2,6 +2,7 @@
  * Stored JSON may have keys that this code does not know. Where members of a union overlap, a parser that ignored them
  * would let the first member win, and drop the fields of the right one.
  */
+import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
@@ -54,9 +55,10 @@ const trim = (schemas: ReadonlyArray<AST.AST>, value: unknown): void => {
   }
 }
 
+const options = { onExcessProperty: "error" } as const
+
 /** Passes over the keys that no member declares, and fails rather than drop any other. It throws as a parser does. */
 export const carefulParser = <A>(json: Schema.Codec<A, unknown>): ((text: string) => A) => {
-  const options = { onExcessProperty: "error" } as const
   const attempt = SchemaParser.decodeUnknownResult(json, options)
   const insist = SchemaParser.decodeUnknownSync(json, options)
   return (text) => {
@@ -66,4 +68,10 @@ export const carefulParser = <A>(json: Schema.Codec<A, unknown>): ((text: string
     trim([AST.toEncoded(json.ast)], value)
     return insist(value)
   }
+}
+
+/** `carefulParser` for a schema that may wait, or need services. */
+export const carefulDecoder = <A>(json: Schema.Codec<A, unknown>) => {
+  const decode = SchemaParser.decodeUnknownEffect(json, options)
+  return (value: unknown) => Effect.catch(decode(value), () => (trim([AST.toEncoded(json.ast)], value), decode(value)))
 }

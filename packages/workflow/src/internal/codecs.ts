@@ -1,39 +1,74 @@
-/** Payloads and exits, to JSON text and back. */
+/** Payloads and exits, to JSON text and back. A failure is a sentence. */
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import { memoize } from "effect/Function"
 import * as Schema from "effect/Schema"
-import type * as Workflow from "effect/workflow/Workflow"
+import * as ValueCodec from "eventfold/ValueCodec"
 
 export type AnyExit = Exit.Exit<unknown, unknown>
 
-export interface Codec<A> {
-  readonly encode: (value: A) => Effect.Effect<string, Schema.SchemaError>
-  readonly decode: (text: string) => Effect.Effect<A, Schema.SchemaError>
+/** A workflow, an activity or a deferred. */
+export interface ExitSchemas {
+  readonly successSchema: Schema.Constraint
+  readonly errorSchema: Schema.Constraint
 }
 
-const codecOf = <A>(schema: Schema.Top): Codec<A> => {
-  // The types of `WorkflowEngine` make each caller provide the services that its schemas need.
-  const text = Schema.fromJsonString(Schema.toCodecJson(schema)) as unknown as Schema.Codec<A, string>
-  return { encode: Schema.encodeEffect(text), decode: Schema.decodeEffect(text) }
+/** The types of `WorkflowEngine` make each caller provide the services that its schemas need. */
+const provided = (schema: Schema.Constraint) => schema as Schema.Codec<unknown, unknown>
+
+export const encodeValue = (schema: Schema.Constraint, value: unknown): Effect.Effect<string, string> =>
+  // Any result may stand for `void`, and none of it is kept.
+  schema.ast._tag === "Void" ? Effect.succeed("null") : ValueCodec.encode(provided(schema), value)
+
+export const decodeValue = (schema: Schema.Constraint, text: string): Effect.Effect<unknown, string> =>
+  ValueCodec.decode(provided(schema), text)
+
+/** An exit whose value or errors are JSON. A defect has no schema, so it is stored as well as it can be. */
+const JsonExit = Schema.Exit(Schema.Any, Schema.Any, Schema.Defect())
+const encodeFailure = Schema.encodeEffect(Schema.toCodecJson(JsonExit))
+
+const [beforeValue, afterValue] = [`{"_tag":"Success","value":`, "}"]
+
+const mapErrors = (cause: Cause.Cause<unknown>, convert: (error: unknown) => Effect.Effect<unknown, string>) =>
+  Effect.forEach(cause.reasons, (reason): Effect.Effect<Cause.Reason<unknown>, string> =>
+    Cause.isFailReason(reason) ? Effect.map(convert(reason.error), Cause.makeFailReason) : Effect.succeed(reason)
+  ).pipe(Effect.map((reasons) => Exit.failCause(Cause.fromReasons(reasons))))
+
+export const encodeExit = (
+  { errorSchema, successSchema }: ExitSchemas,
+  exit: AnyExit
+): Effect.Effect<string, string> => {
+  if (exit._tag === "Success")
+    return Effect.map(encodeValue(successSchema, exit.value), (value) => `${beforeValue}${value}${afterValue}`)
+  const toJson = (error: unknown) =>
+    Effect.flatMap(encodeValue(errorSchema, error), (text) => decodeValue(Schema.Any, text))
+  return mapErrors(exit.cause, toJson).pipe(
+    Effect.flatMap((failure) => Effect.mapError(encodeFailure(failure), ({ message }) => message)),
+    Effect.map((json) => JSON.stringify(json))
+  )
 }
 
-export const codecsOf = memoize((workflow: Workflow.Any) => ({
-  payload: codecOf<object>(workflow.payloadSchema),
-  result: codecOf<AnyExit>(Schema.Exit(workflow.successSchema, workflow.errorSchema, Schema.Defect()))
-}))
+export const isSuccess = (text: string): boolean => text.startsWith(beforeValue)
 
-const encodedExit = (defect: Schema.Top): Codec<AnyExit> => {
-  const { decode, encode } = codecOf<AnyExit>(Schema.Exit(Schema.Any, Schema.Any, defect))
-  return { decode, encode: (exit) => encode(Exit.map(exit, (value) => value ?? null)) }
+export const decodeExit = (
+  { errorSchema, successSchema }: ExitSchemas,
+  text: string
+): Effect.Effect<AnyExit, string> => {
+  if (isSuccess(text))
+    return Effect.map(decodeValue(successSchema, text.slice(beforeValue.length, -afterValue.length)), Exit.succeed)
+  return Effect.flatMap(ValueCodec.decode(JsonExit, text), (exit): Effect.Effect<AnyExit, string> =>
+    exit._tag === "Success"
+      ? Effect.map(decodeValue(successSchema, JSON.stringify(exit.value)), Exit.succeed)
+      : mapErrors(exit.cause, (json) => decodeValue(errorSchema, JSON.stringify(json)))
+  )
 }
 
-/** An activity has encoded its value and its error, but not a defect. */
-export const stepCodec = encodedExit(Schema.Defect())
+export const noSchemas: ExitSchemas = { successSchema: Schema.Void, errorSchema: Schema.Never }
 
-/** A deferred has encoded all three. */
-export const signalCodec = encodedExit(Schema.Any)
+export const voidExit = Effect.runSync(encodeExit(noSchemas, Exit.void))
 
-export const voidExit = Effect.runSync(signalCodec.encode(Exit.void))
+export const interruptedExit = Effect.runSync(encodeExit(noSchemas, Exit.interrupt()))
 
-export const interruptedExit = Effect.runSync(signalCodec.encode(Exit.interrupt()))
+/** The text of a defect that stands in for an exit which cannot be stored. */
+export const defectExit = (message: string): Effect.Effect<string> =>
+  Effect.orDie(encodeExit(noSchemas, Exit.die(new Error(message))))

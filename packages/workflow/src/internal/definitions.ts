@@ -10,6 +10,8 @@ type Ev = Events.ExecutionEvent
 
 export const aggregateName = "eventfold.workflow"
 
+export const snapshotEvery = 200
+
 /** Where an execution is stored. */
 export interface Ref {
   readonly tenant: string
@@ -62,7 +64,7 @@ export const define = (tenancy: boolean) => {
     schema: State,
     initial,
     evolve: forEach(Events.all, evolve),
-    snapshot: { version: 1, every: 200, keep: 1 },
+    snapshot: { version: 1, every: snapshotEvery, keep: 1 },
     tenancy,
     publish: false
   })

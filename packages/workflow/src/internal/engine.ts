@@ -1,32 +1,45 @@
 /** Effect's `WorkflowEngine`, on the journal. */
 import * as Cause from "effect/Cause"
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Tracer from "effect/Tracer"
 import * as Workflow from "effect/workflow/Workflow"
 import * as WorkflowEngine from "effect/workflow/WorkflowEngine"
 import { InvalidInput, NotAllowed } from "eventfold/Errors"
 import * as Metadata from "eventfold/Metadata"
 import { ParentJoined, Requested, SignalReceived, Started, StepRecorded, StepStarted } from "../ExecutionEvent.ts"
-import { codecsOf, signalCodec, voidExit } from "./codecs.ts"
+import { decodeExit, encodeExit, encodeValue, noSchemas, voidExit } from "./codecs.ts"
 import type { Copy, Journal, JournalError } from "./journal.ts"
 import { CurrentPass, type Pass } from "./pass.ts"
+import { droppedFields } from "./payloads.ts"
 import { persistently } from "./retry.ts"
-import { childSignal, exitOfSignal, exitOfStep, type State } from "./state.ts"
-import { executeActivity, park, readSignal, replay, setTimer } from "./steps.ts"
+import { type AnyDeferred, readSignal, sendSignal, setTimer, sleepInMemory } from "./signals.ts"
+import { childSignal, isTimer, outcomeOf, signalKey, type State, stepKey } from "./state.ts"
+import { type AnyActivity, awaitEndOfRecord, deliver, executeActivity, originOf, park } from "./steps.ts"
 import { now } from "./time.ts"
 import type { Worker } from "./worker.ts"
 
 type Result = Workflow.Result<unknown, unknown>
 type Call = Parameters<WorkflowEngine.Encoded["execute"]>[1]
+type Completion = Parameters<WorkflowEngine.Encoded["deferredDone"]>[0]
+type Service = WorkflowEngine.WorkflowEngine["Service"]
+
+/** A span is no service that an effect's type asks for. */
+const withoutSpan = <R>(context: Context.Context<R>) => Context.omit(Tracer.ParentSpan)(context) as Context.Context<R>
 
 const suspended = ({ summary: { error } }: State): Workflow.Suspended =>
   new Workflow.Suspended(error === null ? {} : { failed: true, cause: Cause.die(new Error(error)) })
+
+/** The engine's methods have no error channel, so a value that does not fit its schema is a defect. */
+const orInvalid = <A>(input: string, coding: Effect.Effect<A, string>): Effect.Effect<A> =>
+  Effect.catch(coding, (problem) => Effect.die(new InvalidInput({ input, problem })))
 
 const resultOf = (workflow: Workflow.Any, state: State): Effect.Effect<Result> =>
   state.result === null
     ? Effect.succeed(suspended(state))
     : Effect.map(
-        Effect.orDie(codecsOf(workflow).result.decode(state.result)),
+        orInvalid("workflow result", decodeExit(workflow, state.result)),
         (exit) => new Workflow.Complete({ exit })
       )
 
@@ -74,7 +87,12 @@ export const makeEngine = (
 
   /** Starts the execution unless it has been. */
   const start = Effect.fnUntraced(function* (copy: Copy, workflow: Workflow.Any, call: Call, pass?: Pass) {
-    const payload = yield* Effect.orDie(codecsOf(workflow).payload.encode(call.payload))
+    const [dropped] = droppedFields(workflow.payloadSchema.ast)
+    if (dropped !== undefined && (yield* journal.read(copy)).payload === null) {
+      const problem = `a union in its schema would drop the field "${String(dropped)}". Put the member with more fields first`
+      return yield* new InvalidInput({ input: "workflow payload", problem })
+    }
+    const payload = yield* orInvalid("workflow payload", encodeValue(workflow.payloadSchema, call.payload))
     const { correlationId = null } = yield* Metadata.Current
     const fields = { id: call.executionId, workflow: workflow._tag, payload, correlationId }
     const isOwn = ({ payload, summary }: State): boolean => payload === null || summary.workflow === workflow._tag
@@ -95,9 +113,11 @@ export const makeEngine = (
     const name = childSignal((yield* Effect.orDie(journal.locate(call.executionId))).stream)
     const step = { step: call.detached ? `Detached${name}` : name, attempt: 1 }
     let child: State | undefined
-    if (exitOfStep(recorder.state(), step) === undefined) {
+    pass.timeline.reach(stepKey(step))
+    if (outcomeOf(recorder.state(), stepKey(step)) === undefined) {
+      yield* awaitEndOfRecord(pass, stepKey(step))
       // A run that has lost its execution gets no further.
-      yield* recorder.record(StepStarted.make({ ...step, at: yield* now }))
+      yield* recorder.record(StepStarted.make({ ...step, at: yield* now, ...(yield* originOf(pass)) }))
       child = yield* withCopy(call.executionId, (copy) =>
         Effect.flatMap(start(copy, workflow, call, pass), (state) =>
           // A child that waits for room may be waiting for the parent's.
@@ -111,10 +131,15 @@ export const makeEngine = (
       const done = StepRecorded.make({ ...step, at, exit: voidExit })
       yield* (yield* storage.inTransaction) ? recorder.record(done) : recorder.note(done)
     }
-    if (call.discard) return yield* Effect.asVoid(replay(pass, signalCodec, voidExit))
-    const result = exitOfSignal(recorder.state(), name)
+    if (call.discard) {
+      const started = outcomeOf(recorder.state(), stepKey(step))
+      return started && (yield* Effect.asVoid(deliver(pass, stepKey(step), noSchemas, started, "step")))
+    }
+    const key = signalKey(name)
+    if (outcomeOf(recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)
+    const result = outcomeOf(recorder.state(), key)
     if (result === undefined) return park(pass, child && suspended(child))
-    return new Workflow.Complete({ exit: yield* replay(pass, codecsOf(workflow).result, result) })
+    return new Workflow.Complete({ exit: yield* deliver(pass, key, workflow, result, "signal") })
   })
 
   const execute = Effect.fnUntraced(function* (workflow: Workflow.Any, call: Call) {
@@ -140,7 +165,36 @@ export const makeEngine = (
       )
     ).pipe(Effect.asVoid)
 
-  const engine: WorkflowEngine.WorkflowEngine["Service"] = WorkflowEngine.makeUnsafe({
+  const activityExecute = (activity: AnyActivity, attempt: number) =>
+    inPass("An activity", (pass): Effect.Effect<Result> =>
+      isTimer(activity.name) ? sleepInMemory(pass, activity, attempt) : executeActivity(pass, activity, attempt)
+    )
+
+  const deferredResult = (deferred: AnyDeferred) => inPass("Awaiting a deferred", (pass) => readSignal(pass, deferred))
+
+  const deferredDone = Effect.fnUntraced(
+    function* (deferred: AnyDeferred, { deferredName: name, executionId: id, exit }: Completion) {
+      const text = yield* orInvalid(`result of ${JSON.stringify(name)}`, encodeExit(deferred, exit))
+      const signal = SignalReceived.make({ at: yield* now, name, exit: text })
+      const pass = yield* callersPass
+      if (pass?.instance.executionId === id) return yield* sendSignal(pass, signal)
+      yield* withCopy(id, (copy) =>
+        Effect.andThen(
+          journal.read(copy),
+          worker.change(copy, () => [signal])
+        )
+      )
+    },
+    (done, _, { deferredName: name, executionId }) =>
+      Effect.withSpan(done, "WorkflowEngine.deferredDone", {
+        attributes: { name, executionId },
+        captureStackTrace: false
+      })
+  )
+
+  const replaced = () => Effect.die("This method is replaced below")
+
+  const base = WorkflowEngine.makeUnsafe({
     register: (workflow, execute) =>
       Effect.andThen(
         worker.register({
@@ -166,24 +220,23 @@ export const makeEngine = (
     interrupt: request("interrupt"),
     interruptUnsafe: request("interrupt-unsafe"),
     resume: request("resume"),
-    activityExecute: (activity, attempt) => inPass("An activity", (pass) => executeActivity(pass, activity, attempt)),
-    deferredResult: ({ name }) => inPass("Awaiting a deferred", (pass) => readSignal(pass, name)),
-    deferredDone: Effect.fnUntraced(function* ({ deferredName: name, executionId: id, exit }) {
-      const signal = SignalReceived.make({ at: yield* now, name, exit: yield* Effect.orDie(signalCodec.encode(exit)) })
-      const pass = yield* callersPass
-      if (pass?.instance.executionId === id) return yield* pass.recorder.record(signal)
-      yield* withCopy(id, (copy) =>
-        Effect.andThen(
-          journal.read(copy),
-          worker.change(copy, () => [signal])
-        )
-      )
-    }),
+    activityExecute: replaced,
+    deferredResult: replaced,
+    deferredDone: replaced,
     scheduleClock: (_, { clock }) =>
       Effect.andThen(
         outsideTransaction("A durable sleep"),
         inPass("A durable sleep", (pass) => setTimer(pass, clock))
       )
   })
+
+  // Effect would encode and decode for these three itself, without the checks that events have.
+  const withOwnCodec = { activityExecute, deferredResult, deferredDone } as unknown as Service // their values fit the schemas
+  const engine: Service = {
+    ...base,
+    ...withOwnCodec,
+    // Runs inherit the services of this call, but not its trace or its transaction.
+    register: (workflow, execute) => Effect.updateContext(storage.detach(base.register(workflow, execute)), withoutSpan)
+  }
   return engine
 }

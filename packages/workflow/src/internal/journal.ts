@@ -6,24 +6,38 @@ import * as RcMap from "effect/RcMap"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
 import * as Stream from "effect/Stream"
-import type { Envelope } from "eventfold/Envelope"
+import type { Envelope, Header } from "eventfold/Envelope"
 import * as Errors from "eventfold/Errors"
+import { EventStore, readAll, type StoredEvent } from "eventfold/EventStore"
+import * as Metadata from "eventfold/Metadata"
 import * as Repository from "eventfold/Repository"
 import { Storage } from "eventfold/Storage"
 import * as TenantResolver from "eventfold/TenantResolver"
-import { type ExecutionEvent, SignalReceived } from "../ExecutionEvent.ts"
-import { define, type Definitions, keyOf, type Ref, refOf } from "./definitions.ts"
+import { type ExecutionEvent, SignalReceived, Started } from "../ExecutionEvent.ts"
+import type { LayerError } from "../Executions.ts"
+import { aggregateName, define, type Definitions, keyOf, type Ref, refOf, snapshotEvery } from "./definitions.ts"
 import { followNews } from "./news.ts"
 import { childSignal, evolve, initial, type State } from "./state.ts"
 import type { Summary } from "./summary.ts"
 import { now } from "./time.ts"
 
-export type JournalError = Repository.WriteError | Errors.FollowerFailed
+export type JournalError = Repository.WriteError | LayerError
 
 /** Proposes events. Those that do not count are left out, and after a conflict it is asked again. */
 export type Decide = (state: State, at: number) => ReadonlyArray<ExecutionEvent>
 
-type Known = Repository.Versioned<State>
+interface Known extends Repository.Versioned<State> {
+  /** The event that started the execution, if it was among those that this process has read or written. */
+  readonly start?: Header | undefined
+}
+
+const isStart = ({ event }: Envelope<ExecutionEvent>): boolean => event._tag === Started.name
+
+const foldIn = ({ start, state }: Known, envelope: Envelope<ExecutionEvent>): Known => ({
+  state: evolve(state, envelope.event),
+  version: envelope.version,
+  start: start ?? (isStart(envelope) ? envelope : undefined)
+})
 
 /** What this process knows of an execution. It only ever holds what is committed. */
 export interface Copy extends Ref {
@@ -46,34 +60,49 @@ export interface Journal extends Definitions {
   /** Waits for a state, whichever process brings it about. */
   readonly until: (copy: Copy, holds: (state: State) => boolean) => Effect.Effect<State>
   readonly history: (ref: Ref) => Stream.Stream<Envelope<ExecutionEvent>, Repository.ReadError>
+  /** Runs work in a context made from the execution alone: its tenant, and its start as the cause. */
+  readonly asExecution: (copy: Copy) => <A, E>(work: Effect.Effect<A, E>) => Effect.Effect<A, E | JournalError>
+  /** Makes the storage ready for executions, which writes to it. The first change does so too. */
+  readonly prepare: Effect.Effect<unknown, LayerError>
   /** Told of each change that this process commits. */
   readonly observers: Set<(summary: Summary) => void>
 }
 
-/** Without tenancy, the repositories and the views ask for no resolver. */
-export const asTenant = <A, E, R>(tenant: string, effect: Effect.Effect<A, E, R>) =>
-  (tenant === "" ? effect : TenantResolver.actAs(tenant)(effect)) as Effect.Effect<
-    A,
-    E,
-    Exclude<R, TenantResolver.TenantResolver>
-  >
+const lastVersion = Number.MAX_SAFE_INTEGER
 
-const callersTenant = Effect.fnUntraced(function* (tenancy: boolean | undefined) {
-  const tenant = tenancy === false ? "" : Option.getOrElse(yield* TenantResolver.current, () => "")
+const callersTenant = Effect.fnUntraced(function* (tenancy: TenantResolver.Tenancy | undefined) {
+  const tenant =
+    tenancy === false || tenancy === "shared" ? "" : Option.getOrElse(yield* TenantResolver.current, () => "")
   if (tenancy === true && tenant === "") return yield* new Errors.TenantMissing({ subject: "the workflow engine" })
   if (tenancy !== undefined || tenant === "") return tenant
   return yield* new Errors.NotAllowed({
     operation: "Using workflows for a tenant",
-    problem: "until their layer declares tenancy: true, or tenancy: false to share executions among tenants"
+    problem: 'until their layer declares tenancy: true, or tenancy: "shared" to share executions among tenants'
   })
 })
 
-export const makeJournal = Effect.fnUntraced(function* (tenancy: boolean | undefined) {
-  const storage = yield* Storage
+export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.Tenancy | undefined) {
+  const [storage, store] = [yield* Storage, yield* EventStore]
   const definitions = define(tenancy === true)
-  const listed = yield* Repository.make(definitions.aggregate, { inline: [definitions.listing] })
-  // For events that leave the view's row as it is. The row knows its version, so the next write to it folds them in.
-  const unlisted = yield* Repository.make(definitions.aggregate)
+  const { aggregate, listing } = definitions
+
+  const makeRepositories = Effect.all({
+    listed: Repository.make(aggregate, { inline: [listing] }),
+    // For events that leave the view's row as it is. The row knows its version, so the next write to it folds them in.
+    unlisted: Repository.make(aggregate)
+  })
+  const services = yield* Effect.context<Effect.Services<typeof makeRepositories>>()
+  let made: Effect.Success<typeof makeRepositories> | undefined
+  /** Making a repository writes, so whoever only looks makes none. A rollback would undo what it wrote. */
+  const repositories = Effect.suspend(() =>
+    made !== undefined
+      ? Effect.succeed(made)
+      : Effect.tap(
+          Effect.updateContext(makeRepositories, (own: Context.Context<never>) => Context.merge(own, services)),
+          (fresh) => storage.afterCommit(Effect.sync(() => void (made = fresh)))
+        )
+  )
+
   const resolver = Context.pick(TenantResolver.TenantResolver)(yield* Effect.context<never>())
   const tenant = Effect.updateContext(callersTenant(tenancy), (own: Context.Context<never>) =>
     Context.merge(resolver, own)
@@ -104,27 +133,30 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: boolean | undef
       Effect.flatMap(RcMap.getOption(copies, key), (copy) => (copy._tag === "Some" ? use(copy.value) : Effect.void))
     )
 
-  const history = ({ stream, tenant }: Ref, after = 0) =>
-    Stream.unwrap(
-      asTenant(
-        tenant,
-        Effect.map(Effect.context<TenantResolver.TenantResolver>(), (context) =>
-          Stream.provideContext(unlisted.history(stream, { after }), context)
-        )
-      )
-    )
+  const streamOf = ({ stream: id, tenant }: Ref) => ({ tenant, aggregate: aggregateName, id })
+  const decode = (stored: StoredEvent) => Effect.fromResult(aggregate.codec.decode(stored))
 
-  const readOn = (ref: Ref, from: Known): Effect.Effect<Known, JournalError> =>
-    asTenant(
-      ref.tenant,
-      from.version === 0
-        ? Effect.map(unlisted.find(ref.stream), (found) => Option.getOrElse(found, () => from))
-        : Stream.runFold(
-            unlisted.history(ref.stream, { after: from.version }),
-            () => from,
-            ({ state }, { event, version }) => ({ state: evolve(state, event), version })
-          )
-    )
+  const history = (ref: Ref, after = 0) =>
+    Stream.mapEffect(readAll(store, streamOf(ref), { after, until: lastVersion }), decode)
+
+  /** A short stream takes one read. Of a long one, the first page gives the start, and a snapshot the most of the rest. */
+  const readOn = Effect.fnUntraced(function* (ref: Ref, from: Known): Effect.fn.Return<Known, JournalError> {
+    const page = yield* store.readStream(streamOf(ref), { after: from.version, until: lastVersion }, snapshotEvery)
+    const known = (yield* Effect.forEach(page.events, decode)).reduce(foldIn, from)
+    if (!page.more) return known
+    if (from.version > 0 || made === undefined)
+      return yield* Stream.runFold(history(ref, known.version), () => known, foldIn)
+    const found = yield* TenantResolver.actAs(ref.tenant)(made.unlisted.find(ref.stream))
+    return { ...known, ...Option.getOrUndefined(found) }
+  })
+
+  const asExecution: Journal["asExecution"] = (copy) =>
+    Effect.fnUntraced(function* (work) {
+      const start =
+        copy.known.start ?? Option.getOrUndefined(yield* Stream.runHead(Stream.filter(history(copy), isStart)))
+      const cause = { id: start?.id ?? copy.stream, metadata: { correlationId: copy.stream, ...start?.metadata } }
+      return yield* work.pipe(Metadata.causedBy(cause), TenantResolver.actAs(copy.tenant))
+    })
 
   const read: Journal["read"] = Effect.fnUntraced(function* (copy) {
     const known = yield* readOn(copy, copy.known)
@@ -134,8 +166,9 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: boolean | undef
 
   /** A child's result and its parents' signals commit together. */
   const write = (ref: Ref, from: Known, events: ReadonlyArray<ExecutionEvent>, state: State, at: number) => {
-    const repository = state.summary === from.state.summary ? unlisted : listed
-    const append = asTenant(ref.tenant, repository.append(ref.stream, from.version, events))
+    const append = Effect.flatMap(repositories, ({ listed, unlisted }) =>
+      (state.summary === from.state.summary ? unlisted : listed).append(ref.stream, from.version, events)
+    ).pipe(TenantResolver.actAs(ref.tenant))
     if (state.result === null || from.state.result !== null || state.parents.length === 0) return append
     const signal = SignalReceived.make({ at, name: childSignal(ref.stream), exit: state.result })
     const tell = (stream: string) =>
@@ -151,7 +184,10 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: boolean | undef
       if (events.length === 0) return from
 
       const outcome = yield* Effect.result(write(ref, from, events, state, at))
-      if (outcome._tag === "Success") return { state, version: outcome.success.version }
+      if (outcome._tag === "Success") {
+        const { envelopes, version } = outcome.success
+        return { state, version, start: from.start ?? envelopes.find(isStart) }
+      }
       const newer = outcome.failure._tag === "VersionConflict" ? yield* readOn(ref, from) : from
       // A transaction's isolation may hide the winner, and a restored database may be behind the copy.
       if (newer.version === from.version) return yield* outcome.failure
@@ -195,6 +231,19 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: boolean | undef
     }).pipe(whileFollowing)
 
   const locate: Journal["locate"] = (id) => Effect.all({ tenant, stream: Repository.idFor(id) })
-  const journal: Journal = { ...definitions, storage, tenant, locate, open, read, change, until, history, observers }
+  const journal: Journal = {
+    ...definitions,
+    storage,
+    tenant,
+    locate,
+    open,
+    read,
+    change,
+    until,
+    history,
+    asExecution,
+    prepare: repositories,
+    observers
+  }
   return journal
 })

@@ -2,21 +2,24 @@
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
-import * as HashMap from "effect/HashMap"
 import type * as Scope from "effect/Scope"
 import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import { describeError } from "eventfold/Errors"
 import { Finished, Interrupting, SignalReceived, type StepRecorded } from "../ExecutionEvent.ts"
-import { type AnyExit, codecsOf, stepCodec } from "./codecs.ts"
+import { type AnyExit, decodeValue, defectExit, encodeExit } from "./codecs.ts"
 import type { Copy, Journal } from "./journal.ts"
+import { oneCommandPerKey } from "./keys.ts"
+import { countFinalizers, type Race, watchForFinalizers } from "./races.ts"
 import { interruptSelf, type Recorder } from "./recorder.ts"
-import { childSignal, type State } from "./state.ts"
+import { childSignal, outcomeOf, signalKey, type State } from "./state.ts"
 import { now } from "./time.ts"
+import { makeTimeline, type Timeline } from "./timeline.ts"
 
 export interface Definition {
   readonly workflow: Workflow.Any
@@ -27,17 +30,26 @@ export interface Definition {
 export interface Pass {
   readonly copy: Copy
   readonly recorder: Recorder
+  readonly timeline: Timeline
   readonly instance: WorkflowInstance["Service"]
   /** Whether the caller is. */
   readonly inTransaction: Effect.Effect<boolean>
+  readonly afterCommit: (effect: Effect.Effect<void>) => Effect.Effect<void>
+  readonly lease: Duration.Duration
   /** `ending` is from when the body has its outcome, while compensations and finalizers run. */
   phase: "body" | "suspending" | "ending" | "over"
   /** The signals that were asked for, and had not come. */
   readonly missed: Set<string>
   /** Whether a branch of the body is waiting for the others, to suspend. */
   isParked: boolean
-  /** How many recorded successes the body has been given. */
-  replayed: number
+  /** How many compensations and other finalizers the body had added when it ended. */
+  finalizers: number | undefined
+  /** The keys of the steps, timers and races that have given their result. */
+  readonly used: Set<string>
+  /** The keys of the steps in flight. */
+  readonly running: Set<string>
+  /** Those that have begun, and have no result. */
+  readonly races: Set<Race>
   /** Until it has finished a step, the steps that it starts may be ones that an earlier pass left half done. */
   isRedoing: boolean
   /** Of steps in transactions. A failure rolls its own record back, and yet decides what the body does next. */
@@ -74,8 +86,8 @@ export const runPass = Effect.fnUntraced(function* (
   isRedoing: boolean
 ): Effect.fn.Return<Outcome, never, Scope.Scope> {
   const began = recorder.state()
-  const codecs = codecsOf(workflow)
-  const payload = yield* Effect.exit(codecs.payload.decode(began.payload!))
+  const { afterCommit, inTransaction, settings } = journal.storage
+  const payload = yield* Effect.exit(decodeValue(workflow.payloadSchema, began.payload!))
   if (payload._tag === "Failure") {
     // To fail it would skip its compensations, which only the body knows.
     const error = `The payload no longer fits its schema. ${describeError(Cause.squash(payload.cause))}`
@@ -83,15 +95,22 @@ export const runPass = Effect.fnUntraced(function* (
   }
 
   const instance = WorkflowInstance.initial(workflow, began.summary.id)
+  watchForFinalizers(instance.scope)
   const pass: Pass = {
     copy,
     recorder,
+    timeline: yield* makeTimeline(recorder, settings.leaseDuration),
     instance,
-    inTransaction: journal.storage.inTransaction,
+    inTransaction,
+    afterCommit,
+    lease: settings.leaseDuration,
     phase: "body",
     missed: new Set(),
     isParked: false,
-    replayed: 0,
+    finalizers: undefined,
+    used: new Set(),
+    running: new Set(),
+    races: new Set(),
     isRedoing,
     failures: [],
     timers: yield* FiberMap.make<string>(),
@@ -101,7 +120,8 @@ export const runPass = Effect.fnUntraced(function* (
 
   /** The result has to fit in a parent's signal as well. */
   const encode = (exit: AnyExit): Effect.Effect<string> =>
-    codecs.result.encode(exit).pipe(
+    encodeExit(workflow, exit).pipe(
+      Effect.mapError((problem) => new Error(`The workflow's result cannot be stored: ${problem}`)),
       Effect.tap((exit) =>
         recorder.fits(SignalReceived.make({ at: Date.now(), name: childSignal(copy.stream), exit }))
       ),
@@ -111,6 +131,7 @@ export const runPass = Effect.fnUntraced(function* (
   /** Decides, as the body ends, whether an interrupt takes effect. A body that was cut short lacks compensations. */
   const conclude = Effect.fnUntraced(function* (exit: AnyExit) {
     pass.phase = "suspending"
+    for (const race of pass.races) race.isOpen = false
     if (!recorder.isGoing()) return yield* interruptSelf
     const waits = instance.suspended && statusOf(exit) === "interrupted"
     if (waits && isPreempted) return
@@ -119,6 +140,8 @@ export const runPass = Effect.fnUntraced(function* (
     const interrupts = interrupt === "certain" || (interrupt === "requested" && suspends)
     if (suspends && !interrupts) return
 
+    pass.finalizers = countFinalizers(instance.scope)
+    yield* pass.timeline.endBody(pass.finalizers)
     if (interrupts) yield* recorder.record(Interrupting.make({ at: yield* now }))
     pass.phase = "ending"
     Object.assign(instance, { suspended: false, failed: false, interrupted: interrupts })
@@ -126,9 +149,11 @@ export const runPass = Effect.fnUntraced(function* (
   })
 
   /** A branch that waits for a signal has ended, so the signal starts the body over, without waiting for the others. */
-  const callsForReplay = ({ interrupt, requests, signals }: State): boolean =>
-    (interrupt === "certain" && requests > began.requests) ||
-    [...pass.missed].some((name) => instance.awaitedDeferreds.has(name) && HashMap.has(signals, name))
+  const callsForReplay = (state: State): boolean =>
+    (state.interrupt === "certain" && state.requests > began.requests) ||
+    [...pass.missed].some(
+      (name) => instance.awaitedDeferreds.has(name) && outcomeOf(state, signalKey(name)) !== undefined
+    )
 
   const preempt = (body: Fiber.Fiber<unknown, unknown>) =>
     Effect.map(journal.until(copy, callsForReplay), () => {
@@ -138,7 +163,7 @@ export const runPass = Effect.fnUntraced(function* (
     })
 
   const body = Effect.withFiber((fiber) => Effect.forkChild(preempt(fiber))).pipe(
-    Effect.andThen(execute(payload.value, instance.executionId)),
+    Effect.andThen(oneCommandPerKey(instance.executionId)(execute(payload.value as object, instance.executionId))),
     // Here, a result that cannot be stored is a failure like any other, and is compensated.
     Effect.tap((value) => encode(Exit.succeed(value))),
     Effect.onExit(conclude),
@@ -179,8 +204,8 @@ export const runPass = Effect.fnUntraced(function* (
   return yield* Effect.matchCauseEffect(encode(result), {
     onSuccess: (text) => finished(result, text),
     onFailure: (cause) => {
-      const instead = Exit.die(describeError(Cause.squash(cause)))
-      return Effect.flatMap(Effect.orDie(stepCodec.encode(instead)), (text) => finished(instead, text))
+      const error = Cause.squash(cause)
+      return Effect.flatMap(defectExit(describeError(error)), (text) => finished(Exit.die(error), text))
     }
   })
 }, Effect.scoped)

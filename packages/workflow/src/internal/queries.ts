@@ -2,23 +2,26 @@
 import * as Context from "effect/Context"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { CheckpointStore } from "eventfold/CheckpointStore"
-import { InvalidInput, NotAllowed } from "eventfold/Errors"
+import { AggregateNotFound, InvalidInput, NotAllowed } from "eventfold/Errors"
 import { EventStore } from "eventfold/EventStore"
 import { FailureStore } from "eventfold/FailureStore"
 import { Lock } from "eventfold/Lock"
 import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
 import { Storage } from "eventfold/Storage"
+import * as TenantResolver from "eventfold/TenantResolver"
 import * as View from "eventfold/View"
 import { ViewStore } from "eventfold/ViewStore"
-import { Deleted, Finished, Requested } from "../ExecutionEvent.ts"
+import { Deleted, Finished, Requested, SignalReceived } from "../ExecutionEvent.ts"
 import type { Execution, Executions, Failure, Filter, Page, Paging, Status, Time } from "../Executions.ts"
-import { interruptedExit } from "./codecs.ts"
-import { attributeEntries, type Definitions } from "./definitions.ts"
-import { asTenant, type Decide, type Journal } from "./journal.ts"
+import { encodeExit, interruptedExit } from "./codecs.ts"
+import { aggregateName, attributeEntries, type Definitions } from "./definitions.ts"
+import { type Decide, type Journal } from "./journal.ts"
+import { outcomeOf, signalKey, type State } from "./state.ts"
 import { dueAt, isDue, isInFlight, statuses, type Summary, wholeSeconds } from "./summary.ts"
 import { now } from "./time.ts"
 
@@ -60,7 +63,17 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
   const ownStores = Context.pick(Storage, EventStore, CheckpointStore, ViewStore, FailureStore, Lock)
   const stores = Effect.provideContext(ownStores(yield* Effect.context<Projector.Services>()))
   const asCaller = <A, E>(effect: Effect.Effect<A, E, View.Services<true>>) =>
-    Effect.flatMap(journal.tenant, (tenant) => stores(asTenant(tenant, effect)))
+    Effect.flatMap(journal.tenant, (tenant) => stores(TenantResolver.actAs(tenant)(effect)))
+
+  let hasListing = false
+  /** The first engine to start makes the listing, so without it there are no executions. */
+  const fromListing = <A, E>(none: A, read: Effect.Effect<A, E, View.Services<true>>) =>
+    asCaller(
+      Effect.gen(function* () {
+        hasListing ||= (yield* (yield* CheckpointStore).list(listing.name)).length > 0
+        return hasListing ? yield* read : none
+      })
+    )
 
   const page = (
     where: Where,
@@ -68,7 +81,10 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
     { after, limit, workflow }: Paging & Pick<Filter, "workflow"> = {}
   ) =>
     Effect.map(
-      asCaller(View.list(listing, { where: { ...where, ...ofWorkflow(workflow) }, order, after, limit })),
+      fromListing(
+        { rows: [], next: undefined },
+        View.list(listing, { where: { ...where, ...ofWorkflow(workflow) }, order, after, limit })
+      ),
       ({ next, rows }) => ({ executions: rows.flatMap(({ value }) => Option.toArray(present(value))), next })
     )
 
@@ -80,23 +96,56 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
   const opened = (id: string) => journal.locate(id).pipe(Effect.flatMap(journal.open), Effect.tap(journal.read))
 
   /** Says whether the execution was one that it `applies` to. */
-  const change = Effect.fnUntraced(function* (id: string, applies: (summary: Summary) => boolean, decide: Decide) {
+  const change = Effect.fnUntraced(function* (id: string, applies: (state: State) => boolean, decide: Decide) {
     let applied = false
     yield* journal.change(yield* opened(id), (state, at) => {
-      applied = applies(state.summary)
+      applied = applies(state)
       return applied ? decide(state, at) : []
     })
     return applied
   }, Effect.scoped)
 
   const request = (action: "resume" | "interrupt") => (id: string) =>
-    change(id, isInFlight, (_, at) => [Requested.make({ at, action })])
+    change(
+      id,
+      ({ summary }) => isInFlight(summary),
+      (_, at) => [Requested.make({ at, action })]
+    )
 
-  const removeOne = (id: string) => change(id, ({ status }) => status !== null, remove)
+  const removeOne: Executions["Service"]["remove"] = Effect.fnUntraced(function* (id, { skipCompensations } = {}) {
+    let isRefused = false
+    const applies = ({ summary }: State): boolean => {
+      isRefused = isInFlight(summary) && skipCompensations !== true
+      return summary.status !== null && !isRefused
+    }
+    const removed = yield* change(id, applies, remove)
+    if (!isRefused) return removed
+    return yield* new NotAllowed({
+      operation: `Removing execution ${JSON.stringify(id)}`,
+      problem: "while it is in flight. Interrupt it first, so that it is compensated, or pass skipCompensations: true"
+    })
+  })
+
+  const signal: Executions["Service"]["signal"] = Effect.fnUntraced(function* (id, deferred, value) {
+    const { name } = deferred
+    const exit = yield* Effect.mapError(
+      encodeExit(deferred, Exit.succeed(value)),
+      (problem) => new InvalidInput({ input: `value of signal ${JSON.stringify(name)}`, problem })
+    )
+    let isKnown = false
+    const applies = (state: State): boolean => {
+      isKnown = state.summary.status !== null
+      return isInFlight(state.summary) && outcomeOf(state, signalKey(name)) === undefined
+    }
+    const counted = yield* change(id, applies, (_, at) => [SignalReceived.make({ at, name, exit })])
+    if (isKnown) return counted
+    const { stream, tenant } = yield* journal.locate(id)
+    return yield* new AggregateNotFound({ stream: { tenant, aggregate: aggregateName, id: stream } })
+  })
 
   const service: Executions["Service"] = {
     get: (id) =>
-      Effect.flatMap(Repository.idFor(id), (key) => asCaller(View.get(listing, key))).pipe(
+      Effect.flatMap(Repository.idFor(id), (key) => fromListing(Option.none(), View.get(listing, key))).pipe(
         Effect.map(Option.flatMap(present))
       ),
     list: (options = {}) =>
@@ -110,9 +159,10 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
         page({ attributes: { all: attributeEntries(attributes) }, ...(status && { [status]: {} }) }, "asc", options)
       ),
     counts: ({ workflow } = {}) => {
-      const count = (status: Status) => View.count(listing, { where: { [status]: {}, ...ofWorkflow(workflow) } })
+      const count = (status: Status) =>
+        fromListing(0, View.count(listing, { where: { [status]: {}, ...ofWorkflow(workflow) } }))
       const counts = Effect.all(Object.fromEntries(statuses.map((status) => [status, count(status)])))
-      return asCaller(counts) as Effect.Effect<Record<Status, number>, Failure> // its keys are the statuses
+      return counts as Effect.Effect<Record<Status, number>, Failure> // its keys are the statuses
     },
     history: (id) => Stream.unwrap(Effect.map(journal.locate(id), journal.history)),
     settled: Effect.fnUntraced(function* (id) {
@@ -124,6 +174,7 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
     }, Effect.scoped),
     interrupt: request("interrupt"),
     resume: request("resume"),
+    signal,
     remove: removeOne,
     cleanup: Effect.fnUntraced(function* (before, { workflow } = {}) {
       let [removed, after]: [number, string | undefined] = [0, undefined]

@@ -3,12 +3,17 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Semaphore from "effect/Semaphore"
-import { type LimitExceeded, NotAllowed, StorageError } from "eventfold/Errors"
+import { describeError, type LimitExceeded, NotAllowed, StorageError } from "eventfold/Errors"
 import type { ExecutionEvent, StepRecorded } from "../ExecutionEvent.ts"
 import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
 import { within } from "./limits.ts"
 import { persistently } from "./retry.ts"
 import { evolve, type State } from "./state.ts"
+
+/** Why an execution cannot go on with this code. */
+export interface Departure {
+  readonly error: string
+}
 
 export interface Recorder {
   readonly state: () => State
@@ -29,8 +34,10 @@ export interface Recorder {
   readonly flush: (last?: Decide) => Effect.Effect<void, JournalError>
   /** Stops the run, to be replayed later, and interrupts the caller. */
   readonly halt: (error?: JournalError) => Effect.Effect<never>
+  /** Stops the run because its code does not fit the record. Nothing is compensated, and it waits to be resumed. */
+  readonly depart: (problem: string) => Effect.Effect<void>
   /** Done once the run has been stopped. It fails if running it again at once would not help. */
-  readonly stopped: Deferred.Deferred<void, JournalError>
+  readonly stopped: Deferred.Deferred<Departure | undefined, JournalError>
 }
 
 /** Unlike `Effect.interrupt`, this cannot be caught. */
@@ -45,7 +52,7 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
   const { storage } = journal
   const noted: Array<ExecutionEvent> = []
   const writing = Semaphore.makeUnsafe(1)
-  const stopped = Deferred.makeUnsafe<void, JournalError>()
+  const stopped = Deferred.makeUnsafe<Departure | undefined, JournalError>()
   const state = (): State => copy.known.state
   const isGoing = (): boolean => !Deferred.isDoneUnsafe(stopped)
   const isOurs = ({ summary }: State): boolean => summary.worker === worker
@@ -73,6 +80,11 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
         ? Deferred.succeed(stopped, undefined)
         : Deferred.fail(stopped, error),
       interruptSelf
+    )
+
+  const depart: Recorder["depart"] = (problem) =>
+    Effect.asVoid(
+      Deferred.succeed(stopped, { error: describeError(`${problem} Deploy code that fits, and resume it`) })
     )
 
   const fits: Recorder["fits"] = (event) =>
@@ -112,5 +124,5 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
     open ? Effect.catch(journal.read(copy), halt) : Effect.sync(state)
   )
 
-  return { state, current, isGoing, isOurs, fits, note, record, recordOnce, flush, halt, stopped }
+  return { state, current, isGoing, isOurs, fits, note, record, recordOnce, flush, halt, depart, stopped }
 }

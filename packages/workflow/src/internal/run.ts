@@ -2,23 +2,25 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as HashMap from "effect/HashMap"
-import * as Metadata from "eventfold/Metadata"
-import { StatusChanged } from "../ExecutionEvent.ts"
+import { SignalReceived, StatusChanged } from "../ExecutionEvent.ts"
+import { voidExit } from "./codecs.ts"
 import type { Ref } from "./definitions.ts"
-import { asTenant, type Decide, type Journal } from "./journal.ts"
+import { type Decide, type Journal } from "./journal.ts"
 import { type Definition, runPass } from "./pass.ts"
 import { makeRecorder } from "./recorder.ts"
-import type { State } from "./state.ts"
-import { inRealTime, pause } from "./time.ts"
+import { dueTimers, type State } from "./state.ts"
+import { inRealTime, now, pause } from "./time.ts"
 
 export const giveUp: Decide = (_, at) => [StatusChanged.make({ at, status: "pending", worker: null, error: null })]
+
+export const fireTimers: Decide = (state, at) =>
+  dueTimers(state, at).map((name) => SignalReceived.make({ at, name, exit: voidExit }))
 
 /** Whatever came during the pass may be what it waits for. Then the execution is kept, for another pass. */
 const suspend =
   (began: State, error: string | null): Decide =>
   ({ requests, signals }, at) =>
-    requests > began.requests || (error === null && HashMap.size(signals) > HashMap.size(began.signals))
+    requests > began.requests || (error === null && signals > began.signals)
       ? []
       : [StatusChanged.make({ at, status: "suspended", worker: null, error })]
 
@@ -26,27 +28,34 @@ export const run = Effect.fnUntraced(function* (journal: Journal, definition: De
   const copy = yield* journal.open(ref)
   const recorder = makeRecorder(journal, copy, worker)
   const { flush, isOurs, state, stopped } = recorder
-  const { correlationId, summary, wasCutOff } = state()
+  const { summary, wasCutOff } = state()
+  let began = state()
+  const warn = Effect.logWarning(`Workflow ${JSON.stringify(summary.workflow)} failed, and waits to be resumed`)
 
   const passes = Effect.gen(function* () {
     for (let isRedoing = wasCutOff; isOurs(state());) {
-      const began = state()
+      if (dueTimers(state(), yield* now).length > 0) yield* flush(fireTimers)
+      began = state()
       const outcome = yield* runPass(journal, definition, copy, recorder, isRedoing)
       isRedoing = outcome._tag === "preempted"
       if (outcome._tag === "finished") yield* flush(() => [outcome.event])
       else if (outcome._tag === "preempted") yield* flush()
       else {
         yield* flush(suspend(began, outcome.error))
-        if (outcome.error !== null && state().summary.error !== null)
-          yield* Effect.logWarning(`Workflow ${JSON.stringify(summary.workflow)} failed, and waits to be resumed`)
+        if (outcome.error !== null && state().summary.error !== null) yield* warn
       }
     }
   })
   const showSlowSteps = Effect.forever(Effect.andThen(pause(journal.storage.settings.pollInterval), flush()))
   const taken = journal.until(copy, (state) => !isOurs(state))
+  const leave = Effect.fnUntraced(function* () {
+    const departure = yield* Effect.orElseSucceed(Deferred.await(stopped), () => undefined)
+    if (departure !== undefined) yield* Effect.andThen(flush(suspend(began, departure.error)), warn)
+    yield* flush(giveUp)
+  })
   // If this fails too, the execution is taken over as after a crash.
   const handOver = Deferred.succeed(stopped, undefined).pipe(
-    Effect.andThen(flush(giveUp)),
+    Effect.andThen(leave),
     Effect.interruptible,
     Effect.timeout("2 seconds"),
     inRealTime,
@@ -55,9 +64,9 @@ export const run = Effect.fnUntraced(function* (journal: Journal, definition: De
     Effect.flatMap(Fiber.await)
   )
 
-  yield* asTenant(ref.tenant, Effect.raceAllFirst([passes, Deferred.await(stopped), taken, showSlowSteps])).pipe(
+  yield* Effect.raceAllFirst([passes, Deferred.await(stopped), taken, showSlowSteps]).pipe(
     Effect.ensuring(Effect.suspend(() => (isOurs(state()) ? handOver : Effect.void))),
-    Metadata.provide({ correlationId: correlationId ?? ref.stream }),
+    journal.asExecution(copy),
     Effect.annotateLogs({ executionId: ref.stream })
   )
 }, Effect.scoped)

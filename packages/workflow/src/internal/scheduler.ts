@@ -69,7 +69,9 @@ const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worke
     const free = Effect.fnUntraced(
       function* (key: string) {
         const copy = yield* Effect.tap(journal.open(refOf(key)), journal.read)
-        yield* journal.change(copy, (state, at) => (isOrphan(key, state.summary.worker) ? giveUp(state, at) : []))
+        yield* journal
+          .change(copy, (state, at) => (isOrphan(key, state.summary.worker) ? giveUp(state, at) : []))
+          .pipe(journal.asExecution(copy))
       },
       Effect.scoped,
       Effect.catch(({ message }) => Effect.logError(`An execution could not be taken over. ${message}`))

@@ -3,17 +3,38 @@ import * as HashMap from "effect/HashMap"
 import * as HashSet from "effect/HashSet"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
-import type { ExecutionEvent } from "../ExecutionEvent.ts"
+import { type ExecutionEvent, Origin } from "../ExecutionEvent.ts"
 import { blank, summarize, Summary } from "./summary.ts"
+
+/** What is on record of one attempt of a step, or of one signal. Places number beginnings and results in their order. */
+const Entry = Schema.Struct({
+  begun: Schema.optionalKey(
+    Schema.Struct({
+      at: Schema.Int,
+      place: Schema.Int,
+      /** How long its worker had had the execution by then, in milliseconds. */
+      lead: Schema.Int,
+      origin: Schema.optionalKey(Origin)
+    })
+  ),
+  /** The place of its result. A timer has it from when it was due, which may be before it fired. */
+  place: Schema.optionalKey(Schema.Int),
+  exit: Schema.optionalKey(Schema.String),
+  hasFinalizers: Schema.optionalKey(Schema.Boolean)
+})
+type Entry = typeof Entry.Type
 
 export const State = Schema.Struct({
   summary: Summary,
   /** `null` before the start. */
   payload: Schema.NullOr(Schema.String),
-  correlationId: Schema.NullOr(Schema.String),
-  /** By `stepKey`: when an attempt last started, or else its exit. */
-  steps: Schema.HashMap(Schema.String, Schema.Union([Schema.Int, Schema.String])),
-  signals: Schema.HashMap(Schema.String, Schema.String),
+  /** By `stepKey` or `signalKey`. */
+  entries: Schema.HashMap(Schema.String, Entry),
+  /** How many places are taken. */
+  places: Schema.Int,
+  /** How many signals have come. */
+  signals: Schema.Int,
+  claimedAt: Schema.Int,
   attributeCalls: Schema.HashSet(Schema.String),
   parents: Schema.Array(Schema.String),
   requests: Schema.Int,
@@ -28,9 +49,10 @@ export type State = typeof State.Type
 export const initial: State = {
   summary: blank,
   payload: null,
-  correlationId: null,
-  steps: HashMap.empty(),
-  signals: HashMap.empty(),
+  entries: HashMap.empty(),
+  places: 0,
+  signals: 0,
+  claimedAt: 0,
   attributeCalls: HashSet.empty(),
   parents: [],
   requests: 0,
@@ -44,41 +66,121 @@ interface Step {
   readonly attempt: number
 }
 
-const stepKey = ({ attempt, step }: Step): string => `${attempt}/${step}`
+export const stepKey = ({ attempt, step }: Step): string => `${attempt}/${step}`
 
-export const exitOfStep = ({ steps }: State, step: Step): string | undefined => {
-  const entry = Option.getOrUndefined(HashMap.get(steps, stepKey(step)))
-  return typeof entry === "string" ? entry : undefined
-}
-
-export const exitOfSignal = ({ signals }: State, name: string): string | undefined =>
-  Option.getOrUndefined(HashMap.get(signals, name))
+export const signalKey = (name: string): string => `signal/${name}`
 
 /** The name of the signal that a child's parents get. */
 export const childSignal = (stream: string): string => `Child/${stream}`
 
+export const timerSignal = (name: string): string => `DurableClock/${name}`
+
+export const isTimer = (name: string): boolean => name.startsWith(timerSignal(""))
+
+/** Names a step or a signal as its workflow's author knows it. */
+export const describeKey = (key: string): string => {
+  const name = key.slice(key.indexOf("/") + 1)
+  const prefixes = { timer: timerSignal(""), race: "raceAll/", child: childSignal("") }
+  const [kind, prefix] = Object.entries(prefixes).find(([, prefix]) => name.startsWith(prefix)) ?? [
+    key === signalKey(name) ? "signal" : "step",
+    ""
+  ]
+  return `${kind} ${JSON.stringify(name.slice(prefix.length))}`
+}
+
+export const entryOf = ({ entries }: State, key: string): Entry | undefined =>
+  Option.getOrUndefined(HashMap.get(entries, key))
+
+export interface Outcome {
+  readonly exit: string
+  readonly place: number
+}
+
+export const outcomeOf = (state: State, key: string): Outcome | undefined => {
+  const { exit, place } = entryOf(state, key) ?? {}
+  return exit === undefined || place === undefined ? undefined : { exit, place }
+}
+
+/** What a replay has to reach: a timer, a finished step or race, or a step that was cut off with its worker. */
+export interface Milestone {
+  readonly key: string
+  /** The place of its beginning. */
+  readonly place: number
+  readonly lead: number
+  readonly origin: Origin
+}
+
+/** Latest first. */
+export const milestonesOf = ({ entries, wasCutOff }: State): Array<Milestone> =>
+  Array.from(entries)
+    .flatMap(([key, { begun, exit }]) =>
+      begun?.origin !== undefined && (exit !== undefined || wasCutOff || key.startsWith(signalKey("")))
+        ? [{ key, place: begun.place, lead: begun.lead, origin: begun.origin }]
+        : []
+    )
+    .sort((a, b) => b.place - a.place)
+
+/** The names of the timers that are due and have not fired, earliest first. Another process's clock may have said so. */
+export const dueTimers = (state: State, now: number): Array<string> =>
+  state.summary.timers
+    .filter(({ dueAt, name }) => dueAt <= now || entryOf(state, signalKey(name))?.place !== undefined)
+    .sort((a, b) => a.dueAt - b.dueAt)
+    .map(({ name }) => name)
+
+const withEntry = (state: State, key: string, fields: (nextPlace: number) => Entry): State => ({
+  ...state,
+  entries: HashMap.set(state.entries, key, { ...entryOf(state, key), ...fields(state.places) }),
+  places: state.places + 1
+})
+
+const withBeginning = (state: State, key: string, { at, origin }: { readonly at: number; readonly origin?: Origin }) =>
+  withEntry(state, key, (place) => ({
+    begun: { at, place, lead: Math.max(0, at - state.claimedAt), ...(origin && { origin }) }
+  }))
+
+const withPlace = (state: State, key: string, fields: Entry = {}): State =>
+  withEntry(state, key, (next) => ({ ...fields, place: entryOf(state, key)?.place ?? next }))
+
+/** Timers that came due before a result go ahead of it, even if no worker was there to fire them. */
+const withResult = (state: State, key: string, at: number, fields: Entry): State =>
+  withPlace(
+    dueTimers(state, at).reduce((state, name) => withPlace(state, signalKey(name)), state),
+    key,
+    fields
+  )
+
 /** What an event changes besides the summary, or `false` if it has come too late or has come before. */
 const changes = (state: State, event: ExecutionEvent): Partial<State> | false => {
   if (state.result !== null) return event._tag === "eventfold.workflow.deleted" && state.summary.status !== null && {}
-  if (event._tag === "eventfold.workflow.signal-received")
-    return !HashMap.has(state.signals, event.name) && { signals: HashMap.set(state.signals, event.name, event.exit) }
-  if (event._tag === "eventfold.workflow.started")
-    return state.payload === null && { payload: event.payload, correlationId: event.correlationId }
+  if (event._tag === "eventfold.workflow.signal-received") {
+    const { at, exit, hasFinalizers, name, origin } = event
+    const key = signalKey(name)
+    if (outcomeOf(state, key) !== undefined) return false
+    const begun = origin === undefined ? state : withBeginning(state, key, event)
+    return {
+      ...withResult(begun, key, at, { exit, ...(hasFinalizers && { hasFinalizers }) }),
+      signals: state.signals + 1
+    }
+  }
+  if (event._tag === "eventfold.workflow.started") return state.payload === null && { payload: event.payload }
   if (state.payload === null) return false
 
   switch (event._tag) {
     case "eventfold.workflow.status-changed":
-      return event.status === "running" ? {} : { wasCutOff: event.status === "pending" }
-    case "eventfold.workflow.step-started":
-    case "eventfold.workflow.step-recorded": {
-      const [key, next] = [stepKey(event), "exit" in event ? event.exit : event.at]
-      const last = Option.getOrUndefined(HashMap.get(state.steps, key))
-      return typeof last !== "string" && last !== next && { steps: HashMap.set(state.steps, key, next) }
+      if (event.status === "running") return { claimedAt: event.at }
+      // A run that an error has stopped may not have got to the step that was cut off.
+      return { wasCutOff: event.status === "pending" || (event.error !== null && state.wasCutOff) }
+    case "eventfold.workflow.step-started": {
+      const { begun, exit } = entryOf(state, stepKey(event)) ?? {}
+      return exit === undefined && begun?.at !== event.at && withBeginning(state, stepKey(event), event)
     }
-    case "eventfold.workflow.timer-set":
+    case "eventfold.workflow.step-recorded":
       return (
-        !HashMap.has(state.signals, event.name) && !state.summary.timers.some(({ name }) => name === event.name) && {}
+        outcomeOf(state, stepKey(event)) === undefined &&
+        withResult(state, stepKey(event), event.at, { exit: event.exit })
       )
+    case "eventfold.workflow.timer-set":
+      return entryOf(state, signalKey(event.name)) === undefined && withBeginning(state, signalKey(event.name), event)
     case "eventfold.workflow.attributes-changed":
       if (event.call === null) return {}
       return (

@@ -1,47 +1,92 @@
-/** What a workflow asks of the engine during a pass. Each call is answered from the record, or is done and recorded. */
+/** The steps of a pass. Each is answered from the record, or is done and recorded. */
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Exit from "effect/Exit"
-import * as FiberMap from "effect/FiberMap"
-import * as Option from "effect/Option"
 import type * as Activity from "effect/workflow/Activity"
-import type { DurableClock } from "effect/workflow/DurableClock"
 import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
-import { describeError } from "eventfold/Errors"
-import { AttributesChanged, SignalReceived, StepRecorded, StepStarted, TimerSet } from "../ExecutionEvent.ts"
-import { type AnyExit, type Codec, signalCodec, stepCodec, voidExit } from "./codecs.ts"
+import { AttributesChanged, type Origin, StepRecorded, StepStarted } from "../ExecutionEvent.ts"
+import { type AnyExit, decodeExit, defectExit, encodeExit, type ExitSchemas, isSuccess } from "./codecs.ts"
+import { oneCommandPerKey } from "./keys.ts"
 import { attributeBytes, within } from "./limits.ts"
 import type { Pass } from "./pass.ts"
-import { evolve, exitOfSignal, exitOfStep } from "./state.ts"
+import { racesOf } from "./races.ts"
+import { interruptSelf } from "./recorder.ts"
+import { exclusively, noteUse, refuseRepeat } from "./repeats.ts"
+import { describeKey, entryOf, evolve, type Outcome, outcomeOf, signalKey, stepKey } from "./state.ts"
 import { withAttributes } from "./summary.ts"
-import { now, sleepUntil } from "./time.ts"
+import { now, pause } from "./time.ts"
+import type { Turn } from "./timeline.ts"
+
+export type AnyActivity = Pick<Activity.Any, "name"> &
+  ExitSchemas & { readonly execute: Effect.Effect<unknown, unknown, unknown> }
 
 const InActivity = Context.Reference<boolean>("eventfold/workflow/InActivity", { defaultValue: () => false })
 
+/** Whether the caller is a handler that runs because its branch is being suspended. A later pass may not run it. */
+const isUnwinding = (pass: Pass, context: Context.Context<never>): boolean =>
+  pass.instance.suspended ||
+  (pass.phase === "body" && Context.getOrUndefined(context, WorkflowInstance)?.suspended === true)
+
+/** Where the caller is, if every replay has to get there. A step need not run the same way twice. */
+export const originOf = (pass: Pass): Effect.Effect<{ readonly origin?: Origin }> =>
+  Effect.withFiberSucceed((fiber) => {
+    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context)) return {}
+    const races = racesOf(fiber).map(({ name }) => name)
+    return { origin: pass.finalizers === undefined ? { races } : { races, finalizers: pass.finalizers } }
+  })
+
+/** A branch that had not got this far when its race ended waits to lose again. */
+const loseAgain = (pass: Pass, race: string): Effect.Effect<never> =>
+  pause(pass.lease).pipe(
+    Effect.andThen(pass.recorder.depart(`In this code, ${describeKey(race)} does not end as the record says.`)),
+    Effect.andThen(interruptSelf)
+  )
+
+const awaitTurn = (pass: Pass, kind: Turn["kind"], place: number, followsMilestones: boolean): Effect.Effect<void> =>
+  Effect.withFiber((fiber) => {
+    if (isUnwinding(pass, fiber.context)) return Effect.void
+    const lost = racesOf(fiber).find(({ settledAt = Infinity }) => settledAt < place)
+    if (lost !== undefined) return loseAgain(pass, signalKey(lost.name))
+    const turn = { kind, place, followsMilestones: followsMilestones && !fiber.getRef(InActivity) }
+    // A transaction may hold up the branches whose turn comes first, so it takes its results at once.
+    return Effect.flatMap(pass.inTransaction, (isOpen) =>
+      !isOpen ? pass.timeline.awaitTurn(turn) : kind === "start" ? pass.timeline.awaitMilestones(turn) : Effect.void
+    )
+  })
+
 /**
- * A parked branch suspends the workflow once no other is within a step. The runtime may pause a busy fiber anywhere, so
- * each pauses here instead, while it still counts as within one.
+ * Waits until the code has reached all that is on record, before the caller does something new or suspends. A step
+ * that an earlier pass began is nothing new, so it only waits for the other branches' results.
  */
-const letOthersLook = (pass: Pass): Effect.Effect<void> => (pass.isParked ? Effect.yieldNow : Effect.void)
+export const awaitEndOfRecord = (pass: Pass, step?: string): Effect.Effect<void> =>
+  awaitTurn(pass, "start", Infinity, step === undefined || entryOf(pass.recorder.state(), step) === undefined)
 
-/** A failure ends the branches beside it. In a replay they first get as far as they had, to rebuild their compensations. */
-const letOthersReplay = Effect.fnUntraced(function* (pass: Pass) {
-  for (let seen = -1; seen !== pass.replayed; yield* Effect.yieldNow) seen = pass.replayed
-})
-
-/** Gives a branch an exit that was on record. */
-export const replay = Effect.fnUntraced(function* (pass: Pass, codec: Codec<AnyExit>, text: string) {
-  const exit = yield* Effect.orDie(codec.decode(text))
-  if (exit._tag === "Success") pass.replayed++
-  yield* exit._tag === "Success" ? letOthersLook(pass) : letOthersReplay(pass)
+/** Gives a branch a recorded exit in its turn. To fail on one that no longer decodes would skip compensations. */
+export const deliver = Effect.fnUntraced(function* (
+  pass: Pass,
+  key: string,
+  schemas: ExitSchemas,
+  { exit: text, place }: Outcome,
+  kind: "step" | "signal"
+) {
+  const exit = yield* Effect.catch(decodeExit(schemas, text), (problem) =>
+    Effect.andThen(
+      pass.recorder.depart(`The result of ${describeKey(key)} no longer fits its schema: ${problem}.`),
+      interruptSelf
+    )
+  )
+  yield* awaitTurn(pass, kind === "signal" ? kind : isSuccess(text) ? "success" : "failure", place, true)
+  // A parked branch suspends the workflow once no other is within a step. The runtime may pause a busy fiber anywhere,
+  // so each pauses here instead, while it still counts as within one.
+  if (pass.isParked && kind === "step") yield* Effect.yieldNow
   return exit
 })
 
 export const park = (pass: Pass, suspended = new Workflow.Suspended({})): Workflow.Suspended => {
   pass.isParked = true
+  // A compensation from within a race would suspend only that race's copy of the instance.
+  if (pass.phase === "ending") pass.instance.suspended = true
   return suspended
 }
 
@@ -49,84 +94,71 @@ export const park = (pass: Pass, suspended = new Workflow.Suspended({})): Workfl
  * Compensations keep their order, so none starts after one that has suspended. Before that, an interrupt lets no step
  * start, except one that may be half done: it has to finish, to be compensated.
  */
-const mayStart = ({ instance, isRedoing, phase, recorder }: Pass): boolean => {
+const isAllowed = ({ instance, isRedoing, phase, recorder }: Pass): boolean => {
   if (phase === "ending") return !instance.suspended
   const { interrupt } = recorder.state()
   return interrupt === "none" || (interrupt === "requested" && isRedoing)
 }
 
+/** Waits for the turn of a step that has no result, and says whether it is to run. */
+export const mayStart = (pass: Pass, key: string): Effect.Effect<boolean> =>
+  Effect.map(awaitEndOfRecord(pass, isAllowed(pass) ? key : undefined), () => isAllowed(pass))
+
 /** An exit that cannot be stored is recorded as a defect, or else the step would run for ever. */
-const recorded = Effect.fnUntraced(function* ({ recorder }: Pass, step: string, attempt: number, exit: AnyExit) {
+const recorded = Effect.fnUntraced(function* (
+  { recorder }: Pass,
+  activity: AnyActivity,
+  attempt: number,
+  exit: AnyExit
+) {
   const at = yield* now
-  const eventOf = (exit: AnyExit) =>
-    Effect.map(stepCodec.encode(exit), (exit) => StepRecorded.make({ at, step, attempt, exit }))
-  return yield* eventOf(exit).pipe(
-    Effect.tap(recorder.fits),
-    Effect.catch((error) =>
-      eventOf(Exit.die(new Error(`The step's result cannot be stored. ${describeError(error)}`)))
-    ),
-    Effect.orDie
+  const eventOf = (exit: string) => StepRecorded.make({ at, step: activity.name, attempt, exit })
+  return yield* Effect.map(encodeExit(activity, exit), eventOf).pipe(
+    Effect.tap((event) => Effect.mapError(recorder.fits(event), ({ message }) => message)),
+    Effect.catch((problem) => Effect.map(defectExit(`The step's result cannot be stored: ${problem}`), eventOf))
   )
 })
 
-export const executeActivity = Effect.fnUntraced(function* (pass: Pass, activity: Activity.Any, attempt: number) {
+/** Gives the outcome once it is recorded, or else what the caller gets in its place. */
+const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, attempt: number, key: string) {
   const { failures, recorder } = pass
-  const step = activity.name
-  let exit = exitOfStep(failures.reduce(evolve, yield* recorder.current), { step, attempt })
-  if (exit === undefined) {
-    if (!mayStart(pass)) return park(pass)
-    const started = StepStarted.make({ at: yield* now, step, attempt })
-    // A failure that was only noted is stored before anything is done about it.
-    yield* failures.length === 0 ? recorder.note(started) : recorder.record(started)
-    const { executionId, interrupted, workflow } = pass.instance
-    const result = yield* (activity.executeEncoded as Effect.Effect<unknown, unknown>).pipe(
-      // The caller's types have asked for the services of the activity.
-      Workflow.intoResult,
-      Effect.provideService(WorkflowInstance, { ...WorkflowInstance.initial(workflow, executionId), interrupted }),
-      Effect.provideService(InActivity, true)
-    )
-    if (result._tag === "Suspended") return park(pass, result)
-    // An interrupted step has no result, and runs again.
-    if (result.exit._tag === "Failure" && Cause.hasInterruptsOnly(result.exit.cause)) return result
-    const event = yield* recorded(pass, step, attempt, result.exit)
-    const inTransaction = yield* pass.inTransaction
-    yield* inTransaction ? recorder.recordOnce(event) : recorder.record(event)
-    if (inTransaction && result.exit._tag === "Failure") {
-      failures.push(event)
-      yield* recorder.note(event)
-    }
-    if (!(yield* InActivity)) pass.isRedoing = false
-    // If two branches ran one step, the first result counts for both.
-    exit = exitOfStep(recorder.state(), event) ?? event.exit
+  if (!(yield* mayStart(pass, key))) return park(pass)
+  const started = StepStarted.make({ at: yield* now, step: activity.name, attempt, ...(yield* originOf(pass)) })
+  // A failure that was only noted is stored before anything is done about it.
+  yield* failures.length === 0 ? recorder.note(started) : recorder.record(started)
+  const { executionId, interrupted, workflow } = pass.instance
+  const result = yield* (activity.execute as Effect.Effect<unknown, unknown>).pipe(
+    // The caller's types have asked for the services of the activity.
+    oneCommandPerKey(executionId),
+    Workflow.intoResult,
+    Effect.provideService(WorkflowInstance, { ...WorkflowInstance.initial(workflow, executionId), interrupted }),
+    Effect.provideService(InActivity, true)
+  )
+  if (result._tag === "Suspended") return park(pass, result)
+  // An interrupted step has no result, and runs again.
+  if (result.exit._tag === "Failure" && Cause.hasInterruptsOnly(result.exit.cause)) return result
+  const event = yield* recorded(pass, activity, attempt, result.exit)
+  const inTransaction = yield* pass.inTransaction
+  yield* inTransaction ? recorder.recordOnce(event) : recorder.record(event)
+  if (inTransaction && result.exit._tag === "Failure") {
+    failures.push(event)
+    yield* recorder.note(event)
   }
-  return new Workflow.Complete({ exit: yield* replay(pass, stepCodec, exit) })
+  if (!(yield* InActivity)) pass.isRedoing = false
+  return outcomeOf(recorder.state(), key) ?? { exit: event.exit, place: recorder.state().places }
 })
 
-export const readSignal = Effect.fnUntraced(function* (pass: Pass, name: string) {
-  const exit = exitOfSignal(pass.recorder.state(), name)
-  if (exit !== undefined) return Option.some(yield* replay(pass, signalCodec, exit))
-  pass.missed.add(name)
-  // A race looks for its winner without waiting for it.
-  pass.isParked ||= pass.instance.awaitedDeferreds.has(name)
-  return Option.none()
-})
-
-/** The last time that a `Date` can hold. */
-const never = 8.64e15
-
-/** A replay keeps the first deadline. The timer fires here if the pass lasts that long. */
-export const setTimer = Effect.fnUntraced(function* (
-  { recorder, timers }: Pass,
-  { deferred: { name }, duration }: DurableClock
-) {
-  if (exitOfSignal(recorder.state(), name) !== undefined) return
-  const at = yield* now
-  const earlier = recorder.state().summary.timers.find((timer) => timer.name === name)
-  const dueAt = earlier?.dueAt ?? Math.min(never, at + Math.ceil(Duration.toMillis(duration)))
-  // It is stored with the suspension that follows, or else with the next write.
-  if (earlier === undefined) yield* recorder.note(TimerSet.make({ at, name, dueAt }))
-  const fire = Effect.flatMap(now, (at) => recorder.record(SignalReceived.make({ at, name, exit: voidExit })))
-  yield* FiberMap.run(timers, name, Effect.andThen(sleepUntil(dueAt), fire), { onlyIfMissing: true })
+export const executeActivity = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, attempt: number) {
+  const key = stepKey({ step: activity.name, attempt })
+  yield* refuseRepeat(pass, key)
+  pass.timeline.reach(key)
+  const outcome =
+    outcomeOf(pass.failures.reduce(evolve, yield* pass.recorder.current), key) ??
+    (yield* exclusively(pass, key, perform(pass, activity, attempt, key)))
+  if (!("place" in outcome)) return outcome
+  const exit = yield* deliver(pass, key, activity, outcome, "step")
+  yield* noteUse(pass, key)
+  return new Workflow.Complete({ exit })
 })
 
 export const setAttributes = Effect.fnUntraced(function* (

@@ -5,13 +5,12 @@ import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { describeError } from "eventfold/Errors"
-import { SignalReceived, StatusChanged } from "../ExecutionEvent.ts"
-import { voidExit } from "./codecs.ts"
+import { StatusChanged } from "../ExecutionEvent.ts"
 import { keyOf, type Ref } from "./definitions.ts"
 import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
 import type { Definition } from "./pass.ts"
 import { persistently } from "./retry.ts"
-import { run } from "./run.ts"
+import { fireTimers, run } from "./run.ts"
 import { evolve, type State } from "./state.ts"
 import { dueAt, isDue, type Summary } from "./summary.ts"
 import { type Alarm, makeAlarm, pause } from "./time.ts"
@@ -67,17 +66,10 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
     yield* Effect.forkIn(forgive, scope)
   })
 
-  /** Of timers that came due while nobody ran, the first fires first, so that it wins a race among them. */
-  const claim: Decide = ({ summary }, at) => {
-    if (!starters.has(summary.workflow) || !isDue(summary, at)) return []
-    const due = summary.status === "suspended" ? dueAt(summary) : null
-    return [
-      ...summary.timers.flatMap(({ dueAt, name }) =>
-        dueAt === due ? SignalReceived.make({ at, name, exit: voidExit }) : []
-      ),
-      StatusChanged.make({ at, status: "running", worker: name, error: null })
-    ]
-  }
+  const claim: Decide = (state, at) =>
+    starters.has(state.summary.workflow) && isDue(state.summary, at)
+      ? [...fireTimers(state, at), StatusChanged.make({ at, status: "running", worker: name, error: null })]
+      : []
 
   const andClaim =
     (decide: Decide): Decide =>
@@ -129,7 +121,9 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
       }),
     take: (ref) =>
       Effect.flatMap(journal.open(ref), (copy) => {
-        const claiming = persistently(Effect.andThen(journal.read(copy), journal.change(copy, claim)))
+        const claiming = persistently(
+          Effect.andThen(journal.read(copy), journal.asExecution(copy)(journal.change(copy, claim)))
+        )
         return inSlot(
           copy,
           Effect.catchCause(Effect.asVoid(claiming), (cause) => shun(ref, cause)),

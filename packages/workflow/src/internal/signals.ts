@@ -1,0 +1,147 @@
+/** The signals of a pass: deferreds, timers, and the results of races. */
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import * as FiberMap from "effect/FiberMap"
+import * as Option from "effect/Option"
+import { CurrentAttempt } from "effect/workflow/Activity"
+import type { DurableClock } from "effect/workflow/DurableClock"
+import * as Workflow from "effect/workflow/Workflow"
+import { SignalReceived, TimerSet } from "../ExecutionEvent.ts"
+import { type ExitSchemas, noSchemas, voidExit } from "./codecs.ts"
+import type { Pass } from "./pass.ts"
+import { currentRaces, enterRace, isRace, type Race } from "./races.ts"
+import { interruptSelf } from "./recorder.ts"
+import { noteUse, refuseRepeat } from "./repeats.ts"
+import { describeKey, entryOf, isTimer, outcomeOf, signalKey, stepKey } from "./state.ts"
+import { type AnyActivity, awaitEndOfRecord, deliver, mayStart, originOf, park } from "./steps.ts"
+import { now, sleepUntil } from "./time.ts"
+
+export type AnyDeferred = ExitSchemas & { readonly name: string }
+
+/** Under `Activity.retry`, each attempt may use a timer or a race again. */
+const useOf = (step: string): Effect.Effect<string> =>
+  Effect.map(CurrentAttempt, (attempt) => stepKey({ step, attempt }))
+
+/** Several branches may wait for one deadline, so only a timer that is set after it has rung is a repeat. */
+const noteRung = (pass: Pass, name: string): Effect.Effect<void> =>
+  Effect.flatMap(useOf(name), (use) => (pass.used.has(use) ? Effect.void : noteUse(pass, use)))
+
+/** Gives a signal's exit, or none if the branch has to suspend. */
+export const awaitSignal = Effect.fnUntraced(function* (pass: Pass, name: string, schemas: ExitSchemas) {
+  const key = signalKey(name)
+  if (outcomeOf(pass.recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)
+  const outcome = outcomeOf(pass.recorder.state(), key)
+  if (outcome === undefined) {
+    pass.missed.add(name)
+    park(pass)
+    return Option.none()
+  }
+  const exit = yield* deliver(pass, key, schemas, outcome, "signal")
+  if (isTimer(name)) yield* noteRung(pass, name)
+  return Option.some(exit)
+})
+
+/**
+ * Gives a race's result, or none to have its branches run. Compensations are only ever rebuilt by replay, so a race
+ * that added some runs again, as far as the record goes.
+ */
+const beginRace = Effect.fnUntraced(function* (pass: Pass, deferred: AnyDeferred) {
+  const { name } = deferred
+  const [key, use, state] = [signalKey(name), yield* useOf(name), pass.recorder.state()]
+  yield* refuseRepeat(pass, use)
+  pass.timeline.reach(key)
+  const outcome = outcomeOf(state, key)
+  if (outcome !== undefined && entryOf(state, key)?.hasFinalizers !== true) {
+    pass.timeline.skipRace(name)
+    const exit = yield* deliver(pass, key, deferred, outcome, "signal")
+    return yield* Effect.as(noteUse(pass, use), Option.some(exit))
+  }
+  const race: Race = { name, settledAt: outcome?.place, isOpen: true, hasFinalizers: false }
+  pass.races.add(race)
+  return yield* Effect.as(enterRace(race), Option.none())
+})
+
+export const readSignal = (pass: Pass, deferred: AnyDeferred) =>
+  isRace(deferred.name) ? beginRace(pass, deferred) : awaitSignal(pass, deferred.name, deferred)
+
+/** Records a signal that the execution sends itself. */
+export const sendSignal = Effect.fnUntraced(function* (pass: Pass, signal: typeof SignalReceived.Type) {
+  const { recorder, timeline } = pass
+  const { exit, name } = signal
+  const race = (yield* currentRaces).findLast((race) => race.name === name)
+  if (race === undefined) return yield* recorder.record(signal)
+
+  race.isOpen = false
+  pass.races.delete(race)
+  timeline.skipRace(name)
+  const [key, use] = [signalKey(name), yield* useOf(name)]
+  yield* Effect.andThen(refuseRepeat(pass, use), noteUse(pass, use))
+  if (race.settledAt !== undefined) {
+    if (outcomeOf(recorder.state(), key)?.exit === exit) return
+    yield* recorder.depart(`In this code, ${describeKey(key)} does not end as the record says.`)
+    return yield* interruptSelf
+  }
+  const { hasFinalizers } = race
+  const record = recorder.record({ ...signal, ...(yield* originOf(pass)), ...(hasFinalizers && { hasFinalizers }) })
+  // An outer race must not be won by a later signal while this one's result is being stored.
+  yield* (yield* currentRaces).length === 0 ? record : timeline.pauseFor(record)
+})
+
+/** The last time that a `Date` can hold. */
+const never = 8.64e15
+
+/** Gives the effect that fires a timer when it is due. A replay keeps the first deadline. */
+const startTimer = Effect.fnUntraced(function* (pass: Pass, name: string, duration: Duration.Duration) {
+  const { recorder } = pass
+  const at = yield* now
+  const earlier = recorder.state().summary.timers.find((timer) => timer.name === name)
+  const dueAt = earlier?.dueAt ?? Math.min(never, at + Math.ceil(Duration.toMillis(duration)))
+  // It is stored with the suspension that follows, or else with the next write.
+  if (earlier === undefined) yield* recorder.note(TimerSet.make({ at, name, dueAt, ...(yield* originOf(pass)) }))
+  const fire = Effect.flatMap(now, (at) => recorder.record(SignalReceived.make({ at, name, exit: voidExit })))
+  return Effect.andThen(sleepUntil(dueAt), fire)
+})
+
+/** The timer fires here if the pass lasts that long. */
+export const setTimer = Effect.fnUntraced(function* (pass: Pass, { deferred: { name }, duration }: DurableClock) {
+  const key = signalKey(name)
+  yield* refuseRepeat(pass, yield* useOf(name))
+  pass.timeline.reach(key)
+  if (entryOf(pass.recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)
+  if (outcomeOf(pass.recorder.state(), key) !== undefined) return
+  yield* FiberMap.run(pass.timers, name, yield* startTimer(pass, name, duration), { onlyIfMissing: true })
+})
+
+/** Effect makes a short sleep an activity, which only tells its duration to the clock. */
+const durationOf = (sleep: AnyActivity): Effect.Effect<Duration.Duration> =>
+  Clock.clockWith((clock) => {
+    let asked = Duration.zero
+    const listening: Clock.Clock = Object.assign(Object.create(clock), {
+      sleep: (duration: Duration.Duration) => Effect.sync(() => void (asked = duration))
+    })
+    const execute = sleep.execute as Effect.Effect<void> // it only sleeps
+    return Effect.map(Effect.provideService(execute, Clock.Clock, listening), () => asked)
+  })
+
+/** A short sleep does not suspend the execution. It is a timer all the same, so that a crash leaves its deadline. */
+export const sleepInMemory = Effect.fnUntraced(function* (pass: Pass, sleep: AnyActivity, attempt: number) {
+  const name = attempt === 1 ? sleep.name : `${sleep.name} (attempt ${attempt})`
+  const key = signalKey(name)
+  yield* refuseRepeat(pass, yield* useOf(name))
+  pass.timeline.reach(key)
+  // Version 0.1.0 recorded it as a step.
+  const rung = () =>
+    outcomeOf(pass.recorder.state(), stepKey({ step: sleep.name, attempt })) ?? outcomeOf(pass.recorder.state(), key)
+  if (rung() === undefined) {
+    if (!(yield* mayStart(pass, key))) return park(pass)
+    yield* yield* startTimer(pass, name, yield* durationOf(sleep))
+    pass.isRedoing = false
+  }
+  // In a transaction it is not on record yet.
+  const outcome = rung()
+  if (outcome !== undefined) yield* deliver(pass, key, noSchemas, outcome, "signal")
+  yield* noteRung(pass, name)
+  return new Workflow.Complete({ exit: Exit.void })
+})

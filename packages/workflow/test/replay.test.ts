@@ -1,0 +1,285 @@
+import { expect } from "@effect/vitest"
+import { Duration, Effect, Option, Schema, type Scope } from "effect"
+import { TestClock } from "effect/testing"
+import { Activity, DurableClock, DurableDeferred, Workflow, type WorkflowEngine } from "effect/workflow"
+import { EventStore, Storage } from "eventfold"
+import { Executions, Tcc } from "eventfold/workflow"
+import { eventually } from "../../../test/support/processes.ts"
+import {
+  Answer,
+  answer,
+  define,
+  durableSleep,
+  engine,
+  lastOf,
+  makeSteps,
+  onEachStorage,
+  outcomeOf,
+  start
+} from "./support.ts"
+
+type Body<A = string> = Effect.Effect<
+  A,
+  string,
+  WorkflowEngine.WorkflowEngine | WorkflowEngine.WorkflowInstance | Scope.Scope | Storage.Storage
+>
+
+const [Main, Child] = [define("main"), define("child")]
+const result = outcomeOf(Main.execute({ key: "k" }))
+const awaited = DurableDeferred.await(Answer)
+const Other = DurableDeferred.make("other", { success: Schema.String })
+const hour = 3_600_000
+
+const race = (name: string, ...effects: [Body, ...Array<Body>]): Body =>
+  DurableDeferred.raceAll({ name, success: Schema.String, error: Schema.String, effects })
+
+const worker = (body: Body) => engine(Main.toLayer(() => body))
+
+/** Runs a body until it suspends, and stops its worker. */
+const leftInFlight = Effect.fnUntraced(function* (body: Body) {
+  const first = yield* worker(body)
+  const id = yield* Effect.tap(first.here(start(Main)), first.executions.settled)
+  yield* first.stop
+  return { id, client: yield* engine() }
+})
+
+/** The error with which a body is suspended. Its worker is then stopped. */
+const errorUnder = Effect.fnUntraced(function* (body: Body) {
+  const { executions, here, stop } = yield* worker(body)
+  const { error, status } = Option.getOrThrow(yield* Effect.flatMap(here(start(Main)), executions.settled))
+  yield* stop
+  return status === "suspended" ? error : status
+})
+
+onEachStorage(({ onTestClock, test }) => {
+  const deadline = Effect.as(durableSleep("deadline", hour), "late")
+  const races: Record<string, Body> = {
+    "the signal first": race("r", awaited, deadline),
+    "the deadline first": race("r", deadline, awaited),
+    "no record of the winner": Effect.race(awaited, deadline),
+    "the signal in an inner race": race("outer", deadline, race("inner", awaited, DurableDeferred.await(Other)))
+  }
+  for (const [shape, body] of Object.entries(races))
+    for (const [minutes, winner] of [
+      [59, "paid"],
+      [61, "late"]
+    ] as const)
+      onTestClock(`a signal after ${minutes} minutes races an hour while no worker runs, with ${shape}`, function* () {
+        const { client, id } = yield* leftInFlight(body)
+        yield* Effect.all([TestClock.adjust(Duration.minutes(minutes)), client.here(answer(Main, id, "paid"))])
+        yield* TestClock.adjust("1 day")
+        expect(yield* (yield* worker(body)).here(result)).toBe(`success ${winner}`)
+      })
+
+  onTestClock("a short sleep keeps its deadline while no worker runs", function* () {
+    const body = race("r", awaited, Effect.as(DurableClock.sleep({ name: "short", duration: "30 seconds" }), "late"))
+    const first = yield* worker(body)
+    const id = yield* first.here(start(Main))
+    yield* TestClock.withLive(eventually(first.events(id), ["started", "status-changed", "timer-set"]))
+    yield* Effect.all([first.stop, TestClock.adjust("31 seconds")])
+    yield* (yield* engine()).here(answer(Main, id, "paid"))
+    expect(yield* (yield* worker(body)).here(result)).toBe("success late")
+  })
+
+  test("of two signals the earlier wins, in every later replay too", function* () {
+    const { step } = makeSteps()
+    const body = Effect.tap(Effect.race(awaited, DurableDeferred.await(Other)), (winner) =>
+      lastOf(step(winner), durableSleep("t", 5))
+    )
+    const { client, id } = yield* leftInFlight(body)
+    yield* Effect.all([client.executions.signal(id, Other, "earlier"), client.executions.signal(id, Answer, "later")])
+    expect(yield* (yield* worker(body)).here(result)).toBe("success earlier")
+  })
+
+  onTestClock("a child that finished before the deadline wins, although its parent had no worker", function* () {
+    const children = yield* engine(Child.toLayer(() => awaited))
+    const body = race("r", deadline, Child.execute({ key: "k" }))
+    yield* leftInFlight(body)
+    const child = yield* Child.executionId({ key: "k" })
+    yield* children.here(Effect.andThen(answer(Child, child, "in time"), children.executions.settled(child)))
+    yield* TestClock.adjust("1 day")
+    expect(yield* (yield* worker(body)).here(result)).toBe("success in time")
+  })
+
+  const { step: silent } = makeSteps()
+  type Steps = ReturnType<typeof makeSteps>
+  const releases: Record<string, readonly [RegExp, (steps: Steps) => Body]> = {
+    "changes a result's schema": [
+      /step "charge" no longer fits/,
+      ({ undoable }) =>
+        lastOf(
+          undoable("hold"),
+          Effect.ignoreCause(Activity.make({ name: "charge", success: Schema.Int, execute: Effect.succeed(1) })),
+          awaited
+        )
+    ],
+    "renames a step": [/step "charge"/, ({ undoable }) => lastOf(undoable("hold"), undoable("charge card"), awaited)],
+    "removes a step": [/step "hold"/, ({ undoable }) => lastOf(undoable("charge"), awaited)],
+    "ends before a step": [/step "charge"/, ({ undoable }) => lastOf(undoable("hold"), Effect.die("bug"))],
+    "changes a signal's schema": [
+      /signal "answer" no longer fits/,
+      ({ undoable }) =>
+        lastOf(
+          undoable("hold"),
+          undoable("charge"),
+          DurableDeferred.await(DurableDeferred.make("answer", { success: Schema.Int }))
+        )
+    ]
+  }
+  for (const [change, [error, changed]] of Object.entries(releases))
+    test(`a release that ${change} suspends the execution, which completes after a rollback`, function* () {
+      const steps = makeSteps()
+      const body = lastOf(steps.undoable("hold"), steps.undoable("charge"), awaited)
+      const { client, id } = yield* leftInFlight(body)
+      yield* client.here(answer(Main, id, "done"))
+      expect(yield* errorUnder(changed(steps))).toMatch(error)
+      yield* client.executions.resume(id)
+      expect([yield* (yield* worker(body)).here(result), steps.ran]).toEqual(["success done", ["hold", "charge"]])
+    })
+
+  test("a renamed step that was cut off suspends the execution, however often it is resumed", function* () {
+    const { ran, step } = makeSteps()
+    const first = yield* worker(step("charge", Effect.never))
+    const id = yield* first.here(start(Main))
+    yield* Effect.andThen(eventually(first.events(id), { length: 3 }), first.stop)
+    for (const _ of [1, 2]) {
+      expect(yield* errorUnder(lastOf(Effect.void))).toMatch(/step "charge"/)
+      yield* first.executions.resume(id)
+    }
+    expect([yield* errorUnder(step("charge card")), ran]).toEqual([expect.stringMatching(/step "charge"/), ["charge"]])
+  })
+
+  test("a renamed timer in an open race suspends the execution", function* () {
+    const { client, id } = yield* leftInFlight(race("r", awaited, deadline))
+    yield* client.executions.resume(id)
+    expect(yield* errorUnder(race("r", awaited, lastOf(durableSleep("limit", hour))))).toMatch(/timer "deadline"/)
+  })
+
+  test("a renamed compensation that has run does not run again", function* () {
+    const { ran, step } = makeSteps()
+    const body = (name: string) =>
+      lastOf(
+        Workflow.withCompensation(step("a"), () => Effect.asVoid(Effect.orDie(lastOf(step(name), awaited)))),
+        Effect.fail("no")
+      )
+    const { client, id } = yield* leftInFlight(body("refund"))
+    yield* client.here(answer(Main, id, ""))
+    expect([yield* errorUnder(body("pay back")), ran]).toEqual([
+      expect.stringMatching(/step "refund"/),
+      ["a", "refund"]
+    ])
+  })
+
+  test("code that asks what has begun takes old executions along the old path", function* () {
+    const { ran, step } = makeSteps()
+    const { client, id } = yield* leftInFlight(lastOf(step("charge"), awaited))
+    const charge = Effect.flatMap(Executions.hasBegun("charge"), (isOld) => step(isOld ? "charge" : "charge card"))
+    const { here } = yield* worker(Effect.tap(charge, awaited))
+    yield* client.here(
+      Effect.all([answer(Main, id, ""), Effect.flatMap(start(Main, "new"), (id) => answer(Main, id, ""))])
+    )
+    expect(yield* here(Effect.all([Main.execute({ key: "k" }), Main.execute({ key: "new" })]))).toEqual([
+      "charge",
+      "charge card"
+    ])
+    expect(ran).toEqual(["charge", "charge card"])
+  })
+
+  const thrice = (each: Body<unknown>, concurrency = 1) =>
+    lastOf(Effect.forEach([1, 2, 3], () => each, { concurrency }))
+  const party = Tcc.participant({
+    name: "pay",
+    try: Effect.void,
+    confirm: () => Effect.void,
+    cancel: () => Effect.void
+  })
+  const loops: Record<string, Body> = {
+    'step "pay"': thrice(silent("pay")),
+    'step "pay at once"': thrice(silent("pay at once", Effect.sleep(5)), 3),
+    'step "pay in a transaction"': thrice(Effect.orDie(Storage.transaction(silent("pay in a transaction")))),
+    'step "pay all in one"': Effect.orDie(Storage.transaction(thrice(silent("pay all in one")))),
+    'step "inner"': silent("outer", thrice(silent("inner"))),
+    'step "pay/try"': thrice(Tcc.run([party])),
+    'step "undo"': lastOf(
+      thrice(Workflow.withCompensation(Effect.void, () => Effect.ignore(silent("undo")))),
+      Effect.fail("no")
+    ),
+    'timer "long"': thrice(durableSleep("long", 1)),
+    'timer "short"': thrice(DurableClock.sleep({ name: "short", duration: 1 })),
+    'race "r"': thrice(race("r", Effect.succeed("a")))
+  }
+  for (const [name, body] of Object.entries(loops))
+    test(`${name} in a loop suspends the execution`, function* () {
+      const { executions, here } = yield* worker(body)
+      const error = expect.stringContaining(`${name} twice`)
+      yield* eventually(executions.get(yield* here(start(Main))), { value: { status: "suspended", error } })
+    })
+
+  test("a compensation from within a race runs, whether its branch won or lost", function* () {
+    const { ran, step, undoable } = makeSteps()
+    const loser = lastOf(undoable("lost"), step("stuck", Effect.never))
+    const winner = lastOf(
+      undoable("won"),
+      eventually(
+        Effect.sync(() => ran.includes("stuck")),
+        true
+      ).pipe(Effect.orDie)
+    )
+    const { client, id } = yield* leftInFlight(lastOf(race("r", loser, winner), awaited, Effect.fail("no")))
+    yield* client.here(answer(Main, id, ""))
+    const next = yield* worker(lastOf(race("r", loser, winner), awaited, Effect.fail("no")))
+    expect(yield* next.here(result)).toBe("failure no")
+    expect(ran.toSorted()).toEqual(["lost", "stuck", "undo lost", "undo won", "won"])
+  })
+
+  test("a race is not run again for the compensations of a branch beside it", function* () {
+    const { ran, undoable } = makeSteps()
+    const branch = Effect.as(
+      Effect.delay(
+        Effect.sync(() => ran.push("branch")),
+        200
+      ),
+      ""
+    )
+    const body = lastOf(Effect.all([race("r", branch), undoable("beside")], { concurrency: 2 }), durableSleep("t", 1))
+    yield* (yield* worker(body)).here(result)
+    expect(ran.toSorted()).toEqual(["beside", "branch"])
+  })
+
+  test("nested steps, settled races, slow branches and a shared deadline are no departure", function* () {
+    const { ran, step } = makeSteps()
+    const body = lastOf(
+      step("outer", step("inner")),
+      race("settled", lastOf(step("loser"), deadline), Effect.delay(step("winner"), 100)),
+      race("again", deadline, step("quick")),
+      Effect.all([lastOf(Effect.sleep(300), step("slow")), lastOf(awaited, step("new"))], { concurrency: 2 }).pipe(
+        Effect.zipWith(step("beside", Effect.sleep(500)), () => "", { concurrent: true })
+      )
+    )
+    const { client, id } = yield* leftInFlight(body)
+    yield* client.here(answer(Main, id, ""))
+    expect(yield* (yield* worker(body)).here(result)).toBe("success ")
+    expect(ran.toSorted()).toEqual(["beside", "inner", "loser", "new", "outer", "quick", "slow", "winner"])
+  })
+
+  test("records that name no origin are no departure, and a short sleep among them is a step", function* () {
+    const { ran, step } = makeSteps()
+    const withoutOrigin = ({ payload, ...event }: EventStore.NewEvent) => ({
+      ...event,
+      payload: JSON.stringify({ ...JSON.parse(payload), origin: undefined }).replace('"nap"', '"DurableClock/nap"')
+    })
+    const steps = lastOf(step("outer", step("inner")), race("r", step("winner")))
+    const nap = Activity.make({ name: "nap", execute: Effect.void })
+    const { client, id } = yield* Effect.updateService(
+      leftInFlight(lastOf(steps, nap, awaited)),
+      EventStore.EventStore,
+      (store) => ({
+        ...store,
+        append: (given) => store.append({ ...given, events: given.events.map(withoutOrigin) })
+      })
+    )
+    yield* client.here(answer(Main, id, "done"))
+    const next = yield* worker(lastOf(steps, DurableClock.sleep({ name: "nap", duration: "1 minute" }), awaited))
+    expect([yield* next.here(result), ran]).toEqual(["success done", ["outer", "inner", "winner"]])
+  })
+})
