@@ -144,7 +144,7 @@ onEachStorage(({ onTestClock, test }) => {
     yield* Effect.andThen(eventually(first.events(id), { length: 3 }), first.stop)
     for (const _ of [1, 2]) {
       expect(yield* errorUnder(lastOf(Effect.void))).toMatch(/step "charge"/)
-      yield* first.executions.resume(id)
+      yield* (yield* engine()).executions.resume(id)
     }
     expect([yield* errorUnder(step("charge card")), ran]).toEqual([expect.stringMatching(/step "charge"/), ["charge"]])
   })

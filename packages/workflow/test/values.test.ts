@@ -6,17 +6,25 @@ import { EventSourcedEngine } from "eventfold/workflow"
 import { describeExit, durableSleep } from "./support.ts"
 
 /** Sends a value along each way that a workflow stores one, and gives what comes out after a replay. */
-const throughEach = <S extends Schema.Codec<unknown, unknown, unknown, unknown>>(given: S, value: S["Type"]) => {
+const throughEach = (given: Schema.Top, value: unknown) => {
   const schema = given as Schema.Codec<unknown, unknown>
   const both = { success: schema, error: schema }
   const Signal = DurableDeferred.make("signal", both)
   const step = (execute: Effect.Effect<unknown, unknown>) => Activity.make({ name: "step", ...both, execute })
-  const ways = {
-    payload: (payload: unknown) => Effect.succeed(payload),
+  const ways: Record<
+    string,
+    (payload: unknown) => Effect.Effect<unknown, unknown, Effect.Services<ReturnType<typeof step>>>
+  > = {
+    payload: Effect.succeed,
     step: () => step(Effect.succeed(value)),
     "step's error": () => Effect.flip(step(Effect.fail(value))),
     signal: () => Effect.andThen(DurableDeferred.into(Effect.succeed(value), Signal), DurableDeferred.await(Signal)),
-    race: () => DurableDeferred.raceAll({ name: "race", ...both, effects: [Effect.succeed(value)] }),
+    race: () =>
+      DurableDeferred.raceAll({
+        name: "race",
+        ...both,
+        effects: [Effect.succeed(value) as Effect.Effect<unknown, unknown>]
+      }),
     result: () => Effect.succeed(value),
     error: () => Effect.fail(value)
   }

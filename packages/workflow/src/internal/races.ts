@@ -36,7 +36,9 @@ export const watchForFinalizers = (scope: Scope.Scope): void => {
       for (const race of fiber === undefined ? [] : racesOf(fiber)) race.hasFinalizers = true
       return state
     },
-    set: (next) => void (state = next)
+    set: (next) => {
+      state = next
+    }
   })
 }
 
