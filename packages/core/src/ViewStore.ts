@@ -32,6 +32,12 @@ export interface IndexedRow extends Row {
   readonly isNew?: boolean | undefined
 }
 
+/** One entry of a row in one index. */
+export interface Entry extends RowId {
+  readonly index: string
+  readonly value: string
+}
+
 /** Holds for a row with an entry in the index from `from`, inclusive, to `to`, exclusive. */
 export interface Condition {
   readonly index: string
@@ -71,6 +77,17 @@ export class ViewStore extends Context.Service<
       paging: Paging
     ) => Effect.Effect<ReadonlyArray<Row & { readonly place: Place }>, StorageError>
     readonly count: (source: Source, query: Query) => Effect.Effect<number, StorageError>
+    /** The first ids above `after` that have a row or an index entry, of every tenant, by tenant and then by key. */
+    readonly ids: (
+      generation: string,
+      after: RowId | undefined,
+      limit: number
+    ) => Effect.Effect<ReadonlyArray<RowId>, StorageError>
+    /** The index entries of these rows, in any order. */
+    readonly entries: (
+      generation: string,
+      ids: ReadonlyArray<RowId>
+    ) => Effect.Effect<ReadonlyArray<Entry>, StorageError>
     /** Removes a generation's rows, a bounded number in each statement. */
     readonly drop: (generation: string) => Effect.Effect<void, StorageError>
   }

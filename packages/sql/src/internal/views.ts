@@ -90,6 +90,24 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       AND ${sql.and(others.map((other) => sql`${lowestEntry(other)} IS NOT NULL`))}`
   }
 
+  const firstIds: ViewStore["Service"]["ids"] = (generation, after, limit) => {
+    const beyond =
+      after &&
+      dialect.beyond(
+        [
+          ["tenant", after.tenant],
+          ["row_key", after.key]
+        ],
+        ">"
+      )
+    const firstOf = (table: Fragment) => sql`SELECT * FROM (
+      SELECT DISTINCT tenant, row_key FROM ${table} WHERE generation = ${generation} AND ${beyond ?? sql`true`}
+      ORDER BY tenant, row_key LIMIT ${limit}) AS found`
+    return select<[string, string]>(sql`${firstOf(rows)} UNION ${firstOf(entries)} ORDER BY 1, 2 LIMIT ${limit}`).pipe(
+      Effect.map((found) => found.map(([tenant, key]) => ({ tenant, key })))
+    )
+  }
+
   return {
     storage: database.id,
 
@@ -148,6 +166,14 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
 
     count: (source, query) =>
       Effect.map(select<[Int]>(sql`SELECT count(*) FROM ${matches(source, query)}`), ([row]) => Number(row![0])),
+
+    ids: firstIds,
+
+    entries: (generation, ids) =>
+      Effect.forEach(partsOf(ids), (part) =>
+        select<[string, string, string, string]>(sql`
+          SELECT tenant, row_key, index_name, entry FROM ${entries} WHERE ${among(entries, sql`${generation}`, part)}`)
+      ).pipe(Effect.map((found) => found.flat().map(([tenant, key, index, value]) => ({ tenant, key, index, value })))),
 
     drop: Effect.fnUntraced(function* (generation) {
       let beyond: Fragment = sql`true`

@@ -1,6 +1,6 @@
 /** The `ViewStore` in memory. */
 import type { Checkpoint } from "../../CheckpointStore.ts"
-import type { Condition, IndexedRow, Place, Query, Source, ViewStore } from "../../ViewStore.ts"
+import type { Condition, IndexedRow, Place, Query, RowId, Source, ViewStore } from "../../ViewStore.ts"
 import { type Database, put } from "./database.ts"
 
 /** The order of UTF-8 bytes is that of code points, which `<` departs from above U+FFFF. */
@@ -11,6 +11,8 @@ const compare = (a: string, b: string): number => {
 }
 
 const comparePlaces = (a: Place, b: Place): number => compare(a[0], b[0]) || compare(a[1], b[1])
+
+const compareIds = (a: RowId, b: RowId): number => compare(a.tenant, b.tenant) || compare(a.key, b.key)
 
 const lowestEntry = ({ entries = [] }: IndexedRow, { from, index, to }: Condition): string | undefined =>
   entries
@@ -70,6 +72,21 @@ export const makeViewStore = (
           .slice(0, limit)
       }),
     count: (source, query) => run(() => matching(source, query).length),
+    ids: (generation, after, limit) =>
+      run(() =>
+        [...(generations.get(generation)?.values() ?? [])]
+          .filter((row) => after === undefined || compareIds(row, after) > 0)
+          .sort(compareIds)
+          .slice(0, limit)
+          .map(({ key, tenant }) => ({ tenant, key }))
+      ),
+    entries: (generation, ids) =>
+      run(() =>
+        ids.flatMap(({ key, tenant }) => {
+          const entries = generations.get(generation)?.get(`${tenant}\0${key}`)?.entries ?? []
+          return entries.map(([index, value]) => ({ tenant, key, index, value }))
+        })
+      ),
     drop: (generation) => run((onRollback) => put(generations, generation, undefined, onRollback))
   }
 }

@@ -1,0 +1,140 @@
+/**
+ * Folds a view anew in memory, by the code that writes its stored rows. To bound that memory, one fold keeps only the
+ * rows whose ids hash into a range, and halves the range whenever they grow too large.
+ */
+import * as Effect from "effect/Effect"
+import * as Fnv1a from "effect/encoding/Fnv1a"
+import * as Result from "effect/Result"
+import type { Checkpoint } from "../../CheckpointStore.ts"
+import type { Positioned, StreamId } from "../../Envelope.ts"
+import type { FollowerFailed, StorageError, UnreadableEvent } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type * as View from "../../View.ts"
+import type { IndexedRow, RowId, ViewStore } from "../../ViewStore.ts"
+import { readBatch } from "../history.ts"
+import { limits, refuse } from "../limits.ts"
+import { storedKey } from "../storedKey.ts"
+import type { Stores } from "../stores.ts"
+import { foldBatch, foldStream } from "../viewWrites.ts"
+
+/** The hashes from `from`, inclusive, to `to`, exclusive. */
+export interface Hashes {
+  readonly from: number
+  readonly to: number
+}
+
+export const allHashes: Hashes = { from: 0, to: 2 ** 32 }
+
+export const rowKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
+
+/** What the fold has made of one row. */
+export interface Folded {
+  readonly row?: IndexedRow | undefined
+  /** The last event of the log that went into it. */
+  readonly last?: { readonly stream: StreamId; readonly version: number; readonly position: number } | undefined
+}
+
+export type FoldError = FollowerFailed | UnreadableEvent | StorageError
+
+export interface FreshFold {
+  /** The range that it has kept. */
+  readonly hashes: Hashes
+  readonly keeps: (id: RowId) => boolean
+  readonly rows: ReadonlyMap<string, Folded>
+  /** Folds the log on to a position. */
+  readonly advanceTo: (position: number) => Effect.Effect<void, FoldError>
+  /** Folds an inline view's row on to a version of its stream. */
+  readonly advanceStream: (stream: StreamId, version: number) => Effect.Effect<void, FoldError>
+}
+
+/** Roughly what the objects around a row's text take. */
+const overhead = 500
+
+const sizeOf = (key: string, { row }: Folded): number =>
+  (row?.entries ?? []).reduce(
+    (size, [, entry]) => size + 100 + entry.length,
+    overhead + key.length + (row?.fullKey?.length ?? 0) + (row?.value?.length ?? 0)
+  )
+
+/** Folds the log up to `until`, into rows of about `maxSize` characters at most. After that the range stays as it is. */
+export const freshFold = Effect.fnUntraced(function* (
+  stores: Stores,
+  view: View.Any,
+  checkpoint: Checkpoint,
+  until: number,
+  { from, to }: Hashes,
+  maxSize: number
+): Effect.fn.Return<FreshFold, FoldError> {
+  const rows = new Map<string, Folded>()
+  let [size, position] = [0, 0]
+
+  const isKept = (key: string): boolean => {
+    const hash = Fnv1a.hash32(key) >>> 0
+    return hash >= from && hash < to
+  }
+
+  const update = (key: string, change: Folded): void => {
+    const old = rows.get(key)
+    const next = { ...old, ...change }
+    size += sizeOf(key, next) - (old === undefined ? 0 : sizeOf(key, old))
+    rows.set(key, next)
+  }
+
+  const halve = (): void => {
+    to = from + Math.ceil((to - from) / 2)
+    for (const [key, folded] of rows) {
+      if (isKept(key)) continue
+      size -= sizeOf(key, folded)
+      rows.delete(key)
+    }
+  }
+
+  const views: ViewStore["Service"] = {
+    ...stores.views,
+    get: (_, ids) => Effect.sync(() => ids.flatMap((id) => rows.get(rowKey(id))?.row ?? [])),
+    put: (_, changed) => Effect.sync(() => changed.forEach((row) => update(rowKey(row), { row })))
+  }
+  const inMemory = { ...stores, views }
+
+  /** Whether an event belongs to a row that is kept. If so, it becomes that row's last. */
+  const admit = Effect.fnUntraced(function* (envelope: Positioned<Event.Tagged>) {
+    const id = Result.try(() => view.rowOf(envelope))
+    // The fold meets the same failure, and reports it.
+    if (Result.isFailure(id)) return true
+    if (id.success === undefined) return false
+    const key = rowKey({ tenant: id.success.tenant, key: yield* storedKey(id.success.key) })
+    if (!isKept(key)) return false
+    const { position, stream, version } = envelope
+    update(key, { last: { stream, version, position } })
+    return true
+  })
+
+  const foldPage = Effect.fnUntraced(function* (until: number) {
+    const { inline } = checkpoint.definition
+    const aggregates = inline.length > 0 ? inline : checkpoint.definition.aggregates
+    const page = yield* readBatch<Event.Tagged>(
+      stores.events,
+      view.decoder,
+      aggregates,
+      { after: position, until },
+      limits.pageRows
+    )
+    yield* refuse(page.unreadable)
+    yield* foldBatch(inMemory, view, checkpoint, yield* Effect.filter(page.envelopes, admit))
+    position = page.position
+  })
+
+  while (position < until) {
+    yield* foldPage(until)
+    while (size > maxSize && rows.size > 1 && to - from > 1) halve()
+  }
+
+  return {
+    hashes: { from, to },
+    keeps: (id) => isKept(rowKey(id)),
+    rows,
+    advanceTo: (until) =>
+      Effect.whileLoop({ while: () => position < until, body: () => foldPage(until), step: () => {} }),
+    advanceStream: (stream, version) => foldStream(inMemory, view, checkpoint, stream, version, [])
+  }
+})
