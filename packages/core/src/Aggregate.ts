@@ -5,16 +5,19 @@ import type * as Event from "./Event.ts"
 import * as EventCodec from "./EventCodec.ts"
 import { codecOf } from "./internal/codec.ts"
 import { define } from "./internal/define.ts"
-import { evolver } from "./internal/evolve.ts"
+import { evolver, initialOf } from "./internal/evolve.ts"
+import { copy } from "./internal/folds/copies.ts"
+import { ownState } from "./internal/folds/guard.ts"
+import type { Fold } from "./internal/folds/trials.ts"
 import { isCount } from "./internal/limits.ts"
+import { encodeWhole } from "./internal/states.ts"
 import { declaredTenancy } from "./internal/tenant.ts"
-import { copy, isSame } from "./internal/values.ts"
 import type { Tenancy } from "./TenantResolver.ts"
 
 /** When snapshots are taken and how many are kept. */
 export interface SnapshotOptions {
-  /** Raise it when `evolve` changes meaning. Snapshots of another version are ignored. */
-  readonly version: number
+  /** 1 by default. Snapshots of another version are ignored, as are those of a fold that is found to behave otherwise. */
+  readonly version?: number | undefined
   /** Events between snapshots: 50 by default, 0 for never. */
   readonly every?: number | undefined
   /** Snapshots kept for each stream: 3 by default. */
@@ -47,6 +50,8 @@ export interface Aggregate<State, Ev extends Event.Tagged, T extends Tenancy = T
   readonly snapshot: { readonly version: number; readonly every: number; readonly keep: number }
   readonly tenancy: T
   readonly publish: boolean
+  /** The fold as the library tries it out. Absent with `trials: false`. */
+  readonly underTrial: Fold | undefined
 }
 
 /** Any aggregate. Its state and events go both in and out, which only `any` admits. */
@@ -71,6 +76,8 @@ export const make = <
   readonly tenancy?: T | undefined
   /** `false` marks its events, as they are appended, so that nothing publishes them. */
   readonly publish?: boolean | undefined
+  /** `false` keeps the fold from being tried on generated events. Only `snapshot.version` then tells that it has changed. */
+  readonly trials?: boolean | undefined
 }): Aggregate<State, Events["Type"], NoInfer<T>> => {
   const { events, name, schema } = options
   const ensure = define("aggregate", name)
@@ -78,21 +85,26 @@ export const make = <
   const { problem } = codecOf(schema).shape
   ensure(problem === undefined, `${problem}`)
 
-  const { every = 50, keep = 3, version } = options.snapshot ?? { version: 1, every: 0 }
+  const { every = 50, keep = 3, version = 1 } = options.snapshot ?? { every: 0 }
   ensure(isCount(version, 1), "snapshot.version is a whole number from 1")
   ensure(isCount(every, 0), "snapshot.every is a whole number from 0")
   ensure(isCount(keep, 1), "snapshot.keep is a whole number from 1")
 
-  const initial = copy(options.initial)
+  const initial = initialOf(ensure, schema, options.initial)
+  const evolve = evolver<State, Events["Type"], State>(ensure, codec.names, options.evolve, schema)
+  const step: Fold["step"] = (state, { event }) => [evolve(state, event)]
+  const functions = Object.values(options.evolve)
+  const underTrial = options.trials === false ? undefined : { events, schema, initial, step, extras: {}, functions }
   return {
     name,
     events,
     codec,
     schema,
     get initial() {
-      return copy(initial)
+      return initial()
     },
-    evolve: evolver(ensure, codec.names, options.evolve, schema),
+    evolve: (state, event) => ownState(underTrial, event._tag, evolve(state, event)),
+    underTrial,
     snapshot: { version, every, keep },
     publish: options.publish ?? true,
     tenancy: declaredTenancy(ensure, options.tenancy)
@@ -107,17 +119,15 @@ export const fold = <State, Ev extends Event.Tagged>(
 ): State => {
   let state = from
   for (const event of events) state = aggregate.evolve(state, event)
-  return state
+  // The fold may have returned a constant, which the caller must not be able to change.
+  return copy(aggregate.schema, state)
 }
 
 /** A state as a snapshot holds it. Fails, with the reason, unless the text decodes to an equal state. */
 export const encodeState = <State>(
   { schema }: { readonly schema: Schema.Codec<State, unknown> },
   state: State
-): Result.Result<string, string> =>
-  Result.flatMap(codecOf(schema).encode(state), ({ copy: stored, text }) =>
-    isSame(state, stored) ? Result.succeed(text) : Result.fail("the state holds more than its schema describes")
-  )
+): Result.Result<string, string> => Result.map(encodeWhole(schema, state), ({ text }) => text)
 
 /** The inverse of `encodeState`. */
 export const decodeState = <State>(

@@ -177,8 +177,12 @@ export class FollowerFailed extends Schema.TaggedError<FollowerFailed>()("Follow
 /** A follower's definition does not fit its checkpoint, so running it would give wrong rows. */
 export class FollowerMismatch extends Schema.TaggedError<FollowerMismatch>()("FollowerMismatch", {
   follower: Schema.String,
-  /** `Outdated`: newer code has taken over. `Changed`: this code needs a higher version, or a rebuild. */
-  reason: Schema.Literals(["Outdated", "Changed"]),
+  /**
+   * - `Outdated`: newer code has taken over.
+   * - `Changed`: this code needs a higher version, or a rebuild.
+   * - `Ambiguous`: several aggregates have one of its events, and it names none of them.
+   */
+  reason: Schema.Literals(["Outdated", "Changed", "Ambiguous"]),
   problem: Schema.String
 }) {
   override get message(): string {

@@ -10,6 +10,7 @@ import { decoderFor } from "./internal/decoder.ts"
 import { decodePage } from "./internal/history.ts"
 import { badCount, badId, limits, refuse } from "./internal/limits.ts"
 import { readUntilMissing } from "./internal/missing.ts"
+import { impliedTenant, refuseEmpty, watchSources } from "./internal/logSelection.ts"
 import { outsideTransaction } from "./internal/stores.ts"
 import { listen, quietly } from "./internal/wake.ts"
 import { Storage } from "./Storage.ts"
@@ -28,8 +29,9 @@ export interface Options<Events extends EventCodec.Selection> {
   readonly events: Events
   /** The last position seen. 0, the default, is the start. */
   readonly after?: number | undefined
+  /** Reads these aggregates alone. It is needed where several aggregates have an event of one name. */
   readonly aggregates?: ReadonlyArray<{ readonly name: string }> | undefined
-  /** Whose events to read. Without it, only those of no tenant. */
+  /** Whose events to read: by default the caller's. `""` stands for the events of no tenant. */
   readonly tenant?: string | AllTenants | undefined
   /** The most events in a page: 1000 by default, and at most. A page also ends at about 4 MiB. */
   readonly limit?: number | undefined
@@ -43,24 +45,31 @@ export interface Page<Ev> {
 }
 
 /** How reading the log can fail. */
-export type ReadError = Errors.UnreadableEvent | Errors.InvalidInput | Errors.LimitExceeded | Errors.StorageError
+export type ReadError =
+  | Errors.UnreadableEvent
+  | Errors.InvalidInput
+  | Errors.LimitExceeded
+  | Errors.TenantMissing
+  | Errors.NotAllowed
+  | Errors.StorageError
 
 /** The position of the last committed event. */
 export const head: Effect.Effect<number, Errors.StorageError, EventStore> = EventStore.use((store) => store.head)
 
 /** Checks the options, and gives the function that reads a page by them. */
 const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Selection>(options: Options<Events>) {
-  const { after = 0, tenant = "" } = options
+  const { after = 0, tenant } = options
   yield* refuse(badCount("position", after) ?? badCount("limit", options.limit ?? 1, 1))
-  if (tenant !== allTenants && tenant !== "") yield* refuse(badId("tenant", tenant, limits.nameBytes))
+  if (tenant !== undefined && tenant !== allTenants && tenant !== "")
+    yield* refuse(badId("tenant", tenant, limits.nameBytes))
   const store = yield* EventStore
   const limit = Math.min(options.limit ?? Infinity, limits.pageRows)
   const decoder = decoderFor(options.events)
-  const filter = {
-    names: decoder.names,
-    aggregates: options.aggregates?.map(({ name }) => name),
-    tenant: typeof tenant === "string" ? tenant : undefined
-  }
+  const selection = { names: decoder.names, aggregates: options.aggregates?.map(({ name }) => name) }
+  yield* refuseEmpty(selection)
+  const checkSources = watchSources(selection)
+  const whose = tenant ?? (yield* impliedTenant(store, selection))
+  const filter = { ...selection, tenant: typeof whose === "string" ? whose : undefined }
 
   return Effect.fnUntraced(function* (
     after: number,
@@ -72,6 +81,7 @@ const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Sele
       const page =
         excess === undefined ? found : { events: found.events.slice(0, limit), position: excess.position - 1 }
       const { envelopes, position, unreadable } = decodePage(decoder, page)
+      yield* checkSources(envelopes)
       if (envelopes.length > 0) return { envelopes, position }
       if (unreadable !== undefined) return yield* unreadable
       after = position
@@ -103,7 +113,7 @@ export const stream = <const Events extends EventCodec.Selection>(
 /** The history, then each event as it is committed, without end. It reads a page only when the last one is consumed. */
 export const subscribe = <const Events extends EventCodec.Selection>(
   options: Options<Events>
-): Stream.Stream<Positioned<EventCodec.Selected<Events>>, ReadError | Errors.NotAllowed, EventStore | Storage> =>
+): Stream.Stream<Positioned<EventCodec.Selected<Events>>, ReadError, EventStore | Storage> =>
   Effect.gen(function* () {
     const storage = yield* Storage
     yield* outsideTransaction(storage, "EventLog.subscribe")

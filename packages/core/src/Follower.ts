@@ -13,9 +13,11 @@ import type { ViewStore } from "./ViewStore.ts"
 export interface BaseOptions<Events extends Selection> {
   /** The name under which its checkpoint is stored. */
   readonly name: string
-  /** Raise it when the same events should give other rows. The read model is then built anew. */
+  /** Raising it builds the read model anew. So does editing a view's fold, as far as that is detected. */
   readonly version: number
   readonly events: Events
+  /** Takes its events from these aggregates alone. It is needed where several aggregates have an event of one name. */
+  readonly aggregates?: ReadonlyArray<{ readonly name: string }> | undefined
   /** The names of events that this version once handled and handles no more. */
   readonly dropped?: ReadonlyArray<string> | undefined
 }
@@ -24,7 +26,13 @@ export interface BaseOptions<Events extends Selection> {
 export interface Base<Ev> {
   readonly name: string
   readonly version: number
+  /** Tells apart the folds that one version of a view has had in a storage. It is 1 until the library has looked it up. */
+  readonly edition: number
   readonly decoder: Decoder<Ev>
+  /** The sorted names of the aggregates that it reads, or `undefined` if it reads all. */
+  readonly aggregateNames: ReadonlyArray<string> | undefined
+  /** The events that it takes from whichever aggregate has them. */
+  readonly fromAnyAggregate: ReadonlyArray<string>
   readonly dropped: ReadonlyArray<string>
 }
 

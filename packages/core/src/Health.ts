@@ -6,6 +6,7 @@ import { describeError } from "./Errors.ts"
 import { EventStore } from "./EventStore.ts"
 import type * as Follower from "./Follower.ts"
 import { now } from "./internal/attempts.ts"
+import { findEdition } from "./internal/catalog/editions.ts"
 import { ofCheckpoint, ofFollower } from "./internal/health/subjects.ts"
 import { isAbandoned, judge } from "./internal/health/verdicts.ts"
 import { engineProblems, isEngines, missingAgendas } from "./internal/health/workflows.ts"
@@ -51,7 +52,8 @@ const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any>
     ...(listed === undefined ? all : all.filter(isEngines)).map(ofCheckpoint),
     ...(yield* missingAgendas(moment, all))
   ].sort((a, b) => a.name.localeCompare(b.name) || a.definition.version - b.definition.version)
-  const subjects = [...(listed ?? []).map((follower) => ofFollower(follower, all)), ...unlisted]
+  const identified = yield* Effect.forEach(listed ?? [], (follower) => findEdition(own.events, follower))
+  const subjects = [...identified.map((follower) => ofFollower(follower, all)), ...unlisted]
   const verdicts = yield* Effect.forEach(subjects, (subject) => judge(moment, subject))
 
   const followers: Array<FollowerReport> = []

@@ -72,7 +72,7 @@ export interface Options extends Pick<Settings.Options, "batchSize" | "pollInter
 const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefined => {
   if (!Array.isArray(followers) || followers.some((follower) => follower?.kind === undefined))
     return "expected an array of views, projections, subscribers and relays"
-  const keys = followers.map(({ kind, name, version }) => (kind === "view" ? leaseName(name, version) : name))
+  const keys = followers.map(({ kind, name, version }) => (kind === "view" ? leaseName(name, { version }) : name))
   const twice = followers.find(
     ({ kind, name }, index) =>
       keys.indexOf(keys[index]!) < index || followers.some((other) => other.name === name && other.kind !== kind)
@@ -115,7 +115,11 @@ export const layer = <F extends Follower.Any>(
         const open = opener(own, follower)
         // The checkpoint learns of new events before this process can append one, so no older worker passes it.
         // If that fails or takes long, the worker goes on with it and reports what it meets.
-        const opening = Effect.catchTag(own.storage.detach(open), "FollowerMismatch", () => Effect.void)
+        const opening = Effect.catchTag(
+          own.storage.detach(open),
+          ["FollowerMismatch", "FollowerFailed"],
+          () => Effect.void
+        )
         // Only "now" cannot be made up for later.
         yield* startsNow(follower) ? opening : Effect.ignore(Effect.timeout(opening, "5 seconds"))
         yield* Effect.forkScoped(own.storage.detach(supervise(own, holder, needs(follower), open, setState)))
@@ -170,7 +174,7 @@ export const rebuild = <F extends Follower.Any>(
     )
   })
 
-/** Drops the rows of a view's lower versions, once this one is live. Gives the number of generations dropped. */
+/** Drops the rows of a view's lower versions and earlier folds, once this one is live. Gives the number of generations dropped. */
 export const prune = (
   view: View.Any
 ): Effect.Effect<number, Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError, Services> =>

@@ -10,6 +10,10 @@ import * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import { EventStore, type StoredEvent } from "./EventStore.ts"
 import type * as Follower from "./Follower.ts"
+import { register } from "./internal/catalog/aggregates.ts"
+import { foldIdOf } from "./internal/catalog/editions.ts"
+import { copy } from "./internal/folds/copies.ts"
+import { findingsOf } from "./internal/folds/sample.ts"
 import { refuseInHandler } from "./internal/handlers.ts"
 import { lastVersion } from "./internal/history.ts"
 import { withInline } from "./internal/inline.ts"
@@ -18,7 +22,7 @@ import { isTraced } from "./internal/metadata.ts"
 import * as metrics from "./internal/metrics.ts"
 import { makeCommands } from "./internal/repository/commands.ts"
 import { watchKeys } from "./internal/repository/keyUse.ts"
-import { makeLoader } from "./internal/repository/loader.ts"
+import { makeLoader, shapeOf } from "./internal/repository/loader.ts"
 import { makeRecent } from "./internal/repository/recent.ts"
 import { makeWriter } from "./internal/repository/writer.ts"
 import { storedKey } from "./internal/storedKey.ts"
@@ -98,6 +102,9 @@ export type ReadError =
 /** How a write can fail. */
 export type WriteError = ReadError | Errors.VersionConflict | Errors.DuplicateEventId | Errors.InvalidEvent
 
+/** How `make` can fail, inline followers aside. */
+export type MakeError = Errors.InvalidSetting | Errors.InvalidDefinition | Errors.StorageError
+
 /** The streams of one aggregate. `E` and `R` come from its tenancy and its inline followers. */
 export interface Repository<State, Ev, E = never, R = never> {
   /** The current state, or the state as of `version` if the stream has come further. */
@@ -155,7 +162,7 @@ export const oneCommandPerStream: (
 ) => <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> = watchKeys
 
 /**
- * Makes the repository of an aggregate. `inline` views and projections are written in each append's transaction; one
+ * Makes the repository of an aggregate, which is refused if its tenancy contradicts the stored streams. `inline` views and projections are written in each append's transaction; one
  * that is new or has changed is first built from the history.
  */
 export const make = Effect.fnUntraced(function* <
@@ -168,13 +175,17 @@ export const make = Effect.fnUntraced(function* <
   options?: { readonly inline?: ReadonlyArray<Inline> | undefined; readonly afterCommit?: AfterCommit | undefined }
 ): Effect.fn.Return<
   Repository<State, Ev, Follower.InlineError<Inline>, TenantResolver.Needed<Tenancy> | Follower.Services<Inline>>,
-  Errors.InvalidSetting | Follower.InlineSetupError<Inline>,
+  MakeError | Follower.InlineSetupError<Inline>,
   Storage | EventStore | SnapshotStore | Follower.InlineServices<Inline>
 > {
   const storage = yield* Storage
   const store = yield* sameStorage(storage, "EventStore", yield* EventStore)
+  yield* register(store, aggregate)
+  const shape = aggregate.snapshot.every === 0 ? "" : shapeOf(aggregate, yield* foldIdOf(store, aggregate))
+  // The trials run now, so that the first command does not wait for them.
+  if (aggregate.underTrial && typeof aggregate.initial === "object") findingsOf(aggregate.underTrial)
   const recent = makeRecent(storage.settings.cacheBytes)
-  const loader = makeLoader(aggregate, store, yield* SnapshotStore, recent)
+  const loader = makeLoader(aggregate, store, yield* SnapshotStore, shape, recent)
   const writer = yield* makeWriter(
     aggregate,
     storage,
@@ -197,7 +208,10 @@ export const make = Effect.fnUntraced(function* <
     yield* refuse(badCount("version", until))
     const stream = yield* streamOf(id)
     const { state, version } = yield* loader.load(stream, until)
-    return { stream, found: version === 0 ? Option.none() : Option.some({ state, version }) }
+    return {
+      stream,
+      found: version === 0 ? Option.none() : Option.some({ state: copy(aggregate.schema, state), version })
+    }
   })
 
   const command = <A, E, R>(name: string, id: string, run: (stream: StreamId) => Effect.Effect<A, E, R>) =>

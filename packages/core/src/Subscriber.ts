@@ -5,7 +5,7 @@ import type * as Schedule from "effect/Schedule"
 import type { Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { Base } from "./Follower.ts"
-import { define, defineReader, followerBase } from "./internal/define.ts"
+import { aggregateNames, define, defineReader, followerBase } from "./internal/define.ts"
 import { headerOf } from "./internal/header.ts"
 
 /** What a handler gets besides its event. */
@@ -19,7 +19,9 @@ export interface HandlerOptions<Events extends EventCodec.Selection, E, R> {
   /** The name under which its failures are stored. */
   readonly name: string
   readonly events: Events
-  /** Runs outside any transaction. Its commands take their tenant, correlation and cause from the event. */
+  /** Takes its events from these aggregates alone. It is needed where several aggregates have an event of one name. */
+  readonly aggregates?: ReadonlyArray<{ readonly name: string }> | undefined
+  /** Runs outside any transaction. Its commands take their tenant and metadata from the event, and have it as their cause. */
   readonly handle: (
     envelope: Positioned<EventCodec.Selected<Events>>,
     delivery: Delivery
@@ -34,6 +36,7 @@ export interface HandlerOptions<Events extends EventCodec.Selection, E, R> {
 export interface Handler<R = never> {
   readonly name: string
   readonly decoder: EventCodec.Decoder<unknown>
+  readonly aggregates: ReadonlyArray<string> | undefined
   readonly handle: (envelope: Positioned<any>, delivery: Delivery) => Effect.Effect<unknown, unknown, R> // its decoder gives the type
   readonly priority: number
   readonly retry: Schedule.Schedule<unknown, unknown, unknown> | undefined
@@ -48,7 +51,7 @@ export const handler = <const Events extends EventCodec.Selection, E = never, R 
   const decoder = defineReader("handler", options)
   ensure(typeof handle === "function", "handle must be a function")
   ensure(Number.isFinite(priority), "priority is a number")
-  return { name, decoder, handle, priority, retry }
+  return { name, decoder, aggregates: aggregateNames(ensure, options.aggregates), handle, priority, retry }
 }
 
 /** An event as a subscriber reads it: decoded for each of its handlers, in their order. */
@@ -74,6 +77,8 @@ export interface Options {
   readonly onFailure?: "record" | "block" | undefined
   /** 1 by default. Workers of a lower version give way to a higher. It never rewinds the checkpoint. */
   readonly version?: number | undefined
+  /** For those of its handlers that name no aggregates of their own. */
+  readonly aggregates?: ReadonlyArray<{ readonly name: string }> | undefined
   /** The names of events that this version once handled and handles no more. */
   readonly dropped?: ReadonlyArray<string> | undefined
 }
@@ -95,9 +100,10 @@ export const make: {
   const { dropped, from, name, onFailure = "record", version = 1 } = options
   const ensure = define("subscriber", name)
   const isForAll = ({ decoder }: Handler<unknown>): number => Number(decoder.names === undefined)
-  const handlers = ("handlers" in options ? options.handlers : [handler(options)]).toSorted(
-    (a, b) => isForAll(a) - isForAll(b) || b.priority - a.priority
-  )
+  const usual = aggregateNames(ensure, options.aggregates)
+  const handlers = ("handlers" in options ? options.handlers : [handler(options)])
+    .map((each) => ({ ...each, aggregates: each.aggregates ?? usual }))
+    .sort((a, b) => isForAll(a) - isForAll(b) || b.priority - a.priority)
   const names = handlers.some(isForAll)
     ? undefined
     : [...new Set(handlers.flatMap(({ decoder }) => decoder.names!))].sort()
@@ -108,13 +114,20 @@ export const make: {
   ensure(onFailure === "record" || onFailure === "block", `onFailure is "record" or "block"`)
 
   const decode: Subscriber<unknown>["decoder"]["decode"] = (stored) => {
-    const own = handlers.filter(({ decoder }) => decoder.names?.includes(stored.name) ?? true)
+    const own = handlers.filter(
+      ({ aggregates, decoder }) =>
+        (decoder.names?.includes(stored.name) ?? true) && (aggregates?.includes(stored.stream.aggregate) ?? true)
+    )
     return Result.map(Result.all(own.map(({ decoder }) => decoder.decode(stored))), (envelopes) => ({
       ...headerOf(stored),
       event: { _tag: stored.name, calls: envelopes.map((envelope, index) => [own[index]!, envelope] as const) }
     }))
   }
   const events = handlers.flatMap(({ decoder }) => decoder.events ?? [])
-  const base = followerBase(ensure, { name, version, dropped }, { names, events, decode })
-  return { ...base, kind: "subscriber", from, onFailure }
+  const unrestricted = handlers.filter(({ aggregates }) => aggregates === undefined)
+  const aggregates =
+    unrestricted.length > 0 ? undefined : handlers.flatMap((each) => each.aggregates!.map((name) => ({ name })))
+  const base = followerBase(ensure, { name, version, dropped, aggregates }, { names, events, decode })
+  const fromAnyAggregate = unrestricted.flatMap(({ decoder }) => decoder.names ?? [])
+  return { ...base, fromAnyAggregate, kind: "subscriber", from, onFailure }
 }

@@ -6,7 +6,9 @@ import type * as Aggregate from "./Aggregate.ts"
 import type { StreamId } from "./Envelope.ts"
 import type { InvalidSetting, StorageError } from "./Errors.ts"
 import type * as Follower from "./Follower.ts"
+import { findEdition, findFoldId } from "./internal/catalog/editions.ts"
 import { limits } from "./internal/limits.ts"
+import { shapeOf } from "./internal/repository/loader.ts"
 import { stores as allStores } from "./internal/stores.ts"
 import { makeEventCheck } from "./internal/verification/events.ts"
 import { verifySnapshots } from "./internal/verification/snapshots.ts"
@@ -69,6 +71,9 @@ export const run = ({
     const stores = yield* allStores
     const head = yield* stores.events.head
     const byName = new Map(aggregates.map((aggregate) => [aggregate.name, aggregate]))
+    const shapes = new Map<string, string>()
+    for (const aggregate of aggregates.filter(({ snapshot }) => snapshot.every > 0))
+      shapes.set(aggregate.name, shapeOf(aggregate, yield* findFoldId(stores.events, aggregate)))
     const checkEvent = makeEventCheck(byName, followers)
     const checkVersions = makeVersionCheck(stores.events)
     const checkTenancy = yield* makeTenancyCheck(stores.events, byName)
@@ -80,12 +85,10 @@ export const run = ({
           aggregates: only
         })
         // Each stream has one first event, so no list of the streams that were seen is needed.
-        const begun = events.filter(
-          ({ stream, version }) => version === 1 && byName.get(stream.aggregate)?.snapshot.every
-        )
+        const begun = events.filter(({ stream, version }) => version === 1 && shapes.has(stream.aggregate))
         const checked = yield* Effect.forEach(
           begun,
-          ({ stream }) => verifySnapshots(byName.get(stream.aggregate)!, stream),
+          ({ stream }) => verifySnapshots(byName.get(stream.aggregate)!, shapes.get(stream.aggregate)!, stream),
           { concurrency: 4 }
         )
         const page: Page = {
@@ -106,6 +109,7 @@ export const run = ({
     )
 
     const views = Stream.fromIterable(followers.filter((follower) => follower.kind === "view")).pipe(
+      Stream.mapEffect((view) => findEdition(stores.events, view)),
       Stream.flatMap((view) => verifyView(stores, view)),
       Stream.map((compared): Page => ({ ...compared, events: 0, snapshots: 0, position: head, head }))
     )

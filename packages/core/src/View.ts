@@ -2,20 +2,25 @@
 import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Rec from "effect/Record"
 import type * as Schema from "effect/Schema"
 import type { Literally } from "./Aggregate.ts"
 import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { Envelope } from "./Envelope.ts"
 import type * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
+import type { EventStore } from "./EventStore.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
 import { codecOf } from "./internal/codec.ts"
 import { define, defineReader, followerBase } from "./internal/define.ts"
-import { evolver } from "./internal/evolve.ts"
+import { evolver, initialOf } from "./internal/evolve.ts"
+import { copy } from "./internal/folds/copies.ts"
+import { ownState } from "./internal/folds/guard.ts"
+import type { Fold } from "./internal/folds/trials.ts"
 import { declaredTenancy, metTenant } from "./internal/tenant.ts"
-import { copy } from "./internal/values.ts"
 import * as reads from "./internal/viewReads.ts"
 import { young } from "./internal/young.ts"
+import type { Storage } from "./Storage.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
 import type { ViewStore } from "./ViewStore.ts"
 
@@ -54,6 +59,8 @@ export interface View<Value, Ev extends Event.Tagged, T extends Tenancy = Tenanc
   /** The row that an event belongs to, if any. */
   readonly rowOf: (envelope: Envelope<Ev>) => { readonly tenant: string; readonly key: string } | undefined
   readonly evolve: (row: Option.Option<Value>, envelope: Envelope<Ev>) => Option.Option<Value>
+  /** The fold as the library tries it out. Absent with `trials: false`. */
+  readonly underTrial: Fold | undefined
   /** Exists only as a type. */
   readonly Entries?: Entries
 }
@@ -80,6 +87,8 @@ export const make = <
     readonly evolve: NoInfer<Evolve<Value, Events["Type"]>> & Record<string, (...args: never) => Literally<L>>
     readonly indexes?: (I & NoInfer<Indexes<Value>>) | undefined
     readonly tenancy?: T | undefined
+    /** `false` keeps the fold from being tried on generated events. Only `version` then tells that it has changed. */
+    readonly trials?: boolean | undefined
   }
 ): View<
   Value,
@@ -101,7 +110,25 @@ export const make = <
     options.evolve,
     schema
   )
-  const initial = copy(options.initial)
+  const initial = initialOf(ensure, schema, options.initial)
+  const whole: Fold = {
+    events: options.events,
+    schema,
+    initial,
+    step: (value, envelope) => {
+      const next = evolve(value, envelope.event, envelope)
+      return isRemove(next) ? [] : [next]
+    },
+    extras: {
+      key: (_, envelope) => options.key(envelope),
+      ...Rec.mapEntries(indexes as Indexes<Value>, (entriesOf, name) => [
+        `index ${name}`,
+        (next: readonly [value?: Value]) => next.map((value) => entriesOf(value!))
+      ])
+    },
+    functions: [options.key, ...Object.values(options.evolve), ...Object.values(indexes)]
+  }
+  const underTrial = options.trials === false ? undefined : whole
 
   return {
     ...base,
@@ -109,7 +136,9 @@ export const make = <
     schema,
     tenancy,
     indexes,
+    underTrial,
     rowOf: (envelope) => {
+      if (base.aggregateNames?.includes(envelope.stream.aggregate) === false) return undefined
       const key = options.key(envelope)
       if (key === undefined) return undefined
       const { tenant } = envelope.stream
@@ -118,8 +147,8 @@ export const make = <
       return young({ tenant: tenancy === true ? tenant : "", key })
     },
     evolve: (row, envelope) => {
-      const next = evolve(Option.isSome(row) ? row.value : copy(initial), envelope.event, envelope)
-      return isRemove(next) ? Option.none() : Option.some(next)
+      const next = evolve(Option.isSome(row) ? row.value : initial(), envelope.event, envelope)
+      return isRemove(next) ? Option.none() : Option.some(ownState(underTrial, envelope.event._tag, next))
     }
   }
 }
@@ -141,7 +170,7 @@ export const fold = <Value, Ev extends Event.Tagged, T extends Tenancy>(
     if (Option.isSome(next)) rows.set(row.key, next.value)
     else rows.delete(row.key)
   }
-  return rows
+  return new Map(Array.from(rows, ([key, value]) => [key, copy(view.schema, value)]))
 }
 
 /** Limits on a number or a time. */
@@ -188,7 +217,7 @@ export type ReadError =
   | Errors.StorageError
 
 /** What reading a view needs. */
-export type Services<T extends Tenancy> = ViewStore | CheckpointStore | TenantResolver.Needed<T>
+export type Services<T extends Tenancy> = Storage | EventStore | ViewStore | CheckpointStore | TenantResolver.Needed<T>
 
 /** The value at a key. */
 export const get: <Value, Ev extends Event.Tagged, T extends Tenancy>(

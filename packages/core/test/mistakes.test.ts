@@ -1,6 +1,6 @@
 // Node runs TypeScript unchecked, so a mistake that does not compile has a message too.
 import { expect, it } from "@effect/vitest"
-import { Cause, Effect, Layer, Logger, Result, Schema } from "effect"
+import { Cause, Effect, Layer, Result, Schema } from "effect"
 import { Aggregate, describeError, Event, MemoryStorage, Projection, Projector, Repository } from "eventfold"
 import { type Storage, TenantResolver, View } from "eventfold"
 import { Account, accountOptions, deposit, Deposited, Opened, PaidIn, paidInOptions } from "./account.ts"
@@ -80,11 +80,4 @@ says("a call outside any tenant", "TenantResolver.withTenant", () =>
   Effect.provide(View.get(View.make({ ...paidInOptions, tenancy: true }), "a"), TenantResolver.layer)
 )
 
-it.effect("reading a view that nothing runs", () => {
-  const lines: Array<unknown> = []
-  const view = View.make(paidInOptions)
-  return Effect.all([View.get(view, "a"), View.count(view)]).pipe(
-    Effect.map(() => expect(lines).toEqual([[expect.stringContaining("List it in Projector.layer")]])),
-    Effect.provide([MemoryStorage.layer, Logger.layer([Logger.make(({ message }) => lines.push(message))])])
-  )
-})
+says("reading a view that nothing runs", "List it in Projector.layer", () => View.count(PaidIn))

@@ -19,6 +19,7 @@ import { exitCodes } from "./internal/exits.ts"
 import { failures } from "./internal/failures.ts"
 import { projections } from "./internal/projections.ts"
 import { schema, verify } from "./internal/schemas.ts"
+import { tenancy } from "./internal/tenancy.ts"
 import { workflows } from "./internal/workflows.ts"
 import type * as NodeStorage from "./NodeStorage.ts"
 
@@ -46,8 +47,8 @@ export interface Failure extends Error {
 }
 
 /**
- * The command, with the subcommands `projections`, `events`, `failures`, `workflows`, `schema`, `verify`, `migrate` and
- * `health`. It keeps the definitions, so that a test can check the lock against the same ones.
+ * The command, with the subcommands `projections`, `events`, `failures`, `workflows`, `schema`, `verify`, `tenancy`,
+ * `migrate` and `health`. It keeps the definitions, so that a test can check the lock against the same ones.
  */
 export const make = <F extends Follower.Any = never>(
   options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
@@ -75,6 +76,7 @@ export const make = <F extends Follower.Any = never>(
       workflows(app),
       schema(app),
       verify(app),
+      tenancy(app),
       migrate(app),
       health(app)
     ])

@@ -7,6 +7,8 @@ import type * as Settings from "eventfold/Settings"
 import type * as Storage from "eventfold/Storage"
 import { causes } from "./internal/conformance/causes.ts"
 import { catalog } from "./internal/conformance/catalog.ts"
+import { contradictions } from "./internal/conformance/contradictions.ts"
+import { editions } from "./internal/conformance/editions.ts"
 import { commands } from "./internal/conformance/commands.ts"
 import { deployments } from "./internal/conformance/deployments.ts"
 import { events } from "./internal/conformance/events.ts"
@@ -52,6 +54,8 @@ const areas = {
   deployments,
   removal,
   health,
+  editions,
+  contradictions,
   inline,
   subscribers,
   causes,

@@ -54,7 +54,8 @@ const Journal = Projection.make({
   version: 1,
   events: [Moved],
   handle: ({ event }) => Effect.flatMap(readJournal, (ops) => writeJournal([...ops, event.op])),
-  reset: writeJournal([])
+  reset: writeJournal([]),
+  tenancy: "shared"
 })
 
 const move =
@@ -75,7 +76,7 @@ const persistently = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
 
 const checkpoints = Faults.without(CheckpointStore.CheckpointStore.use((store) => store.list()))
 
-/** A view whose very first run is a rebuild is unavailable until that ends. Once it is live, it never is. */
+/** A view is unavailable until it has caught up. Once it is live, it never is. */
 const valueOf = Effect.fnUntraced(function* (view: typeof Async | typeof Shared, key: string) {
   const isLive = (yield* checkpoints).some(({ name, role }) => name === view.name && role === "live")
   const found = yield* Effect.catchTag(View.get<Ledger, Moved, View.Tenancy>(view, key), "ViewUnavailable", (error) =>

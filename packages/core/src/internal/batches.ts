@@ -5,15 +5,16 @@ import * as Fiber from "effect/Fiber"
 import * as Metric from "effect/Metric"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import type { Positioned } from "../Envelope.ts"
-import { FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
+import { FollowerFailed, type FollowerMismatch, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
 import type { Range } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type { Relay } from "../Relay.ts"
 import type { Subscriber } from "../Subscriber.ts"
 import { watchAttempts } from "./attempts.ts"
+import { ambiguity } from "./catalog/sources.ts"
 import { change, Moved } from "./checkpoints.ts"
-import { isReadModel } from "./definition.ts"
+import { isReadModel, mismatch } from "./definition.ts"
 import { handleBatch } from "./handlers.ts"
 import { type Decoded, readBatch } from "./history.ts"
 import { linkTo } from "./metadata.ts"
@@ -26,7 +27,7 @@ import { foldBatch } from "./viewWrites.ts"
 type Page = Decoded<Event.Tagged>
 type Batch = ReadonlyArray<Positioned<Event.Tagged>>
 
-export type BatchError = FollowerFailed | UnreadableEvent | StorageError | Moved
+export type BatchError = FollowerFailed | FollowerMismatch | UnreadableEvent | StorageError | Moved
 
 /** A follower at its checkpoint, which each committed batch replaces. */
 export interface Cursor<R> {
@@ -136,8 +137,9 @@ const commit = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, batch: Batch, 
 const read = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, until: number) {
   const { ahead, checkpoint, follower, stores } = cursor
   const { inline } = checkpoint.definition
+  const aggregates = inline.length > 0 ? inline : follower.aggregateNames
   const readLog = (range: Range) =>
-    readBatch<Event.Tagged>(stores.events, follower.decoder, inline.length > 0 ? inline : undefined, range, cursor.size)
+    readBatch<Event.Tagged>(stores.events, follower.decoder, aggregates, range, cursor.size)
 
   const isAhead = ahead?.range.after === checkpoint.position && ahead.range.until === until
   const page = yield* isAhead ? Fiber.join(ahead.page) : readLog({ after: checkpoint.position, until })
@@ -149,12 +151,24 @@ const read = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, until: number) {
   return page
 })
 
+/** An inline follower needs no such check, since it reads only the aggregates that it is inline for. */
+export const refuseAmbiguous = <R>(
+  { checkpoint, follower, stores }: Cursor<R>,
+  batch: Batch
+): Effect.Effect<void, FollowerMismatch | StorageError> =>
+  checkpoint.definition.inline.length > 0
+    ? Effect.void
+    : Effect.flatMap(ambiguity(stores.events, follower.fromAnyAggregate, batch), (problem) =>
+        problem === undefined ? Effect.void : Effect.fail(mismatch(follower, "Ambiguous", problem))
+      )
+
 /** Commits one batch of the events up to `until`. When an event fails, everything before it is committed first. */
 export const advance = Effect.fnUntraced(function* <R>(
   cursor: Cursor<R>,
   until: number
 ): Effect.fn.Return<void, BatchError, R> {
   const { envelopes, position, unreadable } = yield* read(cursor, until)
+  yield* refuseAmbiguous(cursor, envelopes)
   const positions = envelopes.map(({ position }) => position)
   const from = cursor.checkpoint.position
   const outcome = yield* Effect.result(commit(cursor, envelopes, position))

@@ -3,13 +3,17 @@ import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Data from "effect/Data"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import type { Checkpoint, Definition } from "../CheckpointStore.ts"
-import type { FollowerMismatch, StorageError } from "../Errors.ts"
+import type { FollowerFailed, FollowerMismatch, StorageError } from "../Errors.ts"
+import type { StoredEvent } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import { now, progressAt } from "./attempts.ts"
+import { identify } from "./catalog/editions.ts"
 import {
   changedLayout,
   definitionOf,
+  editionOf,
   hasLayout,
   isReadModel,
   matches,
@@ -17,7 +21,8 @@ import {
   outdated,
   startsNow
 } from "./definition.ts"
-import { limits, refuse } from "./limits.ts"
+import { findEvent } from "./history.ts"
+import { refuse } from "./limits.ts"
 import type { Stores } from "./stores.ts"
 
 /** Someone else changed the checkpoint. Whoever meets this reads it again. */
@@ -76,11 +81,14 @@ export const exclusively = Effect.fnUntraced(function* <A, E, R>(
   }
 })
 
-/** Those of a follower's checkpoints that are in use for this code's version. Only a view has one for each. */
+/** Those of a follower's checkpoints that are in use for this code. Only a view has one for each version and edition. */
 export const ofVersion = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Array<Checkpoint> =>
   all.filter(
-    ({ definition: { kind, version }, role }) =>
-      role !== "retired" && (kind !== "view" || follower.kind !== "view" || version === follower.version)
+    ({ definition, role }) =>
+      role !== "retired" &&
+      (definition.kind !== "view" ||
+        follower.kind !== "view" ||
+        (definition.version === follower.version && editionOf(definition) === follower.edition))
   )
 
 /** The checkpoint that a worker moves: the live one, or else the one that is to become the first. */
@@ -89,24 +97,28 @@ export const select = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): 
   return own.find(({ role }) => role === "live") ?? own[0]
 }
 
-/** Refuses a follower that has gained an event which its checkpoint has passed. Looks above position `after`. */
+const takes = ({ aggregates, events }: Definition, { name, stream }: StoredEvent): boolean =>
+  (events === "all" || events.includes(name)) && (aggregates?.includes(stream.aggregate) ?? true)
+
+/** Refuses a read model that would take other events than its checkpoint did, among those above position `after`. */
 const refuseIfPassed = Effect.fnUntraced(function* (
   { events }: Stores,
   follower: Follower.Any,
-  { definition: { events: known }, position: until }: Checkpoint,
+  { definition: before, position: until }: Checkpoint,
   after: number
 ) {
-  const added = follower.decoder.names?.filter((name) => !known.includes(name))
-  if (!isReadModel(follower) || known === "all" || added?.length === 0) return
-  while (after < until) {
-    const page = yield* events.readLog({ after, until }, limits.pageRows, { names: added })
-    const passed = page.events.find(({ name }) => !known.includes(name))
-    if (passed !== undefined) {
-      const problem = `it now handles "${passed.name}", but has passed one at position ${passed.position}. Raise its version`
-      return yield* mismatch(follower, "Changed", problem)
-    }
-    after = page.position
-  }
+  const now = definitionOf(follower)
+  const isAdded = (name: string): boolean => before.events !== "all" && !before.events.includes(name)
+  const { names } = follower.decoder
+  const suspects = Equal.equals(now.aggregates, before.aggregates) ? names?.filter(isAdded) : names
+  if (!isReadModel(follower) || suspects?.length === 0) return
+  const differs = (event: StoredEvent): boolean => takes(now, event) !== takes(before, event)
+  const passed = yield* findEvent(events, { after, until }, { names: suspects }, differs)
+  if (passed === undefined) return
+  const problem = takes(now, passed)
+    ? `it now handles "${passed.name}", but has passed one at position ${passed.position}`
+    : `it no longer reads aggregate "${passed.stream.aggregate}", but has handled an event of it at position ${passed.position}`
+  return yield* mismatch(follower, "Changed", `${problem}. Raise its version`)
 })
 
 /** Why the follower cannot go on from this checkpoint of its own version, whatever is in the log. */
@@ -127,6 +139,16 @@ const unfit = (follower: Follower.Any, { definition }: Checkpoint): FollowerMism
     : mismatch(follower, "Changed", "it is inline, and its events have changed. Rebuild it")
 }
 
+/**
+ * Whether a new checkpoint starts as `building`. A view stays out of sight until it has caught up. A projection is reset
+ * if the log holds any of its events, since it may have handled those under another name.
+ */
+export const needsBuilding = Effect.fnUntraced(function* ({ events }: Stores, follower: Follower.Any) {
+  if (follower.kind !== "projection") return follower.kind === "view"
+  const filter = { names: follower.decoder.names, aggregates: follower.aggregateNames }
+  return (yield* findEvent(events, { after: 0, until: yield* events.head }, filter)) !== undefined
+})
+
 /** The checkpoint to go on from, after recording in it whatever is new about the follower. */
 const open = Effect.fnUntraced(function* (
   stores: Stores,
@@ -143,19 +165,15 @@ const open = Effect.fnUntraced(function* (
 
   const definition = definitionOf(follower)
   const start = seen === undefined && startsNow(follower) ? yield* stores.events.head : 0
+  const isFirstBuild = seen === undefined && (yield* needsBuilding(stores, follower))
   const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
     if (current === undefined && !mayCreate)
       return yield* mismatch(follower, "Outdated", "it was removed while it ran. A restart would run it as a new one")
-    // A view's new version stays out of sight until it has caught up. Its first has no rows to lose sight of.
-    if (current === undefined)
-      return yield* create(
-        stores,
-        follower.name,
-        definition,
-        isReadModel(follower) && all.length > 0 ? "building" : "live",
-        start
-      )
+    if (current === undefined) {
+      const isBuilding = isReadModel(follower) && (all.length > 0 || isFirstBuild)
+      return yield* create(stores, follower.name, definition, isBuilding ? "building" : "live", start)
+    }
     yield* refuse(unfit(follower, current))
     if (matches(follower, current.definition)) return current
     if (current.definition.version < follower.version) {
@@ -172,7 +190,7 @@ const open = Effect.fnUntraced(function* (
   return yield* exclusively(stores, follower.name, register)
 })
 
-export type Open = Effect.Effect<Checkpoint, FollowerMismatch | StorageError>
+export type Open = Effect.Effect<Checkpoint, FollowerFailed | FollowerMismatch | StorageError>
 
 /**
  * `open` for one run, which may repeat it. If a subscriber or a relay is removed during the run, its checkpoint is not
@@ -180,7 +198,7 @@ export type Open = Effect.Effect<Checkpoint, FollowerMismatch | StorageError>
  */
 export const opener = (stores: Stores, follower: Follower.Any): Open => {
   let mayCreate = true
-  return Effect.suspend(() => open(stores, follower, mayCreate)).pipe(
+  return Effect.flatMap(identify(stores, follower), (own) => open(stores, own, mayCreate)).pipe(
     Effect.tap(() => Effect.sync(() => (mayCreate = isReadModel(follower))))
   )
 }

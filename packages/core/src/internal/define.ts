@@ -31,13 +31,36 @@ export const defineReader = <Events extends Selection>(
   return decoderFor(events, `${kind} "${name}"`)
 }
 
+/** Checks the option `aggregates`, and gives the sorted names. */
+export const aggregateNames = (
+  ensure: Ensure,
+  aggregates: Follower.BaseOptions<Selection>["aggregates"]
+): Array<string> | undefined => {
+  if (aggregates === undefined) return undefined
+  const isList = Array.isArray(aggregates) && aggregates.length > 0
+  ensure(
+    isList && aggregates.every((each) => typeof each?.name === "string"),
+    "aggregates is a list of one or more aggregates"
+  )
+  return [...new Set(aggregates.map(({ name }) => name))].sort()
+}
+
 /** Checks and gives the part of a definition that every follower has. */
 export const followerBase = <Ev>(
   ensure: Ensure,
-  { dropped = [], name, version }: Omit<Follower.BaseOptions<Selection>, "events">,
+  { aggregates, dropped = [], name, version }: Omit<Follower.BaseOptions<Selection>, "events">,
   decoder: Decoder<Ev>
 ): Follower.Base<Ev> => {
   ensure(isCount(version, 1), "version is a whole number from 1")
   for (const event of dropped) ensure(decoder.names?.includes(event) === false, `it both handles and drops "${event}"`)
-  return { name, version, decoder, dropped }
+  const fromAnyAggregate = aggregates === undefined ? (decoder.names ?? []) : []
+  return {
+    name,
+    version,
+    edition: 1,
+    decoder,
+    dropped,
+    aggregateNames: aggregateNames(ensure, aggregates),
+    fromAnyAggregate
+  }
 }

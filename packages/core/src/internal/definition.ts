@@ -22,7 +22,9 @@ export const hasLayout = (follower: Follower.Any, { layout }: Definition): boole
 export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<string> = []): Definition => ({
   kind: follower.kind,
   version: follower.version,
+  edition: follower.edition,
   events: follower.decoder.names ?? "all",
+  ...(follower.aggregateNames && { aggregates: follower.aggregateNames }),
   dropped: follower.dropped.toSorted(),
   inline,
   layout: layoutOf(follower)
@@ -35,9 +37,12 @@ export const matches = (follower: Follower.Any, stored: Definition): boolean => 
     kind === stored.kind &&
     version === stored.version &&
     hasLayout(follower, stored) &&
-    Equal.equals(events, stored.events)
+    Equal.equals(events, stored.events) &&
+    Equal.equals(follower.aggregateNames, stored.aggregates)
   )
 }
+
+export const editionOf = ({ edition = 1 }: Pick<Definition, "edition">): number => edition
 
 export const mismatch = (
   follower: Follower.Any,
@@ -53,7 +58,9 @@ export const covers = (follower: Follower.Any, stored: Definition): boolean => {
   const { events, version } = definitionOf(follower)
   if (stored.version !== version) return stored.version > version
   const known = (name: string): boolean => stored.events.includes(name) || stored.dropped.includes(name)
-  return hasLayout(follower, stored) && (stored.events === "all" || (events !== "all" && events.every(known)))
+  const hasEvents = stored.events === "all" || (events !== "all" && events.every(known))
+  const hasAggregates = follower.aggregateNames?.every((name) => stored.aggregates?.includes(name)) ?? true
+  return hasLayout(follower, stored) && hasEvents && hasAggregates
 }
 
 /** Why this code may not take over the checkpoint, even from the start, if it may not. */
@@ -64,7 +71,11 @@ export const outdated = (follower: Follower.Any, stored: Definition): FollowerMi
     return mismatch(follower, "Changed", `its name belongs to a ${stored.kind}. Choose another`)
   if (stored.version > follower.version)
     return refusal(`version ${stored.version} has taken over from ${follower.version}`)
-  if (stored.version < follower.version || names === undefined) return undefined
+  if (stored.version < follower.version) return undefined
+  const lacking = stored.aggregates?.find((name) => !follower.aggregateNames?.includes(name))
+  if (lacking !== undefined)
+    return refusal(`other code lists "${lacking}" in its aggregates. To leave that out, raise its version`)
+  if (names === undefined) return undefined
   if (stored.events === "all") return refusal("its checkpoint handles all events. To handle fewer, raise its version")
 
   const revived = stored.dropped.find((name) => names.includes(name))

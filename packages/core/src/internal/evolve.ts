@@ -1,6 +1,19 @@
+import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import type * as Event from "../Event.ts"
 import type { Ensure } from "./define.ts"
+import { copy, tryCopy } from "./folds/copies.ts"
+
+/** Gives the function that makes a fresh initial state, which no fold can change for another stream or row. */
+export const initialOf = <State>(ensure: Ensure, schema: Schema.Codec<State, unknown>, given: State): (() => State) => {
+  const own = tryCopy(schema, given)
+  ensure(
+    Option.isSome(own),
+    "initial cannot be copied, so all streams would share it. Use plain data, or a class that its schema describes"
+  )
+  const initial = Option.getOrThrow(own)
+  return () => copy(schema, initial)
+}
 
 /** Joins a table of functions, one for each event, into one function. */
 export const evolver = <State, Ev extends Event.Tagged, Next, Extra = void>(

@@ -2,10 +2,13 @@
 import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../Errors.ts"
+import { Lock } from "../Lock.ts"
 import type * as View from "../View.ts"
 import { advanceTo, type BatchError, type Cursor } from "./batches.ts"
+import { findEdition } from "./catalog/editions.ts"
 import { change, create, exclusively, Moved, ofVersion } from "./checkpoints.ts"
-import { definitionOf, outdated } from "./definition.ts"
+import { definitionOf, editionOf, outdated } from "./definition.ts"
+import { leaseName } from "./lease.ts"
 import { refuse } from "./limits.ts"
 import type { Stores } from "./stores.ts"
 import { foldStream } from "./viewWrites.ts"
@@ -42,7 +45,7 @@ export const startGeneration = (
 export const promote = Effect.fnUntraced(function* <R>(
   cursor: Cursor<R>,
   view: View.Any
-): Effect.fn.Return<void, BatchError | FollowerMismatch, R> {
+): Effect.fn.Return<void, BatchError, R> {
   const { stores } = cursor
   const swap = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const own = ofVersion(view, all)
@@ -68,16 +71,31 @@ export const promote = Effect.fnUntraced(function* <R>(
   yield* dropRetired(stores, view.name)
 })
 
-/** Drops the generations of lower versions, and whatever a crash left behind. Gives the number dropped. */
-export const prune = Effect.fnUntraced(function* (stores: Stores, view: View.Any) {
-  const count = yield* exclusively(stores, view.name, (all) => {
-    const isLive = ofVersion(view, all).some(({ role }) => role === "live")
-    // Until this version is live, the older ones are all that readers have.
-    const old = all.filter(
-      ({ definition, role }) => role === "retired" || (isLive && definition.version < view.version)
-    )
-    return Effect.as(retire(stores, old), old.length)
-  })
+/** Whether the live generation has taken the place of another. A later edition is left over if its release was taken back. */
+const replaces = Effect.fnUntraced(function* (live: Checkpoint, { definition, name, position }: Checkpoint) {
+  const own = live.definition
+  if (definition.version !== own.version) return definition.version < own.version
+  if (editionOf(definition) <= editionOf(own)) return editionOf(definition) < editionOf(own)
+  return position < live.position && (yield* (yield* Lock).owner(leaseName(name, definition))) === undefined
+})
+
+/** Drops the generations that this code has replaced, and whatever a crash left behind. Gives the number dropped. */
+export const prune = Effect.fnUntraced(function* (stores: Stores, definition: View.Any) {
+  const view = yield* findEdition(stores.events, definition)
+  const count = yield* exclusively(
+    stores,
+    view.name,
+    Effect.fnUntraced(function* (all) {
+      // Until this code's generation is live, the older ones are all that readers have.
+      const live = ofVersion(view, all).find(({ role }) => role === "live")
+      const old = yield* Effect.filter(all, (other) =>
+        other.role === "retired" || live === undefined
+          ? Effect.succeed(other.role === "retired")
+          : replaces(live, other)
+      )
+      return yield* Effect.as(retire(stores, old), old.length)
+    })
+  )
   yield* dropRetired(stores, view.name)
   return count
 })

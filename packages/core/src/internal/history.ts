@@ -4,7 +4,14 @@ import * as Result from "effect/Result"
 import type { Envelope, Positioned } from "../Envelope.ts"
 import type { StorageError, UnreadableEvent } from "../Errors.ts"
 import type { Decoder } from "../EventCodec.ts"
-import { type EventStore, type Filter, pageBytes, type Range, type StoredEvent } from "../EventStore.ts"
+import {
+  type EventStore,
+  type Filter,
+  type LoggedEvent,
+  pageBytes,
+  type Range,
+  type StoredEvent
+} from "../EventStore.ts"
 import { limits } from "./limits.ts"
 import { type CheckedPage, readUntilMissing } from "./missing.ts"
 
@@ -34,6 +41,22 @@ export const decodePage = <Ev>(decoder: Decoder<Ev>, page: CheckedPage): Decoded
   }
   return { envelopes, position: page.position, unreadable: page.unreadable }
 }
+
+/** The first event in a range of the log that passes the filter and the test. */
+export const findEvent = Effect.fnUntraced(function* (
+  store: EventStore["Service"],
+  { after, until }: Range,
+  filter: Filter,
+  holds: (event: LoggedEvent) => boolean = () => true
+): Effect.fn.Return<LoggedEvent | undefined, StorageError> {
+  while (after < until) {
+    const page = yield* store.readLog({ after, until }, limits.pageRows, filter)
+    const found = page.events.find(holds)
+    if (found !== undefined) return found
+    after = page.position
+  }
+  return undefined
+})
 
 /** Reads and decodes pages of the log until they span `size` positions, or hold half the bytes that one page may. */
 export const readBatch = Effect.fnUntraced(function* <Ev>(

@@ -7,6 +7,7 @@ import { type Append, type EventStore, type StoredEvent, storedEventsOf } from "
 import type * as Follower from "../Follower.ts"
 import type { WriteError } from "../Repository.ts"
 import { type Storage, Unshared } from "../Storage.ts"
+import { identify } from "./catalog/editions.ts"
 import { select } from "./checkpoints.ts"
 import { matches, mismatch } from "./definition.ts"
 import { handle, unpositioned } from "./handlers.ts"
@@ -21,6 +22,7 @@ type Write<E, R> = (append: Append) => Effect.Effect<"appended" | "repeated", E 
 
 const whyNotInline = (aggregate: Aggregate.Any, follower: Follower.ReadModel, twice: boolean): string | undefined => {
   if (twice) return "it is listed twice"
+  if (follower.aggregateNames?.includes(aggregate.name) === false) return "that is not among its aggregates"
   const foreign = follower.decoder.names?.filter((name) => !aggregate.codec.names.includes(name))
   if (follower.kind === "projection") {
     if (aggregate.tenancy === true && !follower.tenancy) return metTenant
@@ -51,8 +53,9 @@ const writeOne = Effect.fnUntraced(function* (
   yield* handle(follower, (yield* decodeWanted(follower.decoder, events)).map(unpositioned))
 })
 
-const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, followers: ReadonlyArray<Follower.ReadModel>) {
+const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, listed: ReadonlyArray<Follower.ReadModel>) {
   const stores = yield* allStores
+  const followers = yield* Effect.forEach(listed, (follower) => identify(stores, follower))
   const { events, storage } = stores
   for (const [index, follower] of followers.entries()) {
     const why = whyNotInline(aggregate, follower, followers.findIndex(({ name }) => name === follower.name) < index)

@@ -3,14 +3,16 @@ import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import type { Definition } from "../CheckpointStore.ts"
 import { describeError, type StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Lock } from "../Lock.ts"
 import type { Stores } from "./stores.ts"
 import { listen, quietly } from "./wake.ts"
 
-/** Each version has its own, so that an old and a new deployment run side by side. */
-export const leaseName = (name: string, version: number): string => `${name}@${version}`
+/** Each version and edition has its own, so that an old and a new deployment run side by side. */
+export const leaseName = (name: string, { edition = 1, version }: Pick<Definition, "version" | "edition">): string =>
+  edition === 1 ? `${name}@${version}` : `${name}@${version}.${edition}`
 
 export const ownerName = (worker: string): string =>
   `${describeError(worker).slice(0, 100)}/${SecureRandom.randomHexUnsafe(4)}`
@@ -31,7 +33,7 @@ export const withLease = <A, E, R, E2>(
   standBy: Effect.Effect<void, E2>,
   work: Effect.Effect<A, E, R>
 ): Effect.Effect<Option.Option<A>, E | E2 | StorageError, R> => {
-  const lease = leaseName(follower.name, follower.version)
+  const lease = leaseName(follower.name, follower)
   const acquire = quietly(lock.acquire(lease, owner, settings.leaseDuration))
   const take = Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "leases", settings.pollInterval)

@@ -39,7 +39,7 @@ export const showPresence = (
   follower: Follower.Any,
   activity: Activity
 ): Effect.Effect<never> => {
-  const mark = markOf(leaseName(follower.name, follower.version), activity)
+  const mark = markOf(leaseName(follower.name, follower), activity)
   return Effect.ignore(lock.acquire(mark, owner, leaseDuration)).pipe(
     Effect.andThen(Effect.sleep(Duration.toMillis(leaseDuration) / 3)),
     Effect.forever,

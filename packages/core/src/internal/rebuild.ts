@@ -8,7 +8,8 @@ import { readAll } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type * as Projection from "../Projection.ts"
 import type * as View from "../View.ts"
-import { change, create, exclusively, ofVersion, select } from "./checkpoints.ts"
+import { identify } from "./catalog/editions.ts"
+import { change, create, exclusively, needsBuilding, ofVersion, select } from "./checkpoints.ts"
 import { changedLayout, definitionOf, hasLayout, matches, mismatch, outdated } from "./definition.ts"
 import { startGeneration } from "./generations.ts"
 import { blame, handle, reset, unpositioned } from "./handlers.ts"
@@ -66,9 +67,10 @@ const rewind = (
 
 export const rebuild = Effect.fnUntraced(function* <R>(
   stores: Stores,
-  follower: Follower.ReadModel<R>,
+  definition: Follower.ReadModel<R>,
   onProgress: OnProgress
 ) {
+  const follower = yield* identify(stores, definition)
   if (follower.kind === "view") {
     yield* exclusively(stores, follower.name, (all) => startGeneration(stores, follower, all))
     return yield* finishGeneration(stores, follower, onProgress)
@@ -118,13 +120,14 @@ export const ensureInline = Effect.fnUntraced(function* <R>(
 
   yield* outsideTransaction(stores.storage, `Building "${follower.name}" for Repository.make`)
   const head = yield* stores.events.head
+  const hasHistory = yield* needsBuilding(stores, follower)
   const begin = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
     if (isReady(current)) return
     yield* refuse(current && outdated(follower, current.definition))
     const others = current?.definition.inline.filter((name) => name !== aggregate) ?? []
     if (follower.kind === "projection") {
-      if (current !== undefined) yield* reset(follower)
+      if (current !== undefined || hasHistory) yield* reset(follower)
       yield* rewind(stores, follower, current, [...others, aggregate])
       return yield* replayInline(stores, follower, [...others, aggregate], head, silent)
     }

@@ -9,7 +9,7 @@ import { presenceAt } from "./presence.ts"
 import type { Stores } from "./stores.ts"
 
 const refuseIfRunning = Effect.fnUntraced(function* ({ definition, name }: Checkpoint) {
-  const { byHand, owner, retrying } = yield* presenceAt(yield* Lock, leaseName(name, definition.version))
+  const { byHand, owner, retrying } = yield* presenceAt(yield* Lock, leaseName(name, definition))
   const worker = owner ?? retrying ?? byHand
   if (worker === null) return
   return yield* new NotAllowed({

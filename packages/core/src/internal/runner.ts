@@ -8,7 +8,8 @@ import { Lock } from "../Lock.ts"
 import type * as Projection from "../Projection.ts"
 import type { Progress } from "../Projector.ts"
 import { noteFailure, noteProgress, noteStart } from "./attempts.ts"
-import { advance, type Cursor } from "./batches.ts"
+import { advance, type Cursor, refuseAmbiguous } from "./batches.ts"
+import { identify } from "./catalog/editions.ts"
 import { change, isMoved, opener } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
 import { promote } from "./generations.ts"
@@ -37,6 +38,7 @@ const startOver = Effect.fnUntraced(function* <R>(cursor: Cursor<R>, projection:
 const stepFrom = Effect.fnUntraced(
   function* <R>(cursor: Cursor<R>, head: number) {
     const { follower } = cursor
+    yield* refuseAmbiguous(cursor, [])
     if (follower.kind === "projection" && cursor.checkpoint.role === "building") yield* startOver(cursor, follower)
     if (cursor.checkpoint.position < head) yield* advance(cursor, head)
     else if (cursor.checkpoint.error !== null) yield* noteProgress(cursor)
@@ -64,7 +66,7 @@ export const drive = Effect.fnUntraced(function* <R>(
 
   const cursor: Cursor<R> = {
     stores,
-    follower,
+    follower: yield* identify(stores, follower),
     checkpoint,
     size: stores.settings.batchSize,
     readsAhead: maxSteps > 1,

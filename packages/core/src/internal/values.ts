@@ -1,17 +1,23 @@
 /** Walks over plain data, for the cases that a schema alone gets wrong. */
+import * as Chunk from "effect/Chunk"
 import * as Equal from "effect/Equal"
+import * as HashMap from "effect/HashMap"
 import * as Option from "effect/Option"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 
 /** An object whose own enumerable properties are all there is to it. */
-const isRecord = (value: unknown): value is Record<string, unknown> => {
+export const isRecord = (value: unknown): value is Record<string, unknown> => {
   if (!Predicate.isObject(value)) return false
   const prototype = Object.getPrototypeOf(value)
   return prototype === Object.prototype || prototype === null || Schema.isSchema(prototype.constructor)
 }
 
-const withEntries = (record: Record<string, unknown>, entries: Iterable<readonly [string, unknown]>): unknown => {
+/** A record of the same class with other entries. */
+export const withEntries = (
+  record: Record<string, unknown>,
+  entries: Iterable<readonly [string, unknown]>
+): unknown => {
   const fields = Object.fromEntries(entries)
   const prototype = Object.getPrototypeOf(record)
   if (prototype === Object.prototype) return fields
@@ -20,47 +26,63 @@ const withEntries = (record: Record<string, unknown>, entries: Iterable<readonly
     : new prototype.constructor(fields, { disableChecks: true })
 }
 
-const definedEntries = (record: Record<string, unknown>): Array<[string, unknown]> =>
-  Object.entries(record).filter(([, field]) => field !== undefined)
-
 export const withoutUndefined = (value: unknown): unknown => {
   if (Array.isArray(value)) return value.map(withoutUndefined)
-  return isRecord(value)
-    ? withEntries(
-        value,
-        definedEntries(value).map(([key, field]) => [key, withoutUndefined(field)])
-      )
-    : value
-}
-
-const copyUnknown = (value: unknown): unknown => {
-  if (!Predicate.isObjectKeyword(value)) return value
-  if (Array.isArray(value)) return value.map(copyUnknown)
-  if (isRecord(value))
-    return withEntries(
-      value,
-      Object.entries(value).map(([key, field]) => [key, copyUnknown(field)])
-    )
-  if (value instanceof Map) return new Map(Array.from(value, ([key, item]) => [key, copyUnknown(item)]))
-  if (value instanceof Set) return new Set(Array.from(value, copyUnknown))
-  if (value instanceof Date) return new Date(value)
-  if (value instanceof Uint8Array) return new Uint8Array(value)
-  return Option.isOption(value) ? Option.map(value, copyUnknown) : value
-}
-
-/** A deep copy. Instances of other classes, such as Effect's own data types, are taken to be immutable. */
-export const copy = copyUnknown as <A>(value: A) => A // each case gives the type that it took
-
-/** Whether `other` has all of `value`, whatever a schema declares. An absent key stands for `undefined`. */
-export const isSame = (value: unknown, other: unknown): boolean => {
-  if (Array.isArray(value) && Array.isArray(other)) {
-    return value.length === other.length && value.every((item, index) => isSame(item, other[index]))
-  }
-  if (!isRecord(value) || !isRecord(other)) return Equal.equals(value, other)
-  const entries = definedEntries(value)
-  return (
-    Object.getPrototypeOf(value) === Object.getPrototypeOf(other) &&
-    entries.length === definedEntries(other).length &&
-    entries.every(([key, field]) => isSame(field, other[key]))
+  if (!isRecord(value)) return value
+  const defined = Object.entries(value).filter(([, field]) => field !== undefined)
+  return withEntries(
+    value,
+    defined.map(([key, field]) => [key, withoutUndefined(field)])
   )
 }
+
+/** The keys that lead to a part of a value. */
+export type Path = ReadonlyArray<string | number>
+
+/** An object's prototype. That of a class without methods or getters counts as a plain object's. */
+const behaviourOf = (value: object): unknown => {
+  const prototype = Object.getPrototypeOf(value)
+  return prototype === Object.prototype || (prototype !== null && Reflect.ownKeys(prototype).length === 1)
+    ? Object.prototype
+    : prototype
+}
+
+const itemsOf = (value: unknown): ReadonlyArray<unknown> | undefined => {
+  if (Array.isArray(value)) return value
+  if (value instanceof Map || value instanceof Set || Chunk.isChunk(value)) return [...value]
+  return Option.isOption(value) ? Option.toArray(value) : undefined
+}
+
+/** The first place where two values differ, whatever a schema declares. An absent key stands for `undefined`. */
+export const differenceOf = (value: unknown, other: unknown): Path | undefined => {
+  if (value === other) return undefined
+  if (!Predicate.isObjectKeyword(value) || !Predicate.isObjectKeyword(other))
+    return Object.is(value, other) ? undefined : []
+
+  const [items, otherItems] = [itemsOf(value), itemsOf(other)]
+  if (items !== undefined && otherItems !== undefined) {
+    if (items.length !== otherItems.length) return []
+    for (let index = 0; index < items.length; index++) {
+      const path = differenceOf(items[index], otherItems[index])
+      if (path !== undefined) return [index, ...path]
+    }
+    return undefined
+  }
+  if (HashMap.isHashMap(value) && HashMap.isHashMap(other) && HashMap.size(value) === HashMap.size(other))
+    return differenceOf(
+      Array.from(value, ([, item]) => item),
+      Array.from(value, ([key]) => Option.getOrUndefined(HashMap.get(other, key)))
+    )
+  if (!isRecord(value) && !isRecord(other)) return Equal.equals(value, other) ? undefined : []
+
+  const [fields, otherFields] = [value, other] as Array<Record<string, unknown>> // any key of an object can be read
+  for (const key of Object.keys(value)) {
+    const path = differenceOf(fields![key], Object.hasOwn(other, key) ? otherFields![key] : undefined)
+    if (path !== undefined) return [key, ...path]
+  }
+  const added = Object.keys(other).find((key) => !Object.hasOwn(value, key) && otherFields![key] !== undefined)
+  if (added !== undefined) return [added]
+  return behaviourOf(value) === behaviourOf(other) ? undefined : []
+}
+
+export const isSame = (value: unknown, other: unknown): boolean => differenceOf(value, other) === undefined

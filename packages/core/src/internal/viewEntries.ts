@@ -40,10 +40,14 @@ export const storedCondition = Effect.fnUntraced(function* (
   const invalid = (problem: string): InvalidInput => new InvalidInput({ input: `condition on "${index}"`, problem })
   if (!isRange(wanted)) {
     const entry = yield* storedEntry(wanted)
-    if (entry === undefined) return yield* invalid("expected a string, a number, a boolean, a time or a range")
+    if (entry === undefined)
+      return yield* invalid("expected a string, a number, a boolean, a time, a range, or one or more of those in all")
     return { index, from: entry, to: entry + lowest }
   }
 
+  const limits = Object.values(wanted)
+  if (limits.length > 0 && limits.every((limit) => limit === undefined))
+    return yield* invalid("every limit of its range is undefined. To walk the whole index, give {}")
   let [from, to] = ["n", "o"]
   for (const [side, limit] of Object.entries(wanted)) {
     if (limit === undefined) continue

@@ -1,4 +1,6 @@
 /** Reads a view's live generation. */
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
@@ -6,13 +8,18 @@ import * as Schema from "effect/Schema"
 import { CheckpointStore } from "../CheckpointStore.ts"
 import { InvalidInput, LimitExceeded, type StorageError, ViewUnavailable } from "../Errors.ts"
 import type * as Event from "../Event.ts"
-import type { ListOptions, Page, Tenancy, View } from "../View.ts"
+import { EventStore } from "../EventStore.ts"
+import { Storage } from "../Storage.ts"
+import type { Any, ListOptions, Page, Tenancy, View } from "../View.ts"
 import { type Row, type Source, ViewStore } from "../ViewStore.ts"
+import { findEdition } from "./catalog/editions.ts"
+import { select } from "./checkpoints.ts"
 import { codecOf } from "./codec.ts"
 import { hasLayout } from "./definition.ts"
 import { badCount, isStorable, limits, refuse } from "./limits.ts"
 import { storedKey } from "./storedKey.ts"
 import { tenantFor } from "./tenant.ts"
+import { listen } from "./wake.ts"
 import { isRange, storedCondition } from "./viewEntries.ts"
 
 type Read<Value, Ev extends Event.Tagged, T extends Tenancy = Tenancy> = View<Value, Ev, T, unknown>
@@ -31,42 +38,59 @@ export const decodeRow = <Value, Ev extends Event.Tagged>(
       new ViewUnavailable({ view: view.name, problem: `a row does not fit its schema (${problem}). Raise its version` })
   )
 
-const warned = new WeakSet<object>()
+/** How long a read waits for a view's first catch-up at most, and how often it looks meanwhile. */
+const [longestWait, betweenLooks] = [Duration.seconds(2), Duration.millis(100)]
 
-/** It is no error, since a worker in another process may be about to start. */
-const warnOfNoWorker = (view: { readonly name: string }): Effect.Effect<void> => {
-  if (warned.has(view)) return Effect.void
-  warned.add(view)
-  return Effect.logWarning(
-    `View "${view.name}" is empty, because nothing has run it yet. List it in Projector.layer or as inline, or call Projector.catchUp`
-  )
-}
-
-/** Reads the live generation. Finding nothing is an answer only if that generation exists, and is laid out as expected. */
-const readLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>(
-  view: Read<Value, Ev>,
+/** Reads this code's live generation, if it has one. Finding nothing is an answer only if that is laid out as expected. */
+const readIfLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>(
+  definition: Read<Value, Ev>,
   read: (store: ViewStore["Service"], source: Source) => Effect.Effect<A, StorageError>,
   isEmpty: (result: A) => boolean
 ) {
-  const { name, version } = view
-  const attempt = read(yield* ViewStore, { name, version, edition: 1 })
+  const view = yield* findEdition<Any>(yield* EventStore, definition)
+  const { edition, name, version } = view
+  const attempt = read(yield* ViewStore, { name, version, edition })
   const result = yield* attempt
-  if (!isEmpty(result)) return result
+  if (!isEmpty(result)) return Option.some(result)
 
-  const checkpoints = yield* (yield* CheckpointStore).list(name)
-  if (checkpoints.length === 0) return yield* Effect.as(warnOfNoWorker(view), result)
-  const live = checkpoints.find(({ definition, role }) => role === "live" && definition.version === version)
-  if (live === undefined)
-    return yield* new ViewUnavailable({ view: name, problem: `version ${version} has not been built yet` })
-  if (!hasLayout(view, live.definition)) {
+  const checkpoint = select(view, yield* (yield* CheckpointStore).list(name))
+  if (checkpoint?.role !== "live") return Option.none()
+  if (!hasLayout(view, checkpoint.definition)) {
     return yield* new ViewUnavailable({ view: name, problem: "its indexes or tenancy have changed. Raise its version" })
   }
   // It may have gone live after the first read.
-  return yield* attempt
+  return Option.some(yield* attempt)
 })
 
-const conditionsOf = (wanted: unknown): ReadonlyArray<unknown> =>
-  isRange(wanted) && Array.isArray(wanted["all"]) && Object.keys(wanted).length === 1 ? wanted["all"] : [wanted]
+/** A worker may be about to catch up. Inside a transaction there is no waiting, which could hold that worker up. */
+const waitBriefly = Effect.fnUntraced(function* <A, E, R>(attempt: Effect.Effect<Option.Option<A>, E, R>) {
+  const storage = yield* Storage
+  if (yield* storage.inTransaction) return Option.none<A>()
+  const patience = Duration.min(storage.settings.waitTimeout, longestWait)
+  const wakeUp = yield* listen(storage, "checkpoints", betweenLooks)
+  const looking = Effect.repeat(Effect.andThen(wakeUp, attempt), { until: Option.isSome })
+  // Nobody advances a test's clock for a read, so real time ends the wait too.
+  const timeUp = Effect.raceFirst(Effect.sleep(patience), Clock.Clock.defaultValue().sleep(patience))
+  const found = yield* attempt
+  return Option.isSome(found) ? found : yield* Effect.raceFirst(looking, Effect.as(timeUp, Option.none<A>()))
+}, Effect.scoped)
+
+const readLive = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, A>(
+  ...args: Parameters<typeof readIfLive<Value, Ev, A>>
+) {
+  const [{ name, version }] = args
+  const first = yield* readIfLive(...args)
+  const found = Option.isSome(first) ? first : yield* waitBriefly(readIfLive(...args))
+  if (Option.isSome(found)) return found.value
+  const problem = `version ${version} has not been built yet with this fold. List it in Projector.layer or as inline, or call Projector.catchUp`
+  return yield* new ViewUnavailable({ view: name, problem })
+})
+
+/** An empty `all` would hold for every row, so it is treated as the condition `undefined`, which is refused. */
+const conditionsOf = (wanted: unknown): ReadonlyArray<unknown> => {
+  if (!isRange(wanted) || !Array.isArray(wanted["all"]) || Object.keys(wanted).length > 1) return [wanted]
+  return wanted["all"].length > 0 ? wanted["all"] : [undefined]
+}
 
 const queryOf = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy>(
   view: Read<Value, Ev, T>,
@@ -110,6 +134,8 @@ export const list = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged,
   { after: cursor, limit = 100, order, where }: ListOptions<{}> = {}
 ) {
   yield* refuse(badCount("limit", limit, 1))
+  if (order !== undefined && order !== "asc" && order !== "desc")
+    return yield* new InvalidInput({ input: "order", problem: `expected "asc" or "desc"` })
   if (limit > limits.pageRows)
     return yield* new LimitExceeded({ limit: "the rows of a page", max: limits.pageRows, actual: limit })
   const after = cursor === undefined ? undefined : Option.getOrNull(Schema.decodeOption(PageCursor)(cursor))

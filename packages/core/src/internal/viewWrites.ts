@@ -9,9 +9,9 @@ import type * as Event from "../Event.ts"
 import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as View from "../View.ts"
 import type { IndexedRow, RowId } from "../ViewStore.ts"
-import { codecOf } from "./codec.ts"
 import { decodeWanted } from "./history.ts"
 import { limits, overBytes } from "./limits.ts"
+import { encodeWhole } from "./states.ts"
 import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
 import { storedEntry } from "./viewEntries.ts"
@@ -95,7 +95,7 @@ const encodeCell = Effect.fnUntraced(function* (view: View.Any, cell: Cell) {
   }
   if (Option.isNone(cell.value)) return row
 
-  const encoded = codecOf(view.schema).encode(cell.value.value)
+  const encoded = encodeWhole(view.schema, cell.value.value)
   if (encoded._tag === "Failure") return yield* invalid(view, `a value does not fit its schema: ${encoded.failure}`)
   const { copy, text } = encoded.success
   const tooLarge = overBytes("a view's value", text, limits.valueBytes)

@@ -4,6 +4,7 @@ import type { StreamId } from "../Envelope.ts"
 import { InvalidSetting, type StorageError, WaitTimeout } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import { type DurationInput, parseDuration } from "../Settings.ts"
+import { findEdition } from "./catalog/editions.ts"
 import { select } from "./checkpoints.ts"
 import { covers } from "./definition.ts"
 import { storedKey } from "./storedKey.ts"
@@ -25,7 +26,7 @@ export const waitFor = (
   let target: number | undefined
 
   const isHandled = Effect.gen(function* () {
-    const checkpoint = select(follower, yield* checkpoints.list(follower.name))
+    const checkpoint = select(yield* findEdition(events, follower), yield* checkpoints.list(follower.name))
     if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
     if (checkpoint.definition.inline.length > 0) {
       if (follower.kind === "projection") return true

@@ -8,6 +8,7 @@ import { describeError, type FollowerMismatch } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Progress, State } from "../Projector.ts"
 import { noteFailure } from "./attempts.ts"
+import { identify } from "./catalog/editions.ts"
 import { type Open, select } from "./checkpoints.ts"
 import { isReadModel } from "./definition.ts"
 import { type Holder, leaseName, withLease } from "./lease.ts"
@@ -29,7 +30,7 @@ const noteRefusal = Effect.fnUntraced(function* (
 ) {
   const checkpoint = select(follower, yield* stores.checkpoints.list(follower.name))
   if (checkpoint === undefined || checkpoint.error !== null || checkpoint.definition.inline.length > 0) return
-  const owner = yield* lock.owner(leaseName(checkpoint.name, checkpoint.definition.version))
+  const owner = yield* lock.owner(leaseName(checkpoint.name, checkpoint.definition))
   if (owner === undefined) yield* noteFailure({ stores, checkpoint }, refusal)
 })
 
@@ -77,9 +78,12 @@ export const supervise = Effect.fnUntraced(function* <R>(
   })
 
   // A failing worker gives up its lease, in case another has the code that can go on.
-  return yield* quietly(open).pipe(
+  return yield* quietly(identify(stores, follower)).pipe(
+    // From here on, its leases are those of its own edition.
+    Effect.map((identified) => (follower = identified)),
+    Effect.andThen(quietly(open)),
     Effect.tapErrorTag("FollowerMismatch", (refusal) => Effect.ignore(noteRefusal(stores, holder, follower, refusal))),
-    Effect.andThen(withLease(stores, holder, follower, setState({ status: "standing-by" }), follow)),
+    Effect.andThen(() => withLease(stores, holder, follower, setState({ status: "standing-by" }), follow)),
     Effect.catchCause(recover),
     Effect.forever
   )

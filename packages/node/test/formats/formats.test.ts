@@ -18,7 +18,7 @@ const isWhole = Effect.gen(function* () {
   App.ran.length = 0
   const accounts = yield* App.accounts
   const everything = { aggregates: [App.Account, Executions.aggregate()] }
-  expect(yield* Stream.runCollect(Verification.run(everything))).toMatchObject([{ findings: [], snapshots: 1 }])
+  expect(yield* Stream.runCollect(Verification.run(everything))).toMatchObject([{ findings: [], snapshots: 0 }])
 
   const log = yield* Stream.runCollect(EventLog.stream({ events: [App.Paid, App.Noted], tenant: EventLog.allTenants }))
   expect(log.map(({ event, stream, version }) => [stream.tenant, stream.id, version, event])).toEqual([

@@ -54,6 +54,7 @@ const scheduling = [
   Events.Finished
 ]
 
+/** These folds are spared the trials at each start, so a release that changes one has to raise its version. */
 export const define = (tenancy: boolean) => {
   const prefix = tenancy ? "eventfold.tenant-workflows" : "eventfold.workflows"
   const isOurs = ({ stream }: Envelope<unknown>): boolean => (stream.tenant !== "") === tenancy
@@ -66,7 +67,8 @@ export const define = (tenancy: boolean) => {
     evolve: forEach(Events.all, evolve),
     snapshot: { version: 1, every: snapshotEvery, keep: 1 },
     tenancy,
-    publish: false
+    publish: false,
+    trials: false
   })
 
   /** Inline, for queries. */
@@ -96,7 +98,8 @@ export const define = (tenancy: boolean) => {
       failed: startedIf("failed"),
       interrupted: startedIf("interrupted")
     },
-    tenancy
+    tenancy,
+    trials: false
   })
 
   /** Every tenant's executions in flight, for workers. It only says where to look: each stream decides for itself. */
@@ -113,7 +116,8 @@ export const define = (tenancy: boolean) => {
       running: ({ worker }) => (worker === null ? null : true),
       due: dueAt
     },
-    tenancy: "shared"
+    tenancy: "shared",
+    trials: false
   })
 
   return { aggregate, listing, agenda }

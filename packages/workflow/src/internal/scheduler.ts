@@ -20,7 +20,7 @@ const leaseOf = (worker: string): string => `eventfold.workflows/${worker}`
 /** Takes what is due, and gives the time at which more will be. */
 const takeDue = Effect.fnUntraced(function* ({ agenda }: Journal, worker: Worker) {
   yield* Projector.catchUp(agenda)
-  const firstAfter = (gt?: number) =>
+  const firstAfter = (gt = -Infinity) =>
     Effect.map(View.list(agenda, { where: { due: { gt } }, limit: 1 }), ({ rows: [first] }) =>
       first === undefined ? Infinity : dueAt(first.value)!
     )

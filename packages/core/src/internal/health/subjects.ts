@@ -33,8 +33,10 @@ export const neverStarted = (name: string, definition: Definition): Subject => (
 const standingOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Subject => {
   const checkpoint = select(follower, own)
   const unstarted = neverStarted(follower.name, definitionOf(follower))
-  if (checkpoint === undefined)
-    return { ...unstarted, role: own.length > 0 ? "building" : "live", startsAtHead: startsNow(follower) }
+  if (checkpoint === undefined) {
+    const isBuilding = follower.kind === "view" || own.length > 0
+    return { ...unstarted, role: isBuilding ? "building" : "live", startsAtHead: startsNow(follower) }
+  }
 
   const { kind, version } = checkpoint.definition
   if (kind !== follower.kind) return { ...unstarted, role: "building", error: `Its name belongs to a ${kind}` }

@@ -62,7 +62,7 @@ export const judge = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Verdict, StorageError, Lock> {
   const { definition, isListed, name, role } = subject
   const { maxLag } = moment.stores.settings
-  const presence = yield* presenceAt(yield* Lock, leaseName(name, definition.version))
+  const presence = yield* presenceAt(yield* Lock, leaseName(name, definition))
   const mode = role === "building" ? "building" : definition.inline.length > 0 ? "inline" : "async"
   const position = mode === "inline" || subject.startsAtHead ? moment.head : subject.position
   const lag = Math.max(0, moment.head - position)

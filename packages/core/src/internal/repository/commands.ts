@@ -18,6 +18,7 @@ import type * as Event from "../../Event.ts"
 import type { EventStore } from "../../EventStore.ts"
 import type { Appended, Decision, ExecuteOptions, Receipt, WriteError, WriteOptions } from "../../Repository.ts"
 import type { Storage } from "../../Storage.ts"
+import { copy } from "../folds/copies.ts"
 import { badCount, badId, refuse } from "../limits.ts"
 import * as metrics from "../metrics.ts"
 import { missingEvent } from "../missing.ts"
@@ -113,7 +114,10 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     Effect.fromResult(prepare(aggregate.codec, stream, drafts, maxEventBytes))
 
   const withStateAsOf = (earlier: Appended<Ev>) =>
-    Effect.map(load(earlier.stream, earlier.version), ({ state }): Receipt<State, Ev> => ({ ...earlier, state }))
+    Effect.map(load(earlier.stream, earlier.version), ({ state }): Receipt<State, Ev> => ({
+      ...earlier,
+      state: copy(aggregate.schema, state)
+    }))
 
   /** Folds before it writes, so that an event which breaks the fold is never stored. */
   const foldAndWrite = (stream: StreamId, loaded: Loaded<State>, drafts: Drafts<Ev>) =>
@@ -160,7 +164,7 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     yield* expectVersion(stream, options.expectedVersion ?? loaded.version, loaded.version)
 
     const planned = yield* Effect.exit(
-      Effect.flatMap(run(decide, loaded.state), (drafts) =>
+      Effect.flatMap(run(decide, copy(aggregate.schema, loaded.state)), (drafts) =>
         foldAndWrite(stream, isGuess ? { ...loaded, follows: loaded.last?.id } : loaded, drafts)
       )
     )

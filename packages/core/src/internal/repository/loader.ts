@@ -2,8 +2,8 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fnv1a from "effect/encoding/Fnv1a"
-import { memoize } from "effect/Function"
 import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "../../Aggregate.ts"
 import { describeStream, type Envelope, type StreamId } from "../../Envelope.ts"
@@ -51,11 +51,17 @@ export interface Loader<State, Ev> {
   readonly snapshotIfDue: (stream: StreamId, before: Base, version: number) => Effect.Effect<void> | undefined
 }
 
-/** The events are part of it, or code that cannot read an event could pass over it by way of a snapshot. */
-export const shapeOf = memoize(({ events, schema, snapshot }: Aggregate.Any): string => {
-  const versions = events.map(({ name, versions }) => `${name}@${versions.length}`).sort()
-  return `${snapshot.version}:${Fnv1a.hash64(`${versions}${codecOf(schema).shape.description}`).toString(16)}`
-})
+/**
+ * Equal for two definitions only if each may use the other's snapshots. The events' schemas are part of it, since code
+ * that passes over a field, or cannot read an event, comes to another state.
+ */
+export const shapeOf = ({ events, schema, snapshot }: Aggregate.Any, foldId: string): string => {
+  const describe = (schema: Schema.Codec<unknown, unknown>): string => codecOf(schema).shape.description
+  const versions = events
+    .map(({ name, versions }) => `${name}${versions.map(({ payload }) => describe(payload))}`)
+    .sort()
+  return `${snapshot.version}:${foldId}:${Fnv1a.hash64(`${versions}${describe(schema)}`).toString(16)}`
+}
 
 export const sealOf = (event: StoredEvent, state: string): string =>
   Fnv1a.hash32(state, Fnv1a.hash32(event.id)).toString(16)
@@ -70,6 +76,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
   aggregate: Aggregate.Aggregate<State, Ev>,
   store: EventStore["Service"],
   snapshots: SnapshotStore["Service"],
+  shape: string,
   recent: Recent
 ): Loader<State, Ev> => {
   const { every, keep } = aggregate.snapshot
@@ -130,7 +137,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
   const load: Loader<State, Ev>["load"] = (stream, until = lastVersion) =>
     every === 0
       ? loadFrom(stream, until, undefined)
-      : snapshots.latest(stream, shapeOf(aggregate), until).pipe(
+      : snapshots.latest(stream, shape, until).pipe(
           Effect.catchCause((cause) => warn(stream, `could not be read. ${describeCause(cause)}`)),
           Effect.flatMap((snapshot) => loadFrom(stream, until, snapshot))
         )
@@ -152,7 +159,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     lastWasKept = false
     const state = yield* Effect.fromResult(Aggregate.encodeState(aggregate, value))
     yield* refuse(overBytes("a snapshot", state, limits.valueBytes))
-    const snapshot = { version, shape: shapeOf(aggregate), seal: sealOf(last, state), state }
+    const snapshot = { version, shape, seal: sealOf(last, state), state }
     yield* snapshots.save(stream, snapshot, keep)
     recent.set(stream, trailOf(snapshot, [last]))
     lastWasKept = true

@@ -9,7 +9,7 @@ import { type Snapshot, SnapshotStore } from "../../SnapshotStore.ts"
 import type { Finding } from "../../Verification.ts"
 import { codecOf, threw } from "../codec.ts"
 import { lastVersion } from "../history.ts"
-import { sealOf, shapeOf } from "../repository/loader.ts"
+import { sealOf } from "../repository/loader.ts"
 import { isSame } from "../values.ts"
 
 /** The keys of a record are data, so only declared fields are named. */
@@ -22,11 +22,11 @@ const placeOfDifference = ({ schema }: Aggregate.Any, stored: unknown, replayed:
 }
 
 /** Replays a stream once, and compares on the way each snapshot that this code could load. */
-export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate.Any, stream: StreamId) {
+export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate.Any, shape: string, stream: StreamId) {
   const store = yield* SnapshotStore
   const waiting: Array<Snapshot> = []
   for (let until = lastVersion; until > 0; until = waiting.at(-1)!.version - 1) {
-    const snapshot = yield* store.latest(stream, shapeOf(aggregate), until)
+    const snapshot = yield* store.latest(stream, shape, until)
     if (snapshot === undefined) break
     waiting.push(snapshot)
   }

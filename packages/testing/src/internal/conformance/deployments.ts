@@ -34,13 +34,14 @@ import {
 const outdated = { _tag: "FollowerMismatch", reason: "Outdated" }
 const changed = { _tag: "FollowerMismatch", reason: "Changed" }
 
-/** `Totals` with a fold that multiplies, as if a bug had been fixed. */
+/** `Totals` with a fold that multiplies, as if a bug had been fixed that no trial would notice. */
 const scaled = (factor: number, version = 1) =>
   View.make({
     ...totalsOptions,
     version,
     evolve: { "counter.added": (total, { amount }) => total + amount * factor },
-    indexes: { total: (total) => total }
+    indexes: { total: (total) => total },
+    trials: false
   })
 
 export const deployments = ({ check }: Kit): void => {
@@ -201,11 +202,8 @@ export const deployments = ({ check }: Kit): void => {
   check("a follower that no code runs any more can be removed", function* () {
     yield* (yield* counters).save("c", 0, ones(1))
     yield* Projector.catchUp(Totals)
-    expect([yield* Projector.remove("totals"), (yield* Health.check()).followers, yield* View.count(Totals)]).toEqual([
-      1,
-      [],
-      0
-    ])
+    expect([yield* Projector.remove("totals"), (yield* Health.check()).followers]).toEqual([1, []])
+    yield* fails(View.count(Totals), { _tag: "ViewUnavailable" })
   })
 
   check("a projection's new version resets it and starts over, and the old version gives way", function* () {

@@ -90,6 +90,13 @@ export const valueAt = <Value, Ev extends Event.Tagged>(
   key: string
 ) => Effect.map(View.get(view, key), Option.getOrUndefined)
 
+/** The value in a view's only generation, which readers do not see until that has caught up. */
+export const unfinishedValueAt = Effect.fnUntraced(function* (name: string, key: string) {
+  const [checkpoint] = yield* checkpointsOf(name)
+  const [row] = yield* (yield* ViewStore).get({ generation: checkpoint!.id }, [{ tenant: "", key }])
+  return row === undefined ? undefined : Number(row.value)
+})
+
 export const wholeLog = Stream.runCollect(EventLog.stream({ events: "all", tenant: EventLog.allTenants }))
 
 export const checkpointsOf = (name: string) => CheckpointStore.use((store) => store.list(name))

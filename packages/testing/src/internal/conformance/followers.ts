@@ -27,6 +27,7 @@ import {
   streamOf,
   Totals,
   totalsOptions,
+  unfinishedValueAt,
   valueAt,
   wholeLog
 } from "./fixtures.ts"
@@ -113,7 +114,7 @@ export const followers = ({ check }: Kit): void => {
     yield* appendRaw("c", 8, "counter.added", 1, `{"amount":100}`)
     for (const _ of ["first", "again"])
       yield* fails(Projector.catchUp(Totals), { _tag: "UnreadableEvent", reason: "NewerVersion", version: 8 })
-    expect(yield* valueAt(Totals, "c")).toBe(28)
+    expect(yield* unfinishedValueAt("totals", "c")).toBe(28)
     expect(yield* checkpointsOf("totals")).toMatchObject([{ error: expect.stringContaining("counter.added") }])
   })
 
@@ -124,7 +125,7 @@ export const followers = ({ check }: Kit): void => {
     yield* repository.append("c", 6501, ones(1000))
     const unreadable = { _tag: "UnreadableEvent", version: 6501 }
     yield* fails(Projector.catchUp(Totals), unreadable)
-    expect(yield* valueAt(Totals, "c")).toBe(6500)
+    expect(yield* unfinishedValueAt("totals", "c")).toBe(6500)
 
     const idle = Projection.make({
       name: "idle",

@@ -253,6 +253,7 @@ export const subscribers = ({ check }: Kit): void => {
         name: "echo",
         from: "start",
         events: [Noted],
+        aggregates: [counterOptions],
         handle: (_, { idempotencyKey }) =>
           Effect.andThen(
             echoes.execute("e", add(1), { create: true, idempotencyKey }),

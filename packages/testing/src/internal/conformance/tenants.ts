@@ -5,6 +5,7 @@ import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "eventfold/Aggregate"
+import * as Catalog from "eventfold/Catalog"
 import * as EventLog from "eventfold/EventLog"
 import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
@@ -26,6 +27,7 @@ import {
   ones,
   Totals,
   totalsOptions,
+  unfinishedValueAt,
   valueAt
 } from "./fixtures.ts"
 
@@ -56,6 +58,7 @@ export const tenants = ({ check }: Kit): void => {
     expect(yield* as("Acme", repository.get("c"))).toEqual({ state: 20, version: 1 })
     expect(yield* as("third", Stream.runCollect(repository.history("c")))).toEqual([])
     yield* fails(as("third", repository.append("c", 1, ones(1))), { _tag: "VersionConflict", actual: 0 })
+    yield* Catalog.acknowledgeTenancy(PerTenant)
     expect(yield* (yield* counters).find("c")).toEqual(Option.none())
   })
 
@@ -127,7 +130,7 @@ export const tenants = ({ check }: Kit): void => {
   check("a view folds tenants together only if it says so", function* () {
     yield* twoTenants
     yield* fails(Projector.catchUp(Totals), { _tag: "FollowerFailed", message: expect.stringContaining("tenancy") })
-    expect(yield* View.count(Totals)).toBe(0)
+    expect(yield* unfinishedValueAt("totals", "c")).toBeUndefined()
 
     const Shared = View.make({ ...totalsOptions, name: "shared", tenancy: "shared" })
     yield* Projector.catchUp(Shared)
@@ -146,10 +149,6 @@ export const tenants = ({ check }: Kit): void => {
       Effect.map(EventLog.read({ events: [Added], tenant }), ({ envelopes }) =>
         envelopes.map(({ event }) => event.amount)
       )
-    expect(yield* Effect.forEach([undefined, "Acme", EventLog.allTenants] as const, amounts)).toEqual([
-      [],
-      [20],
-      [1, 20]
-    ])
+    expect(yield* Effect.forEach(["", "Acme", EventLog.allTenants] as const, amounts)).toEqual([[], [20], [1, 20]])
   })
 }

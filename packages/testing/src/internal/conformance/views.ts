@@ -22,6 +22,7 @@ import {
   noted,
   Totals,
   totalsOptions,
+  unfinishedValueAt,
   valueAt,
   wholeLog
 } from "./fixtures.ts"
@@ -146,6 +147,8 @@ export const views = ({ check }: Kit): void => {
       e: { sizes: [Number.NaN, 9] }
     })
     expect(yield* keysWhere({ size: {} })).toEqual(["b", "d", "c", "a", "e"])
+    for (const size of [{ all: [] }, { gt: undefined }, { all: [{ gte: undefined, lt: undefined }] }])
+      yield* fails(keysWhere({ size }), { _tag: "InvalidInput" })
     expect(yield* keysWhere({ size: { gt: 0, lte: 10 } })).toEqual(["a", "e"])
     expect(yield* keysWhere({ size: { gte: 0, lt: 9 } })).toEqual(["c", "a"])
     expect(yield* keysWhere({ size: 0 })).toEqual(["c"])
@@ -194,6 +197,6 @@ export const views = ({ check }: Kit): void => {
     const Small = View.make({ ...totalsOptions, schema: Schema.Int.check(Schema.isLessThan(100)) })
     yield* (yield* counters).save("c", 0, [added(1), added(2), added(3), added(500), added(4)])
     yield* fails(Projector.catchUp(Small), { _tag: "FollowerFailed", position: (yield* wholeLog)[3]!.position })
-    expect(yield* valueAt(Small, "c")).toBe(6)
+    expect(yield* unfinishedValueAt("totals", "c")).toBe(6)
   })
 }

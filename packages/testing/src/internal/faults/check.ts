@@ -28,9 +28,11 @@ export type Erased = CheckOptions<never, never, never, never, never, never, neve
 const refuse = (input: string, problem: string) => Effect.fail(new InvalidInput({ input, problem }))
 
 export const check = Effect.fnUntraced(function* (
-  follower: Follower.Any<never>,
+  definition: Follower.Any<never>,
   options: Erased
 ): Effect.fn.Return<Counts, FaultCheckFailed | InvalidInput> {
+  // The runs below are what judges a view here, also one that its trials would refuse as impure.
+  const follower = definition.kind === "view" ? { ...definition, underTrial: undefined } : definition
   const { faults, given, layer = Layer.empty, seed: first = 1, setup = Effect.void } = options
   const { storage = MemoryStorage.layer, realTime = options.storage !== undefined, runs = realTime ? 5 : 50 } = options
   if (!Number.isSafeInteger(runs) || runs < 1) return yield* refuse("runs", "expected a whole number from 1")

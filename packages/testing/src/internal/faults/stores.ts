@@ -159,10 +159,8 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
         fault === undefined ? storage.notify(topic) : Effect.void
       )
   }).pipe(
-    Context.add(EventStore, {
-      ...wrap("EventStore", events, ["append"]),
-      catalog: wrap("EventStore.catalog", events.catalog, ["add"])
-    }),
+    // The catalog is spared, so that the faults of a test are not used up while its repositories start.
+    Context.add(EventStore, { ...wrap("EventStore", events, ["append"]), catalog: events.catalog }),
     Context.add(SnapshotStore, wrap("SnapshotStore", Context.get(real, SnapshotStore), ["save"])),
     Context.add(ViewStore, wrap("ViewStore", Context.get(real, ViewStore), ["put", "drop"])),
     Context.add(FailureStore, wrap("FailureStore", Context.get(real, FailureStore), ["record", "close", "remove"])),
