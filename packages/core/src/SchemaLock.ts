@@ -163,13 +163,20 @@ const breaksOf = (
     })
   })
 
-  // Followers pick events by name, so each must read what any aggregate writes under that name.
+  // Followers pick events by name, so each must read what its aggregates write under that name.
   const writers = [locked, current].flatMap((lock) => Object.entries(lock.aggregates))
-  const ofBoth = followers.flatMap(({ decoder, name: follower }) =>
-    (decoder.events ?? []).flatMap((event) =>
+  const takes = (follower: Follower.Any, event: Event.Any, writer: string): boolean => {
+    if (follower.fromAnyAggregate.includes(event.name)) return true
+    // A subscriber's handlers may each name other aggregates. One with an aggregate's own definition is that aggregate's.
+    if (follower.kind === "subscriber" && aggregates.some(({ events }) => events.includes(event))) return false
+    return follower.aggregateNames?.includes(writer) ?? true
+  }
+  const ofBoth = followers.flatMap((follower) =>
+    (follower.decoder.events ?? []).flatMap((event) =>
       writers.flatMap(([writer, { events }]) => {
+        if (!takes(follower, event, writer)) return []
         if (aggregates.some((each) => each.name === writer && each.events.includes(event))) return []
-        const remedy = `Give follower "${follower}" the definition that aggregate "${writer}" writes it with, or give different events different names`
+        const remedy = `Give follower "${follower.name}" the definition that aggregate "${writer}" writes it with, or name the aggregates that it reads`
         return compareVersions(event.name, own(events, event.name) ?? {}, versionsOf(event), remedy)
       })
     )

@@ -1,6 +1,6 @@
 import { describe, expect, it, vi } from "@effect/vitest"
 import { Arbitrary, DateTime, Effect, Equal, Option, Random, Result, Schema as S, SchemaTransformation } from "effect"
-import { Aggregate, Event, EventCodec, Projection, SchemaLock, Subscriber } from "eventfold"
+import { Aggregate, Event, EventCodec, type Follower, Projection, SchemaLock, Subscriber } from "eventfold"
 
 type Field = Event.Fields[string]
 
@@ -495,8 +495,25 @@ describe("the events of an application", () => {
     const before = { ...app(V1), followers: [book(V1)] }
     const bets = aggregate([Event.make("placed", { horse: S.String })], { name: "bet" })
     expect(verdict(before, { ...before, aggregates: [...before.aggregates, bets] })).toMatch(
-      /field euros.*follower "book".*aggregate "bet".*different names/
+      /field euros.*follower "book".*aggregate "bet".*name the aggregates/
     )
+  })
+
+  it("may share a name if each follower or handler names its aggregates", () => {
+    const Bet = Event.make("placed", { horse: S.String })
+    const [orders, bets] = [aggregate([V1]), aggregate([Bet], { name: "bet" })]
+    const handle = () => Effect.void
+    const update = (follower: Follower.Any) =>
+      failure(SchemaLock.update({ aggregates: [orders, bets], followers: [follower] }, undefined))
+    const reading = (...aggregates: Array<Aggregate.Any>) =>
+      Projection.make({ name: "book", version: 1, aggregates, events: [V1], handle, reset: Effect.void })
+    expect(update(reading(orders))).toBe("passed")
+    expect(update(reading(orders, bets))).toContain("field euros")
+    const handlers = [
+      Subscriber.handler({ name: "orders", aggregates: [orders], events: [V1], handle }),
+      Subscriber.handler({ name: "bets", aggregates: [bets], events: [Bet], handle })
+    ]
+    expect(update(Subscriber.make({ name: "mail", from: "now", handlers }))).toBe("passed")
   })
 })
 
