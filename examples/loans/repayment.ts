@@ -10,6 +10,7 @@ export const makeRepayment = Effect.gen(function* () {
   return Effect.fnUntraced(function* (id: string, cents: number, options: Repository.ExecuteOptions) {
     const receipt = yield* loans.execute(id, repay(cents), options)
     // A repeated request moved the money when it first came.
+    if (receipt.replayed) return receipt
     yield* accounts.execute(accountOf(receipt.state.borrower), charge(cents), { create: true })
     yield* accounts.execute(fund, credit(cents), { create: true })
     return receipt
