@@ -20,6 +20,7 @@ import { verifyView } from "../../core/src/internal/verification/views.ts"
 const Paid = Event.make("paid", { cents: Schema.Int })
 const Noted = Event.make("noted", { text: Schema.String })
 
+// Without trials, each edit below stands for one that they would not notice.
 const account = ({ add = (sum: number, cents: number) => sum + cents, noted = Noted, version = 1 } = {}) =>
   Aggregate.make({
     name: "account",
@@ -28,7 +29,8 @@ const account = ({ add = (sum: number, cents: number) => sum + cents, noted = No
     schema: Schema.Struct({ sum: Schema.Int }),
     initial: { sum: 0 },
     evolve: { paid: ({ sum }, { cents }) => ({ sum: add(sum, cents) }), noted: (state) => state },
-    snapshot: { version, every: 2 }
+    snapshot: { version, every: 2 },
+    trials: false
   })
 const Account = account()
 const Other = Aggregate.make({
@@ -57,7 +59,8 @@ const totals = (name: string, add = (sum: number, cents: number) => sum + cents,
     schema: Schema.Int,
     initial: 0,
     evolve: { paid: (sum, { cents }) => (cents === 0 ? View.remove : add(sum, cents)) },
-    indexes: { sum: (sum) => sum }
+    indexes: { sum: (sum) => sum },
+    trials: false
   })
 const Totals = totals("totals")
 const run = (statement: string) => SqlClient.SqlClient.use((sql) => sql.unsafe(statement).valuesUnprepared)

@@ -37,7 +37,7 @@ const remember = (store: Store, entries: ReadonlyArray<Entry>): Contents => {
   return contents
 }
 
-const readContents = (store: Store): Effect.Effect<Contents, StorageError> =>
+export const readContents = (store: Store): Effect.Effect<Contents, StorageError> =>
   Effect.map(readEntries<Entry>(store, subject), (entries) => remember(store, entries))
 
 /** The contents as they were last read, unless `isEnough` says that they will not do. */

@@ -5,6 +5,7 @@ import { describeStream, streamKey } from "../../Envelope.ts"
 import type { StorageError } from "../../Errors.ts"
 import type { EventStore, StoredEvent } from "../../EventStore.ts"
 import type { Finding } from "../../Verification.ts"
+import { readContents } from "../catalog/aggregates.ts"
 import { limits } from "../limits.ts"
 import { missingEvent } from "../missing.ts"
 
@@ -57,15 +58,12 @@ export const makeTenancyCheck = Effect.fnUntraced(function* (
   store: EventStore["Service"],
   byName: ReadonlyMap<string, Aggregate.Any>
 ) {
-  const recorded = new Map([[executions, "both"]])
-  for (const entry of yield* store.catalog.read("aggregates")) {
-    const { aggregate, tenancy } = JSON.parse(entry)
-    if (aggregate !== executions) recorded.set(aggregate, tenancy)
-  }
+  const contents = yield* readContents(store)
 
   return ({ stream, version }: StoredEvent): ReadonlyArray<Finding> => {
     const aggregate = byName.get(stream.aggregate)
-    if (version !== 1 || aggregate === undefined || recorded.get(aggregate.name) === "both") return []
+    if (version !== 1 || aggregate === undefined || aggregate.name === executions) return []
+    if (contents.get(aggregate.name)?.tenancy === "both") return []
     const hasTenant = stream.tenant !== ""
     if (hasTenant === (aggregate.tenancy === true)) return []
     const problem = hasTenant

@@ -81,7 +81,7 @@ const pairsAtCheckpoint = Effect.fnUntraced(function* (subject: Subject, ids: Re
  */
 const inlinePairs = Effect.fnUntraced(function* (subject: Subject, ids: ReadonlyArray<RowId>) {
   const { checkpoint, fold, stores, view } = subject
-  const worker = yield* (yield* Lock).owner(leaseName(view.name, view.version))
+  const worker = yield* (yield* Lock).owner(leaseName(view.name, view))
   const isFollowed = worker !== undefined || checkpoint.role === "building"
   const position = yield* currentPosition(stores, checkpoint)
   const [rows, entries, again] = [
