@@ -19,6 +19,7 @@ import { inline } from "./internal/conformance/inline.ts"
 import { log } from "./internal/conformance/log.ts"
 import { publishing } from "./internal/conformance/publishing.ts"
 import { removal } from "./internal/conformance/removal.ts"
+import { records } from "./internal/conformance/records.ts"
 import { snapshots } from "./internal/conformance/snapshots.ts"
 import { streams } from "./internal/conformance/streams.ts"
 import { subscribers } from "./internal/conformance/subscribers.ts"
@@ -47,6 +48,7 @@ const areas = {
   snapshots,
   log,
   catalog,
+  records,
   tenants,
   views,
   followers,

@@ -9,10 +9,24 @@ export const lowest = "\x01"
 const isPlain = (key: string): boolean =>
   isStorable(key) && !key.includes(lowest) && overBytes("a key", key, limits.idBytes) === undefined
 
+/** The part of `node:crypto` that is used here. Core also runs where that is absent, so it is not imported. */
+interface Runtime {
+  readonly process?: {
+    readonly getBuiltinModule?: (
+      name: "node:crypto"
+    ) => { hash?: (algorithm: "sha256", text: string) => string } | undefined
+  }
+}
+
+const nativeHash = (globalThis as Runtime).process?.getBuiltinModule?.("node:crypto")?.hash
+
+/** Web Crypto is the second choice: it is slower, and answers from another thread, in an order that no seed decides. */
 const sha256 = (text: string): Effect.Effect<string> =>
-  Digest.Digest.use(({ digestHex }) => digestHex(Digest.sha256, new TextEncoder().encode(text))).pipe(
-    Effect.provide(Digest.layerWebCrypto)
-  )
+  nativeHash !== undefined
+    ? Effect.sync(() => nativeHash("sha256", text))
+    : Digest.Digest.use(({ digestHex }) => digestHex(Digest.sha256, new TextEncoder().encode(text))).pipe(
+        Effect.provide(Digest.layerWebCrypto)
+      )
 
 const digest = (key: string): Effect.Effect<string> =>
   Effect.map(

@@ -20,6 +20,9 @@ const isWhole = Effect.gen(function* () {
   const everything = { aggregates: [App.Account, Executions.aggregate()] }
   expect(yield* Stream.runCollect(Verification.run(everything))).toMatchObject([{ findings: [], snapshots: 0 }])
 
+  const views = yield* Stream.runCollect(Verification.run({ ...everything, followers: [App.Inline, App.Totals] }))
+  expect(views.flatMap(({ findings }) => findings)).toEqual([])
+
   const log = yield* Stream.runCollect(EventLog.stream({ events: [App.Paid, App.Noted], tenant: EventLog.allTenants }))
   expect(log.map(({ event, stream, version }) => [stream.tenant, stream.id, version, event])).toEqual([
     ["acme", "a", 1, App.Paid.make({ cents: 100 })],
