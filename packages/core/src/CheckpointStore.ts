@@ -13,6 +13,8 @@ export interface Definition {
   readonly events: ReadonlyArray<string> | "all"
   /** The aggregates whose events it takes. Absent means all. */
   readonly aggregates?: ReadonlyArray<string>
+  /** The names of a subscriber's handlers. */
+  readonly handlers?: ReadonlyArray<string> | undefined
   /** Events that it once handled, and was declared to handle no more. */
   readonly dropped: ReadonlyArray<string>
   /** The aggregates whose appends write it. Empty unless it is inline. */

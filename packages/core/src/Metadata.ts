@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Header, Metadata } from "./Envelope.ts"
 import { gatherEntries } from "./internal/metadata.ts"
-import { CausingEvent, Contributors, ProvidedMetadata } from "./internal/references.ts"
+import { CausingEvent, contextWith, ProvidedMetadata } from "./internal/references.ts"
 
 export type { Metadata }
 
@@ -44,6 +44,6 @@ export const causedBy =
 /** The entries that an append made here would get. */
 export const gather: Effect.Effect<Metadata> = Effect.map(gatherEntries([]), (layers) => layers.reduce(merge, {}))
 
-/** The application's contributors. List them all in one layer; later ones override earlier ones. */
+/** The application's contributors. Later ones override earlier ones, and those of several layers add up. */
 export const layer = (contributors: ReadonlyArray<Contributor>): Layer.Layer<never> =>
-  Layer.succeed(Contributors, contributors)
+  Layer.succeedContext(contextWith(contributors))

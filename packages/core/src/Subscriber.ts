@@ -65,6 +65,8 @@ export interface Subscriber<R = never> extends Base<Dispatch<R>> {
   readonly kind: "subscriber"
   readonly from: "start" | "now"
   readonly onFailure: "record" | "block"
+  /** Sorted. */
+  readonly handlerNames: ReadonlyArray<string>
 }
 
 /** The options that every subscriber has. */
@@ -129,5 +131,12 @@ export const make: {
     unrestricted.length > 0 ? undefined : handlers.flatMap((each) => each.aggregates!.map((name) => ({ name })))
   const base = followerBase(ensure, { name, version, dropped, aggregates }, { names, events, decode })
   const fromAnyAggregate = unrestricted.flatMap(({ decoder }) => decoder.names ?? [])
-  return { ...base, fromAnyAggregate, kind: "subscriber", from, onFailure }
+  return {
+    ...base,
+    fromAnyAggregate,
+    kind: "subscriber",
+    from,
+    onFailure,
+    handlerNames: handlers.map(({ name }) => name).sort()
+  }
 }

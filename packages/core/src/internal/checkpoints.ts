@@ -19,6 +19,7 @@ import {
   matches,
   mismatch,
   outdated,
+  overtaken,
   startsNow
 } from "./definition.ts"
 import { findEvent } from "./history.ts"
@@ -153,11 +154,13 @@ export const needsBuilding = Effect.fnUntraced(function* ({ events }: Stores, fo
 const open = Effect.fnUntraced(function* (
   stores: Stores,
   follower: Follower.Any,
-  mayCreate: boolean
+  isFirst: boolean
 ): Effect.fn.Return<Checkpoint, FollowerMismatch | StorageError> {
+  const refuseUnfit = (checkpoint: Checkpoint) =>
+    refuse(unfit(follower, checkpoint) ?? (isFirst ? undefined : overtaken(follower, checkpoint.definition)))
   const seen = select(follower, yield* stores.checkpoints.list(follower.name))
   if (seen !== undefined) {
-    yield* refuse(unfit(follower, seen))
+    yield* refuseUnfit(seen)
     if (matches(follower, seen.definition)) return seen
     // Most of the log is searched before the lock is taken, so that a running worker waits only for the rest.
     if (seen.definition.version === follower.version) yield* refuseIfPassed(stores, follower, seen, 0)
@@ -168,13 +171,13 @@ const open = Effect.fnUntraced(function* (
   const isFirstBuild = seen === undefined && (yield* needsBuilding(stores, follower))
   const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
-    if (current === undefined && !mayCreate)
+    if (current === undefined && !isFirst && !isReadModel(follower))
       return yield* mismatch(follower, "Outdated", "it was removed while it ran. A restart would run it as a new one")
     if (current === undefined) {
       const isBuilding = isReadModel(follower) && (all.length > 0 || isFirstBuild)
       return yield* create(stores, follower.name, definition, isBuilding ? "building" : "live", start)
     }
-    yield* refuse(unfit(follower, current))
+    yield* refuseUnfit(current)
     if (matches(follower, current.definition)) return current
     if (current.definition.version < follower.version) {
       return yield* change(
@@ -197,8 +200,8 @@ export type Open = Effect.Effect<Checkpoint, FollowerFailed | FollowerMismatch |
  * made anew, since it would then act on every event again.
  */
 export const opener = (stores: Stores, follower: Follower.Any): Open => {
-  let mayCreate = true
-  return Effect.flatMap(identify(stores, follower), (own) => open(stores, own, mayCreate)).pipe(
-    Effect.tap(() => Effect.sync(() => (mayCreate = isReadModel(follower))))
+  let isFirst = true
+  return Effect.flatMap(identify(stores, follower), (own) => open(stores, own, isFirst)).pipe(
+    Effect.tap(() => Effect.sync(() => (isFirst = false)))
   )
 }

@@ -25,6 +25,7 @@ export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<strin
   edition: follower.edition,
   events: follower.decoder.names ?? "all",
   ...(follower.aggregateNames && { aggregates: follower.aggregateNames }),
+  ...(follower.kind === "subscriber" && { handlers: follower.handlerNames }),
   dropped: follower.dropped.toSorted(),
   inline,
   layout: layoutOf(follower)
@@ -32,12 +33,13 @@ export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<strin
 
 /** Whether the checkpoint was written by the same definition, as far as it can tell. */
 export const matches = (follower: Follower.Any, stored: Definition): boolean => {
-  const { events, kind, version } = definitionOf(follower)
+  const { events, handlers, kind, version } = definitionOf(follower)
   return (
     kind === stored.kind &&
     version === stored.version &&
     hasLayout(follower, stored) &&
     Equal.equals(events, stored.events) &&
+    Equal.equals(handlers, stored.handlers) &&
     Equal.equals(follower.aggregateNames, stored.aggregates)
   )
 }
@@ -61,6 +63,21 @@ export const covers = (follower: Follower.Any, stored: Definition): boolean => {
   const hasEvents = stored.events === "all" || (events !== "all" && events.every(known))
   const hasAggregates = follower.aggregateNames?.every((name) => stored.aggregates?.includes(name)) ?? true
   return hasLayout(follower, stored) && hasEvents && hasAggregates
+}
+
+/**
+ * Why a subscriber that is already running has to give way, if it has to. Code that has started since has a handler
+ * which this one lacks, and which would miss every event that this one passed.
+ */
+export const overtaken = (follower: Follower.Any, stored: Definition): FollowerMismatch | undefined => {
+  if (follower.kind !== "subscriber" || stored.version !== follower.version) return undefined
+  const lacking = stored.handlers?.find((name) => !follower.handlerNames.includes(name))
+  if (lacking === undefined) return undefined
+  return mismatch(
+    follower,
+    "Outdated",
+    `other code has added handler "${lacking}". If that code is gone, restart this one`
+  )
 }
 
 /** Why this code may not take over the checkpoint, even from the start, if it may not. */

@@ -8,7 +8,7 @@ import { unpublished } from "../Message.ts"
 import type * as Metadata from "../Metadata.ts"
 import { TenantResolver } from "../TenantResolver.ts"
 import { limits, overBytes } from "./limits.ts"
-import { CausingEvent, Contributors, NamedTenant, ProvidedMetadata } from "./references.ts"
+import { CausingEvent, contributorsIn, NamedTenant, ProvidedMetadata } from "./references.ts"
 
 const traceparentPattern = /^00-([\da-f]{32})-([\da-f]{16})-0([01])$/
 
@@ -78,7 +78,7 @@ export const gatherEntries = (
 ): Effect.Effect<Array<Metadata.Metadata>> =>
   Effect.withFiber((fiber) => {
     const cause = fiber.getRef(CausingEvent)
-    const contributors = [...installed, ...fiber.getRef(Contributors).filter((each) => !installed.includes(each))]
+    const contributors = [...installed, ...contributorsIn(fiber.context).filter((each) => !installed.includes(each))]
     const inOrder = (contributed: ReadonlyArray<Metadata.Metadata>): Array<Metadata.Metadata> => [
       cause?.metadata ?? {},
       { traceparent: traceparentOf(fiber) },

@@ -8,10 +8,19 @@ export const NamedTenant = Context.Reference<{ readonly tenant: string; readonly
   { defaultValue: () => ({ tenant: "", isAssigned: false }) }
 )
 
-/** The contributors that `Metadata.layer` has set. */
-export const Contributors = Context.Reference<ReadonlyArray<Contributor>>("eventfold/Metadata/Contributors", {
-  defaultValue: () => []
-})
+const HasContributors = Context.Reference<boolean>("eventfold/Metadata/HasContributors", { defaultValue: () => false })
+const contributorsKey = "eventfold/Metadata/Contributors/"
+let lists = 0
+
+/** Each list gets a key of its own, so that merging two layers loses neither. */
+export const contextWith = (contributors: ReadonlyArray<Contributor>): Context.Context<never> =>
+  Context.add(Context.makeUnsafe(new Map([[contributorsKey + lists++, contributors]])), HasContributors, true)
+
+/** The contributors of every `Metadata.layer` in a context. */
+export const contributorsIn = (context: Context.Context<never>): ReadonlyArray<Contributor> =>
+  Context.get(context, HasContributors)
+    ? [...context.mapUnsafe].flatMap(([key, list]) => (key.startsWith(contributorsKey) ? list : []))
+    : []
 
 /** The entries that `Metadata.provide` has set. */
 export const ProvidedMetadata = Context.Reference<Metadata>("eventfold/Metadata/Current", { defaultValue: () => ({}) })

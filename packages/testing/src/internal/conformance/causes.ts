@@ -2,6 +2,7 @@
 import { expect } from "@effect/vitest"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "eventfold/Aggregate"
@@ -107,7 +108,10 @@ export const causes = ({ check }: Kit): void => {
     const metadata = { userId: "1", correlationId: "first", device: "phone", release: "old" }
     const [signed, unsigned] = [yield* source.save("c", 0, ones(1), { metadata }), yield* source.save("c", 1, ones(1))]
     const target = yield* echoes(false)
-    const contributors = Metadata.layer([fromRequest, Effect.succeed({ release: "new", userId: "2" })])
+    const contributors = Layer.merge(
+      Metadata.layer([Effect.succeed({ release: "new", userId: "2" })]),
+      Metadata.layer([fromRequest])
+    )
     const inRequest = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
       effect.pipe(
         Metadata.provide({ userId: "2", correlationId: "second", device: "laptop" }),
@@ -141,6 +145,33 @@ export const causes = ({ check }: Kit): void => {
       { release: "new", correlationId: second, causationId: second, traceparent }
     ]
     expect((yield* echoed).map(({ metadata }) => metadata)).toEqual([...expected, ...expected, ...expected])
+  })
+
+  check("a running subscriber gives way to code with one more handler, which then misses nothing", function* () {
+    const seen: Array<string> = []
+    const withHandlers = (...names: Array<string>) =>
+      Subscriber.make({
+        name: "subscriber",
+        from: "start",
+        handlers: names.map((name) =>
+          Subscriber.handler({
+            name,
+            events: [Added],
+            handle: ({ version }) => Effect.sync(() => seen.push(name + version))
+          })
+        )
+      })
+    const repository = yield* counters
+    const older = yield* startWorker([withHandlers("a")])
+    yield* eventually(older.status, [{ status: "live" }])
+    const newer = yield* startWorker([withHandlers("a", "b")])
+    yield* repository.save("c", 0, ones(1))
+    yield* eventually(Effect.succeed(seen), ["a1", "b1"])
+
+    // Going back needs only a restart.
+    yield* Effect.all([newer.stop, older.stop, repository.save("c", 1, ones(1))])
+    yield* Projector.catchUp(withHandlers("a"))
+    expect(seen).toEqual(["a1", "b1", "a2"])
   })
 
   const sequences = {
