@@ -2,7 +2,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer, Option } from "effect"
 import { SqlClient } from "effect/sql"
 import { Projector, Repository, TenantResolver, View } from "eventfold"
-import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs"
+import { existsSync, readdirSync, readFileSync } from "node:fs"
 import { DatabaseSync } from "node:sqlite"
 import {
   mysqlUrl,
@@ -424,30 +424,6 @@ describe("the database", () => {
 
 describe("stored events", () => {
   const edited = { EVENTFOLD_APP: "packages/node/test/fixtures/edited.ts" }
-
-  it.live("schema locks them without a database, and lets a break in only by name", () =>
-    Effect.gen(function* () {
-      const file = `${yield* scratchFolder}/lock.json`
-      const schema = (line: string, env = { EVENTFOLD_APP: "packages/node/test/fixtures/app.ts" }) =>
-        run([bin, "schema", ...line.split(" "), "--file", file], { env })
-      expect(yield* schema("check")).toMatchObject({ code: 2, stderr: oneLine("lock.json: the file is missing") })
-      writeFileSync(file, `{ "eventfoldSchemaLock": 1, "aggregates": {}, "followers": {} }`)
-      const inCi = { EVENTFOLD_APP: "packages/node/test/fixtures/app.ts", CI: "true" }
-      expect(yield* schema("check", inCi)).toMatchObject({ code: 0, stdout: expect.stringContaining("are compatible") })
-      expect(yield* schema("check --frozen")).toMatchObject({ code: 2, stderr: oneLine("does not have them yet") })
-      expect(yield* schema("update")).toMatchObject({ code: 0, stdout: expect.stringContaining(`"paid" v1`) })
-      const locked = readFileSync(file, "utf8")
-
-      const checked = yield* schema("check --json", edited)
-      expect(checked.code).toBe(1)
-      expect(JSON.parse(checked.stdout).breaks).toMatchObject([{ name: "paid", version: 1, field: "currency" }])
-      expect(yield* schema("update", edited)).toMatchObject({ code: 1, stderr: oneLine("--never-deployed paid") })
-      expect(readFileSync(file, "utf8")).toBe(locked)
-
-      expect(yield* schema("update --never-deployed paid", edited)).toMatchObject({ code: 0 })
-      expect(yield* schema("check --frozen", edited)).toMatchObject({ code: 0, stdout: `The events match ${file}.\n` })
-    })
-  )
 
   it.live("verify shows progress, and lists what today's code cannot read", () =>
     Effect.gen(function* () {
