@@ -70,8 +70,8 @@ export const SignalReceived = Event.make("eventfold.workflow.signal-received", {
   name: Schema.String,
   exit,
   origin,
-  /** Of a race: whether its branches added compensations, which a replay has to rebuild. */
-  hasFinalizers: Schema.optionalKey(Schema.Boolean)
+  /** Of a race whose branches added compensations: the results that they got, by which a replay rebuilds those. */
+  branchResults: Schema.optionalKey(Schema.Array(Schema.String))
 })
 
 /** Search attributes were set or, by `null`, removed. `call` keeps a replay from doing so again. */

@@ -232,6 +232,35 @@ onEachStorage(({ onTestClock, test }) => {
     expect(ran.toSorted()).toEqual(["lost", "stuck", "undo lost", "undo won", "won"])
   })
 
+  test("a race that is run again has the same winner, although a loser's result is on record too", function* () {
+    const { ran, step, undoable } = makeSteps()
+    const inTransaction = Effect.orDie(Storage.transaction(step("c")))
+    const close = race(
+      "r",
+      lastOf(undoable("a"), race("inner", step("b"), inTransaction)),
+      race("other", undoable("d"), step("e"))
+    )
+    const body = Effect.tap(close, (winner) => lastOf(step(`after ${winner}`), durableSleep("t", 5)))
+    const outcome = yield* (yield* worker(body)).here(result)
+    expect(ran.filter((name) => name.startsWith("after"))).toEqual([outcome.replace("success", "after")])
+  })
+
+  test("compensations of concurrent branches go on after a suspension, in whichever order a replay adds them", function* () {
+    const { ran, step } = makeSteps()
+    let passes = 0
+    const branch = (name: string, delay: () => number) =>
+      Workflow.withCompensation(
+        Effect.andThen(
+          step(name),
+          Effect.suspend(() => Effect.sleep(delay()))
+        ),
+        () => Effect.ignore(lastOf(step(`undo ${name}`), durableSleep(name, 1)))
+      )
+    const branches = [branch("a", () => (passes++ === 0 ? 200 : 0)), branch("b", () => 100)]
+    const { here } = yield* worker(lastOf(Effect.all(branches, { concurrency: 2 }), Effect.fail("no")))
+    expect([yield* here(result), ran.slice(2).toSorted()]).toEqual(["failure no", ["undo a", "undo b"]])
+  })
+
   test("a race is not run again for the compensations of a branch beside it", function* () {
     const { ran, undoable } = makeSteps()
     const branch = Effect.as(

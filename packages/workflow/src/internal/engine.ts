@@ -16,7 +16,7 @@ import { droppedFields } from "./payloads.ts"
 import { persistently } from "./retry.ts"
 import { type AnyDeferred, readSignal, sendSignal, setTimer, sleepInMemory } from "./signals.ts"
 import { childSignal, isTimer, outcomeOf, signalKey, type State, stepKey } from "./state.ts"
-import { type AnyActivity, awaitEndOfRecord, deliver, executeActivity, originOf, park } from "./steps.ts"
+import { type AnyActivity, awaitEndOfRecord, deliver, executeActivity, justRecorded, originOf, park } from "./steps.ts"
 import { now } from "./time.ts"
 import type { Worker } from "./worker.ts"
 
@@ -132,8 +132,8 @@ export const makeEngine = (
       yield* (yield* storage.inTransaction) ? recorder.record(done) : recorder.note(done)
     }
     if (call.discard) {
-      const started = outcomeOf(recorder.state(), stepKey(step))
-      return started && (yield* Effect.asVoid(deliver(pass, stepKey(step), noSchemas, started, "step")))
+      const started = justRecorded(pass, stepKey(step), voidExit)
+      return yield* Effect.asVoid(deliver(pass, stepKey(step), noSchemas, started, "step"))
     }
     const key = signalKey(name)
     if (outcomeOf(recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)

@@ -15,7 +15,7 @@ import { Finished, Interrupting, SignalReceived, type StepRecorded } from "../Ex
 import { type AnyExit, decodeValue, defectExit, encodeExit } from "./codecs.ts"
 import type { Copy, Journal } from "./journal.ts"
 import { oneCommandPerKey } from "./keys.ts"
-import { countFinalizers, type Race, watchForFinalizers } from "./races.ts"
+import { countFinalizers, type Race } from "./races.ts"
 import { interruptSelf, type Recorder } from "./recorder.ts"
 import { childSignal, outcomeOf, signalKey, type State } from "./state.ts"
 import { now } from "./time.ts"
@@ -95,7 +95,6 @@ export const runPass = Effect.fnUntraced(function* (
   }
 
   const instance = WorkflowInstance.initial(workflow, began.summary.id)
-  watchForFinalizers(instance.scope)
   const pass: Pass = {
     copy,
     recorder,

@@ -1,19 +1,38 @@
-/** Tracks `DurableDeferred.raceAll`. An engine sees of it only a look for the winner's signal, and then that signal. */
+/**
+ * Tracks `DurableDeferred.raceAll`. An engine sees of it only a look for the winner's signal, and then that signal.
+ * Compensations are only ever rebuilt by replay, so a race whose branches added some is run again. Its branches then get
+ * the results that they had got, in the same order, and no others. That makes the same branch win.
+ */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
+import type { Pass } from "./pass.ts"
+import { interruptSelf } from "./recorder.ts"
+import { describeKey, signalKey } from "./state.ts"
+import { inRealTime } from "./time.ts"
+
+/** How a race went, for a pass that runs it again. */
+interface Rerun {
+  /** The keys of the results that its branches got. Each is crossed out when a branch asks for it. */
+  readonly results: Array<string | undefined>
+  /** Each opens when the result at its index is next, and the last when all have been given. */
+  readonly turns: ReadonlyArray<Latch.Latch>
+  readonly hadWinner: boolean
+}
 
 export interface Race {
   readonly name: string
-  /** The place of its result, if it had one when this pass began it. */
-  readonly settledAt: number | undefined
+  readonly rerun: Rerun | undefined
+  /** The keys of the results that its branches have got in this pass. */
+  readonly results: Array<string>
   isOpen: boolean
   /** Whether a branch has added a compensation or another finalizer to the workflow. */
   hasFinalizers: boolean
 }
 
-const Races = Context.Reference<ReadonlyArray<Race>>("eventfold/workflow/Races", { defaultValue: () => [] })
+export const Races = Context.Reference<ReadonlyArray<Race>>("eventfold/workflow/Races", { defaultValue: () => [] })
 
 export const isRace = (signal: string): boolean => signal.startsWith("raceAll/")
 
@@ -23,12 +42,74 @@ export const racesOf = (fiber: Fiber.Fiber<unknown, unknown>): ReadonlyArray<Rac
 
 export const currentRaces: Effect.Effect<ReadonlyArray<Race>> = Effect.withFiberSucceed(racesOf)
 
-/** The caller forks the branches next, and they inherit its context. It keeps that context, so a race is closed too. */
+export const rerunOf = (results: ReadonlyArray<string>, hadWinner: boolean): Rerun => ({
+  results: [...results],
+  turns: Array.from({ length: results.length + 1 }, (_, index) => Latch.makeUnsafe(index === 0)),
+  hadWinner
+})
+
+/** The caller forks the branches next, and they inherit its context. It keeps that context, hence `isOpen`. */
 export const enterRace = (race: Race): Effect.Effect<void> =>
   Effect.withFiberSucceed((fiber) => fiber.setContext(Context.add(fiber.context, Races, [...racesOf(fiber), race])))
 
+/** Gives the races around it. A replay passes over a race that added no finalizer, and so over its branches' results. */
+export const leaveRace = (race: Race): Effect.Effect<ReadonlyArray<Race>> =>
+  Effect.withFiberSucceed((fiber) => {
+    race.isOpen = false
+    const outer = racesOf(fiber)
+    if (race.hasFinalizers) return outer
+    for (const { results } of outer) for (const key of race.results) results.splice(results.lastIndexOf(key), 1)
+    return outer
+  })
+
+export const departFromRace = ({ recorder }: Pass, { name }: Race): Effect.Effect<never> =>
+  Effect.andThen(
+    recorder.depart(`In this code, ${describeKey(signalKey(name))} does not end as the record says.`),
+    interruptSelf
+  )
+
+const awaitInRace = (pass: Pass, race: Race, wait: Effect.Effect<void>): Effect.Effect<void> =>
+  Effect.interruptible(inRealTime(Effect.timeoutOption(wait, pass.lease))).pipe(
+    Effect.flatMap((done) => (done._tag === "Some" ? Effect.yieldNow : departFromRace(pass, race)))
+  )
+
+/** For a branch that goes beyond what it had done when its race ended. */
+export const loseAgain = Effect.fnUntraced(function* (pass: Pass, race: Race) {
+  const { hadWinner, turns } = race.rerun!
+  // A transaction may hold up the other branches, so it ends at once.
+  if (!(yield* pass.inTransaction)) yield* awaitInRace(pass, race, hadWinner ? Effect.never : turns.at(-1)!.await)
+  return yield* interruptSelf
+})
+
+const takeTurns = Effect.fnUntraced(function* (pass: Pass, races: ReadonlyArray<Race>, key: string) {
+  const next: Array<Latch.Latch> = []
+  for (const race of races) {
+    if (race.rerun === undefined) continue
+    const { results, turns } = race.rerun
+    const index = results.indexOf(key)
+    if (index < 0) return yield* loseAgain(pass, race)
+    results[index] = undefined
+    yield* awaitInRace(pass, race, turns[index]!.await)
+    next.push(turns[index + 1]!)
+  }
+  for (const race of races) race.results.push(key)
+  for (const turn of next) yield* turn.open
+})
+
+/**
+ * The last thing before a branch goes on with a result. In a transaction, that is after the commit. A branch that has
+ * lost by then gets nothing that counts.
+ */
+export const noteResult = (pass: Pass, key: string): Effect.Effect<void> =>
+  Effect.withFiber((fiber) => {
+    const races = racesOf(fiber)
+    if (races.length === 0) return Effect.void
+    return pass.afterCommit(Effect.asVoid(Effect.exit(Effect.interruptible(takeTurns(pass, races, key)))))
+  })
+
 /** Effect tells an engine nothing of a compensation. All that shows is that a branch uses the workflow's scope. */
 export const watchForFinalizers = (scope: Scope.Scope): void => {
+  if (Object.getOwnPropertyDescriptor(scope, "state")?.get !== undefined) return
   let { state } = scope
   Object.defineProperty(scope, "state", {
     get: () => {

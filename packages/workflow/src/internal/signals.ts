@@ -9,13 +9,22 @@ import { CurrentAttempt } from "effect/workflow/Activity"
 import type { DurableClock } from "effect/workflow/DurableClock"
 import * as Workflow from "effect/workflow/Workflow"
 import { SignalReceived, TimerSet } from "../ExecutionEvent.ts"
-import { type ExitSchemas, noSchemas, voidExit } from "./codecs.ts"
+import { type ExitSchemas, isSuccess, noSchemas, voidExit } from "./codecs.ts"
 import type { Pass } from "./pass.ts"
-import { currentRaces, enterRace, isRace, type Race } from "./races.ts"
-import { interruptSelf } from "./recorder.ts"
+import {
+  currentRaces,
+  departFromRace,
+  enterRace,
+  isRace,
+  leaveRace,
+  noteResult,
+  type Race,
+  rerunOf,
+  watchForFinalizers
+} from "./races.ts"
 import { noteUse, refuseRepeat } from "./repeats.ts"
-import { describeKey, entryOf, isTimer, outcomeOf, signalKey, stepKey } from "./state.ts"
-import { type AnyActivity, awaitEndOfRecord, deliver, mayStart, originOf, park } from "./steps.ts"
+import { entryOf, isTimer, outcomeOf, signalKey, stepKey } from "./state.ts"
+import { type AnyActivity, awaitEndOfRecord, deliver, justRecorded, mayStart, originOf, park } from "./steps.ts"
 import { now, sleepUntil } from "./time.ts"
 
 export type AnyDeferred = ExitSchemas & { readonly name: string }
@@ -43,22 +52,22 @@ export const awaitSignal = Effect.fnUntraced(function* (pass: Pass, name: string
   return Option.some(exit)
 })
 
-/**
- * Gives a race's result, or none to have its branches run. Compensations are only ever rebuilt by replay, so a race
- * that added some runs again, as far as the record goes.
- */
+/** Gives a race's result, or none to have its branches run. */
 const beginRace = Effect.fnUntraced(function* (pass: Pass, deferred: AnyDeferred) {
   const { name } = deferred
   const [key, use, state] = [signalKey(name), yield* useOf(name), pass.recorder.state()]
   yield* refuseRepeat(pass, use)
   pass.timeline.reach(key)
   const outcome = outcomeOf(state, key)
-  if (outcome !== undefined && entryOf(state, key)?.hasFinalizers !== true) {
-    pass.timeline.skipRace(name)
+  const { branchResults } = entryOf(state, key) ?? {}
+  if (outcome !== undefined) pass.timeline.skipRace(name)
+  if (outcome !== undefined && branchResults === undefined) {
     const exit = yield* deliver(pass, key, deferred, outcome, "signal")
     return yield* Effect.as(noteUse(pass, use), Option.some(exit))
   }
-  const race: Race = { name, settledAt: outcome?.place, isOpen: true, hasFinalizers: false }
+  const rerun = outcome && branchResults && rerunOf(branchResults, isSuccess(outcome.exit))
+  const race: Race = { name, rerun, results: [], isOpen: true, hasFinalizers: false }
+  watchForFinalizers(pass.instance.scope)
   pass.races.add(race)
   return yield* Effect.as(enterRace(race), Option.none())
 })
@@ -73,20 +82,18 @@ export const sendSignal = Effect.fnUntraced(function* (pass: Pass, signal: typeo
   const race = (yield* currentRaces).findLast((race) => race.name === name)
   if (race === undefined) return yield* recorder.record(signal)
 
-  race.isOpen = false
+  const outer = yield* leaveRace(race)
   pass.races.delete(race)
   timeline.skipRace(name)
   const [key, use] = [signalKey(name), yield* useOf(name)]
   yield* Effect.andThen(refuseRepeat(pass, use), noteUse(pass, use))
-  if (race.settledAt !== undefined) {
-    if (outcomeOf(recorder.state(), key)?.exit === exit) return
-    yield* recorder.depart(`In this code, ${describeKey(key)} does not end as the record says.`)
-    return yield* interruptSelf
-  }
-  const { hasFinalizers } = race
-  const record = recorder.record({ ...signal, ...(yield* originOf(pass)), ...(hasFinalizers && { hasFinalizers }) })
-  // An outer race must not be won by a later signal while this one's result is being stored.
-  yield* (yield* currentRaces).length === 0 ? record : timeline.pauseFor(record)
+  if (race.rerun === undefined) {
+    const rebuilding = race.hasFinalizers && { branchResults: race.results }
+    const record = recorder.record({ ...signal, ...(yield* originOf(pass)), ...rebuilding })
+    // An outer race must not be won by a later signal while this one's result is being stored.
+    yield* outer.length === 0 ? record : timeline.pauseFor(record)
+  } else if (outcomeOf(recorder.state(), key)?.exit !== exit) return yield* departFromRace(pass, race)
+  yield* noteResult(pass, key)
 })
 
 /** The last time that a `Date` can hold. */
@@ -139,9 +146,7 @@ export const sleepInMemory = Effect.fnUntraced(function* (pass: Pass, sleep: Any
     yield* yield* startTimer(pass, name, yield* durationOf(sleep))
     pass.isRedoing = false
   }
-  // In a transaction it is not on record yet.
-  const outcome = rung()
-  if (outcome !== undefined) yield* deliver(pass, key, noSchemas, outcome, "signal")
+  yield* deliver(pass, key, noSchemas, rung() ?? justRecorded(pass, key, voidExit), "signal")
   yield* noteRung(pass, name)
   return new Workflow.Complete({ exit: Exit.void })
 })

@@ -20,7 +20,7 @@ const Entry = Schema.Struct({
   /** The place of its result. A timer has it from when it was due, which may be before it fired. */
   place: Schema.optionalKey(Schema.Int),
   exit: Schema.optionalKey(Schema.String),
-  hasFinalizers: Schema.optionalKey(Schema.Boolean)
+  branchResults: Schema.optionalKey(Schema.Array(Schema.String))
 })
 type Entry = typeof Entry.Type
 
@@ -153,12 +153,12 @@ const withResult = (state: State, key: string, at: number, fields: Entry): State
 const changes = (state: State, event: ExecutionEvent): Partial<State> | false => {
   if (state.result !== null) return event._tag === "eventfold.workflow.deleted" && state.summary.status !== null && {}
   if (event._tag === "eventfold.workflow.signal-received") {
-    const { at, exit, hasFinalizers, name, origin } = event
+    const { at, branchResults, exit, name, origin } = event
     const key = signalKey(name)
     if (outcomeOf(state, key) !== undefined) return false
     const begun = origin === undefined ? state : withBeginning(state, key, event)
     return {
-      ...withResult(begun, key, at, { exit, ...(hasFinalizers && { hasFinalizers }) }),
+      ...withResult(begun, key, at, { exit, ...(branchResults && { branchResults }) }),
       signals: state.signals + 1
     }
   }

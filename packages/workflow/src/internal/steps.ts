@@ -10,12 +10,12 @@ import { type AnyExit, decodeExit, defectExit, encodeExit, type ExitSchemas, isS
 import { oneCommandPerKey } from "./keys.ts"
 import { attributeBytes, within } from "./limits.ts"
 import type { Pass } from "./pass.ts"
-import { racesOf } from "./races.ts"
+import { loseAgain, noteResult, Races, racesOf } from "./races.ts"
 import { interruptSelf } from "./recorder.ts"
 import { exclusively, noteUse, refuseRepeat } from "./repeats.ts"
-import { describeKey, entryOf, evolve, type Outcome, outcomeOf, signalKey, stepKey } from "./state.ts"
+import { describeKey, entryOf, evolve, type Outcome, outcomeOf, stepKey } from "./state.ts"
 import { withAttributes } from "./summary.ts"
-import { now, pause } from "./time.ts"
+import { now } from "./time.ts"
 import type { Turn } from "./timeline.ts"
 
 export type AnyActivity = Pick<Activity.Any, "name"> &
@@ -28,26 +28,22 @@ const isUnwinding = (pass: Pass, context: Context.Context<never>): boolean =>
   pass.instance.suspended ||
   (pass.phase === "body" && Context.getOrUndefined(context, WorkflowInstance)?.suspended === true)
 
-/** Where the caller is, if every replay has to get there. A step need not run the same way twice. */
+/**
+ * Where the caller is, if every replay has to get there. A step need not run the same way twice, and an earlier result
+ * that another branch has yet to get may end this branch sooner.
+ */
 export const originOf = (pass: Pass): Effect.Effect<{ readonly origin?: Origin }> =>
   Effect.withFiberSucceed((fiber) => {
-    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context)) return {}
+    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context) || pass.timeline.isBehind()) return {}
     const races = racesOf(fiber).map(({ name }) => name)
     return { origin: pass.finalizers === undefined ? { races } : { races, finalizers: pass.finalizers } }
   })
 
-/** A branch that had not got this far when its race ended waits to lose again. */
-const loseAgain = (pass: Pass, race: string): Effect.Effect<never> =>
-  pause(pass.lease).pipe(
-    Effect.andThen(pass.recorder.depart(`In this code, ${describeKey(race)} does not end as the record says.`)),
-    Effect.andThen(interruptSelf)
-  )
-
 const awaitTurn = (pass: Pass, kind: Turn["kind"], place: number, followsMilestones: boolean): Effect.Effect<void> =>
   Effect.withFiber((fiber) => {
+    const settled = kind === "start" ? racesOf(fiber).find(({ rerun }) => rerun !== undefined) : undefined
+    if (settled !== undefined) return loseAgain(pass, settled)
     if (isUnwinding(pass, fiber.context)) return Effect.void
-    const lost = racesOf(fiber).find(({ settledAt = Infinity }) => settledAt < place)
-    if (lost !== undefined) return loseAgain(pass, signalKey(lost.name))
     const turn = { kind, place, followsMilestones: followsMilestones && !fiber.getRef(InActivity) }
     // A transaction may hold up the branches whose turn comes first, so it takes its results at once.
     return Effect.flatMap(pass.inTransaction, (isOpen) =>
@@ -61,6 +57,10 @@ const awaitTurn = (pass: Pass, kind: Turn["kind"], place: number, followsMilesto
  */
 export const awaitEndOfRecord = (pass: Pass, step?: string): Effect.Effect<void> =>
   awaitTurn(pass, "start", Infinity, step === undefined || entryOf(pass.recorder.state(), step) === undefined)
+
+/** An outcome that is only noted, or within a transaction, has no place yet. */
+export const justRecorded = ({ recorder }: Pass, key: string, exit: string): Outcome =>
+  outcomeOf(recorder.state(), key) ?? { exit, place: recorder.state().places }
 
 /** Gives a branch a recorded exit in its turn. To fail on one that no longer decodes would skip compensations. */
 export const deliver = Effect.fnUntraced(function* (
@@ -80,6 +80,7 @@ export const deliver = Effect.fnUntraced(function* (
   // A parked branch suspends the workflow once no other is within a step. The runtime may pause a busy fiber anywhere,
   // so each pauses here instead, while it still counts as within one.
   if (pass.isParked && kind === "step") yield* Effect.yieldNow
+  yield* noteResult(pass, key)
   return exit
 })
 
@@ -131,8 +132,12 @@ const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, 
     // The caller's types have asked for the services of the activity.
     oneCommandPerKey(executionId),
     Workflow.intoResult,
-    Effect.provideService(WorkflowInstance, { ...WorkflowInstance.initial(workflow, executionId), interrupted }),
-    Effect.provideService(InActivity, true)
+    Effect.provideContext(
+      Context.make(WorkflowInstance, { ...WorkflowInstance.initial(workflow, executionId), interrupted }).pipe(
+        Context.add(InActivity, true),
+        Context.add(Races, [])
+      )
+    )
   )
   if (result._tag === "Suspended") return park(pass, result)
   // An interrupted step has no result, and runs again.
@@ -145,7 +150,7 @@ const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, 
     yield* recorder.note(event)
   }
   if (!(yield* InActivity)) pass.isRedoing = false
-  return outcomeOf(recorder.state(), key) ?? { exit: event.exit, place: recorder.state().places }
+  return justRecorded(pass, key, event.exit)
 })
 
 export const executeActivity = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, attempt: number) {

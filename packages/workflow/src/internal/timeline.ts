@@ -6,7 +6,7 @@
 import * as Deferred from "effect/Deferred"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Fiber from "effect/Fiber"
+import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { interruptSelf, type Recorder } from "./recorder.ts"
 import { describeKey, type Milestone, milestonesOf } from "./state.ts"
@@ -30,6 +30,8 @@ export interface Timeline {
   readonly awaitTurn: (turn: Turn) => Effect.Effect<void>
   /** Like `awaitTurn`, but does not wait for the results of other branches. */
   readonly awaitMilestones: (turn: Turn) => Effect.Effect<void>
+  /** Whether a branch has yet to get a result that is on record. */
+  readonly isBehind: () => boolean
   /** No branch gets a result meanwhile. */
   readonly pauseFor: <A>(effect: Effect.Effect<A>) => Effect.Effect<A>
   /** Checks that the body has reached all its milestones, and from then on expects those of its finalizers. */
@@ -52,6 +54,8 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
   /** In the order of their places. */
   let waiters: Array<Waiter> = []
   let lastServed: Fiber.Fiber<unknown, unknown> | undefined
+  let firstToAsk: Fiber.Fiber<unknown, unknown> | undefined
+  let hasBranches = false
   let [pauses, changes] = [0, 0]
   const changed = Latch.makeUnsafe()
 
@@ -128,6 +132,7 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
   const timeline: Timeline = {
     reach: (key) => {
       if (milestones.length > 0) reached.add(key)
+      hasBranches ||= (firstToAsk ??= Fiber.getCurrent()) !== Fiber.getCurrent()
       noteChange()
     },
     skipRace: (name) => {
@@ -147,6 +152,7 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
         )
       }),
     awaitMilestones: (turn) => Effect.suspend(() => (isReady(turn) ? Effect.void : timeline.awaitTurn(turn))),
+    isBehind: () => waiters.some(({ kind }) => kind !== "start"),
     pauseFor: (effect) =>
       Effect.acquireUseRelease(
         Effect.sync(() => pauses++),
@@ -157,8 +163,8 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
       Effect.suspend(() => {
         const missing = firstMissing()
         if (missing !== undefined) return Effect.andThen(departFrom(missing), interruptSelf)
-        // A result that came late may have added a compensation, and then the earlier ones are not next.
-        expected = milestones.filter(({ origin }) => origin.finalizers === finalizers)
+        // Branches may add their compensations in another order each time, and a late result may add one more.
+        expected = hasBranches ? [] : milestones.filter(({ origin }) => origin.finalizers === finalizers)
         return Effect.void
       })
   }
