@@ -7,7 +7,7 @@ import { codecOf } from "./internal/codec.ts"
 import { define } from "./internal/define.ts"
 import { evolver, initialOf } from "./internal/evolve.ts"
 import { copy } from "./internal/folds/copies.ts"
-import { ownState } from "./internal/folds/guard.ts"
+import { makeGuard } from "./internal/folds/guard.ts"
 import type { Fold } from "./internal/folds/trials.ts"
 import { isCount } from "./internal/limits.ts"
 import { encodeWhole } from "./internal/states.ts"
@@ -93,8 +93,9 @@ export const make = <
   const initial = initialOf(ensure, schema, options.initial)
   const evolve = evolver<State, Events["Type"], State>(ensure, codec.names, options.evolve, schema)
   const step: Fold["step"] = (state, { event }) => [evolve(state, event)]
-  const functions = Object.values(options.evolve)
-  const underTrial = options.trials === false ? undefined : { events, schema, initial, step, extras: {}, functions }
+  const functionsFor: Fold["functionsFor"] = (event) => [Object(options.evolve)[event]]
+  const underTrial = options.trials === false ? undefined : { events, schema, initial, step, extras: {}, functionsFor }
+  const guarded = makeGuard(schema, underTrial)
   return {
     name,
     events,
@@ -103,7 +104,7 @@ export const make = <
     get initial() {
       return initial()
     },
-    evolve: (state, event) => ownState(underTrial, event._tag, evolve(state, event)),
+    evolve: (state, event) => guarded(event._tag, state, () => evolve(state, event)),
     underTrial,
     snapshot: { version, every, keep },
     publish: options.publish ?? true,

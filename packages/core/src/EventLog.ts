@@ -67,7 +67,7 @@ const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Sele
   const decoder = decoderFor(options.events)
   const selection = { names: decoder.names, aggregates: options.aggregates?.map(({ name }) => name) }
   yield* refuseEmpty(selection)
-  const checkSources = watchSources(selection)
+  const checkSources = watchSources(store, selection)
   const whose = tenant ?? (yield* impliedTenant(store, selection))
   const filter = { ...selection, tenant: typeof whose === "string" ? whose : undefined }
 

@@ -1,6 +1,6 @@
 // What the trials of a fold notice, and what they must not take for a change.
 import { describe, expect, it } from "@effect/vitest"
-import { Data, DateTime, Effect, HashMap, Option, Result, Schema, SchemaTransformation } from "effect"
+import { BigDecimal, Data, DateTime, Effect, HashMap, Option, Result, Schema, SchemaTransformation } from "effect"
 import { Aggregate, CheckpointStore, Event, MemoryStorage, Projector, Repository, View } from "eventfold"
 
 const Line = Schema.Struct({ sku: Schema.String, quantity: Schema.Int })
@@ -9,6 +9,8 @@ const fields = {
   kind: Schema.Literals(["card", "cash", "voucher"]),
   note: Schema.String,
   at: Schema.Date,
+  price: Schema.BigDecimal,
+  taxes: Schema.Record(Schema.String, Schema.Int),
   lines: Schema.Array(Line),
   // No generator finds a value for this by itself.
   account: Schema.String.check(Schema.makeFilter((text) => /^acc-\d{8}$/.test(text)))
@@ -46,9 +48,49 @@ const generationsAfter = (...releases: Array<object>) =>
     return (yield* (yield* CheckpointStore.CheckpointStore).list("rows")).length
   }).pipe(Effect.provide(MemoryStorage.layer))
 
+const limit = 500
+const plans: any = { gold: { cents: 900 } }
+
 const edits: Record<string, readonly [object, object]> = {
   "a helper's constant": [adding(({ cents }) => cents * 0.05), adding(({ cents }) => cents * 0.06)],
   rounding: [adding(({ cents }) => Math.floor(cents / 3)), adding(({ cents }) => Math.round(cents / 3))],
+  "a round limit in a constant": [
+    adding(({ cents }) => Number(cents > limit)),
+    adding(({ cents }) => Number(cents >= limit))
+  ],
+  "a negative limit": [
+    onPaid((row, { cents }) => ({ ...row, open: cents < -5300 })),
+    onPaid((row, { cents }) => ({ ...row, open: cents < -5400 }))
+  ],
+  "the rounding of a decimal": [
+    adding(({ price }) => Number(BigDecimal.format(BigDecimal.round(price, { scale: 2, mode: "floor" })))),
+    adding(({ price }) => Number(BigDecimal.format(BigDecimal.round(price, { scale: 2, mode: "half-even" }))))
+  ],
+  "a rate from a date on": [19, 21].map((rate) =>
+    onPaid((row, { at }) => ({ ...row, total: at >= new Date("2046-07-01") ? rate : 7 }))
+  ) as [object, object],
+  "a step that parses a text": [3, 1].map((factor) => adding(({ note }) => Number(BigInt(note)) * factor)) as [
+    object,
+    object
+  ],
+  "a step that throws on every made-up event": [
+    onPaid((row, { note }) => ({ ...row, total: plans[note].cents * 3 })),
+    onPaid((row, { note }) => ({ ...row, total: plans[note].cents }))
+  ],
+  "an entry of a record": [3, 1].map((factor) =>
+    onPaid((row, event) => ({ ...row, total: (event.taxes.vat ?? 0) * factor }))
+  ) as [object, object],
+  "an entry of the metadata that it did not read": [
+    {},
+    adding(({ cents }, { metadata: { imported } }) => (imported ? 0 : cents))
+  ],
+  "the use of a new optional field with a name that is in use further in": [
+    {},
+    {
+      events: [Event.make("paid", { ...fields, quantity: Schema.optionalKey(Schema.Int) }), Closed],
+      ...adding(({ cents, quantity = 1 }) => cents * quantity)
+    }
+  ],
   "the sign": [{}, adding(({ cents }) => Math.abs(cents))],
   "a threshold by one": [
     onPaid((row, { cents }) => (cents > 25_000 ? row : { ...row, total: cents })),
@@ -132,6 +174,12 @@ const nonEdits: Record<string, ReadonlyArray<object>> = {
       return { ...row, total }
     })
   ],
+  "a loop that does not end on a made-up state": [
+    onPaid((row) => {
+      for (let rest = 10; rest > 0; rest -= row.total);
+      return row
+    })
+  ],
   "any edit, with trials turned off": [{ trials: false }, { trials: false, ...adding(() => 1) }]
 }
 
@@ -144,6 +192,15 @@ describe("a view keeps its rows after", () => {
   for (const [edit, releases] of Object.entries(nonEdits))
     it.effect(edit, () => Effect.map(generationsAfter(...releases), (count) => expect(count).toBe(1)))
 })
+
+it.effect("turning trials off does not lead back to the rows of an earlier fold", () =>
+  Effect.gen(function* () {
+    for (const release of [adding(() => 3), {}]) yield* Projector.catchUp(View.make({ ...base, ...release } as any))
+    const untried = View.make({ ...base, trials: false } as any)
+    expect((yield* Effect.flip(Projector.catchUp(untried))).message).toContain("Raise its version")
+    expect((yield* Effect.flip(View.count(untried)))._tag).toBe("ViewUnavailable")
+  }).pipe(Effect.provide(MemoryStorage.layerWith({ waitTimeout: 1 })))
+)
 
 it.effect("a fold that draws random values is refused, where its results would be stored", () =>
   Effect.gen(function* () {
@@ -160,6 +217,8 @@ describe("no state is changed by way of another stream", () => {
   const Put = Event.make("put", { item: Schema.String })
   const Emptied = Event.make("emptied", {})
   const Items = Schema.Struct({ items: Schema.mutable(Schema.Array(Schema.String)) })
+
+  const [none, rare] = [{ items: [] }, "a text that is not in the fold"]
 
   class Open {
     items: Array<string> = []
@@ -217,6 +276,27 @@ describe("no state is changed by way of another stream", () => {
         }
       }).pipe(Effect.provide(MemoryStorage.layer))
     )
+
+  for (const [way, emptied] of Object.entries({
+    "returns a constant": () => none,
+    "returns a constant in a field": (cart: object) => ({ ...cart, items: none.items }),
+    "assigns a constant": (cart: object) => Object.assign(cart, none)
+  }))
+    for (const trials of [true, false])
+      it(`a step that ${way} in a branch that no trial reaches, with trials: ${trials}`, () => {
+        const Cart = Aggregate.make({
+          name: "cart",
+          events: [Put],
+          schema: Items,
+          initial: { items: [] },
+          evolve: {
+            put: (cart, { item }) => (item === rare ? (emptied(cart) as typeof cart) : (cart.items.push(item), cart))
+          },
+          trials
+        })
+        for (const item of ["a", "b"])
+          expect(Aggregate.fold(Cart, [Put.make({ item: rare }), Put.make({ item })])).toEqual({ items: [item] })
+      })
 
   it.effect("a caller or a decision that changes the constant which it was given", () =>
     Effect.gen(function* () {
@@ -277,3 +357,22 @@ describe("a view whose fold keeps more than its schema stops, and names the fiel
       }).pipe(Effect.provide(MemoryStorage.layer))
     )
 })
+
+it.effect("a view may keep an event with its tag, and a record without a prototype", () =>
+  Effect.gen(function* () {
+    const Noted = Event.make("noted", { text: Schema.String })
+    const Note = Schema.Struct({ text: Schema.String })
+    const options = {
+      name: "notes",
+      events: [Noted],
+      schema: Schema.Record(Schema.String, Schema.Array(Note)),
+      initial: {},
+      evolve: { noted: (_: unknown, event: typeof Noted.Type) => Object.groupBy([event], () => "all") as any }
+    }
+    const view = View.make({ ...options, version: 1, key: ({ stream }) => stream.id })
+    yield* (yield* Repository.make(Aggregate.make(options), { inline: [view] })).save("a", 0, [
+      Noted.make({ text: "x" })
+    ])
+    expect(yield* View.get(view, "a")).toEqual(Option.some({ all: [{ text: "x" }] }))
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)

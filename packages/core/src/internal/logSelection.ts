@@ -1,5 +1,6 @@
 /** Refuses a reading of the log that would quietly give other events than its caller means. */
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import type { Envelope } from "../Envelope.ts"
 import { InvalidInput, NotAllowed, type StorageError, TenantMissing } from "../Errors.ts"
 import type * as Event from "../Event.ts"
@@ -17,13 +18,16 @@ export const refuseEmpty = ({ aggregates, names }: Selection): Effect.Effect<voi
   return refuse(input && new InvalidInput({ input, problem: "an empty list would select nothing" }))
 }
 
-/** Gives the check for each page of one reading. It fails once an event's name has come from a second aggregate. */
-export const watchSources = ({
-  aggregates,
-  names
-}: Selection): ((envelopes: ReadonlyArray<Envelope<Event.Tagged>>) => Effect.Effect<void, InvalidInput>) => {
+/** For each store, the aggregate from which this process first read each event. A page may well be read by a call of its own. */
+const firstSources = memoize((_store: Store) => new Map<string, string>())
+
+/** Gives the check for each page of a reading. It fails once an event's name has come from a second aggregate. */
+export const watchSources = (
+  store: Store,
+  { aggregates, names }: Selection
+): ((envelopes: ReadonlyArray<Envelope<Event.Tagged>>) => Effect.Effect<void, InvalidInput>) => {
   if (aggregates !== undefined || names === undefined) return () => Effect.void
-  const sources = new Map<string, string>()
+  const sources = firstSources(store)
   return (envelopes) => {
     for (const { event, stream } of envelopes) {
       const source = sources.get(event._tag)

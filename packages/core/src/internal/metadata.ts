@@ -72,13 +72,21 @@ const contributeFor = (cause: CausingEvent, contributor: Metadata.Contributor): 
     Effect.map((entries) => ({ ...entries, userId: undefined }))
   )
 
+/** The contributors that apply here. In a handler, those of whoever set it going do not, since they may be a request's. */
+export const contributorsOf = (fiber: Fiber.Fiber<unknown, unknown>): ReadonlyArray<Metadata.Contributor> => {
+  const [all, cause] = [contributorsIn(fiber.context), fiber.getRef(CausingEvent)]
+  if (cause === undefined || all.length === 0) return all
+  const bystanders = contributorsIn(cause.bystander)
+  return all.filter((contributor) => !bystanders.includes(contributor))
+}
+
 /** The entries for an append, weakest first. `installed` are the contributors that the repository was made with. */
 export const gatherEntries = (
   installed: ReadonlyArray<Metadata.Contributor>
 ): Effect.Effect<Array<Metadata.Metadata>> =>
   Effect.withFiber((fiber) => {
     const cause = fiber.getRef(CausingEvent)
-    const contributors = [...installed, ...contributorsIn(fiber.context).filter((each) => !installed.includes(each))]
+    const contributors = [...installed, ...contributorsOf(fiber).filter((each) => !installed.includes(each))]
     const inOrder = (contributed: ReadonlyArray<Metadata.Metadata>): Array<Metadata.Metadata> => [
       cause?.metadata ?? {},
       { traceparent: traceparentOf(fiber) },

@@ -13,14 +13,15 @@ const describePath = (fields: ReadonlySet<PropertyKey>, path: Path): string =>
     })
     .join(".")
 
-/** The codec's `encode`, which also fails if the value has anything that its schema leaves out. */
+/** The codec's `encode`, which also fails if the value has anything that its schema leaves out. See `differenceOf` for `dataOnly`. */
 export const encodeWhole = <A>(
   schema: Schema.Codec<A, unknown>,
-  value: A
+  value: A,
+  dataOnly = false
 ): Result.Result<{ readonly text: string; readonly copy: A }, string> => {
   const { encode, shape } = codecOf(schema)
   const encoded = encode(value)
-  const lost = encoded._tag === "Success" ? differenceOf(value, encoded.success.copy) : undefined
+  const lost = encoded._tag === "Success" ? differenceOf(value, encoded.success.copy, dataOnly) : undefined
   if (lost === undefined) return encoded
   const place = lost.length === 0 ? "" : ` at ${describePath(shape.fields, lost)}`
   return Result.fail(

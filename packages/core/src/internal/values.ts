@@ -39,12 +39,10 @@ export const withoutUndefined = (value: unknown): unknown => {
 /** The keys that lead to a part of a value. */
 export type Path = ReadonlyArray<string | number>
 
-/** An object's prototype. That of a class without methods or getters counts as a plain object's. */
-const behaviourOf = (value: object): unknown => {
+/** Whether an object's class gives it methods or getters. */
+const hasBehaviour = (value: object): boolean => {
   const prototype = Object.getPrototypeOf(value)
-  return prototype === Object.prototype || (prototype !== null && Reflect.ownKeys(prototype).length === 1)
-    ? Object.prototype
-    : prototype
+  return prototype !== null && prototype !== Object.prototype && Reflect.ownKeys(prototype).length > 1
 }
 
 const itemsOf = (value: unknown): ReadonlyArray<unknown> | undefined => {
@@ -53,9 +51,12 @@ const itemsOf = (value: unknown): ReadonlyArray<unknown> | undefined => {
   return Option.isOption(value) ? Option.toArray(value) : undefined
 }
 
-/** The first place where two values differ, whatever a schema declares. An absent key stands for `undefined`. */
-export const differenceOf = (value: unknown, other: unknown): Path | undefined => {
-  if (value === other) return undefined
+/**
+ * The first place where two values differ, whatever a schema declares. An absent key stands for `undefined`. With
+ * `dataOnly`, `other` may lack a `_tag` that came along with an event's fields, or a class that has no methods.
+ */
+export const differenceOf = (value: unknown, other: unknown, dataOnly = false): Path | undefined => {
+  if (value === other || (typeof value === "function" && typeof other === "function")) return undefined
   if (!Predicate.isObjectKeyword(value) || !Predicate.isObjectKeyword(other))
     return Object.is(value, other) ? undefined : []
 
@@ -63,7 +64,7 @@ export const differenceOf = (value: unknown, other: unknown): Path | undefined =
   if (items !== undefined && otherItems !== undefined) {
     if (items.length !== otherItems.length) return []
     for (let index = 0; index < items.length; index++) {
-      const path = differenceOf(items[index], otherItems[index])
+      const path = differenceOf(items[index], otherItems[index], dataOnly)
       if (path !== undefined) return [index, ...path]
     }
     return undefined
@@ -71,18 +72,22 @@ export const differenceOf = (value: unknown, other: unknown): Path | undefined =
   if (HashMap.isHashMap(value) && HashMap.isHashMap(other) && HashMap.size(value) === HashMap.size(other))
     return differenceOf(
       Array.from(value, ([, item]) => item),
-      Array.from(value, ([key]) => Option.getOrUndefined(HashMap.get(other, key)))
+      Array.from(value, ([key]) => Option.getOrUndefined(HashMap.get(other, key))),
+      dataOnly
     )
   if (!isRecord(value) && !isRecord(other)) return Equal.equals(value, other) ? undefined : []
 
   const [fields, otherFields] = [value, other] as Array<Record<string, unknown>> // any key of an object can be read
   for (const key of Object.keys(value)) {
-    const path = differenceOf(fields![key], Object.hasOwn(other, key) ? otherFields![key] : undefined)
+    if (dataOnly && key === "_tag" && !Object.hasOwn(other, key)) continue
+    const path = differenceOf(fields![key], Object.hasOwn(other, key) ? otherFields![key] : undefined, dataOnly)
     if (path !== undefined) return [key, ...path]
   }
   const added = Object.keys(other).find((key) => !Object.hasOwn(value, key) && otherFields![key] !== undefined)
   if (added !== undefined) return [added]
-  return behaviourOf(value) === behaviourOf(other) ? undefined : []
+  return Object.getPrototypeOf(value) === Object.getPrototypeOf(other) || (dataOnly && !hasBehaviour(value))
+    ? undefined
+    : []
 }
 
 export const isSame = (value: unknown, other: unknown): boolean => differenceOf(value, other) === undefined

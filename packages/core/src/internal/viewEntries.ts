@@ -30,7 +30,7 @@ export const storedEntry = (value: unknown): Effect.Effect<string | undefined> =
 }
 
 export const isRange = (value: unknown): value is Record<string, unknown> =>
-  Predicate.isObject(value) && !(value instanceof Date) && !DateTime.isDateTime(value)
+  Predicate.isObject(value) && [Object.prototype, null].includes(Object.getPrototypeOf(value))
 
 /** One entry of a query's `where`, as a range of stored entries. */
 export const storedCondition = Effect.fnUntraced(function* (
@@ -50,12 +50,13 @@ export const storedCondition = Effect.fnUntraced(function* (
     return yield* invalid("every limit of its range is undefined. To walk the whole index, give {}")
   let [from, to] = ["n", "o"]
   for (const [side, limit] of Object.entries(wanted)) {
+    if (!["gt", "gte", "lt", "lte"].includes(side))
+      return yield* invalid("a range has only gt, gte, lt and lte, and all stands alone")
     if (limit === undefined) continue
     if (Number.isNaN(asNumber(limit))) return yield* invalid(`${side} must be a number or a time`)
     const bound = sortable(asNumber(limit)) + (side === "gt" || side === "lte" ? lowest : "")
     if (side === "gt" || side === "gte") from = bound > from ? bound : from
-    else if (side === "lt" || side === "lte") to = bound < to ? bound : to
-    else return yield* invalid("a range has only gt, gte, lt and lte")
+    else to = bound < to ? bound : to
   }
   return { index, from, to }
 })

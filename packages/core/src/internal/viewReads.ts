@@ -97,6 +97,7 @@ const queryOf = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T e
   where: object = {}
 ) {
   const tenant = yield* tenantFor(view.tenancy, `view "${view.name}"`)
+  if (!isRange(where)) return yield* new InvalidInput({ input: "where", problem: "expected an object of conditions" })
   const rangesFirst = Object.entries(where)
     .flatMap(([index, wanted]) => conditionsOf(wanted).map((each) => [index, each] as const))
     .sort(([, a], [, b]) => Number(isRange(b)) - Number(isRange(a)))

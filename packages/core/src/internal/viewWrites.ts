@@ -95,7 +95,7 @@ const encodeCell = Effect.fnUntraced(function* (view: View.Any, cell: Cell) {
   }
   if (Option.isNone(cell.value)) return row
 
-  const encoded = encodeWhole(view.schema, cell.value.value)
+  const encoded = encodeWhole(view.schema, cell.value.value, true)
   if (encoded._tag === "Failure") return yield* invalid(view, `a value does not fit its schema: ${encoded.failure}`)
   const { copy, text } = encoded.success
   const tooLarge = overBytes("a view's value", text, limits.valueBytes)

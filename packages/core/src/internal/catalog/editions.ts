@@ -5,9 +5,10 @@
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type * as Aggregate from "../../Aggregate.ts"
-import { FollowerFailed, InvalidDefinition, type StorageError } from "../../Errors.ts"
+import { FollowerFailed, type FollowerMismatch, InvalidDefinition, type StorageError } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Storage } from "../../Storage.ts"
+import { mismatch } from "../definition.ts"
 import { foldsAlike } from "../folds/compare.ts"
 import { findingsOf, type Sample } from "../folds/sample.ts"
 import type { Fold } from "../folds/trials.ts"
@@ -89,42 +90,53 @@ const viewSubject = ({ name, version }: Follower.Any): string => `view/${name}@$
 /** No generation has this edition. It stands for code that folds in a way that nothing has recorded yet. */
 const unrecorded = 0
 
-/** The follower with its edition, for callers that only look. */
-export const findEdition = <F extends Follower.Any>(store: Store, follower: F): Effect.Effect<F, StorageError> =>
-  Effect.suspend(() => {
-    if (follower.kind !== "view" || follower.underTrial === undefined) return Effect.succeed(follower)
-    const [fold, { found }] = [follower.underTrial, settled(store)]
-    if (found.has(follower)) return Effect.succeed(withEdition(follower, found.get(follower)!))
-    return Effect.map(readEntries<Entry>(store, viewSubject(follower)), (entries) => {
-      const edition = founderOf(fold, entries)?.edition
-      if (edition !== undefined) found.set(follower, edition)
-      return withEdition(follower, edition ?? (entries.length === 0 ? 1 : unrecorded))
-    })
-  })
+/** Code without trials cannot tell which of several editions it is. */
+const editionIn = (entries: ReadonlyArray<Entry>, fold: Fold | undefined): number => {
+  if (entries.length === 0) return 1
+  if (fold === undefined) return nextEdition(entries) === 2 ? 1 : unrecorded
+  return founderOf(fold, entries)?.edition ?? unrecorded
+}
 
 const withEdition = <F extends Follower.Any>(follower: F, edition: number): F =>
   follower.edition === edition ? follower : { ...follower, edition }
 
-/** The follower with its edition, for callers that write its rows. A transaction could take the record back, so there it only looks. */
+/** The follower with its edition, for callers that only look. */
+export const findEdition = <F extends Follower.Any>(store: Store, follower: F): Effect.Effect<F, StorageError> =>
+  Effect.suspend(() => {
+    if (follower.kind !== "view") return Effect.succeed(follower)
+    const [fold, { found }] = [follower.underTrial, settled(store)]
+    if (found.has(follower)) return Effect.succeed(withEdition(follower, found.get(follower)!))
+    return Effect.map(readEntries<Entry>(store, viewSubject(follower)), (entries) => {
+      const edition = editionIn(entries, fold)
+      // While nothing is recorded, other code may yet claim the first edition.
+      if (edition !== unrecorded && (entries.length > 0 || fold === undefined)) found.set(follower, edition)
+      return withEdition(follower, edition)
+    })
+  })
+
+/** The follower with its edition, for callers that write its rows. */
 export const identify = Effect.fnUntraced(function* <F extends Follower.Any>(
   { events: store, storage }: Stores,
   follower: F
-): Effect.fn.Return<F, FollowerFailed | StorageError> {
-  if (follower.kind !== "view" || follower.underTrial === undefined) return follower
+): Effect.fn.Return<F, FollowerFailed | FollowerMismatch | StorageError> {
+  if (follower.kind !== "view") return follower
   const { found, recorded } = settled(store)
-  if (!recorded.has(follower)) {
-    if (yield* storage.inTransaction) return yield* findEdition(store, follower)
-    const { edition } = yield* record(
-      store,
-      viewSubject(follower),
-      `view "${follower.name}"`,
-      follower.underTrial
-    ).pipe(
-      Effect.catchTag("InvalidDefinition", (cause) =>
-        Effect.fail(new FollowerFailed({ follower: follower.name, cause }))
-      )
+  if (recorded.has(follower)) return withEdition(follower, recorded.get(follower)!)
+  if (follower.underTrial === undefined) {
+    const own = yield* findEdition(store, follower)
+    if (own.edition !== unrecorded) return own
+    return yield* mismatch(
+      follower,
+      "Changed",
+      "this version has had several folds, which only trials tell apart. Raise its version"
     )
-    for (const editions of [recorded, found]) editions.set(follower, edition)
   }
-  return withEdition(follower, recorded.get(follower)!)
+  // A transaction could take the record back, so there it only looks.
+  if (yield* storage.inTransaction) return yield* findEdition(store, follower)
+
+  const { edition } = yield* record(store, viewSubject(follower), `view "${follower.name}"`, follower.underTrial).pipe(
+    Effect.catchTag("InvalidDefinition", (cause) => Effect.fail(new FollowerFailed({ follower: follower.name, cause })))
+  )
+  for (const editions of [recorded, found]) editions.set(follower, edition)
+  return withEdition(follower, edition)
 })

@@ -1,44 +1,44 @@
 /** Decides whether this code folds as the code that left some samples did. */
-import * as Predicate from "effect/Predicate"
-import { findingsOf, type Sample } from "./sample.ts"
-import { type Fold, kindOf, runTrial } from "./trials.ts"
+import * as Option from "effect/Option"
+import * as Rec from "effect/Record"
+import { parseJson } from "../json.ts"
+import { withoutFields } from "./fieldPaths.ts"
+import { findingsOf, type Sample, type Trial } from "./sample.ts"
+import { digestOf, type Fold, kindOf, kindsOf, runTrial, type StoredHeader } from "./trials.ts"
+import { withinMillis } from "./watchdog.ts"
 
-/** Events that this code does not know, or cannot read, say nothing about its fold. Nor does an index that it lacks. */
-const reproduces = (fold: Fold, { headers, parts, trials }: Sample): boolean => {
+/** Each trial has ended once, so only an edited fold can take this long. */
+const patienceMillis = 10_000
+
+/** An event that this code does not know, or cannot read, says nothing about its fold. Nor does an index that it lacks. */
+const givesAgain = (fold: Fold, parts: Sample["parts"], trial: Trial, header: StoredHeader): boolean => {
+  const outcome = runTrial(fold, trial, header)
+  if (outcome._tag !== "Stepped") return outcome._tag === "UnreadableEvent"
   const ownParts = findingsOf(fold).sample.parts
+  return parts.every(
+    (part, index) => !ownParts.includes(part) || outcome.digests[ownParts.indexOf(part)] === trial.digests[index]
+  )
+}
+
+/** The other code passes over the fields and the metadata that it does not know. So must this fold, to be like it. */
+const ignoresWhatIsNew = (fold: Fold, samples: ReadonlyArray<Sample>): boolean => {
+  const { fields, headers, metadata, parts, trials } = findingsOf(fold).sample
+  const newFields = Rec.map(fields, (paths, kind) =>
+    paths.filter((path) => samples.some((other) => other.fields[kind]?.includes(path) === false))
+  )
   return trials.every((trial) => {
-    const outcome = runTrial(fold, trial, headers[trial.header]!)
-    if (outcome._tag !== "Stepped") return outcome._tag === "UnreadableEvent"
-    return parts.every(
-      (part, index) => (outcome.digests[ownParts.indexOf(part)] ?? trial.digests[index]) === trial.digests[index]
-    )
+    const [kind, header] = [kindOf(trial), headers[trial.header]!]
+    const others = samples.filter((other) => Object.hasOwn(other.fields, kind))
+    const newKeys = metadata.filter((key) => others.some((other) => !other.metadata.includes(key)))
+    if (newFields[kind]!.length === 0 && newKeys.length === 0) return true
+    const payload = withoutFields(trial.payload, newFields[kind]!, fields[kind]!)
+    const entries = Rec.filter(parseJson(header.metadata), (_, key) => !newKeys.includes(key))
+    return givesAgain(fold, parts, { ...trial, payload }, { ...header, metadata: JSON.stringify(entries) })
   })
 }
 
-const without = (keys: ReadonlySet<string>, json: unknown): unknown => {
-  if (Array.isArray(json)) return json.map((item) => without(keys, item))
-  if (!Predicate.isObject(json)) return json
-  const kept = Object.entries(json).filter(([key]) => !keys.has(key))
-  return Object.fromEntries(kept.map(([key, field]) => [key, without(keys, field)]))
-}
-
-/** The other code passes over a field that was added since. Its results hold only if this fold does so too. */
-const ignoresNewFields = (fold: Fold, samples: ReadonlyArray<Sample>): boolean => {
-  const { fields, headers, trials } = findingsOf(fold).sample
-  const newFieldsOf = (kind: string): Set<string> =>
-    new Set(fields[kind]!.filter((field) => samples.some((other) => other.fields[kind]?.includes(field) === false)))
-
-  return [...Map.groupBy(trials, kindOf)].every(([kind, ofKind]) => {
-    const added = newFieldsOf(kind)
-    if (added.size === 0) return true
-    return ofKind.every((trial) => {
-      const outcome = runTrial(fold, { ...trial, payload: without(added, trial.payload) }, headers[trial.header]!)
-      return outcome._tag === "Stepped"
-        ? outcome.digests.join() === trial.digests.join()
-        : outcome._tag === "UnreadableEvent"
-    })
-  })
-}
+const hasSources = (fold: Fold, { sources }: Sample): boolean =>
+  kindsOf(fold).every((kind) => (sources[kindOf(kind)] ?? digestOf(kind.source)) === digestOf(kind.source))
 
 export const foldsAlike = (fold: Fold, samples: ReadonlyArray<Sample>): boolean => {
   const { fields } = findingsOf(fold).sample
@@ -46,9 +46,11 @@ export const foldsAlike = (fold: Fold, samples: ReadonlyArray<Sample>): boolean 
     Object.keys(sample.fields).every((kind) => Object.hasOwn(fields, kind))
   const covered = new Set(samples.filter(hasOnlyOurEvents).flatMap(({ trials }) => trials.map(kindOf)))
   // Code with more events reaches states that this code never does. So its trials count only where there are no others.
-  const relevant = (sample: Sample): Sample =>
-    hasOnlyOurEvents(sample)
-      ? sample
-      : { ...sample, trials: sample.trials.filter((trial) => !covered.has(kindOf(trial))) }
-  return samples.every((sample) => reproduces(fold, relevant(sample))) && ignoresNewFields(fold, samples)
+  const reproduces = (sample: Sample): boolean =>
+    (hasOnlyOurEvents(sample) ? sample.trials : sample.trials.filter((trial) => !covered.has(kindOf(trial)))).every(
+      (trial) => givesAgain(fold, sample.parts, trial, sample.headers[trial.header]!)
+    )
+  const isAlike = (): boolean =>
+    samples.every((sample) => hasSources(fold, sample) && reproduces(sample)) && ignoresWhatIsNew(fold, samples)
+  return Option.getOrElse(withinMillis(patienceMillis, isAlike), () => false)
 }

@@ -36,20 +36,20 @@ const attempts = 4
 const shallow = 5
 
 export const makeGenerator = (scalars: Scalars): ((ast: AST.AST) => unknown) => {
-  const { chance, integer, length, pick, text, time } = scalars
+  const { chance, formats, fraction, integer, key, length, pick, text } = scalars
   /** How often in a row no ordinary value has fitted. Where none ever does, it stops trying so hard. */
   const misses = new Map<AST.AST, number>()
   let budget = 0
-
-  const fraction = (): number => integer() + pick([0.25, 0.5, 0.125, 0.99])
-  const formats = [() => new Date(time()).toISOString(), () => String(integer()), () => String(fraction()), text]
 
   const fieldsOf = ({ indexSignatures, propertySignatures }: AST.Objects, depth: number): unknown => {
     const isPresent = ({ type }: AST.PropertySignature): boolean =>
       !AST.isOptional(storedSide(type)) || (depth < shallow && chance(0.65))
     const declared = propertySignatures.filter(isPresent).map(({ name, type }) => [name, generate(type, depth + 1)])
     const others = indexSignatures.flatMap(({ parameter, type }) =>
-      repeat(depth, () => [generate(parameter, depth + 1), generate(type, depth + 1)])
+      repeat(depth, () => [
+        AST.isString(parameter) && !parameter.checks ? key() : generate(parameter, depth + 1),
+        generate(type, depth + 1)
+      ])
     )
     return Object.fromEntries([...others, ...declared])
   }
@@ -64,9 +64,9 @@ export const makeGenerator = (scalars: Scalars): ((ast: AST.AST) => unknown) => 
     const child = (type: AST.AST): unknown => generate(type, depth + 1)
     switch (node._tag) {
       case "String":
-        return AST.isString(ast) ? text() : formats[attempt]!()
+        return AST.isString(ast) || attempt === attempts - 1 ? text() : formats[attempt]!()
       case "Number":
-        return attempt === 0 && chance(0.3) ? fraction() : integer()
+        return attempt === 0 && chance(0.5) ? fraction() : integer()
       case "Boolean":
         return chance(0.5)
       case "Literal":

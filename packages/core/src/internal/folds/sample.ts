@@ -1,12 +1,11 @@
-/** Tries a fold on generated events and states. The same code gives the same sample each time. */
+/** Sums up a fold's trials: the sample that later code is compared with, and what the fold does besides folding. */
 import * as Fnv1a from "effect/encoding/Fnv1a"
 import { memoize } from "effect/Function"
-import { codecOf } from "../codec.ts"
 import { isSame } from "../values.ts"
 import { mutablePartsOf } from "./copies.ts"
-import { makeGenerator } from "./generate.ts"
-import { makeScalars, type Scalars } from "./scalars.ts"
-import { type Fold, type Input, kindOf, type Outcome, runTrial, type StoredHeader } from "./trials.ts"
+import { type Exploration, explore } from "./explore.ts"
+import { fieldPathsOf } from "./fieldPaths.ts"
+import { digestOf, type Fold, type Input, kindOf, kindsOf, runTrial, type StoredHeader } from "./trials.ts"
 import { uncheckedCodec } from "./unchecked.ts"
 
 export interface Trial extends Input {
@@ -14,14 +13,18 @@ export interface Trial extends Input {
   readonly digests: ReadonlyArray<string>
 }
 
-/** What the catalog keeps of a fold, as JSON. */
+/** What the catalog keeps of a fold, as JSON. Its records are keyed by `kindOf`. */
 export interface Sample {
   /** A digest of all the rest. */
   readonly id: string
   /** The names of a step's results. */
   readonly parts: ReadonlyArray<string>
-  /** For each version of each event, the names of its fields at any depth. */
+  /** The paths of each event's fields. */
   readonly fields: Readonly<Record<string, ReadonlyArray<string>>>
+  /** The keys of metadata that the fold reads. */
+  readonly metadata: ReadonlyArray<string>
+  /** For each event that could hardly be tried, a digest of its functions' source, which then has to stand in. */
+  readonly sources: Readonly<Record<string, string>>
   readonly headers: ReadonlyArray<StoredHeader>
   readonly trials: ReadonlyArray<Trial>
 }
@@ -30,91 +33,50 @@ export interface Findings {
   readonly sample: Sample
   /** An event for which the same input gave two results. */
   readonly impureAt: string | undefined
-  /** The events whose step returns an object that outlives it, if the fold also changes its states in place. */
-  readonly leaksAt: ReadonlySet<string>
+  /** Whether a step has changed the state that it was given, or could not be tried. */
+  readonly changesInPlace: boolean
+  /** The events whose step returns an object that outlives it. */
+  readonly sharesAt: ReadonlySet<string>
 }
 
-/** A fold gets about so many trials, and at least `trialsEach` for each version of each event. */
-const trialsInAll = 192
-const trialsEach = 32
-/** In characters of JSON. With up to three bytes for each, a sample fits an entry of the catalog. */
-const maxSample = 250_000
-const maxValue = 2000
+/** With fewer results than this, an event counts as untried. */
+const enoughTrials = 8
+/** So many of each event's trials are run a second time. */
+const repeats = 24
 
-const sizeOf = (json: unknown): number => JSON.stringify(json).length
-
-const makeHeaders = ({ chance, integer, text, time }: Scalars, source: string): Array<StoredHeader> => {
-  const named = Array.from(source.matchAll(/metadata\??(?:\.|\[["'])([\w-]+)/g), ([, key]) => key!)
-  const keys = [...new Set(["userId", "correlationId", "causationId", ...named])]
-  return Array.from({ length: 24 }, (_, index) => ({
-    id: `event-${index}`,
-    stream: { tenant: chance(0.5) ? "" : text(), aggregate: text() || "a", id: text() || "a" },
-    version: Math.max(1, integer()),
-    recordedAt: time(),
-    occurredAt: chance(0.5) ? time() : null,
-    metadata: JSON.stringify(Object.fromEntries(keys.filter(() => chance(0.7)).map((key) => [key, text()])))
-  }))
-}
-
-type Stepped = Extract<Outcome, { _tag: "Stepped" }>
-
-/** Each step starts from the state that the last one gave, from the initial state, or from a generated one. */
-const explore = (fold: Fold) => {
-  const kinds = fold.events
-    .toSorted((a, b) => (a.name < b.name ? -1 : 1))
-    .flatMap(({ name, versions }) => versions.map((each, index) => ({ ...each, event: name, version: index + 1 })))
-  const source = [...fold.functions, ...kinds.map(({ upgrade }) => upgrade ?? "")].map(String).join("\n")
-  const scalars = makeScalars(source)
-  const generate = makeGenerator(scalars)
-  const headers = makeHeaders(scalars, source)
-  const steps: Array<readonly [Input, Stepped]> = []
-  let [last, size]: [Input["from"], number] = [[], 0]
-
-  for (let round = 0; round < Math.max(trialsEach, trialsInAll / kinds.length) && size < maxSample; round++) {
-    const shuffled = kinds.map((kind) => ({ kind, order: scalars.time() })).sort((a, b) => a.order - b.order)
-    for (const { event, payload, version } of shuffled.map(({ kind }) => kind)) {
-      const startsOver = round === 0 || scalars.chance(0.08)
-      const isGenerated = !startsOver && scalars.chance(0.35)
-      const from: Input["from"] = startsOver ? [] : isGenerated ? [generate(uncheckedCodec(fold.schema).ast)] : last
-      scalars.echo(from)
-      const header = scalars.pick([...headers.keys()])
-      const input = { event, version, payload: generate(uncheckedCodec(payload).ast), from, header }
-      const outcome = sizeOf(input) > 5 * maxValue ? undefined : runTrial(fold, input, headers[header]!)
-      // Where a fold throws, nothing is stored. So code that mends it there needs no new start.
-      if (outcome?._tag !== "Stepped" || (size += sizeOf(input) + 12 * outcome.digests.length) > maxSample) continue
-      steps.push([input, outcome])
-      if (sizeOf(outcome.next) > 10 * maxValue) scalars.keepSmall()
-      if (!isGenerated) last = sizeOf(outcome.next) > maxValue ? [] : outcome.next
-    }
+const sampleOf = (fold: Fold, { endless, headers, metadataKeys, steps }: Exploration): Sample => {
+  const kinds = kindsOf(fold)
+  const trials = steps.map(([input, { digests }]) => ({ ...input, digests }))
+  const byKind = Map.groupBy(trials, kindOf)
+  const untried = kinds.filter((kind) => endless.has(kind) || (byKind.get(kindOf(kind))?.length ?? 0) < enoughTrials)
+  const content = {
+    parts: ["state", ...Object.keys(fold.extras)],
+    fields: Object.fromEntries(kinds.map((kind) => [kindOf(kind), fieldPathsOf(uncheckedCodec(kind.payload).ast)])),
+    metadata: [...metadataKeys],
+    sources: Object.fromEntries(untried.map((kind) => [kindOf(kind), digestOf(kind.source)])),
+    headers,
+    trials
   }
-  const fields = kinds.map((kind) => [kindOf(kind), Array.from(codecOf(kind.payload).shape.fields, String)] as const)
-  return { headers, steps, fields: Object.fromEntries(fields) }
+  const text = JSON.stringify(content)
+  return { id: `${Fnv1a.hash32(text).toString(36)}-${Fnv1a.hash32(text, 1).toString(36)}`, ...content }
 }
 
-/** Runs each trial twice, to find what the fold keeps or reads besides its arguments. */
 export const findingsOf: (fold: Fold) => Findings = memoize((fold: Fold): Findings => {
-  const { fields, headers, steps } = explore(fold)
+  const exploration = explore(fold)
+  const sample = sampleOf(fold, exploration)
   const { decode } = uncheckedCodec(fold.schema)
-  const trials: Array<Trial> = []
   const sharesAt = new Set<string>()
+  let changesInPlace = Object.keys(sample.sources).length > 0
   let impureAt: string | undefined
 
-  for (const [input, first] of steps) {
-    const again = runTrial(fold, input, headers[input.header]!)
+  const byKind = Map.groupBy(exploration.steps, ([input]) => kindOf(input))
+  for (const [input, first] of [...byKind.values()].flatMap((steps) => steps.slice(0, repeats))) {
+    const again = runTrial(fold, input, sample.headers[input.header]!)
     if (again._tag !== "Stepped") continue
     if (again.digests.join() !== first.digests.join()) impureAt ??= input.event
     const firstParts = mutablePartsOf(first.after)
     if ([...mutablePartsOf(again.after)].some((part) => firstParts.has(part))) sharesAt.add(input.event)
-    trials.push({ ...input, digests: first.digests })
+    changesInPlace ||= !isSame(first.before, input.from.length === 0 ? fold.initial() : decode(input.from[0]))
   }
-  const changesInPlace = ([{ from }, { before }]: (typeof steps)[number]): boolean =>
-    !isSame(before, from.length === 0 ? fold.initial() : decode(from[0]))
-
-  const content = { parts: ["state", ...Object.keys(fold.extras)], fields, headers, trials }
-  const text = JSON.stringify(content)
-  return {
-    sample: { id: `${Fnv1a.hash32(text).toString(36)}-${Fnv1a.hash32(text, 1).toString(36)}`, ...content },
-    impureAt,
-    leaksAt: sharesAt.size > 0 && steps.some(changesInPlace) ? sharesAt : new Set()
-  }
+  return { sample, impureAt, changesInPlace, sharesAt }
 })

@@ -1,74 +1,106 @@
-/**
- * Numbers and texts to try a fold on. They are ordinary ones, since a fold may loop or allocate by a number, together
- * with the literals in the fold's own source, since that is where its branches part.
- */
+/** Numbers, texts and times to try a fold on: ordinary ones, and those at or beside the literals in its source. */
 import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
+import type { Literals } from "./literals.ts"
+
+/** What the next values are to be like. */
+export interface Bias {
+  /** No number is further from zero than this. */
+  readonly largest: number
+  /** Every number is this one. */
+  readonly number?: number | undefined
+  /** Every text has the format at this place in `formats`. */
+  readonly format?: number | undefined
+  /** Values that are likely to come up again, so that an event often matches a part of its state. */
+  readonly echoes?: ReadonlyArray<unknown> | undefined
+}
 
 export interface Scalars {
+  bias: Bias
   readonly chance: (probability: number) => boolean
   readonly pick: <A>(choices: ReadonlyArray<A>) => A
   readonly integer: () => number
+  readonly fraction: () => number
   readonly text: () => string
+  /** The key of a record. */
+  readonly key: () => string
   /** Milliseconds since the epoch. */
   readonly time: () => number
   /** The length of an array. */
   readonly length: () => number
-  /** Makes the numbers and texts in this JSON likely to come up, so that an event often matches a part of its state. */
-  readonly echo: (json: unknown) => void
-  /** For a fold whose results grow with its numbers: from now on, all are small. */
-  readonly keepSmall: () => void
+  /** Texts that a codec or a fold may parse: a time, a number, a whole number, a URL and JSON. */
+  readonly formats: ReadonlyArray<() => string>
 }
 
-const quoted = /(["'`])((?:\\.|(?!\1)[^\\\n]){1,60})\1/g
-const number = String.raw`(?<![\w.$])(\d[\d_]*(?:\.\d+)?(?:e\d+)?)`
-const anyNumber = new RegExp(number, "g")
-const comparedNumber = new RegExp(String.raw`(?:(?<!=)[<>]=?|==|Math\.m(?:in|ax)\((?:[^()]*,)?)\s*${number}`, "g")
-/** A loop with a condition may never end if its step is zero or negative. */
-const openLoop = /\bwhile\s*\(|\bfor\s*\([^;)]*;/
-
 const commonTexts = ["a", "b", "c", "a", "b", "", "A", " Two Words ", "Élan-7@Example.org", "long text, ".repeat(12)]
-const largest = 3_000_000
+const day = 86_400_000
 
-export const makeScalars = (source: string): Scalars => {
+export const makeScalars = (own: Literals): Scalars => {
   const random = Effect.runSync(Random.withSeed(Random.Random, 1))
   const below = (limit: number): number => Math.floor(random.nextDoubleUnsafe() * limit)
   const chance: Scalars["chance"] = (probability) => random.nextDoubleUnsafe() < probability
   const pick: Scalars["pick"] = (choices) => choices[below(choices.length)]!
+  const sometimes = <A>(probability: number, choices: ReadonlyArray<A> = []): A | undefined =>
+    choices.length > 0 && chance(probability) ? pick(choices) : undefined
 
-  const numbersBy = (pattern: RegExp): Array<number> =>
-    Array.from(source.matchAll(pattern), ([, digits]) => Math.round(Number(digits!.replaceAll("_", ""))))
-  const ownNumbers = [...new Set([...numbersBy(comparedNumber), ...numbersBy(anyNumber).filter((n) => n <= largest)])]
-  const ownLengths = ownNumbers.filter((n) => n > 2 && n <= 100)
-  const ownTexts = [...new Set(Array.from(source.matchAll(quoted), ([, , text]) => text!))]
-  const lowest = openLoop.test(source) ? 1 : -Infinity
-  let highest = Infinity
-  let echoed: Array<unknown> = []
+  const ownLengths = own.numbers.map(Math.abs).filter((n) => Number.isInteger(n) && n > 2 && n <= 100)
+  const ownFractions = own.numbers.filter((n) => !Number.isInteger(n))
 
   const anyInteger = (): number => {
-    const again = chance(0.15) ? pick(echoed) : undefined
-    if (Number.isSafeInteger(again) && Math.abs(Number(again)) <= largest) return Number(again)
-    if (ownNumbers.length > 0 && chance(0.3)) return pick(ownNumbers) + pick([-1, 0, 0, 1])
-    if (chance(0.12)) return -below(pick([1, 3, 1000]))
-    return 1 + below(pick([3, 12, 12, 100, 100, 1000, 1000, 10_000, 100_000, largest]))
+    const again = sometimes(0.15, scalars.bias.echoes)
+    if (Number.isSafeInteger(again)) return Number(again)
+    const literal = sometimes(0.3, own.numbers)
+    if (literal !== undefined) return Math.round(literal) + pick([-1, 0, 0, 1])
+    if (chance(0.12)) return -below(pick([1, 3, 1000, 100_000]))
+    return 1 + below(pick([3, 12, 12, 100, 100, 1000, 1000, 10_000, 100_000, 3_000_000]))
   }
 
-  const leavesOf = (json: unknown): Array<unknown> =>
-    typeof json === "object" && json !== null ? Object.values(json).flatMap(leavesOf) : [json]
+  const integer = (): number => {
+    const { largest, number = anyInteger() } = scalars.bias
+    // Adding zero turns -0, which JSON cannot hold, into 0.
+    return Math.max(own.hasOpenLoop ? 1 : -largest, Math.min(largest, number)) + 0
+  }
 
-  return {
+  const fraction = (): number => {
+    if (scalars.bias.number !== undefined) return integer()
+    const literal = sometimes(0.3, ownFractions)
+    if (literal !== undefined) return literal + pick([-0.01, 0, 0.01])
+    return (chance(0.4) ? 0 : integer()) + (chance(0.5) ? 1 + below(999) : pick([500, 250, 125, 675, 5])) / 1000
+  }
+
+  const time = (): number => {
+    const literal = sometimes(0.4, own.times)
+    if (literal !== undefined) return literal + pick([-day, -1, 0, 1, day, 40 * day])
+    return Date.UTC(chance(0.5) ? 2025 : 2015 + below(25), 0) + below(pick([1, 40, 365]) * day)
+  }
+
+  const plainText = (): string => {
+    const again = sometimes(0.2, scalars.bias.echoes)
+    if (typeof again === "string") return again
+    const literal = sometimes(0.4, own.texts)
+    return literal === undefined ? pick(commonTexts) : literal + pick(["", "", "", "a"])
+  }
+
+  const formats = [
+    () => new Date(time()).toISOString(),
+    () => String(chance(0.6) ? fraction() : integer()),
+    () => String(integer()),
+    () => `https://${pick(["a", "b", "www.c"])}.example/${pick(["", "a", "a/b?c=1"])}`,
+    () => JSON.stringify(Object.fromEntries(own.properties.map((name) => [name, integer()])))
+  ]
+  const text = (): string => (formats[scalars.bias.format ?? -1] ?? sometimes(0.1, formats.slice(0, 3)) ?? plainText)()
+
+  const scalars: Scalars = {
+    bias: { largest: 1000 },
     chance,
     pick,
-    // Adding zero turns -0, which JSON cannot hold, into 0.
-    integer: () => Math.min(highest, Math.max(lowest, anyInteger())) + 0,
-    text: () => {
-      const again = chance(0.2) ? pick(echoed) : undefined
-      if (typeof again === "string") return again
-      return ownTexts.length > 0 && chance(0.4) ? pick(ownTexts) + pick(["", "", "", "a"]) : pick(commonTexts)
-    },
-    time: () => Date.UTC(2024, 0) + below(pick([1, 40, 800]) * 86_400_000),
-    length: () => (ownLengths.length > 0 && chance(0.1) ? pick(ownLengths) + 1 : pick([0, 1, 1, 2, 2, 3])),
-    echo: (json) => void (echoed = leavesOf(json)),
-    keepSmall: () => void (highest = 100)
+    integer,
+    fraction,
+    text,
+    key: () => sometimes(0.4, own.properties) ?? text(),
+    time,
+    length: () => (sometimes(0.1, ownLengths) ?? pick([-1, 0, 0, 1, 1, 2])) + 1,
+    formats
   }
+  return scalars
 }

@@ -3,9 +3,10 @@
  * event, and digests of what came out. Any later code can run the same trial, however it was bundled.
  */
 import * as Fnv1a from "effect/encoding/Fnv1a"
+import { memoize } from "effect/Function"
 import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
-import type { Envelope } from "../../Envelope.ts"
+import type { Envelope, Metadata } from "../../Envelope.ts"
 import type * as Event from "../../Event.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import { headerOf } from "../header.ts"
@@ -20,9 +21,28 @@ export interface Fold {
   readonly step: (state: any, envelope: Envelope<any>) => readonly [next?: unknown]
   /** What else is stored, by name: a view's key and index entries. */
   readonly extras: Readonly<Record<string, (next: readonly [next?: any], envelope: Envelope<any>) => unknown>>
-  /** The application's own functions, for the literals in their source. */
-  readonly functions: ReadonlyArray<unknown>
+  /** The application's own functions that an event passes through, besides its upgrades. */
+  readonly functionsFor: (event: string) => ReadonlyArray<unknown>
 }
+
+/** One version of one event, with the source of the functions that it passes through. */
+export interface Kind {
+  readonly event: string
+  readonly version: number
+  readonly payload: Event.Version["payload"]
+  readonly source: string
+}
+
+export const kindsOf: (fold: Fold) => ReadonlyArray<Kind> = memoize(({ events, functionsFor }: Fold) =>
+  events
+    .toSorted((a, b) => (a.name < b.name ? -1 : 1))
+    .flatMap(({ name, versions }) =>
+      versions.map(({ payload }, index) => {
+        const upgrades = versions.slice(index + 1).map(({ upgrade }) => upgrade)
+        return { event: name, version: index + 1, payload, source: [...upgrades, ...functionsFor(name)].join("\n") }
+      })
+    )
+)
 
 export type StoredHeader = Pick<StoredEvent, "id" | "stream" | "version" | "recordedAt" | "occurredAt" | "metadata">
 
@@ -36,49 +56,54 @@ export interface Input {
   readonly header: number
 }
 
-/** One version of an event. */
+/** The name of one version of an event. */
 export const kindOf = ({ event, version }: Pick<Input, "event" | "version">): string => `${event}@${version}`
 
-export type Outcome =
-  | { readonly _tag: "UnreadableEvent" | "Failed" }
-  | {
-      readonly _tag: "Stepped"
-      /** The state that went in and the one that came out, as the fold has left them. */
-      readonly before: unknown
-      readonly after: unknown
-      /** The next state's JSON. */
-      readonly next: Input["from"]
-      /** For the next state, and then for each of the extras. */
-      readonly digests: ReadonlyArray<string>
-    }
+export interface Stepped {
+  readonly _tag: "Stepped"
+  /** The state that went in and the one that came out, as the fold has left them. */
+  readonly before: unknown
+  readonly after: unknown
+  /** The next state's JSON. */
+  readonly next: Input["from"]
+  /** For the next state, and then for each of the extras. */
+  readonly digests: ReadonlyArray<string>
+}
+
+export type Outcome = Stepped | { readonly _tag: "UnreadableEvent" | "Failed" }
 
 const inOrder = (_key: string, value: unknown): unknown =>
   Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
 
-const digestOf = (json: unknown): string => Fnv1a.hash32(JSON.stringify([json], inOrder)).toString(36)
+export const digestOf = (json: unknown): string => Fnv1a.hash32(JSON.stringify([json], inOrder)).toString(36)
 
-const envelopeOf = (fold: Fold, { event, payload, version }: Input, stored: StoredHeader) => {
-  const header = headerOf({ ...stored, name: event, schemaVersion: version, payload: "" })
-  const [written, ...later] = fold.events.find(({ name }) => name === event)!.versions.slice(version - 1)
-  const fields = later.reduce(
-    (previous, { upgrade }): object => Object(upgrade!(previous, header)),
-    uncheckedCodec(written!.payload).decode(payload)
-  )
-  return { ...header, event: { ...fields, _tag: event } }
-}
+const noteKeys = (metadata: Metadata, keys: Set<string>): Metadata =>
+  new Proxy(metadata, {
+    get: (entries, key) => {
+      if (typeof key === "string" && !(key in Object.prototype) && key !== "toJSON") keys.add(key)
+      return Reflect.get(entries, key)
+    }
+  })
 
-/** Runs one step on values of its own, so that nothing is shared between trials. */
-export const runTrial = (fold: Fold, input: Input, header: StoredHeader): Outcome => {
-  let envelope: Envelope<Event.Tagged> | undefined
+/** Runs one step on values of its own, so that trials share nothing. `keysRead` gains the keys of metadata that it reads. */
+export const runTrial = (fold: Fold, input: Input, stored: StoredHeader, keysRead = new Set<string>()): Outcome => {
+  const { event, from, payload, version } = input
+  let fields: object | undefined
   try {
-    envelope = envelopeOf(fold, input, header)
+    const [written, ...later] = fold.events.find(({ name }) => name === event)!.versions.slice(version - 1)
+    fields = uncheckedCodec(written!.payload).decode(payload)
+    const plain = headerOf({ ...stored, name: event, schemaVersion: version, payload: "" })
+    const header = { ...plain, metadata: noteKeys(plain.metadata, keysRead) }
+    const upgraded = later.reduce((previous, { upgrade }): object => Object(upgrade!(previous, header)), fields)
+    const envelope = { ...header, event: { ...upgraded, _tag: event } }
+
     const { decode, encode } = uncheckedCodec(fold.schema)
-    const before = input.from.length === 0 ? fold.initial() : decode(input.from[0])
+    const before = from.length === 0 ? fold.initial() : decode(from[0])
     const stepped = fold.step(before, envelope)
     const next = stepped.length === 0 ? stepped : ([encode(stepped[0])] as const)
-    const extras = Object.values(fold.extras).map((extra) => extra(stepped, envelope!))
+    const extras = Object.values(fold.extras).map((extra) => extra(stepped, envelope))
     return { _tag: "Stepped", before, after: stepped[0], next, digests: [next, ...extras].map(digestOf) }
   } catch {
-    return { _tag: envelope === undefined ? "UnreadableEvent" : "Failed" }
+    return { _tag: fields === undefined ? "UnreadableEvent" : "Failed" }
   }
 }

@@ -221,10 +221,8 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     Effect.flatMap(checked(given), (options) =>
       Effect.flatMap(storage.inTransaction, (open) => {
         const command = compete(stream, decide, options, open ? "in transaction" : "alone", conflictRetries)
-        const { fingerprint, idempotencyKey: key } = options
-        // A fingerprint tells a second command from a repeat of the first by itself.
-        if (key === undefined || fingerprint !== undefined) return command
-        return Effect.tap(command, (receipt) => refuseSecondUse(storage, key, receipt))
+        const key = options.idempotencyKey
+        return key === undefined ? command : Effect.tap(command, (receipt) => refuseSecondUse(storage, key, receipt))
       })
     )
 

@@ -10,9 +10,8 @@ import { type Append, type Range, storedEventsOf } from "../../EventStore.ts"
 import type { AfterCommit, Appended, ExecuteOptions, WriteError } from "../../Repository.ts"
 import type { Storage } from "../../Storage.ts"
 import { headerOf } from "../header.ts"
-import { gatherMetadata } from "../metadata.ts"
+import { contributorsOf, gatherMetadata } from "../metadata.ts"
 import * as metrics from "../metrics.ts"
-import { contributorsIn } from "../references.ts"
 import type { Prepared } from "./drafts.ts"
 import type { Base, Loader } from "./loader.ts"
 import { extend, type Recent } from "./recent.ts"
@@ -37,7 +36,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
   store: (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>,
   afterCommit: AfterCommit | undefined
 ): Effect.fn.Return<Writer<Ev, E, R>> {
-  const contributors = contributorsIn(yield* Effect.context<never>())
+  const contributors = yield* Effect.withFiberSucceed(contributorsOf)
   const policy = { recordUser: storage.settings.recordUser, publish: aggregate.publish }
   const appended = Metric.withAttributes(metrics.appended, { aggregate: aggregate.name })
 

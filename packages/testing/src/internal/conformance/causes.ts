@@ -107,16 +107,16 @@ export const causes = ({ check }: Kit): void => {
     const source = yield* counters
     const metadata = { userId: "1", correlationId: "first", device: "phone", release: "old" }
     const [signed, unsigned] = [yield* source.save("c", 0, ones(1), { metadata }), yield* source.save("c", 1, ones(1))]
-    const target = yield* echoes(false)
     const contributors = Layer.merge(
       Metadata.layer([Effect.succeed({ release: "new", userId: "2" })]),
       Metadata.layer([fromRequest])
     )
+    const target = yield* Effect.provide(echoes(false), contributors)
     const inRequest = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
       effect.pipe(
         Metadata.provide({ userId: "2", correlationId: "second", device: "laptop" }),
         Effect.provideService(Request, { address: "10.0.0.2" }),
-        Effect.provide(contributors),
+        Effect.provide(Metadata.layer([Effect.succeed({ email: "2@example.org" })])),
         Effect.withSpan("request")
       )
     let works = false
@@ -185,7 +185,7 @@ export const causes = ({ check }: Kit): void => {
       yield* (yield* counters).save("c", 0, ones(1))
       const target = yield* echoes(false)
       const subscriber = onAdded((_, { idempotencyKey }) => {
-        const command = target.execute("e", echo, { create: true, idempotencyKey })
+        const command = target.execute("e", echo, { create: true, idempotencyKey, fingerprint: "same" })
         return (run as (typeof sequences)["in one transaction"])([command, command]) // the others need less
       })
       yield* Projector.catchUp(subscriber)

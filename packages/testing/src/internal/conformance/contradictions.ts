@@ -82,6 +82,10 @@ export const contradictions = ({ check }: Kit): void => {
       yield* fails(Projector.catchUp(follower), { _tag: "FollowerMismatch", reason: "Ambiguous", ...ambiguous })
     for (const follower of [Totals, projection]) yield* fails(Projector.rebuild(follower), ambiguous)
     yield* fails(EventLog.read({ events: [Added] }), { _tag: "InvalidInput", ...ambiguous })
+    const secondPage = Effect.flatMap(EventLog.read({ events: [Added], limit: 1 }), ({ position }) =>
+      EventLog.read({ events: [Added], after: position })
+    )
+    yield* fails(elsewhere(secondPage), ambiguous)
     expect(calls).toBe(0)
   })
 
