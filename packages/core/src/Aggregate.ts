@@ -7,7 +7,7 @@ import { codecOf } from "./internal/codec.ts"
 import { define } from "./internal/define.ts"
 import { evolver, initialOf } from "./internal/evolve.ts"
 import { copy } from "./internal/folds/copies.ts"
-import { makeGuard } from "./internal/folds/guard.ts"
+import { guarded } from "./internal/folds/guard.ts"
 import type { Fold } from "./internal/folds/trials.ts"
 import { isCount } from "./internal/limits.ts"
 import { encodeWhole } from "./internal/states.ts"
@@ -95,7 +95,6 @@ export const make = <
   const step: Fold["step"] = (state, { event }) => [evolve(state, event)]
   const functionsFor: Fold["functionsFor"] = (event) => [Object(options.evolve)[event]]
   const underTrial = options.trials === false ? undefined : { events, schema, initial, step, extras: {}, functionsFor }
-  const guarded = makeGuard(schema, underTrial)
   return {
     name,
     events,
@@ -104,7 +103,7 @@ export const make = <
     get initial() {
       return initial()
     },
-    evolve: (state, event) => guarded(event._tag, state, () => evolve(state, event)),
+    evolve: guarded(schema, underTrial, evolve),
     underTrial,
     snapshot: { version, every, keep },
     publish: options.publish ?? true,

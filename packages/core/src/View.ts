@@ -15,7 +15,7 @@ import { codecOf } from "./internal/codec.ts"
 import { define, defineReader, followerBase } from "./internal/define.ts"
 import { evolver, initialOf } from "./internal/evolve.ts"
 import { copy } from "./internal/folds/copies.ts"
-import { makeGuard } from "./internal/folds/guard.ts"
+import { guarded } from "./internal/folds/guard.ts"
 import type { Fold } from "./internal/folds/trials.ts"
 import { declaredTenancy, metTenant } from "./internal/tenant.ts"
 import * as reads from "./internal/viewReads.ts"
@@ -30,7 +30,6 @@ export interface Remove {
 }
 
 const isRemove = (value: unknown): value is Remove => value === remove
-const isKept = (value: unknown): boolean => value !== remove
 
 /** Return it from `evolve` to remove the row. A later event for that key starts from `initial` again. */
 export const remove: Remove = { "~eventfold/View/remove": true }
@@ -130,7 +129,7 @@ export const make = <
     functionsFor: (event) => [options.key, Object(options.evolve)[event], ...Object.values(indexes)]
   }
   const underTrial = options.trials === false ? undefined : whole
-  const guarded = makeGuard(schema, underTrial)
+  const step = guarded(schema, underTrial, evolve, remove)
 
   return {
     ...base,
@@ -149,8 +148,7 @@ export const make = <
       return young({ tenant: tenancy === true ? tenant : "", key })
     },
     evolve: (row, envelope) => {
-      const value = Option.isSome(row) ? row.value : initial()
-      const next = guarded(envelope.event._tag, value, () => evolve(value, envelope.event, envelope), isKept)
+      const next = step(Option.isSome(row) ? row.value : initial(), envelope.event, envelope)
       return isRemove(next) ? Option.none() : Option.some(next)
     }
   }

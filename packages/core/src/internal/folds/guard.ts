@@ -5,8 +5,9 @@
 import * as Chunk from "effect/Chunk"
 import * as HashMap from "effect/HashMap"
 import type * as Schema from "effect/Schema"
+import type * as Event from "../../Event.ts"
 import { copy, copyParts } from "./copies.ts"
-import { findingsOf } from "./sample.ts"
+import { type Findings, findingsOf } from "./sample.ts"
 import type { Fold } from "./trials.ts"
 
 /** `next`, with a copy in place of each part that `previous` does not have in the same place. */
@@ -26,30 +27,38 @@ const copyNewFields = (fields: Record<string, unknown>, before: Record<string, u
   return fields
 }
 
-/** Runs one step, and gives its result. `isState` says whether that is a state. */
-export type GuardedStep = <State, Next>(
-  event: string,
-  state: State,
-  step: () => Next,
-  isState?: (next: Next) => boolean
-) => Next
-
-/** Without trials, any fold may change states in place. */
-export const makeGuard =
-  (schema: Schema.Codec<any, unknown>, fold: Fold | undefined): GuardedStep =>
-  (event, state, step, isState) => {
-    // A state that is no object says nothing yet about the fold, and needs no trials.
-    const findings = fold && typeof state === "object" ? findingsOf(fold) : undefined
-    if (findings?.changesInPlace === false) return step()
-
-    const before: unknown = typeof state !== "object" || Array.isArray(state) ? state : { ...state }
-    const next = step()
-    if (typeof next !== "object" || isState?.(next) === false) return next
-    if (findings?.sharesAt.has(event)) return copy(schema, next)
-    try {
-      const isInPlace = next === (state as unknown) && state !== null && !Array.isArray(state)
-      return (isInPlace ? copyNewFields(Object(next), Object(before)) : withNewPartsCopied(next, before)) as typeof next // a copy has its type
-    } catch {
-      return copy(schema, next)
-    }
+/** The step's result, with nothing in it that another stream could have too. `before` is the state's own fields. */
+const ownResult = (schema: Schema.Codec<unknown, unknown>, state: unknown, before: unknown, next: object): unknown => {
+  try {
+    const isInPlace = next === state && !Array.isArray(next)
+    return isInPlace ? copyNewFields(Object(next), Object(before)) : withNewPartsCopied(next, before)
+  } catch {
+    return copy(schema, next)
   }
+}
+
+type Step<State, Ev, Extra, Next> = (state: State, event: Ev, extra: Extra) => Next
+
+/** Wraps a fold's step. Without trials, any fold may change states in place. `marker` is a result that is no state. */
+export const guarded = <State, Ev extends Event.Tagged, Extra, Next>(
+  schema: Schema.Codec<State, unknown>,
+  fold: Fold | undefined,
+  step: Step<State, Ev, Extra, Next>,
+  marker?: unknown
+): Step<State, Ev, Extra, Next> => {
+  let findings: Findings | undefined
+  return (state, event, extra) => {
+    const isObject = typeof state === "object"
+    // A fold of numbers or texts has nothing to share, and needs no trials for this.
+    if (isObject && fold !== undefined) findings ??= findingsOf(fold)
+    if (findings?.changesInPlace === false) return step(state, event, extra)
+
+    const before = isObject && !Array.isArray(state) ? { ...state } : state
+    const next = step(state, event, extra)
+    if (typeof next !== "object" || next === null || next === marker) return next
+    // A copy has the type of its original.
+    return (
+      findings?.sharesAt.has(event._tag) ? copy<unknown>(schema, next) : ownResult(schema, state, before, next)
+    ) as Next
+  }
+}

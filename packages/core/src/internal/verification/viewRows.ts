@@ -16,7 +16,7 @@ import { decodeRow } from "../viewReads.ts"
 import { type Folded, type FoldError, type FreshFold, rowKey } from "./freshFold.ts"
 
 /** A rebuild has replaced the generation, and may be deleting its rows. */
-export class Retired extends Data.TaggedError("Retired") {}
+class Retired extends Data.TaggedError("Retired") {}
 
 /** One generation, and the fold to compare it with. */
 export interface Subject {
