@@ -2,18 +2,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer, Option, Result, Schema, Stream } from "effect"
 import type { SqlClient } from "effect/sql"
-import {
-  Aggregate,
-  Event,
-  EventLog,
-  EventStore,
-  Projection,
-  Projector,
-  Repository,
-  Storage,
-  Subscriber,
-  View
-} from "eventfold"
+import { Aggregate, Event, EventLog, Projection, Projector, Repository, Storage, Subscriber, View } from "eventfold"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { rows, storageOn } from "./bank.ts"
 
@@ -162,8 +151,6 @@ describe.each([
       yield* (yield* clocks).append("a", 0, ticks(3))
       yield* (yield* Repository.make(Bell)).append("b", 0, [Rang.make({})])
       yield* lose("a", 2)
-      const { catalog } = yield* EventStore.EventStore
-      yield* catalog.add("aggregates", 0, JSON.stringify({ aggregate: "clock", tenancy: "none", events: ["ticked"] }))
       expect(yield* Stream.runCount(EventLog.stream({ events: [Rang] }))).toBe(1)
       expect(yield* Stream.runCount(EventLog.stream({ events: "all", aggregates: [Bell] }))).toBe(1)
     }).pipe(stored))

@@ -165,6 +165,7 @@ describe.each(servers)("on $name", ({ available, name, scratch }) => {
 
   test("a handler that is slower than the lease is not taken for dead", () =>
     Effect.gen(function* () {
+      yield* createStatement
       yield* pay("a", 1)
       const Slow = Projection.make({ ...Statement, events: [Deposited], handle: () => Effect.sleep("1500 millis") })
       expect(yield* Projector.catchUp(Slow)).toEqual({ position: 1, head: 1 })
