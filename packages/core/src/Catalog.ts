@@ -1,8 +1,10 @@
 /** A storage records which aggregates it holds, so that code which contradicts them is refused at its start. */
-import type * as Effect from "effect/Effect"
-import type { InvalidInput, StorageError } from "./Errors.ts"
+import * as Effect from "effect/Effect"
+import type { InvalidInput, NotAllowed, StorageError } from "./Errors.ts"
 import { EventStore } from "./EventStore.ts"
 import * as aggregates from "./internal/catalog/aggregates.ts"
+import { outsideTransaction } from "./internal/stores.ts"
+import { Storage } from "./Storage.ts"
 
 /**
  * Lets an aggregate's tenancy change although it has streams. Those stay where they are: a stream of no tenant is seen
@@ -10,5 +12,8 @@ import * as aggregates from "./internal/catalog/aggregates.ts"
  */
 export const acknowledgeTenancy = (aggregate: {
   readonly name: string
-}): Effect.Effect<void, InvalidInput | StorageError, EventStore> =>
-  EventStore.use((store) => aggregates.acknowledgeTenancy(store, aggregate.name))
+}): Effect.Effect<void, InvalidInput | NotAllowed | StorageError, Storage | EventStore> =>
+  Effect.andThen(
+    Storage.use((storage) => outsideTransaction(storage, "Catalog.acknowledgeTenancy")),
+    EventStore.use((store) => aggregates.acknowledgeTenancy(store, aggregate.name))
+  )

@@ -180,8 +180,9 @@ export const make = Effect.fnUntraced(function* <
 > {
   const storage = yield* Storage
   const store = yield* sameStorage(storage, "EventStore", yield* EventStore)
-  yield* register(store, aggregate)
-  const shape = aggregate.snapshot.every === 0 ? "" : shapeOf(aggregate, yield* foldIdOf(store, aggregate))
+  const registerLater = yield* register(storage, store, aggregate)
+  const shape =
+    aggregate.snapshot.every === 0 ? "" : shapeOf(aggregate, yield* foldIdOf({ storage, events: store }, aggregate))
   // The trials run now, so that the first command does not wait for them.
   if (aggregate.underTrial && typeof aggregate.initial === "object") findingsOf(aggregate.underTrial)
   const recent = makeRecent(storage.settings.cacheBytes)
@@ -192,7 +193,9 @@ export const make = Effect.fnUntraced(function* <
     recent,
     loader,
     yield* withInline(aggregate, options?.inline ?? [], store),
-    options?.afterCommit
+    registerLater === undefined
+      ? options?.afterCommit
+      : (events) => Effect.andThen(registerLater, options?.afterCommit?.(events) ?? Effect.void)
   )
   const commands = makeCommands(aggregate, storage, store, recent, loader, writer)
   const resolver = Option.getOrUndefined(yield* Effect.serviceOption(TenantResolver.TenantResolver))

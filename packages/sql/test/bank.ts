@@ -16,9 +16,8 @@ export const accounts = Repository.make(Account)
 export const pay = (id: string, cents: number) =>
   Effect.flatMap(accounts, ({ execute }) => execute(id, deposit(cents), { create: true }))
 
-/** The account is recorded at once. If a test's transaction recorded it, other transactions would wait for that one. */
 export const storageOn = <E, R>(client: Layer.Layer<SqlClient.SqlClient, E, R>, options?: SqlStorage.Options) =>
-  Layer.effectDiscard(accounts).pipe(Layer.provideMerge(SqlStorage.layer(options)), Layer.provideMerge(client))
+  Layer.provideMerge(SqlStorage.layer(options), client)
 
 export const rows = (statement: string) => SqlClient.SqlClient.use((sql) => sql.unsafe(statement).valuesUnprepared)
 

@@ -3,6 +3,7 @@ import * as Effect from "effect/Effect"
 import type { StreamId } from "../Envelope.ts"
 import { type StorageError, UnreadableEvent } from "../Errors.ts"
 import type { EventStore, Filter, LogPage, Range, StoredEvent } from "../EventStore.ts"
+import { readContents } from "./catalog/contents.ts"
 
 export const missingEvent = (stream: StreamId, version: number): UnreadableEvent =>
   new UnreadableEvent({ stream, version, event: "", reason: "Missing", problem: "it is missing" })
@@ -30,12 +31,10 @@ export const readUntilMissing = Effect.fnUntraced(function* (
   if (!page.missing?.length) return page
 
   // Its name is lost with it, so it may have had any name that its aggregate is known to store.
-  const recorded = (yield* store.catalog.read("aggregates")).map(
-    (entry): { aggregate: string; events: ReadonlyArray<string> } => JSON.parse(entry)
-  )
+  const contents = yield* readContents(store)
   const wanted = page.missing.find(({ stream }) => {
-    const names = recorded.flatMap(({ aggregate, events }) => (aggregate === stream.aggregate ? events : []))
-    return names.length === 0 || names.some((name) => filter.names?.includes(name) ?? true)
+    const names = contents.get(stream.aggregate)?.events
+    return names === undefined || (filter.names?.some((name) => names.has(name)) ?? true)
   })
   if (wanted === undefined) return page
   return {

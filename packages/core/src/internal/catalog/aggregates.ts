@@ -1,54 +1,12 @@
-/** Which aggregates a storage holds, with their tenancy and the names of their events. */
+/** Records aggregates in the catalog, and refuses one that contradicts it. */
 import * as Effect from "effect/Effect"
 import type * as Aggregate from "../../Aggregate.ts"
 import type { StreamId } from "../../Envelope.ts"
 import { InvalidDefinition, InvalidInput, type StorageError } from "../../Errors.ts"
+import type { Storage } from "../../Storage.ts"
 import { findEvent } from "../history.ts"
+import { contentsOf, type Entry, remember, subject } from "./contents.ts"
 import { completeEntries, readEntries, type Store } from "./entries.ts"
-
-/** Whose streams an aggregate has. `both` is a mix that an operator has accepted, or that format 1 held. */
-export type StoredTenancy = "tenants" | "none" | "both"
-
-/** An aggregate has the tenancy of its last entry, and the events of all. */
-interface Entry {
-  readonly aggregate: string
-  readonly tenancy: StoredTenancy
-  readonly events: ReadonlyArray<string>
-}
-
-export type Contents = ReadonlyMap<string, { readonly tenancy: StoredTenancy; readonly events: ReadonlySet<string> }>
-
-const subject = "aggregates"
-
-/** The last reading of each store, so that a follower need not ask again for each batch. */
-const lastRead = new WeakMap<Store, Contents>()
-
-const contentsOf = (entries: ReadonlyArray<Entry>): Contents =>
-  new Map(
-    Array.from(
-      Map.groupBy(entries, ({ aggregate }) => aggregate),
-      ([name, own]) => [name, { tenancy: own.at(-1)!.tenancy, events: new Set(own.flatMap(({ events }) => events)) }]
-    )
-  )
-
-const remember = (store: Store, entries: ReadonlyArray<Entry>): Contents => {
-  const contents = contentsOf(entries)
-  lastRead.set(store, contents)
-  return contents
-}
-
-export const readContents = (store: Store): Effect.Effect<Contents, StorageError> =>
-  Effect.map(readEntries<Entry>(store, subject), (entries) => remember(store, entries))
-
-/** The contents as they were last read, unless `isEnough` says that they will not do. */
-export const cachedContents = (
-  store: Store,
-  isEnough: (contents: Contents) => boolean
-): Effect.Effect<Contents, StorageError> =>
-  Effect.suspend(() => {
-    const known = lastRead.get(store)
-    return known !== undefined && isEnough(known) ? Effect.succeed(known) : readContents(store)
-  })
 
 /** Inside a transaction the head may be behind, so what follows it is asked for too. */
 const hasStreams = Effect.fnUntraced(function* (store: Store, aggregate: string, tenancy: "tenants" | "none") {
@@ -69,23 +27,40 @@ const tenancyChanged = (name: string, stored: "tenants" | "none"): InvalidDefini
       ` They would vanish from sight, and their versions start again. Put its tenancy back, or accept that with "eventfold tenancy acknowledge ${name}" or Catalog.acknowledgeTenancy`
   })
 
-/** Records an aggregate before any of its events is stored, and refuses one that would not find its streams. */
-export const register = (
+/** The entry that the catalog lacks for this aggregate, if any. It fails if the aggregate would not find its streams. */
+const missingEntry = Effect.fnUntraced(function* (
   store: Store,
-  { codec, name, tenancy }: Aggregate.Any
-): Effect.Effect<void, InvalidDefinition | StorageError> => {
+  { codec, name, tenancy }: Aggregate.Any,
+  entries: ReadonlyArray<Entry>
+): Effect.fn.Return<Entry | undefined, InvalidDefinition | StorageError> {
   const declared = tenancy === true ? "tenants" : "none"
-  const missing = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>) {
-    const stored = contentsOf(entries).get(name)
-    const events = codec.names.filter((event) => !stored?.events.has(event))
-    if (stored?.tenancy === "both" || stored?.tenancy === declared)
-      return events.length === 0 ? undefined : { aggregate: name, tenancy: stored.tenancy, events }
-    if (stored !== undefined && (yield* hasStreams(store, name, stored.tenancy)))
-      return yield* tenancyChanged(name, stored.tenancy)
-    return { aggregate: name, tenancy: declared, events } satisfies Entry
-  })
-  return Effect.map(completeEntries(store, subject, missing), (entries) => void remember(store, entries))
-}
+  const stored = contentsOf(entries).get(name)
+  const events = codec.names.filter((event) => !stored?.events.has(event))
+  if (stored?.tenancy === "both" || stored?.tenancy === declared)
+    return events.length === 0 ? undefined : { aggregate: name, tenancy: stored.tenancy, events }
+  if (stored !== undefined && (yield* hasStreams(store, name, stored.tenancy)))
+    return yield* tenancyChanged(name, stored.tenancy)
+  return { aggregate: name, tenancy: declared, events }
+})
+
+/**
+ * Records an aggregate before any of its events is stored. A transaction that did so would hold up everyone else's start,
+ * so there it only checks, and gives the work that is left for after the aggregate's first commit.
+ */
+export const register = Effect.fnUntraced(function* (
+  storage: Storage["Service"],
+  store: Store,
+  aggregate: Aggregate.Any
+): Effect.fn.Return<Effect.Effect<void> | undefined, InvalidDefinition | StorageError> {
+  const missing = (entries: ReadonlyArray<Entry>) => missingEntry(store, aggregate, entries)
+  const record = Effect.map(completeEntries(store, subject, missing), (entries) => void remember(store, entries))
+  if (!(yield* storage.inTransaction)) return yield* record
+  if ((yield* missing(yield* readEntries<Entry>(store, subject))) === undefined) return undefined
+
+  let isRecorded = false
+  const recordOnce = Effect.map(storage.detach(record), () => void (isRecorded = true))
+  return Effect.suspend(() => (isRecorded ? Effect.void : Effect.ignore(recordOnce, { log: "Error" })))
+})
 
 export const acknowledgeTenancy = (store: Store, name: string): Effect.Effect<void, InvalidInput | StorageError> => {
   const missing = (entries: ReadonlyArray<Entry>): Effect.Effect<Entry | undefined, InvalidInput> => {

@@ -62,15 +62,17 @@ const settled = memoize((_store: Store) => ({
 
 /** Names the behaviour of an aggregate's fold, so that only code which folds alike uses its snapshots. */
 export const foldIdOf = Effect.fnUntraced(function* (
-  store: Store,
+  { events: store, storage }: Stores,
   aggregate: Aggregate.Any
 ): Effect.fn.Return<string, InvalidDefinition | StorageError> {
   const { name, underTrial: fold } = aggregate
   if (fold === undefined) return ""
   const { aggregates } = settled(store)
-  if (!aggregates.has(aggregate))
-    aggregates.set(aggregate, (yield* record(store, `aggregate/${name}`, `aggregate "${name}"`, fold)).id)
-  return aggregates.get(aggregate)!
+  if (aggregates.has(aggregate)) return aggregates.get(aggregate)!
+  if (yield* storage.inTransaction) return yield* findFoldId(store, aggregate)
+  const { id } = yield* record(store, `aggregate/${name}`, `aggregate "${name}"`, fold)
+  aggregates.set(aggregate, id)
+  return id
 })
 
 /** `foldIdOf` for callers that may write nothing. */

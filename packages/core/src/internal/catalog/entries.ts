@@ -1,6 +1,6 @@
 /** Reads and extends the lists in which a storage records what it holds. */
 import * as Effect from "effect/Effect"
-import { StorageError } from "../../Errors.ts"
+import type { StorageError } from "../../Errors.ts"
 import type { EventStore } from "../../EventStore.ts"
 import { parseJson } from "../json.ts"
 
@@ -12,23 +12,18 @@ export const readEntries = <Entry>(store: Store, subject: string): Effect.Effect
 
 /**
  * Adds the entry that `missing` asks for, until it asks for none, and gives the list as it is then. If another process
- * adds an entry first, `missing` is asked again with that one in the list.
+ * adds an entry first, `missing` is asked again with that one in the list. So it is not for transactions, which may
+ * never see that entry.
  */
 export const completeEntries = Effect.fnUntraced(function* <Entry, E>(
   store: Store,
   subject: string,
   missing: (entries: ReadonlyArray<Entry>) => Effect.Effect<Entry | undefined, E>
 ): Effect.fn.Return<ReadonlyArray<Entry>, E | StorageError> {
-  for (let expected = 0; ;) {
+  while (true) {
     const entries = yield* readEntries<Entry>(store, subject)
-    if (entries.length < expected) {
-      const problem =
-        "the catalog has changed since this transaction began. Start repositories and followers outside it"
-      return yield* new StorageError({ reason: "Failed", problem })
-    }
     const entry = yield* missing(entries)
     if (entry === undefined) return entries
     yield* store.catalog.add(subject, entries.length, JSON.stringify(entry))
-    expected = entries.length + 1
   }
 })

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Envelope } from "../../Envelope.ts"
 import type { StorageError } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import { cachedContents, type Contents } from "./aggregates.ts"
+import { cachedContents, type Contents } from "./contents.ts"
 import type { Store } from "./entries.ts"
 
 export const describeAmbiguity = (name: string, sources: ReadonlyArray<string>): string => {

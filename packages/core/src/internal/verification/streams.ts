@@ -5,7 +5,7 @@ import { describeStream, streamKey } from "../../Envelope.ts"
 import type { StorageError } from "../../Errors.ts"
 import type { EventStore, StoredEvent } from "../../EventStore.ts"
 import type { Finding } from "../../Verification.ts"
-import { readContents } from "../catalog/aggregates.ts"
+import { readContents } from "../catalog/contents.ts"
 import { limits } from "../limits.ts"
 import { missingEvent } from "../missing.ts"
 

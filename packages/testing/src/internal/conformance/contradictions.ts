@@ -21,6 +21,7 @@ import {
   counterOptions,
   counters,
   fails,
+  holdOpen,
   type Kit,
   ledger,
   ledgerProjection,
@@ -52,7 +53,7 @@ const ledgerNamed = (name: string) => {
   return Projection.make({ name, version: 1, events: [Added], handle: handler.handle!, reset })
 }
 
-export const contradictions = ({ check }: Kit): void => {
+export const contradictions = ({ check, checkIf, concurrentWriters }: Kit): void => {
   check("tenancy cannot be turned on for an aggregate with streams, until an operator acknowledges it", function* () {
     yield* (yield* counters).save("c", 0, ones(1))
     yield* fails(Repository.make(PerTenant), tenancyChanged)
@@ -71,6 +72,24 @@ export const contradictions = ({ check }: Kit): void => {
     yield* fails(counters, tenancyChanged)
     yield* fails(Repository.make(Aggregate.make({ ...counterOptions, tenancy: "shared" })), tenancyChanged)
   })
+
+  check("an aggregate whose repository was made in a transaction is recorded with its first commit", function* () {
+    const repository = yield* Effect.flip(Storage.transaction(Effect.flatMap(counters, Effect.fail)))
+    if (!("save" in repository)) return yield* repository
+    yield* repository.save("c", 0, ones(1))
+    yield* fails(Repository.make(PerTenant), tenancyChanged)
+  })
+
+  checkIf(concurrentWriters)(
+    "a repository that is made in an open transaction holds up no other's start",
+    function* () {
+      const Snapshotting = Aggregate.make({ ...counterOptions, snapshot: {} })
+      const open = yield* holdOpen(Effect.flatMap(Repository.make(Snapshotting), ({ save }) => save("c", 0, ones(1))))
+      for (const aggregate of [Other, Snapshotting])
+        expect(yield* (yield* Repository.make(aggregate)).save("d", 0, ones(1))).toMatchObject({ state: 1 })
+      yield* open.commit
+    }
+  )
 
   check("every kind of reader that would get one name from two aggregates is refused", function* () {
     yield* inBoth
