@@ -116,7 +116,8 @@ const runVerify = Effect.fnUntraced(function* (app: App, { json, only }: Given<t
       total.events += page.events
       total.snapshots += page.snapshots
       total.findings += page.findings.length
-      return meter(page)
+      // The pages of views come after the log, whose end the meter has shown already.
+      return page.events === 0 && page.rows > 0 ? Effect.void : meter(page)
     }),
     Stream.map((page) => page.findings),
     Stream.flattenIterable,
