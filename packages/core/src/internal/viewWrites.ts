@@ -9,6 +9,7 @@ import type * as Event from "../Event.ts"
 import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as View from "../View.ts"
 import type { IndexedRow, RowId } from "../ViewStore.ts"
+import { cachedContents, type Contents } from "./catalog/contents.ts"
 import { decodeWanted } from "./history.ts"
 import { limits, overBytes } from "./limits.ts"
 import { encodeWhole } from "./states.ts"
@@ -123,6 +124,26 @@ const storeCells = Effect.fnUntraced(function* (
   if (rows.length > 0) yield* views.put(generation, rows)
 })
 
+/**
+ * In a view with tenancy, nobody could read a row that is made from an event of no tenant. Such events are passed only
+ * for an aggregate whose tenancy has changed, where they are history that an operator has let go.
+ */
+const refuseUnreadableRows = Effect.fnUntraced(function* (
+  { events }: Stores,
+  view: View.Any,
+  envelopes: ReadonlyArray<Positioned<Event.Tagged>>
+) {
+  const strays = view.tenancy === true ? envelopes.filter(({ stream }) => stream.tenant === "") : []
+  if (strays.length === 0) return
+  const isExcused = (contents: Contents, { stream }: Envelope<unknown>): boolean =>
+    contents.get(stream.aggregate)?.tenancy === "both"
+  const contents = yield* cachedContents(events, (known) => strays.every((stray) => isExcused(known, stray)))
+  const stray = strays.find((each) => !isExcused(contents, each))
+  if (stray === undefined) return
+  const problem = `it has tenancy: true, so no tenant could read what it makes of aggregate "${stray.stream.aggregate}", which has no tenants. Fold those events in a view with tenancy: "shared"`
+  return yield* failed(view, stray.position)(invalid(view, problem))
+})
+
 /** Folds a batch in memory, between one read and one write. */
 export const foldBatch = Effect.fnUntraced(function* (
   stores: Stores,
@@ -142,6 +163,7 @@ export const foldBatch = Effect.fnUntraced(function* (
     })
   }
 
+  yield* refuseUnreadableRows(stores, view, envelopes)
   const rows: Array<RowId> = []
   const places = new Map<string, number>()
   const placeOf = (row: RowId): number => {

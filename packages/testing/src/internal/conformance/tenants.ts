@@ -127,6 +127,21 @@ export const tenants = ({ check }: Kit): void => {
     expect(yield* seenBy("third")).toEqual([Option.none(), 0, { rows: [], next: undefined }])
   })
 
+  check(
+    "a view with tenancy stops at an event of no tenant, unless that aggregate's tenancy has changed",
+    function* () {
+      yield* (yield* counters).save("c", 0, ones(1))
+      yield* fails(Projector.catchUp(TenantTotals), {
+        position: 1,
+        message: expect.stringContaining("no tenant could read")
+      })
+      yield* Catalog.acknowledgeTenancy(PerTenant)
+      yield* twoTenants
+      yield* Projector.catchUp(TenantTotals)
+      expect(yield* as("acme", View.get(TenantTotals, "c"))).toEqual(Option.some(1))
+    }
+  )
+
   check("a view folds tenants together only if it says so", function* () {
     yield* twoTenants
     yield* fails(Projector.catchUp(Totals), { _tag: "FollowerFailed", message: expect.stringContaining("tenancy") })
