@@ -235,14 +235,29 @@ const quoting = /^(22[0-9A-Z]{3}$|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALU
 const oneLine = (text: unknown): string =>
   typeof text === "string" ? text.slice(0, 4096).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ") : ""
 
+/** What an error without a message can still tell: a code such as `ECONNRESET`, or an HTTP status. */
+const codeOf = (error: object): string => {
+  const { code, statusCode, status = statusCode } = Object(error)
+  if (typeof code === "string" && /^[A-Z][A-Z_]+$/.test(code)) return oneLine(code)
+  return Number.isInteger(status) && status >= 400 && status < 600 ? `status ${status}` : ""
+}
+
+/** Many tagged errors and clients have no message of their own, and keep the real error under one of these names. */
+const wrappedIn = (error: object): unknown =>
+  [Object(error).error, Object(error).reason].find((inner) => typeof inner?.message === "string")
+
 /** One error of a chain, and the next. */
 const readError = (error: unknown): { readonly label: string; readonly message: string; readonly cause?: unknown } => {
-  if (typeof error === "string") return { label: "", message: oneLine(error) }
-  const { _tag, cause, code, errors, message, name } = Object(Cause.isCause(error) ? Cause.squash(error) : error)
+  if (typeof error === "string" || typeof error === "number") return { label: "", message: oneLine(String(error)) }
+  const fields = Object(Cause.isCause(error) ? Cause.squash(error) : error)
+  const { _tag, code, errors, message, name } = fields
   const label = oneLine(_tag ?? name)
   if (typeof code === "string" && quoting.test(code))
     return { label, message: code.startsWith("22") ? `SQLSTATE ${code}` : code }
-  return { label, message: oneLine(message), cause: cause ?? (error instanceof AggregateError ? errors[0] : undefined) }
+  const cause = fields.cause ?? (error instanceof AggregateError ? errors[0] : undefined)
+  return oneLine(message) === ""
+    ? { label, message: codeOf(fields), cause: cause ?? wrappedIn(fields) }
+    : { label, message: oneLine(message), cause }
 }
 
 /** What `Effect.try` and `Effect.tryPromise` wrap an error in. It tells less than that error does. */
@@ -259,7 +274,8 @@ export const describeError = (error: unknown): string => {
   for (let depth = 0; depth <= maxCauses && error !== undefined; depth++) {
     const { cause, label, message } = readError(error)
     // Many errors repeat their cause in their own message.
-    const isNew = (message || label) !== "" && !parts.some((part) => part.includes(message || label))
+    const isNew =
+      (message || label) !== "" && !parts.some((part) => !wrapper.test(part) && part.includes(message || label))
     if (isNew) parts.push(label && message ? `${label}: ${message}` : label || message)
     // This one's message describes its whole chain already.
     if (error instanceof FollowerFailed) break

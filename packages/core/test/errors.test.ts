@@ -22,6 +22,20 @@ describe("an error's description", () => {
     )
   })
 
+  it.each([
+    [404, "404"],
+    ["error", "error"],
+    [{ code: "ECONNRESET", body: "secret" }, "ECONNRESET"],
+    [new Response("secret", { status: 502 }), "status 502"],
+    [{ statusCode: 503 }, "status 503"],
+    [{ error: { message: "card declined" } }, "card declined"],
+    [{ _tag: "MailFailed", error: refused }, "MailFailed, caused by Error: connect ECONNREFUSED"],
+    [{ _tag: "MailFailed", reason: refused }, "MailFailed, caused by Error: connect ECONNREFUSED"],
+    [{ _tag: "Refused", reason: "secret", code: "1234" }, "Refused"]
+  ])("finds what a promise was rejected with, if that is no Error with a message: %#", (rejection, expected) => {
+    expect(describeError(new Cause.UnknownError(rejection, "An error occurred in Effect.tryPromise"))).toBe(expected)
+  })
+
   it("says each cause once, and ends on a cycle", () => {
     const cause = new Cause.UnknownError(new Error("send", { cause: refused }), "An error occurred in Effect.try")
     expect(describeError(new FollowerFailed({ follower: "mail", cause }))).toBe(
