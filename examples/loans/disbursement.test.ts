@@ -41,10 +41,7 @@ const arrange = Effect.fnUntraced(function* (cases: ReadonlyArray<Case>, cooling
       return {
         ...given,
         account,
-        id: yield* Disbursement.execute(
-          { loan, attempt: 1, requestedBy: "Grace", fund, account, cents, coolingOff },
-          { discard: true }
-        )
+        id: yield* Disbursement.execute({ loan, attempt: 1, fund, account, cents, coolingOff }, { discard: true })
       }
     })
   )

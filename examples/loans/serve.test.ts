@@ -17,7 +17,7 @@ interface Extras {
 /** Starts the service on a free port, and gives a caller for each of the tokens that it prints. */
 const serve = Effect.fnUntraced(function* (url: string, env: Record<string, string> = {}) {
   const process = yield* start(["examples/loans/serve.ts"], {
-    env: { PORT: "0", EVENTFOLD_DATABASE_URL: url, LOANS_COOLING_OFF: "10 millis", ...env }
+    env: { PORT: "0", EVENTFOLD_DATABASE_URL: url, LOANS_COOLING_OFF: "10ms", ...env }
   })
   const printed = (pattern: RegExp) => pattern.exec(process.output.stdout)?.[1]
   yield* eventually(

@@ -1,28 +1,37 @@
-import { Config, Duration, Effect, Option, Result, Schema } from "effect"
+import { Config, Effect, Option, Result, Schema } from "effect"
 import { HttpApiBuilder } from "effect/http-api"
+import { InvalidSetting, Settings } from "eventfold"
 import { Executions } from "eventfold/workflow"
 import { Disbursement } from "../disbursement.ts"
 import { accountOf, credit, debit, fund, Ledger } from "../ledger.ts"
 import { disburse } from "../loan.ts"
 import { Accounts, Loans } from "../repositories.ts"
 import { staffOnly, visibleLoan } from "./access.ts"
-import { Api, Caller } from "./api.ts"
+import { Api } from "./api.ts"
 import { answer, optionsOf } from "./conventions.ts"
 
 class NotStarted extends Schema.TaggedError<NotStarted>()("NotStarted", {}) {}
+
+const readCoolingOff = Effect.flatMap(Config.withDefault(Config.String("LOANS_COOLING_OFF"), "1s"), (text) =>
+  Effect.mapError(
+    Effect.fromOption(Settings.parseDuration(text)),
+    () =>
+      new InvalidSetting({ setting: "LOANS_COOLING_OFF", problem: `expected a duration, such as "30s" or "14 days"` })
+  )
+)
 
 export const PayoutHandlers = HttpApiBuilder.group(
   Api,
   "payouts",
   Effect.fnUntraced(function* (handlers) {
     const [loans, accounts, executions] = [yield* Loans, yield* Accounts, yield* Executions.Executions]
-    const coolingOff = yield* Config.withDefault(Config.Duration("LOANS_COOLING_OFF"), Duration.seconds(1))
+    const coolingOff = yield* readCoolingOff
     const capital = Effect.map(accounts.find(fund), (found) => Option.getOrUndefined(found)?.state ?? Ledger.initial)
 
     /** The status of a loan's last payout, and the payload of the one that would come next. */
     const payoutsOf = Effect.fnUntraced(function* (loan: string) {
       const { borrower, principal: cents } = (yield* visibleLoan(loans, loan)).state
-      const terms = { loan, requestedBy: (yield* Caller).user, fund, account: accountOf(borrower), cents, coolingOff }
+      const terms = { loan, fund, account: accountOf(borrower), cents, coolingOff }
       let status: Executions.Status | undefined
       for (let attempt = 1; ; attempt++) {
         const next = { ...terms, attempt }
