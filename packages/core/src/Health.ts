@@ -2,22 +2,28 @@
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Schema from "effect/Schema"
+import type { Checkpoint } from "./CheckpointStore.ts"
 import { describeError } from "./Errors.ts"
 import { EventStore } from "./EventStore.ts"
 import type * as Follower from "./Follower.ts"
 import { now } from "./internal/attempts.ts"
 import { findEdition } from "./internal/catalog/editions.ts"
-import { ofCheckpoint, ofFollower } from "./internal/health/subjects.ts"
+import { byGeneration, labelOf, ofCheckpoint, ofFollower } from "./internal/health/subjects.ts"
 import { isAbandoned, judge } from "./internal/health/verdicts.ts"
 import { engineProblems, isEngines, missingAgendas } from "./internal/health/workflows.ts"
+import { leaseName } from "./internal/lease.ts"
 import * as metrics from "./internal/metrics.ts"
-import { stores } from "./internal/stores.ts"
+import { presenceAt, workerOf } from "./internal/presence.ts"
+import { type Stores, stores } from "./internal/stores.ts"
+import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
 
 /** One follower, as its checkpoint and its lease show it. */
 export const FollowerReport = Schema.Struct({
   name: Schema.String,
   version: Schema.Int,
+  /** Tells apart the folds that one version of a view has had. Absent for the first, and 0 for one that has never run. */
+  edition: Schema.optionalKey(Schema.Int),
   kind: Schema.Literals(["view", "projection", "subscriber", "relay"]),
   /** `building`: this version has no rows for readers yet. */
   mode: Schema.Literals(["async", "inline", "building"]),
@@ -44,14 +50,30 @@ export const Report = Schema.Struct({
 /** The type of `Report`. */
 export type Report = typeof Report.Type
 
-const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any> | undefined) {
+/** Options of `check`. */
+export interface Options {
+  /** Also covers the followers that the list leaves out, if a worker runs or retries them, or they have open failures. */
+  readonly others?: boolean | undefined
+}
+
+const failuresOf = ({ failures }: Stores, { definition, name }: Pick<Checkpoint, "name" | "definition">) =>
+  definition.kind === "subscriber" ? failures.count({ subscriber: name }) : Effect.succeed(0)
+
+const isInUse = Effect.fnUntraced(function* (own: Stores, checkpoint: Checkpoint) {
+  const presence = yield* presenceAt(yield* Lock, leaseName(checkpoint.name, checkpoint.definition))
+  return workerOf(presence) !== null || (yield* failuresOf(own, checkpoint)) > 0
+})
+
+const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any> | undefined, { others }: Options) {
   const own = yield* stores
   const all = (yield* own.checkpoints.list()).filter(({ role }) => role !== "retired")
   const moment = { stores: own, head: yield* own.events.head, now: yield* now }
-  const unlisted = [
-    ...(listed === undefined ? all : all.filter(isEngines)).map(ofCheckpoint),
-    ...(yield* missingAgendas(moment, all))
-  ].sort((a, b) => a.name.localeCompare(b.name) || a.definition.version - b.definition.version)
+  const covered = yield* Effect.filter(all, (checkpoint) => {
+    if (listed === undefined || isEngines(checkpoint)) return Effect.succeed(true)
+    const isOther = others === true && !listed.some(({ name }) => name === checkpoint.name)
+    return isOther ? isInUse(own, checkpoint) : Effect.succeed(false)
+  })
+  const unlisted = [...covered.map(ofCheckpoint), ...(yield* missingAgendas(moment, all))].sort(byGeneration)
   const identified = yield* Effect.forEach(listed ?? [], (follower) => findEdition(own.events, follower))
   const subjects = [...identified.map((follower) => ofFollower(follower, all)), ...unlisted]
   const verdicts = yield* Effect.forEach(subjects, (subject) => judge(moment, subject))
@@ -60,15 +82,12 @@ const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any>
   const problems: Array<string> = []
   for (const verdict of verdicts) {
     const { lag, mode, position, presence, problem, subject } = verdict
-    const {
-      definition: { kind, version },
-      error,
-      name
-    } = subject
-    const failures = kind === "subscriber" ? yield* own.failures.count({ subscriber: name }) : 0
-    followers.push({ name, version, kind, mode, position, lag, owner: presence.owner, error, failures })
+    const { definition, error, name } = subject
+    const { edition = 1, kind, version } = definition
+    const state = { kind, mode, position, lag, owner: presence.owner, error, failures: yield* failuresOf(own, subject) }
+    followers.push({ name, version, ...(edition !== 1 && { edition }), ...state })
     if (isAbandoned(verdict, verdicts)) continue
-    if (problem !== undefined) problems.push(problem)
+    if (problem !== undefined) problems.push(`${labelOf(subject, subjects)} ${problem}`)
     if (subject.isListed || mode !== "building")
       yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: name }), lag)
   }
@@ -92,8 +111,10 @@ const toReport = <E, R>(findings: Effect.Effect<Omit<Report, "healthy">, E, R>):
  * report is unhealthy if the storage does not answer in five seconds, or if a follower has been failing or stalled for a
  * lease's length, or is further behind than the setting `maxLag`.
  */
-export const check = (followers?: ReadonlyArray<Follower.Any>): Effect.Effect<Report, never, Projector.Services> =>
-  toReport(inspect(followers))
+export const check = (
+  followers?: ReadonlyArray<Follower.Any>,
+  options: Options = {}
+): Effect.Effect<Report, never, Projector.Services> => toReport(inspect(followers, options))
 
 /** Asks only whether the storage answers. Use it for a probe that restarts a process or takes it out of service. */
 export const liveness = (): Effect.Effect<Report, never, EventStore> =>

@@ -138,7 +138,8 @@ const breaksOf = (
     }
     if (now.tenancy !== tenancy) {
       const problem = "the aggregate's tenancy has changed, so its streams would not be found"
-      return [{ name, problem, remedy: "Put it back, and copy the streams to an aggregate of another name" }]
+      const remedy = `Put it back. To give those streams up, run "eventfold tenancy acknowledge ${name}" on each database, then "eventfold schema update --never-deployed ${name}"`
+      return [{ name, problem, remedy }]
     }
     return Object.entries(events).flatMap(([key, versions]) => {
       const event = nameIn(key)

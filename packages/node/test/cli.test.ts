@@ -13,7 +13,18 @@ import {
   scratchSqlite
 } from "../../../test/support/databases.ts"
 import { eventually, run, start } from "../../../test/support/processes.ts"
-import { Account, Journal, Noted, Paid, Payments, TenantAccount, Totals } from "./fixtures/bank.ts"
+import {
+  Account,
+  AccountWithTenants,
+  DoubledTotals,
+  Journal,
+  Mail,
+  Noted,
+  Paid,
+  Payments,
+  TenantAccount,
+  Totals
+} from "./fixtures/bank.ts"
 import { bin, deployment } from "./support.ts"
 
 const onSqlite = Effect.flatMap(scratchSqlite, (url) => deployment(url))
@@ -21,6 +32,7 @@ const append = (id: string, version: number, ...events: Array<typeof Paid.Type |
   Effect.flatMap(Repository.make(Account), (accounts) => accounts.append(id, version, events))
 const paid = (cents: number) => Paid.make({ cents })
 const oneLine = (text: string) => expect.stringMatching(new RegExp(`^eventfold: [^\\n]*${text}[^\\n]*\\n$`))
+const withMail = { EVENTFOLD_APP: "packages/node/test/fixtures/mail.ts" }
 const controls = /[^\P{Cc}\n]|\p{Bidi_Control}/u
 
 describe("projections", () => {
@@ -115,6 +127,34 @@ describe("projections", () => {
     })
   )
 
+  it.live("a live run whose time is up exits with 1 if it leaves a follower failing, or failures open", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(append("a", 0, paid(13)))
+      yield* here(Effect.andThen(Effect.flip(Projector.catchUp(Journal)), Projector.catchUp(Mail)))
+      const live = "projections run --live --max-runtime 200ms"
+      expect(yield* cli(live)).toMatchObject({
+        code: 1,
+        stderr: expect.stringMatching(/"journal" is failing.*unlucky/)
+      })
+      expect(yield* cli(`${live} totals`)).toMatchObject({ code: 0 })
+      expect(yield* cli(live, withMail)).toMatchObject({ code: 1, stderr: oneLine(`"mail" has 1 open failure`) })
+    })
+  )
+
+  it.live("list tells a view's editions apart, and shows the application's own before it has run", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      const versions = Effect.map(cli("projections list"), ({ stdout }) =>
+        stdout.match(/(?<=^totals +)1.*?(?= +view)/gm)
+      )
+      yield* here(Effect.andThen(append("a", 0, paid(1)), Projector.catchUp(DoubledTotals)))
+      expect(yield* versions).toEqual(["1", "1, new edition"])
+      yield* here(Projector.catchUp(Totals))
+      expect((yield* versions)?.toSorted()).toEqual(["1", "1, edition 2"])
+    })
+  )
+
   it.live("mounted in an application's own command, it keeps its logs out of standard output", () =>
     Effect.gen(function* () {
       const url = yield* scratchSqlite
@@ -193,9 +233,7 @@ describe("projections", () => {
 describe("failures", () => {
   it.live("are listed, retried and dismissed, and show in the list of followers", () =>
     Effect.gen(function* () {
-      const { cli, here } = yield* Effect.flatMap(scratchSqlite, (url) =>
-        deployment(url, { EVENTFOLD_APP: "packages/node/test/fixtures/mail.ts" })
-      )
+      const { cli, here } = yield* Effect.flatMap(scratchSqlite, (url) => deployment(url, withMail))
       expect(JSON.parse((yield* cli("failures list --json")).stdout)).toEqual([])
       yield* here(append("a", 0, paid(1), paid(2), paid(3)))
       expect(yield* cli("projections run")).toMatchObject({
@@ -223,6 +261,51 @@ describe("failures", () => {
       expect(yield* cli("failures dismiss mail --all")).toMatchObject({ code: 0, stdout: "mail: 2 dismissed\n" })
       expect((yield* cli("failures list")).stdout).toBe("No open failures.\n")
       expect(yield* cli("projections run")).toMatchObject({ code: 0 })
+    })
+  )
+})
+
+describe("a follower that the application's module leaves out", () => {
+  it.live("counts in health while it has open failures", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      yield* here(append("a", 0, paid(1)))
+      yield* here(Effect.forEach([Totals, Journal, Mail], (follower) => Projector.catchUp(follower)))
+      expect(yield* cli("health")).toMatchObject({ code: 1, stderr: oneLine(`"mail" has 1 open failure`) })
+      expect(yield* cli("failures dismiss mail --all")).toMatchObject({ code: 0 })
+      expect(yield* cli("health")).toMatchObject({ code: 0, stdout: expect.not.stringContaining("mail") })
+    })
+  )
+
+  it.live("has its failures listed, and a misspelt name is not taken for one without failures", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      expect(yield* cli("failures list mail", withMail)).toMatchObject({ code: 0, stdout: "No open failures.\n" })
+      yield* here(Effect.andThen(append("a", 0, paid(1)), Projector.catchUp(Mail)))
+      expect(yield* cli("failures list mail")).toMatchObject({ code: 0, stdout: expect.stringContaining("paid") })
+      expect(yield* cli("failures list mial")).toEqual({ code: 2, stdout: "", stderr: oneLine(`no subscriber "mial"`) })
+    })
+  )
+})
+
+describe("tenancy acknowledge", () => {
+  it.live("lets an aggregate that has streams start with tenancy, and refuses a name that is not stored", () =>
+    Effect.gen(function* () {
+      const { cli, here } = yield* onSqlite
+      const withTenants = here(Repository.make(AccountWithTenants))
+      yield* here(append("a", 0, paid(1)))
+      expect(yield* cli("tenancy acknowledge acount")).toEqual({ code: 2, stdout: "", stderr: oneLine(`"acount"`) })
+      expect((yield* Effect.flip(withTenants)).message).toContain("eventfold tenancy acknowledge account")
+
+      expect(yield* cli("tenancy acknowledge account", { EVENTFOLD_APP: "" })).toEqual({
+        code: 0,
+        stdout: `"account" may now run with or without tenancy.\n`,
+        stderr: ""
+      })
+      const found = Effect.provide((yield* withTenants).find("a"), TenantResolver.layerFixed("acme"))
+      expect(yield* found).toEqual(Option.none())
+      expect(yield* (yield* here(Repository.make(Account))).get("a")).toMatchObject({ state: 1 })
+      expect((yield* cli("tenancy acknowledge account --json")).stdout).toBe(`{"acknowledged":"account"}\n`)
     })
   )
 })

@@ -18,6 +18,8 @@ export interface Presence {
   readonly byHand: string | null
 }
 
+export const workerOf = ({ byHand, owner, retrying }: Presence): string | null => owner ?? retrying ?? byHand
+
 type Activity = Exclude<keyof Presence, "owner">
 
 const markOf = (lease: string, activity: Activity): string => `${lease}/${activity}`

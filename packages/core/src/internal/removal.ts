@@ -5,12 +5,11 @@ import { NotAllowed, type StorageError } from "../Errors.ts"
 import { Lock } from "../Lock.ts"
 import { change, exclusively } from "./checkpoints.ts"
 import { leaseName } from "./lease.ts"
-import { presenceAt } from "./presence.ts"
+import { presenceAt, workerOf } from "./presence.ts"
 import type { Stores } from "./stores.ts"
 
 const refuseIfRunning = Effect.fnUntraced(function* ({ definition, name }: Checkpoint) {
-  const { byHand, owner, retrying } = yield* presenceAt(yield* Lock, leaseName(name, definition))
-  const worker = owner ?? retrying ?? byHand
+  const worker = workerOf(yield* presenceAt(yield* Lock, leaseName(name, definition)))
   if (worker === null) return
   return yield* new NotAllowed({
     operation: `Removing "${name}"`,

@@ -37,7 +37,7 @@ const runHealth = Effect.fnUntraced(function* (
   { json, liveness }: Given<typeof healthConfig>
 ) {
   const report = yield* (
-    liveness ? Health.liveness() : Health.check(followers.length > 0 ? followers : undefined)
+    liveness ? Health.liveness() : Health.check(followers.length > 0 ? followers : undefined, { others: true })
   ).pipe(
     Effect.provide(storage),
     Effect.timeoutOrElse({

@@ -5,6 +5,7 @@ import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { CheckpointStore } from "eventfold/CheckpointStore"
 import { describeStream } from "eventfold/Envelope"
 import * as Failures from "eventfold/Failures"
 import type { App } from "./app.ts"
@@ -49,6 +50,14 @@ const list = ({ json, ...selection }: Given<typeof listConfig>) => {
   )
 }
 
+/** A misspelt name must not pass for a subscriber without failures. */
+const refuseUnknown = Effect.fnUntraced(function* (app: App, name: string | undefined) {
+  if (name === undefined || app.followers.some((follower) => follower.name === name)) return
+  const stored = yield* (yield* CheckpointStore).list()
+  if (!stored.some((checkpoint) => checkpoint.name === name))
+    return yield* fail("usage", `there is no subscriber ${JSON.stringify(name)}. See "eventfold projections list"`)
+})
+
 const nothingSelected = (name: string) => fail("failed", `"${name}" has no such open failure`)
 
 const retry = Effect.fnUntraced(function* (
@@ -82,9 +91,9 @@ export const failures = (app: App) =>
   Command.make("failures").pipe(
     Command.withDescription("See and repair what subscribers could not handle"),
     Command.withSubcommands([
-      Command.make("list", listConfig, (config) => reported(Effect.provide(list(config), app.storage))).pipe(
-        Command.withDescription("Show the open failures")
-      ),
+      Command.make("list", listConfig, (config) =>
+        reported(Effect.provide(Effect.andThen(refuseUnknown(app, config.subscriber), list(config)), app.storage))
+      ).pipe(Command.withDescription("Show the open failures")),
       Command.make("retry", retryConfig, (config) => reported(Effect.provide(retry(app, config), app.services))).pipe(
         Command.withDescription("Run each failure's handler on its event again")
       ),

@@ -44,8 +44,9 @@ type Cell = string | number | null
 export const table = (header: ReadonlyArray<string>, rows: ReadonlyArray<ReadonlyArray<Cell>>): Array<string> => {
   const texts = [header, ...rows].map((row) => row.map((cell) => printable(String(cell ?? "-"))))
   const widths = header.map((_, column) => Math.max(...texts.map((row) => row[column]!.length)))
+  const isNumeric = header.map((_, column) => rows.length > 0 && rows.every((row) => typeof row[column] === "number"))
   const pad = (text: string, column: number): string => {
-    if (typeof rows[0]?.[column] === "number") return text.padStart(widths[column]!)
+    if (isNumeric[column]) return text.padStart(widths[column]!)
     return column === header.length - 1 ? text : text.padEnd(widths[column]!)
   }
   return texts.map((row) => row.map(pad).join("  "))

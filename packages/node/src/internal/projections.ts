@@ -20,21 +20,16 @@ import { failIfOpen } from "./openFailures.ts"
 import { jsonFlag, print, table, tell } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
+const versionCell = ({ edition, version }: Health.FollowerReport): string | number =>
+  edition === undefined ? version : `${version}, ${edition === 0 ? "new edition" : `edition ${edition}`}`
+
 export const followersTable = ({ followers, head }: Health.Report): Array<string> =>
   table(
     ["NAME", "VERSION", "KIND", "MODE", "POSITION", "HEAD", "LAG", "FAILURES", "OWNER", "LAST ERROR"],
-    followers.map(({ error, failures, kind, lag, mode, name, owner, position, version }) => [
-      name,
-      version,
-      kind,
-      mode,
-      position,
-      head,
-      lag,
-      failures,
-      owner,
-      error
-    ])
+    followers.map((follower) => {
+      const { error, failures, kind, lag, mode, name, owner, position } = follower
+      return [name, versionCell(follower), kind, mode, position, head, lag, failures, owner, error]
+    })
   )
 
 /** Every checkpoint, and those of the application's followers that have none yet. */
@@ -42,8 +37,8 @@ const list = (app: App, json: boolean) =>
   Effect.gen(function* () {
     const [stored, own] = [yield* Health.check(), yield* Health.check(app.followers)]
     if (stored.head === null) return yield* fail("storage", stored.problems.join(". "))
-    const isNew = ({ name, version }: Health.FollowerReport): boolean =>
-      !stored.followers.some((other) => other.name === name && other.version === version)
+    const isNew = ({ edition, name, version }: Health.FollowerReport): boolean =>
+      !stored.followers.some((other) => other.name === name && other.version === version && other.edition === edition)
     const followers = [...stored.followers, ...own.followers.filter(isNew)]
     yield* json
       ? print(JSON.stringify(followers.map((follower) => ({ ...follower, head: stored.head }))))
@@ -125,6 +120,16 @@ const runConfig = {
   json: jsonFlag
 }
 
+/** A live run that ends by itself is a scheduled job, so its exit code says how it has left its followers. */
+const reportOnLiveRun = Effect.fnUntraced(function* (app: App, names: ReadonlyArray<string>) {
+  const ran = app.followers.filter(({ name }) => names.length === 0 || names.includes(name))
+  const report = yield* Health.check(ran)
+  if (report.head === null) return yield* fail("storage", report.problems.join(". "))
+  const own = report.followers.filter(({ name }) => ran.some((follower) => follower.name === name))
+  const errors = own.flatMap(({ error, name }) => (error === null ? [] : [`"${name}" is failing: ${error}`]))
+  yield* errors.length > 0 ? fail("failed", errors.join(". ")) : failIfOpen(own)
+})
+
 const run = (app: App, { json, live, maxRuntime, names }: Given<typeof runConfig>) => {
   const work = Effect.gen(function* () {
     const followers =
@@ -132,7 +137,10 @@ const run = (app: App, { json, live, maxRuntime, names }: Given<typeof runConfig
     yield* live ? followLive(followers, json) : catchUp(followers, json)
   }).pipe(Effect.provide(app.services))
   const limit = maxRuntime ?? Duration.infinity
-  if (live) return Effect.asVoid(untilStopped(Effect.timeoutOption(work, limit)))
+  if (live) {
+    const orElse = () => Effect.provide(reportOnLiveRun(app, names), app.storage)
+    return untilStopped(Effect.timeoutOrElse(work, { duration: limit, orElse }))
+  }
   const orElse = () => fail("outOfTime", "the time ran out before every follower had caught up. Run it again to go on")
   return Effect.timeoutOrElse(work, { duration: limit, orElse })
 }
@@ -172,7 +180,7 @@ export const projections = (app: App) =>
       ).pipe(Command.withDescription("Build a read model anew from the start of the log")),
       Command.make("prune", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
         reported(Effect.provide(prune(app, name, json), app.storage))
-      ).pipe(Command.withDescription("Drop the rows of a view's older versions")),
+      ).pipe(Command.withDescription("Drop the rows of a view's earlier versions and folds")),
       Command.make("remove", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
         reported(Effect.provide(remove(app, name, json), app.storage))
       ).pipe(Command.withDescription("Forget a follower that the application no longer has"))

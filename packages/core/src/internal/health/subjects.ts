@@ -2,7 +2,7 @@
 import type { Checkpoint, Definition } from "../../CheckpointStore.ts"
 import type * as Follower from "../../Follower.ts"
 import { select } from "../checkpoints.ts"
-import { covers, definitionOf, isReadModel, startsNow } from "../definition.ts"
+import { covers, definitionOf, editionOf, isReadModel, startsNow } from "../definition.ts"
 
 /** A checkpoint, or the stand-in for one that does not exist yet. */
 export interface Subject extends Omit<Checkpoint, "id" | "revision"> {
@@ -55,4 +55,16 @@ const standingOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Sub
 export const ofFollower = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subject => {
   const own = all.filter(({ name }) => name === follower.name)
   return { ...standingOf(follower, own), isListed: true }
+}
+
+export const byGeneration = (a: Subject, b: Subject): number =>
+  a.name.localeCompare(b.name) ||
+  a.definition.version - b.definition.version ||
+  editionOf(a.definition) - editionOf(b.definition)
+
+/** How a problem names its follower. The version is added where a report has several generations of one view. */
+export const labelOf = ({ definition, name }: Subject, all: ReadonlyArray<Subject>): string => {
+  if (all.filter((other) => other.name === name).length === 1) return `"${name}"`
+  const edition = editionOf(definition)
+  return `"${name}" (version ${definition.version}${edition > 1 ? `, edition ${edition}` : ""})`
 }

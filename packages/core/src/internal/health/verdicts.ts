@@ -21,6 +21,7 @@ export interface Verdict {
   readonly mode: "async" | "inline" | "building"
   readonly position: number
   readonly lag: number
+  /** What is wrong, as a sentence that lacks the follower's name at its start. */
   readonly problem: string | undefined
 }
 
@@ -45,9 +46,11 @@ const whyFailing = ({ now, stores }: Moment, { error, failingSince }: Subject): 
 
 /** Time counts from the last sign of work or from the oldest event that waits, whichever is later. */
 const whyStalled = Effect.fnUntraced(function* (moment: Moment, subject: Subject, { byHand, owner }: Presence) {
-  const { handlerTimeout, leaseDuration } = moment.stores.settings
+  const { handlerTimeout, leaseDuration, pollInterval } = moment.stores.settings
   const worker = owner ?? byHand
-  const allowed = Duration.toMillis(leaseDuration) + (worker === null ? 0 : Duration.toMillis(handlerTimeout))
+  // A worker may be waiting for its next poll, and then for a handler, of which a view has none.
+  const turn = subject.definition.kind === "view" ? pollInterval : Duration.max(pollInterval, handlerTimeout)
+  const allowed = Duration.toMillis(leaseDuration) + (worker === null ? 0 : Duration.toMillis(turn))
   const workedAt = Math.max(subject.movedAt ?? -Infinity, subject.failingSince ?? -Infinity)
   if (subject.position >= moment.head || moment.now - workedAt < allowed) return undefined
   const waited = moment.now - Math.max(workedAt, yield* nextEventTime(moment, subject.position))
@@ -71,9 +74,8 @@ export const judge = Effect.fnUntraced(function* (
     whyFailing(moment, subject) ??
     (mode === "inline" ? undefined : yield* whyStalled(moment, subject, presence)) ??
     (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined)
-  const unbuilt =
-    isListed && mode === "building" ? `Version ${definition.version} of "${name}" has not been built yet` : undefined
-  return { subject, presence, mode, position, lag, problem: trouble === undefined ? unbuilt : `"${name}" ${trouble}` }
+  const unbuilt = isListed && mode === "building" ? `has not been built yet for this code` : undefined
+  return { subject, presence, mode, position, lag, problem: trouble ?? unbuilt }
 })
 
 /**

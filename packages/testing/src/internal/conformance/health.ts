@@ -1,6 +1,7 @@
 /** Health reports. The followers run in real time, and each check is made by a clock that is set ahead. */
 import { expect } from "@effect/vitest"
 import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Layer from "effect/Layer"
@@ -96,6 +97,20 @@ export const health = ({ check, checkIf, concurrentWriters }: Kit): void => {
       expect(yield* later(aLease, Health.liveness())).toMatchObject({ healthy: true, followers: [] })
     })
 
+    check(`${kind} that a list leaves out counts among the others, for as long as a worker tries it`, function* () {
+      const withOthers = later(aLease, Health.check([], { others: true }))
+      yield* append(13)
+      yield* Effect.scoped(
+        Effect.gen(function* () {
+          yield* Layer.build(Layer.provide(Projector.layer([follower]), unluckyBroker))
+          yield* eventually(withOthers, { problems: one(`"${follower.name}" has been failing`) })
+          expect(yield* problemsAfter(aLease, [])).toEqual([])
+        })
+      )
+      const { followers } = yield* withOthers
+      expect(followers.map(({ failures }) => failures)).toEqual(kind === "a blocked subscriber" ? [1] : [])
+    })
+
     check(`${kind} with no worker is stalled once an event has waited for a lease's length`, function* () {
       yield* append(1)
       yield* Effect.provide(Projector.catchUp(follower), unluckyBroker)
@@ -135,6 +150,26 @@ export const health = ({ check, checkIf, concurrentWriters }: Kit): void => {
     yield* Effect.andThen(startWorker([slow], { worker: "slow" }), started.await)
     expect(yield* problemsAfter(aLease)).toEqual([])
     expect(yield* problemsAfter(aTimeout)).toEqual(one(`"slow/.*" makes no progress`))
+  })
+
+  check("a view has no handlers, so its silent worker is given a lease's length and one poll", function* () {
+    yield* Effect.andThen(Projector.catchUp(Totals), append(1))
+    yield* Lock.use(({ acquire }) => acquire("totals@1", "hung", Duration.hours(1)))
+    expect(yield* problemsAfter(0)).toEqual([])
+    expect(yield* problemsAfter(2 * aLease)).toEqual(one(`"hung" makes no progress`))
+  })
+
+  check("a problem says which of a view's generations has it", function* () {
+    const doubled = View.make({
+      ...totalsOptions,
+      evolve: { "counter.added": (total, { amount }) => total + 2 * amount }
+    })
+    yield* Effect.forEach([Totals, doubled], (view) => Projector.catchUp(view))
+    yield* append(1)
+    expect(yield* problemsAfter(aLease)).toEqual([
+      ...one(`^"totals" \\(version 1\\) has been stalled`),
+      ...one(`^"totals" \\(version 1, edition 2\\) has been stalled`)
+    ])
   })
 
   checkIf(concurrentWriters)(
