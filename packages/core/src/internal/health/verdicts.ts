@@ -89,7 +89,12 @@ export const isAbandoned = ({ presence, subject }: Verdict, all: ReadonlyArray<V
     const ahead = other.subject.definition.version - subject.definition.version
     const isLive = other.subject.role === "live"
     if (isLive && ahead > 0) return true
-    return !isTried && (other.presence.owner !== null || (isLive && ahead === 0))
+    // Inline generations have no worker to show which of them is in use, but one that is not built cannot be.
+    const isUnbuiltInline = subject.role === "building" && subject.definition.inline.length > 0
+    return (
+      !isTried &&
+      (other.presence.owner !== null || (isLive && ahead === 0) || (isUnbuiltInline && other.mode === "inline"))
+    )
   }
   return !subject.isListed && all.some(replaces)
 }

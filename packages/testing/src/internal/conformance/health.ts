@@ -13,12 +13,14 @@ import { Lock } from "eventfold/Lock"
 import * as Projector from "eventfold/Projector"
 import { Publisher } from "eventfold/Publisher"
 import * as Relay from "eventfold/Relay"
+import * as Repository from "eventfold/Repository"
 import * as Subscriber from "eventfold/Subscriber"
 import * as View from "eventfold/View"
 import {
   add,
   Added,
   checkpointsOf,
+  Counter,
   counters,
   eventually,
   type Kit,
@@ -227,6 +229,15 @@ export const health = ({ check, checkIf, concurrentWriters }: Kit): void => {
     yield* startWorker([unluckyView(2)])
     yield* eventually(problemsAfter(aLease), one("failing for.*unlucky"))
     expect(yield* checkpointsOf("totals")).toHaveLength(2)
+  })
+
+  check("an inline view's build that has failed is no problem once its release is rolled back", function* () {
+    const { save } = yield* Repository.make(Counter, { inline: [Totals] })
+    yield* save("c", 0, [Added.make({ amount: 13 })])
+    yield* Effect.flip(Repository.make(Counter, { inline: [unluckyView(2)] }))
+    expect(yield* checkpointsOf("totals")).toHaveLength(2)
+    expect(yield* problemsAfter(aLease)).toEqual([])
+    expect(yield* problemsAfter(aLease, [unluckyView(2)])).toEqual(one("failing"))
   })
 
   check("open failures are counted, and leave a report healthy", function* () {
