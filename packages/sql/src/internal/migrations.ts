@@ -70,7 +70,9 @@ const upgrade = Effect.fnUntraced(function* (database: Database, vendor: Vendor,
   const problem =
     stored > known
       ? `the tables "${prefix}*" have format ${stored}, from a newer eventfold than this one, which knows ${known}. Upgrade it`
-      : `the tables "${prefix}*" are missing or out of date. Run "eventfold migrate", or turn the setting migrate on`
+      : stored === 0
+        ? `there are no tables "${prefix}*". Check the database's URL and the table prefix. If the database is new, run "eventfold migrate"`
+        : `the tables "${prefix}*" have format ${stored}, and this release needs ${known}. Run "eventfold migrate"`
   return yield* new StorageError({ reason: "Incompatible", problem })
 })
 
