@@ -3,8 +3,15 @@
  * inside its own events, as the workflow engine does. A failure is a sentence that quotes no value.
  */
 import type * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import type * as Schema from "effect/Schema"
 import { effectCodecOf } from "./internal/codec.ts"
+import { schemaShapeOf } from "./internal/schemaShape.ts"
+
+const shapeOf = memoize(schemaShapeOf)
+
+/** Why no value of this schema can be stored, if that is so. */
+export const schemaProblem = (schema: Schema.Top): string | undefined => shapeOf(schema.ast).problem
 
 /** Fails unless the schema can be stored, and a reader would get an equal value back. */
 export const encode = <S extends Schema.Top>(

@@ -17,12 +17,12 @@ import type * as Storage from "eventfold/Storage"
 import type * as TenantResolver from "eventfold/TenantResolver"
 import type * as View from "eventfold/View"
 import type { ExecutionEvent } from "./ExecutionEvent.ts"
+import { recordAttributes } from "./internal/attributes.ts"
 import { define } from "./internal/definitions.ts"
+import { hasBegunIn } from "./internal/hasBegun.ts"
 import { makeJournal } from "./internal/journal.ts"
 import { CurrentPass } from "./internal/pass.ts"
 import { makeQueries } from "./internal/queries.ts"
-import { entryOf, signalKey, stepKey, timerSignal } from "./internal/state.ts"
-import * as steps from "./internal/steps.ts"
 import * as summary from "./internal/summary.ts"
 
 /** `pending` waits for a worker, and `suspended` for a timer, a signal or a child. The last three are final. */
@@ -162,15 +162,11 @@ export const layerWith = <const Tenancy extends TenantResolver.Tenancy = false>(
 export const layer: Layer.Layer<Executions, LayerError, Storage.Services> = layerWith({})
 
 /**
- * Whether the calling execution has a step or a sleep of this name on record. Code that has changed uses it to keep
- * older executions on their old path. On another engine it gives false.
+ * Whether the calling execution had a step, a sleep or a settled race of this name on record when it first asked. Code
+ * that has changed uses it to keep older executions on their old path. On another engine it gives false.
  */
 export const hasBegun = (name: string): Effect.Effect<boolean, never, WorkflowInstance> =>
-  Effect.map(CurrentPass, (pass) => {
-    const timer = timerSignal(name)
-    const keys = [stepKey({ step: name, attempt: 1 }), stepKey({ step: timer, attempt: 1 }), signalKey(timer)]
-    return pass !== undefined && keys.some((key) => entryOf(pass.recorder.state(), key) !== undefined)
-  })
+  Effect.flatMap(CurrentPass, (pass) => (pass === undefined ? Effect.succeed(false) : hasBegunIn(pass, name)))
 
 /**
  * Sets attributes of the execution that calls it, or by `null` removes them. Together they hold at most 16 KiB. On
@@ -179,4 +175,4 @@ export const hasBegun = (name: string): Effect.Effect<boolean, never, WorkflowIn
 export const setAttributes = (attributes: {
   readonly [name: string]: Attributes[string] | null
 }): Effect.Effect<void, never, WorkflowInstance> =>
-  Effect.flatMap(CurrentPass, (pass) => (pass === undefined ? Effect.void : steps.setAttributes(pass, attributes)))
+  Effect.flatMap(CurrentPass, (pass) => (pass === undefined ? Effect.void : recordAttributes(pass, attributes)))

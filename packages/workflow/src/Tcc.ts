@@ -78,11 +78,12 @@ export const run = <const Parties extends ReadonlyArray<Any>>(
   Effect.Services<Parties[number]["try"]> | WorkflowInstance
 > =>
   Effect.gen(function* () {
+    if (parties.length === 0) return []
     const values: Array<unknown> = []
     let [tried, isSettled] = [0, false]
     // Recorded, since a pass that has replayed only some of the tries would decide otherwise.
     const decision = Activity.make({
-      name: `${parties[0]?.name}/decision`,
+      name: `${parties[0]!.name}/decision`,
       success: Schema.Boolean,
       execute: Effect.sync(() => values.length === parties.length)
     })

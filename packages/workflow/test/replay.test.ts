@@ -1,5 +1,5 @@
 import { expect } from "@effect/vitest"
-import { Duration, Effect, Option, Schema, type Scope } from "effect"
+import { Duration, Effect, Latch, Layer, Option, Redacted, Schema, type Scope } from "effect"
 import { TestClock } from "effect/testing"
 import { Activity, DurableClock, DurableDeferred, Workflow, type WorkflowEngine } from "effect/workflow"
 import { EventStore, Storage } from "eventfold"
@@ -23,6 +23,8 @@ type Body<A = string> = Effect.Effect<
   string,
   WorkflowEngine.WorkflowEngine | WorkflowEngine.WorkflowInstance | Scope.Scope | Storage.Storage
 >
+
+type Steps = ReturnType<typeof makeSteps>
 
 const [Main, Child] = [define("main"), define("child")]
 const result = outcomeOf(Main.execute({ key: "k" }))
@@ -81,6 +83,14 @@ onEachStorage(({ onTestClock, test }) => {
     expect(yield* (yield* worker(body)).here(result)).toBe("success late")
   })
 
+  onTestClock("a worker takes up by itself what another has handed over, on the test clock too", function* () {
+    const first = yield* worker(makeSteps().step("a", Effect.never))
+    const id = yield* first.here(start(Main))
+    yield* Effect.andThen(TestClock.withLive(eventually(first.events(id), { length: 3 })), first.stop)
+    const next = yield* worker(makeSteps().step("a"))
+    expect(yield* next.executions.settled(id)).toMatchObject({ value: { status: "completed" } })
+  })
+
   test("of two signals the earlier wins, in every later replay too", function* () {
     const { step } = makeSteps()
     const body = Effect.tap(Effect.race(awaited, DurableDeferred.await(Other)), (winner) =>
@@ -101,8 +111,86 @@ onEachStorage(({ onTestClock, test }) => {
     expect(yield* (yield* worker(body)).here(result)).toBe("success in time")
   })
 
+  const besideChild: Record<string, Body> = {
+    "a step that never ends": race("r", Child.execute({ key: "k" }), makeSteps().step("stuck", Effect.never)),
+    "a short sleep": race(
+      "r",
+      lastOf(DurableClock.sleep({ name: "short", duration: "1 minute" })),
+      Child.execute({ key: "k" })
+    )
+  }
+  for (const [rival, body] of Object.entries(besideChild))
+    onTestClock(`a child that finishes wins a race against ${rival}`, function* () {
+      const { events, here } = yield* engine(
+        Layer.merge(
+          Main.toLayer(() => body),
+          Child.toLayer(() => awaited)
+        )
+      )
+      const id = yield* here(start(Main))
+      yield* TestClock.withLive(eventually(events(id), expect.arrayContaining(["step-recorded"])))
+      yield* here(answer(Child, yield* Child.executionId({ key: "k" }), "child"))
+      yield* TestClock.withLive(eventually(events(id), expect.arrayContaining(["finished"])))
+      expect(yield* here(result)).toBe("success child")
+    })
+
+  test("a child that finishes during a step wins Effect.race, and the step is not cut off", function* () {
+    const [{ ran, step }, released] = [makeSteps(), Latch.makeUnsafe()]
+    const body = Effect.race(Child.execute({ key: "k" }), step("slow", released.await))
+    const children = yield* engine(Child.toLayer(() => awaited))
+    const { events, here } = yield* worker(body)
+    yield* eventually(events(yield* here(start(Main))), expect.arrayContaining(["step-recorded"]))
+    yield* children.here(answer(Child, yield* Child.executionId({ key: "k" }), "child"))
+    yield* Effect.andThen(children.here(Child.execute({ key: "k" })), released.open)
+    expect([yield* here(result), ran]).toEqual(["success child", ["slow"]])
+  })
+
+  for (const inMemoryThreshold of [0, 1000])
+    test(`a deadline that passes while a step blocks the thread wins, with an in-memory threshold of ${inMemoryThreshold}`, function* () {
+      const { ran, step } = makeSteps()
+      const block = Effect.sync(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200))
+      const limit = Effect.as(DurableClock.sleep({ name: "limit", duration: 150, inMemoryThreshold }), "late")
+      const body = Effect.tap(Effect.race(limit, step("busy", Effect.delay(block, 20))), (winner) =>
+        lastOf(step(`after ${winner}`), durableSleep("replay", 1))
+      )
+      const { executions, here } = yield* worker(body)
+      const isOver = ({ error, finishedAt }: Executions.Execution) => error !== null || finishedAt !== null
+      yield* eventually(Effect.map(executions.get(yield* here(start(Main))), Option.exists(isOver)), true)
+      expect(ran.filter((name) => name !== "busy")).toEqual(["after late"])
+    })
+
+  const timeouts: Record<string, readonly [(timed: Body, steps: Steps) => Body, ReadonlyArray<string>]> = {
+    "goes on without it": [(timed) => Effect.orElseSucceed(timed, () => ""), ["card"]],
+    "takes another step": [(timed, { step }) => Effect.catch(timed, () => step("invoice")), ["card", "invoice"]],
+    "retries it": [(timed) => Activity.retry(timed, { times: 1 }), ["card", "card"]]
+  }
+  for (const [handling, [handle, ran]] of Object.entries(timeouts))
+    test(`a step that has timed out does not run in the replay of a body that ${handling}`, function* () {
+      const steps = makeSteps()
+      const card = steps.step(
+        "card",
+        Effect.suspend(() => (steps.ran.length === 1 ? Effect.never : Effect.void))
+      )
+      const body = lastOf(handle(Effect.mapError(Effect.timeout(card, 1000), String), steps), awaited)
+      const { client, id } = yield* leftInFlight(body)
+      yield* client.here(answer(Main, id, "done"))
+      expect([yield* (yield* worker(body)).here(result), steps.ran]).toEqual(["success done", ran])
+    })
+
+  test("a step that has timed out runs again when an execution that suspends on failure is resumed", function* () {
+    const { ran, step } = makeSteps()
+    const Patient = define("patient").annotate(Workflow.SuspendOnFailure, true)
+    const card = step(
+      "card",
+      Effect.suspend(() => (ran.length === 1 ? Effect.never : Effect.void))
+    )
+    const { executions, here } = yield* engine(Patient.toLayer(() => Effect.orDie(Effect.timeout(card, 1000))))
+    const id = yield* Effect.tap(here(start(Patient)), executions.settled)
+    yield* executions.resume(id)
+    expect(yield* executions.settled(id)).toMatchObject({ value: { status: "completed" } })
+  })
+
   const { step: silent } = makeSteps()
-  type Steps = ReturnType<typeof makeSteps>
   const releases: Record<string, readonly [RegExp, (steps: Steps) => Body]> = {
     "changes a result's schema": [
       /step "charge" no longer fits/,
@@ -137,6 +225,17 @@ onEachStorage(({ onTestClock, test }) => {
       expect([yield* (yield* worker(body)).here(result), steps.ran]).toEqual(["success done", ["hold", "charge"]])
     })
 
+  test("a step whose result could never be stored does not run, and suspends the execution", function* () {
+    const { ran, undoable } = makeSteps()
+    const issue = Activity.make({
+      name: "issue",
+      success: Schema.Redacted(Schema.String),
+      execute: Effect.sync(() => (ran.push("issue"), Redacted.make("secret")))
+    })
+    const error = expect.stringMatching(/step "issue".* in the clear/)
+    expect([yield* errorUnder(lastOf(undoable("hold"), issue)), ran]).toEqual([error, ["hold"]])
+  })
+
   test("a renamed step that was cut off suspends the execution, however often it is resumed", function* () {
     const { ran, step } = makeSteps()
     const first = yield* worker(step("charge", Effect.never))
@@ -153,6 +252,14 @@ onEachStorage(({ onTestClock, test }) => {
     const { client, id } = yield* leftInFlight(race("r", awaited, deadline))
     yield* client.executions.resume(id)
     expect(yield* errorUnder(race("r", awaited, lastOf(durableSleep("limit", hour))))).toMatch(/timer "deadline"/)
+  })
+
+  test("a step that is removed from a settled race suspends the execution, if it had a compensation", function* () {
+    const { undoable } = makeSteps()
+    const body = (branch: Body<unknown>) => lastOf(race("r", Effect.as(branch, "held")), awaited, Effect.fail("no"))
+    const { client, id } = yield* leftInFlight(body(undoable("hold")))
+    yield* client.here(answer(Main, id, ""))
+    expect(yield* errorUnder(body(Effect.void))).toMatch(/race "r"/)
   })
 
   test("a renamed compensation that has run does not run again", function* () {
@@ -183,6 +290,28 @@ onEachStorage(({ onTestClock, test }) => {
       "charge card"
     ])
     expect(ran).toEqual(["charge", "charge card"])
+  })
+
+  test("an execution that has taken the new path keeps to it, although the step that it asked about has begun since", function* () {
+    const { ran, step } = makeSteps()
+    const check = Effect.flatMap(Executions.hasBegun("charge"), (isOld) => (isOld ? Effect.void : Effect.asVoid(step("check"))))
+    const body = lastOf(check, step("charge"), awaited)
+    const { client, id } = yield* leftInFlight(body)
+    yield* client.here(answer(Main, id, ""))
+    expect([yield* errorUnder(body), ran]).toEqual(["completed", ["check", "charge"]])
+  })
+
+  test("code may ask whether a race has begun", function* () {
+    const { ran, step } = makeSteps()
+    const quote = (name: string) => Activity.raceAll(name, [step(`${name}/first`)])
+    const { client, id } = yield* leftInFlight(lastOf(quote("old"), awaited))
+    yield* client.here(answer(Main, id, ""))
+    const body = lastOf(Effect.flatMap(Executions.hasBegun("old"), (isOld) => quote(isOld ? "old" : "new")))
+    expect([yield* errorUnder(body), ran]).toEqual(["completed", ["old/first"]])
+  })
+
+  test("Tcc with no parties may run twice", function* () {
+    expect(yield* errorUnder(lastOf(Tcc.run([]), Tcc.run([])))).toBe("completed")
   })
 
   const thrice = (each: Body<unknown>, concurrency = 1) =>

@@ -123,7 +123,7 @@ onEachStorage(({ test }) => {
           Deferred.succeed(stopped, undefined)
         )
       )
-    // Its lease is never seen, and from some point it hears no news.
+    // Its lease is never seen, and from some point it sees no changes by others.
     let isDeaf = false
     const old = yield* engine(flow("old", oldGate)).pipe(
       withStore(({ head }) => ({ head: Effect.tap(head, () => (isDeaf ? Effect.never : Effect.void)) })),

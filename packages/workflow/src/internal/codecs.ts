@@ -20,6 +20,9 @@ export const encodeValue = (schema: Schema.Constraint, value: unknown): Effect.E
   // Any result may stand for `void`, and none of it is kept.
   schema.ast._tag === "Void" ? Effect.succeed("null") : ValueCodec.encode(provided(schema), value)
 
+export const schemaProblem = (schema: Schema.Constraint): string | undefined =>
+  ValueCodec.schemaProblem(provided(schema))
+
 export const decodeValue = (schema: Schema.Constraint, text: string): Effect.Effect<unknown, string> =>
   ValueCodec.decode(provided(schema), text)
 
@@ -28,6 +31,12 @@ const JsonExit = Schema.Exit(Schema.Any, Schema.Any, Schema.Defect())
 const encodeFailure = Schema.encodeEffect(Schema.toCodecJson(JsonExit))
 
 const [beforeValue, afterValue] = [`{"_tag":"Success","value":`, "}"]
+
+/** The text of a successful exit, given its value's JSON text. */
+export const successExit = (value: string): string => `${beforeValue}${value}${afterValue}`
+
+/** The reverse of `successExit`. */
+export const successText = (exit: string): string => exit.slice(beforeValue.length, -afterValue.length)
 
 const mapErrors = (cause: Cause.Cause<unknown>, convert: (error: unknown) => Effect.Effect<unknown, string>) =>
   Effect.forEach(cause.reasons, (reason): Effect.Effect<Cause.Reason<unknown>, string> =>
@@ -38,8 +47,7 @@ export const encodeExit = (
   { errorSchema, successSchema }: ExitSchemas,
   exit: AnyExit
 ): Effect.Effect<string, string> => {
-  if (exit._tag === "Success")
-    return Effect.map(encodeValue(successSchema, exit.value), (value) => `${beforeValue}${value}${afterValue}`)
+  if (exit._tag === "Success") return Effect.map(encodeValue(successSchema, exit.value), successExit)
   const toJson = (error: unknown) =>
     Effect.flatMap(encodeValue(errorSchema, error), (text) => decodeValue(Schema.Any, text))
   return mapErrors(exit.cause, toJson).pipe(
@@ -54,8 +62,7 @@ export const decodeExit = (
   { errorSchema, successSchema }: ExitSchemas,
   text: string
 ): Effect.Effect<AnyExit, string> => {
-  if (isSuccess(text))
-    return Effect.map(decodeValue(successSchema, text.slice(beforeValue.length, -afterValue.length)), Exit.succeed)
+  if (isSuccess(text)) return Effect.map(decodeValue(successSchema, successText(text)), Exit.succeed)
   return Effect.flatMap(ValueCodec.decode(JsonExit, text), (exit): Effect.Effect<AnyExit, string> =>
     exit._tag === "Success"
       ? Effect.map(decodeValue(successSchema, JSON.stringify(exit.value)), Exit.succeed)

@@ -13,11 +13,13 @@ import { decodeExit, encodeExit, encodeValue, noSchemas, voidExit } from "./code
 import type { Copy, Journal, JournalError } from "./journal.ts"
 import { CurrentPass, type Pass } from "./pass.ts"
 import { droppedFields } from "./payloads.ts"
+import { currentRaces } from "./races.ts"
 import { persistently } from "./retry.ts"
 import { type AnyDeferred, readSignal, sendSignal, setTimer, sleepInMemory } from "./signals.ts"
 import { childSignal, isTimer, outcomeOf, signalKey, type State, stepKey } from "./state.ts"
-import { type AnyActivity, awaitEndOfRecord, deliver, executeActivity, justRecorded, originOf, park } from "./steps.ts"
+import { type AnyActivity, executeActivity } from "./steps.ts"
 import { now } from "./time.ts"
+import { awaitEndOfRecord, deliver, justRecorded, originOf, park } from "./turns.ts"
 import type { Worker } from "./worker.ts"
 
 type Result = Workflow.Result<unknown, unknown>
@@ -138,7 +140,10 @@ export const makeEngine = (
     const key = signalKey(name)
     if (outcomeOf(recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)
     const result = outcomeOf(recorder.state(), key)
-    if (result === undefined) return park(pass, child && suspended(child))
+    if (result === undefined) {
+      pass.missedChildren.set(name, yield* currentRaces)
+      return park(pass, child && suspended(child))
+    }
     return new Workflow.Complete({ exit: yield* deliver(pass, key, workflow, result, "signal") })
   })
 

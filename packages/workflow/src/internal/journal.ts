@@ -16,7 +16,7 @@ import * as TenantResolver from "eventfold/TenantResolver"
 import { type ExecutionEvent, SignalReceived, Started } from "../ExecutionEvent.ts"
 import type { LayerError } from "../Executions.ts"
 import { aggregateName, define, type Definitions, keyOf, type Ref, refOf, snapshotEvery } from "./definitions.ts"
-import { followNews } from "./news.ts"
+import { makeRefresher } from "./refresher.ts"
 import { childSignal, evolve, initial, type State } from "./state.ts"
 import type { Summary } from "./summary.ts"
 import { now } from "./time.ts"
@@ -211,7 +211,7 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
     return known.state
   })
 
-  const whileFollowing = yield* followNews({
+  const whileFollowing = yield* makeRefresher({
     open: Effect.map(RcMap.keys(copies), (keys) => Array.from(keys)),
     refresh: (key, version) => ifOpen(key, (copy) => (copy.known.version < version ? read(copy) : Effect.void))
   })

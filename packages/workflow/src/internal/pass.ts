@@ -32,7 +32,7 @@ export interface Pass {
   readonly recorder: Recorder
   readonly timeline: Timeline
   readonly instance: WorkflowInstance["Service"]
-  /** Whether the caller is. */
+  /** Whether the caller is in a transaction. */
   readonly inTransaction: Effect.Effect<boolean>
   readonly afterCommit: (effect: Effect.Effect<void>) => Effect.Effect<void>
   readonly lease: Duration.Duration
@@ -40,6 +40,10 @@ export interface Pass {
   phase: "body" | "suspending" | "ending" | "over"
   /** The signals that were asked for, and had not come. */
   readonly missed: Set<string>
+  /** The signals of the children that had not finished when they were asked for, each with the races around it. */
+  readonly missedChildren: Map<string, ReadonlyArray<Race>>
+  /** Interrupts the body, to replay it at once. It does nothing once the body has ended. */
+  readonly preempt: () => void
   /** Whether a branch of the body is waiting for the others, to suspend. */
   isParked: boolean
   /** How many compensations and other finalizers the body had added when it ended. */
@@ -48,11 +52,13 @@ export interface Pass {
   readonly used: Set<string>
   /** The keys of the steps in flight. */
   readonly running: Set<string>
-  /** Those that have begun, and have no result. */
+  /** The keys of the cancellations that this pass has recorded or replayed. */
+  readonly cancelled: Set<string>
+  /** The races that have begun, and have no result. */
   readonly races: Set<Race>
   /** Until it has finished a step, the steps that it starts may be ones that an earlier pass left half done. */
   isRedoing: boolean
-  /** Of steps in transactions. A failure rolls its own record back, and yet decides what the body does next. */
+  /** The failures of steps in transactions. Each rolls its own record back, and yet decides what the body does next. */
   readonly failures: Array<typeof StepRecorded.Type>
   readonly timers: FiberMap.FiberMap<string>
   /** How often the body has set each group of attributes. */
@@ -95,6 +101,8 @@ export const runPass = Effect.fnUntraced(function* (
   }
 
   const instance = WorkflowInstance.initial(workflow, began.summary.id)
+  let bodyFiber: Fiber.Fiber<unknown, unknown> | undefined
+  let isPreempted = false
   const pass: Pass = {
     copy,
     recorder,
@@ -105,17 +113,23 @@ export const runPass = Effect.fnUntraced(function* (
     lease: settings.leaseDuration,
     phase: "body",
     missed: new Set(),
+    missedChildren: new Map(),
+    preempt: () => {
+      if (pass.phase !== "body") return
+      isPreempted = instance.suspended = true
+      bodyFiber?.interruptUnsafe()
+    },
     isParked: false,
     finalizers: undefined,
     used: new Set(),
     running: new Set(),
+    cancelled: new Set(),
     races: new Set(),
     isRedoing,
     failures: [],
     timers: yield* FiberMap.make<string>(),
     attributeCalls: new Map()
   }
-  let isPreempted = false
 
   /** The result has to fit in a parent's signal as well. */
   const encode = (exit: AnyExit): Effect.Effect<string> =>
@@ -147,21 +161,25 @@ export const runPass = Effect.fnUntraced(function* (
     if (interrupts) return yield* interruptSelf
   })
 
-  /** A branch that waits for a signal has ended, so the signal starts the body over, without waiting for the others. */
-  const callsForReplay = (state: State): boolean =>
-    (state.interrupt === "certain" && state.requests > began.requests) ||
-    [...pass.missed].some(
-      (name) => instance.awaitedDeferreds.has(name) && outcomeOf(state, signalKey(name)) !== undefined
+  /**
+   * A branch that waits for a signal has ended, so the signal starts the body over, without waiting for the others. A
+   * child's result does so only within a race.
+   */
+  const callsForReplay = (state: State): boolean => {
+    const hasCome = (name: string): boolean => outcomeOf(state, signalKey(name)) !== undefined
+    return (
+      (state.interrupt === "certain" && state.requests > began.requests) ||
+      [...pass.missed].some((name) => instance.awaitedDeferreds.has(name) && hasCome(name)) ||
+      [...pass.missedChildren].some(
+        ([name, races]) => races.length > 0 && races.every(({ isOpen }) => isOpen) && hasCome(name)
+      )
     )
+  }
 
-  const preempt = (body: Fiber.Fiber<unknown, unknown>) =>
-    Effect.map(journal.until(copy, callsForReplay), () => {
-      if (pass.phase !== "body") return
-      isPreempted = instance.suspended = true
-      body.interruptUnsafe()
-    })
-
-  const body = Effect.withFiber((fiber) => Effect.forkChild(preempt(fiber))).pipe(
+  const body = Effect.withFiber((fiber) => {
+    bodyFiber = fiber
+    return Effect.forkChild(Effect.map(journal.until(copy, callsForReplay), pass.preempt))
+  }).pipe(
     Effect.andThen(oneCommandPerKey(instance.executionId)(execute(payload.value as object, instance.executionId))),
     // Here, a result that cannot be stored is a failure like any other, and is compensated.
     Effect.tap((value) => encode(Exit.succeed(value))),

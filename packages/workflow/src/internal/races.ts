@@ -10,7 +10,7 @@ import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import type { Pass } from "./pass.ts"
 import { interruptSelf } from "./recorder.ts"
-import { describeKey, signalKey } from "./state.ts"
+import { describeKey, raceSignal, signalKey } from "./state.ts"
 import { inRealTime } from "./time.ts"
 
 /** How a race went, for a pass that runs it again. */
@@ -34,7 +34,7 @@ export interface Race {
 
 export const Races = Context.Reference<ReadonlyArray<Race>>("eventfold/workflow/Races", { defaultValue: () => [] })
 
-export const isRace = (signal: string): boolean => signal.startsWith("raceAll/")
+export const isRace = (signal: string): boolean => signal.startsWith(raceSignal(""))
 
 /** The races that a fiber is a branch of, outermost first. */
 export const racesOf = (fiber: Fiber.Fiber<unknown, unknown>): ReadonlyArray<Race> =>
@@ -48,7 +48,10 @@ export const rerunOf = (results: ReadonlyArray<string>, hadWinner: boolean): Rer
   hadWinner
 })
 
-/** The caller forks the branches next, and they inherit its context. It keeps that context, hence `isOpen`. */
+/**
+ * The caller forks the branches next, and they inherit its context. The race stays in the caller's context after it has
+ * ended, which is why `racesOf` checks `isOpen`.
+ */
 export const enterRace = (race: Race): Effect.Effect<void> =>
   Effect.withFiberSucceed((fiber) => fiber.setContext(Context.add(fiber.context, Races, [...racesOf(fiber), race])))
 
@@ -62,6 +65,9 @@ export const leaveRace = (race: Race): Effect.Effect<ReadonlyArray<Race>> =>
     return outer
   })
 
+/** Whether a race that was run again has left out a result, and so perhaps a compensation. */
+export const hasSkippedResults = ({ rerun }: Race): boolean => rerun?.results.some((key) => key !== undefined) ?? false
+
 export const departFromRace = ({ recorder }: Pass, { name }: Race): Effect.Effect<never> =>
   Effect.andThen(
     recorder.depart(`In this code, ${describeKey(signalKey(name))} does not end as the record says.`),
@@ -73,7 +79,7 @@ const awaitInRace = (pass: Pass, race: Race, wait: Effect.Effect<void>): Effect.
     Effect.flatMap((done) => (done._tag === "Some" ? Effect.yieldNow : departFromRace(pass, race)))
   )
 
-/** For a branch that goes beyond what it had done when its race ended. */
+/** Stops a branch of a rerun race at the point where the end of the race had cut it off. */
 export const loseAgain = Effect.fnUntraced(function* (pass: Pass, race: Race) {
   const { hadWinner, turns } = race.rerun!
   // A transaction may hold up the other branches, so it ends at once.

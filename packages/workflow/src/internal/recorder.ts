@@ -96,8 +96,8 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
     )
 
   /**
-   * Says whether the event counted. A rollback must drop it, so it is not noted. The others are written again later, if
-   * they still count.
+   * Writes an event in the caller's transaction, and says whether it counted. A rollback must drop the event, so it is
+   * not noted. The noted events go with it and stay noted, so that a later write repeats them after a rollback.
    */
   const joinTransaction = Effect.fnUntraced(function* (event: ExecutionEvent) {
     if (!isGoing()) return yield* interruptSelf

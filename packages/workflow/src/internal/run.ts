@@ -9,7 +9,7 @@ import { type Decide, type Journal } from "./journal.ts"
 import { type Definition, runPass } from "./pass.ts"
 import { makeRecorder } from "./recorder.ts"
 import { dueTimers, type State } from "./state.ts"
-import { inRealTime, now, pause } from "./time.ts"
+import { now, pause } from "./time.ts"
 
 export const giveUp: Decide = (_, at) => [StatusChanged.make({ at, status: "pending", worker: null, error: null })]
 
@@ -57,8 +57,8 @@ export const run = Effect.fnUntraced(function* (journal: Journal, definition: De
   const handOver = Deferred.succeed(stopped, undefined).pipe(
     Effect.andThen(leave),
     Effect.interruptible,
-    Effect.timeout("2 seconds"),
-    inRealTime,
+    // Only the limit is in real time. The events have the program's time, by which workers look for what is due.
+    Effect.raceFirst(pause("2 seconds")),
     Effect.ignoreCause,
     Effect.forkDetach({ startImmediately: true }),
     Effect.flatMap(Fiber.await)

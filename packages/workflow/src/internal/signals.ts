@@ -15,6 +15,7 @@ import {
   currentRaces,
   departFromRace,
   enterRace,
+  hasSkippedResults,
   isRace,
   leaveRace,
   noteResult,
@@ -24,8 +25,9 @@ import {
 } from "./races.ts"
 import { noteUse, refuseRepeat } from "./repeats.ts"
 import { entryOf, isTimer, outcomeOf, signalKey, stepKey } from "./state.ts"
-import { type AnyActivity, awaitEndOfRecord, deliver, justRecorded, mayStart, originOf, park } from "./steps.ts"
+import type { AnyActivity } from "./steps.ts"
 import { now, sleepUntil } from "./time.ts"
+import { awaitEndOfRecord, deliver, justRecorded, mayStart, originOf, park } from "./turns.ts"
 
 export type AnyDeferred = ExitSchemas & { readonly name: string }
 
@@ -92,7 +94,8 @@ export const sendSignal = Effect.fnUntraced(function* (pass: Pass, signal: typeo
     const record = recorder.record({ ...signal, ...(yield* originOf(pass)), ...rebuilding })
     // An outer race must not be won by a later signal while this one's result is being stored.
     yield* outer.length === 0 ? record : timeline.pauseFor(record)
-  } else if (outcomeOf(recorder.state(), key)?.exit !== exit) return yield* departFromRace(pass, race)
+  } else if (outcomeOf(recorder.state(), key)?.exit !== exit || hasSkippedResults(race))
+    return yield* departFromRace(pass, race)
   yield* noteResult(pass, key)
 })
 

@@ -61,7 +61,7 @@ export const initial: State = {
   result: null
 }
 
-interface Step {
+export interface Step {
   readonly step: string
   readonly attempt: number
 }
@@ -75,12 +75,14 @@ export const childSignal = (stream: string): string => `Child/${stream}`
 
 export const timerSignal = (name: string): string => `DurableClock/${name}`
 
+export const raceSignal = (name: string): string => `raceAll/${name}`
+
 export const isTimer = (name: string): boolean => name.startsWith(timerSignal(""))
 
 /** Names a step or a signal as its workflow's author knows it. */
 export const describeKey = (key: string): string => {
   const name = key.slice(key.indexOf("/") + 1)
-  const prefixes = { timer: timerSignal(""), race: "raceAll/", child: childSignal("") }
+  const prefixes = { timer: timerSignal(""), race: raceSignal(""), child: childSignal("") }
   const [kind, prefix] = Object.entries(prefixes).find(([, prefix]) => name.startsWith(prefix)) ?? [
     key === signalKey(name) ? "signal" : "step",
     ""

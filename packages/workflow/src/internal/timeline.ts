@@ -14,11 +14,11 @@ import { inRealTime } from "./time.ts"
 
 /** What a branch waits for. */
 export interface Turn {
-  /** `start` is leave to go beyond the record. The others are results: a signal, or a step's success or failure. */
+  /** `start` is permission to do something that is not on record. The others are results: a signal, or a step's success or failure. */
   readonly kind: "start" | "signal" | "success" | "failure"
   /** Its place in the record, which is `Infinity` for a start. */
   readonly place: number
-  /** Whether it also waits until the code has reached the milestones before that place. */
+  /** Whether the branch also waits until the code has reached the milestones before that place. */
   readonly followsMilestones: boolean
 }
 
@@ -34,6 +34,8 @@ export interface Timeline {
   readonly isBehind: () => boolean
   /** No branch gets a result meanwhile. */
   readonly pauseFor: <A>(effect: Effect.Effect<A>) => Effect.Effect<A>
+  /** No milestone counts as missing meanwhile, since the caller may be on its way to it. */
+  readonly allowFor: <A>(effect: Effect.Effect<A>) => Effect.Effect<A>
   /** Checks that the body has reached all its milestones, and from then on expects those of its finalizers. */
   readonly endBody: (finalizers: number) => Effect.Effect<void>
 }
@@ -43,12 +45,12 @@ interface Waiter extends Turn {
 }
 
 /** How much longer than it first took a branch may be on its way to a milestone. */
-const graceMillis = 2000
+export const graceMillis = 2000
 
 export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lease: Duration.Duration) {
   const milestones = milestonesOf(recorder.state())
   const isFirstPass = recorder.state().places === 0
-  /** The last is the earliest. */
+  /** The milestones that the code has yet to reach, latest first. */
   let expected = milestones.filter(({ origin }) => origin.finalizers === undefined)
   const [reached, skippedRaces] = [new Set<string>(), new Set<string>()]
   /** In the order of their places. */
@@ -56,7 +58,7 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
   let lastServed: Fiber.Fiber<unknown, unknown> | undefined
   let firstToAsk: Fiber.Fiber<unknown, unknown> | undefined
   let hasBranches = false
-  let [pauses, changes] = [0, 0]
+  let [pauses, allowances, changes] = [0, 0, 0]
   const changed = Latch.makeUnsafe()
 
   const noteChange = (): void => {
@@ -99,7 +101,7 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
       for (const { resume } of next) resume()
       if (next.length > 0 || waiters.length === 0) continue
 
-      const [missing, seen] = [pauses === 0 ? firstMissing() : undefined, changes]
+      const [missing, seen] = [pauses + allowances === 0 ? firstMissing() : undefined, changes]
       changed.closeUnsafe()
       const patience = missing === undefined ? Infinity : graceMillis + Math.min(missing.lead, Duration.toMillis(lease))
       yield* inRealTime(Effect.timeoutOption(changed.await, patience))
@@ -158,6 +160,12 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
         Effect.sync(() => pauses++),
         () => effect,
         () => Effect.sync(() => (pauses--, noteChange()))
+      ),
+    allowFor: (effect) =>
+      Effect.acquireUseRelease(
+        Effect.sync(() => (allowances++, noteChange())),
+        () => effect,
+        () => Effect.sync(() => (allowances--, noteChange()))
       ),
     endBody: (finalizers) =>
       Effect.suspend(() => {

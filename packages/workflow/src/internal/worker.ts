@@ -43,7 +43,7 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
   const starters = new Map<string, (ref: Ref) => Fiber.Fiber<void>>()
   /** A slot is reserved before its claim is written, so an execution in this worker's name without one is an orphan. */
   const slots = new Map<string, Fiber.Fiber<void> | undefined>()
-  const shunned = new Set<string>()
+  const postponed = new Set<string>()
 
   const notice = (summary: Summary): void => {
     if (starters.has(summary.workflow)) worker.alarm.ringBy(dueAt(summary) ?? Infinity)
@@ -56,14 +56,14 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
   }
 
   /** Another worker may have the code that can go on. */
-  const shun = Effect.fnUntraced(function* (ref: Ref, cause: Cause.Cause<unknown>) {
+  const postpone = Effect.fnUntraced(function* (ref: Ref, cause: Cause.Cause<unknown>) {
     if (Cause.hasInterruptsOnly(cause)) return
     const key = keyOf(ref)
-    shunned.add(key)
+    postponed.add(key)
     const error = describeError(Cause.squash(cause))
     yield* Effect.logError(`Execution ${JSON.stringify(ref.stream)} cannot run here, and will be tried again. ${error}`)
-    const forgive = Effect.map(pause(storage.settings.leaseDuration), () => shunned.delete(key))
-    yield* Effect.forkIn(forgive, scope)
+    const allowAgain = Effect.map(pause(storage.settings.leaseDuration), () => postponed.delete(key))
+    yield* Effect.forkIn(allowAgain, scope)
   })
 
   const claim: Decide = (state, at) =>
@@ -106,7 +106,7 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
       const tag = definition.workflow._tag
       const fork = yield* FiberSet.makeRuntime<never, void, never>()
       const start = (ref: Ref) =>
-        fork(storage.detach(Effect.catchCause(run(journal, definition, ref, name), (cause) => shun(ref, cause))))
+        fork(storage.detach(Effect.catchCause(run(journal, definition, ref, name), (cause) => postpone(ref, cause))))
       yield* Effect.acquireRelease(
         Effect.sync(() => starters.set(tag, start)),
         () => Effect.sync(() => starters.get(tag) === start && starters.delete(tag))
@@ -126,13 +126,13 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
         )
         return inSlot(
           copy,
-          Effect.catchCause(Effect.asVoid(claiming), (cause) => shun(ref, cause)),
+          Effect.catchCause(Effect.asVoid(claiming), (cause) => postpone(ref, cause)),
           Effect.void
         )
       }).pipe(Effect.scoped, Effect.forkIn(scope, { startImmediately: true })),
     room: () => (worker.hasLease ? concurrency - slots.size : 0),
-    has: (key) => slots.has(key) || shunned.has(key),
-    size: () => slots.size + shunned.size,
+    has: (key) => slots.has(key) || postponed.has(key),
+    size: () => slots.size + postponed.size,
     stopAll: Effect.suspend(() => Fiber.interruptAll([...slots.values()].filter((fiber) => fiber !== undefined))),
     alarm: makeAlarm(),
     hasBacklog: false,

@@ -22,12 +22,12 @@ interface Copies {
 }
 
 /** Gives the wrapper for a wait. The log is followed only while there is one. */
-export const followNews = Effect.fnUntraced(function* (copies: Copies) {
+export const makeRefresher = Effect.fnUntraced(function* (copies: Copies) {
   const [storage, store] = [yield* Storage, yield* EventStore]
   const wanted = Latch.makeUnsafe()
   let waits = 0
 
-  /** One execution that cannot be read must not keep the news from the others. */
+  /** One execution that cannot be read must not keep the others from being refreshed. */
   const refresh = (versions: Iterable<readonly [string, number]>) =>
     Effect.forEach(
       versions,

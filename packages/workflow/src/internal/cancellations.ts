@@ -1,0 +1,52 @@
+/**
+ * Steps that the body itself has cancelled, as `Effect.timeout` does. Such a step has no result, so a replay would run it
+ * again, although the body has long gone on without it. The replay waits for the body to cancel it again instead.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import * as Workflow from "effect/workflow/Workflow"
+import { StepRecorded } from "../ExecutionEvent.ts"
+import { successExit, successText } from "./codecs.ts"
+import type { Pass } from "./pass.ts"
+import { racesOf } from "./races.ts"
+import { outcomeOf, type Step, stepKey } from "./state.ts"
+import { now } from "./time.ts"
+import { graceMillis } from "./timeline.ts"
+import { awaitEndOfRecord, isUnwinding } from "./turns.ts"
+
+/** A cancellation is stored as the result of this step. It names its races, since the loser of one may be run after it. */
+const markerOf = (fiber: Fiber.Fiber<unknown, unknown>, { attempt, step }: Step): Step => ({
+  step: ["Cancelled", ...racesOf(fiber).map(({ name }) => name), step].join("/"),
+  attempt
+})
+
+/** Call it when a running step is interrupted. It stores how long the worker had had the execution by then. */
+export const noteCancellation = (pass: Pass, step: Step): Effect.Effect<void> =>
+  Effect.withFiber((fiber) => {
+    const { instance, phase, recorder } = pass
+    const isByBody = phase === "body" && recorder.isGoing() && !isUnwinding(pass, fiber.context)
+    // If a timeout suspends the workflow, then `resume` has to run the step again.
+    if (!isByBody || Context.get(instance.workflow.annotations, Workflow.SuspendOnFailure)) return Effect.void
+    const marker = markerOf(fiber, step)
+    pass.cancelled.add(stepKey(marker))
+    return Effect.flatMap(now, (at) =>
+      recorder.note(StepRecorded.make({ ...marker, at, exit: successExit(`${at - recorder.state().claimedAt}`) }))
+    )
+  })
+
+/**
+ * Holds back a step that an earlier pass cancelled, for as long as that took. It holds back only the first request of a
+ * pass, since the body may ask for a cancelled step again. It never keeps a transaction open.
+ */
+export const awaitCancellation = (pass: Pass, step: Step): Effect.Effect<void> =>
+  Effect.withFiber((fiber) => {
+    const key = stepKey(markerOf(fiber, step))
+    const marker = outcomeOf(pass.recorder.state(), key)
+    if (marker === undefined || pass.phase !== "body" || pass.cancelled.has(key)) return Effect.void
+    pass.cancelled.add(key)
+    const wait = pass.timeline.allowFor(Effect.sleep(Number(successText(marker.exit)) + graceMillis))
+    return Effect.flatMap(pass.inTransaction, (isOpen) =>
+      isOpen ? Effect.void : Effect.andThen(wait, awaitEndOfRecord(pass))
+    )
+  })

@@ -1,0 +1,109 @@
+/** When a branch of the body gets a recorded result, and when it may start something new. */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Workflow from "effect/workflow/Workflow"
+import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import type { Origin } from "../ExecutionEvent.ts"
+import { decodeExit, type ExitSchemas, isSuccess } from "./codecs.ts"
+import type { Pass } from "./pass.ts"
+import { loseAgain, noteResult, racesOf } from "./races.ts"
+import { interruptSelf } from "./recorder.ts"
+import { describeKey, entryOf, type Outcome, outcomeOf, signalKey } from "./state.ts"
+import type { Turn } from "./timeline.ts"
+
+export const InActivity = Context.Reference<boolean>("eventfold/workflow/InActivity", { defaultValue: () => false })
+
+/** Whether the caller is a handler that runs because its branch is being suspended. A later pass may not run it. */
+export const isUnwinding = (pass: Pass, context: Context.Context<never>): boolean =>
+  pass.instance.suspended ||
+  (pass.phase === "body" && Context.getOrUndefined(context, WorkflowInstance)?.suspended === true)
+
+/**
+ * Where the caller is in the code, if every replay has to get there. That is not so inside a step, which need not run
+ * the same way twice. Nor is it while another branch has yet to get an earlier result, which may end this branch sooner.
+ */
+export const originOf = (pass: Pass): Effect.Effect<{ readonly origin?: Origin }> =>
+  Effect.withFiberSucceed((fiber) => {
+    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context) || pass.timeline.isBehind()) return {}
+    const races = racesOf(fiber).map(({ name }) => name)
+    return { origin: pass.finalizers === undefined ? { races } : { races, finalizers: pass.finalizers } }
+  })
+
+const awaitTurn = (pass: Pass, kind: Turn["kind"], place: number, followsMilestones: boolean): Effect.Effect<void> =>
+  Effect.withFiber((fiber) => {
+    const settled = kind === "start" ? racesOf(fiber).find(({ rerun }) => rerun !== undefined) : undefined
+    if (settled !== undefined) return loseAgain(pass, settled)
+    if (isUnwinding(pass, fiber.context)) return Effect.void
+    const turn = { kind, place, followsMilestones: followsMilestones && !fiber.getRef(InActivity) }
+    // A transaction may hold up the branches whose turn comes first, so it takes its results at once.
+    return Effect.flatMap(pass.inTransaction, (isOpen) =>
+      !isOpen ? pass.timeline.awaitTurn(turn) : kind === "start" ? pass.timeline.awaitMilestones(turn) : Effect.void
+    )
+  })
+
+/**
+ * Waits until the code has reached all that is on record, before the caller does something new or suspends. A step
+ * that an earlier pass began is nothing new, so it only waits for the other branches' results.
+ */
+export const awaitEndOfRecord = (pass: Pass, step?: string): Effect.Effect<void> =>
+  awaitTurn(pass, "start", Infinity, step === undefined || entryOf(pass.recorder.state(), step) === undefined)
+
+/** An outcome that is only noted, or within a transaction, has no place yet. */
+export const justRecorded = ({ recorder }: Pass, key: string, exit: string): Outcome =>
+  outcomeOf(recorder.state(), key) ?? { exit, place: recorder.state().places }
+
+/**
+ * Whether a child that a branch has stopped waiting for finished before this place. The two branches may be in an
+ * `Effect.race`, which the engine cannot see, and only a replay gives the child its turn.
+ */
+const isAfterMissedChild = ({ missedChildren, recorder }: Pass, place: number): boolean =>
+  [...missedChildren].some(
+    ([name, races]) =>
+      races.every(({ isOpen }) => isOpen) && (outcomeOf(recorder.state(), signalKey(name))?.place ?? Infinity) < place
+  )
+
+/** Gives a branch a recorded exit in its turn. To fail on one that no longer decodes would skip compensations. */
+export const deliver = Effect.fnUntraced(function* (
+  pass: Pass,
+  key: string,
+  schemas: ExitSchemas,
+  { exit: text, place }: Outcome,
+  kind: "step" | "signal"
+) {
+  const exit = yield* Effect.catch(decodeExit(schemas, text), (problem) =>
+    Effect.andThen(
+      pass.recorder.depart(`The result of ${describeKey(key)} no longer fits its schema: ${problem}.`),
+      interruptSelf
+    )
+  )
+  yield* awaitTurn(pass, kind === "signal" ? kind : isSuccess(text) ? "success" : "failure", place, true)
+  // The replay would cut off a step in flight, so it is left to the last of them.
+  if (pass.phase === "body" && pass.running.size === 0 && isAfterMissedChild(pass, place))
+    return yield* Effect.andThen(Effect.sync(pass.preempt), interruptSelf)
+  // A parked branch suspends the workflow once no other is within a step. The runtime may pause a busy fiber anywhere,
+  // so each pauses here instead, while it still counts as within one.
+  if (pass.isParked && kind === "step") yield* Effect.yieldNow
+  yield* noteResult(pass, key)
+  return exit
+})
+
+export const park = (pass: Pass, suspended = new Workflow.Suspended({})): Workflow.Suspended => {
+  pass.isParked = true
+  // A compensation from within a race would suspend only that race's copy of the instance.
+  if (pass.phase === "ending") pass.instance.suspended = true
+  return suspended
+}
+
+/**
+ * Compensations keep their order, so none starts after one that has suspended. Before that, an interrupt lets no step
+ * start, except one that may be half done: it has to finish, to be compensated.
+ */
+const isAllowed = ({ instance, isRedoing, phase, recorder }: Pass): boolean => {
+  if (phase === "ending") return !instance.suspended
+  const { interrupt } = recorder.state()
+  return interrupt === "none" || (interrupt === "requested" && isRedoing)
+}
+
+/** Waits for the turn of a step that has no result, and says whether it is to run. */
+export const mayStart = (pass: Pass, key: string): Effect.Effect<boolean> =>
+  Effect.map(awaitEndOfRecord(pass, isAllowed(pass) ? key : undefined), () => isAllowed(pass))
