@@ -294,7 +294,9 @@ onEachStorage(({ onTestClock, test }) => {
 
   test("an execution that has taken the new path keeps to it, although the step that it asked about has begun since", function* () {
     const { ran, step } = makeSteps()
-    const check = Effect.flatMap(Executions.hasBegun("charge"), (isOld) => (isOld ? Effect.void : Effect.asVoid(step("check"))))
+    const check = Effect.flatMap(Executions.hasBegun("charge"), (isOld) =>
+      isOld ? Effect.void : Effect.asVoid(step("check"))
+    )
     const body = lastOf(check, step("charge"), awaited)
     const { client, id } = yield* leftInFlight(body)
     yield* client.here(answer(Main, id, ""))
@@ -388,6 +390,39 @@ onEachStorage(({ onTestClock, test }) => {
     const branches = [branch("a", () => (passes++ === 0 ? 200 : 0)), branch("b", () => 100)]
     const { here } = yield* worker(lastOf(Effect.all(branches, { concurrency: 2 }), Effect.fail("no")))
     expect([yield* here(result), ran.slice(2).toSorted()]).toEqual(["failure no", ["undo a", "undo b"]])
+  })
+
+  test("a step in a transaction that has won Effect.race waits for a slower loser to be replayed", function* () {
+    const { ran, step } = makeSteps()
+    const loser = lastOf(
+      Effect.suspend(() => Effect.sleep(ran.includes("won") ? 200 : 0)),
+      step("lost"),
+      step("stuck", Effect.never)
+    )
+    const hasStuck = eventually(
+      Effect.sync(() => ran.includes("stuck")),
+      true
+    )
+    const winner = Effect.orDie(Effect.andThen(hasStuck, Storage.transaction(step("won"))))
+    const body = lastOf(Effect.race(loser, winner), awaited)
+    const { client, id } = yield* leftInFlight(body)
+    yield* client.here(answer(Main, id, ""))
+    expect([yield* errorUnder(body), ran]).toEqual(["completed", ["lost", "stuck", "won"]])
+  })
+
+  test("the loser of Effect.race is not missed after a takeover, although it began after the winner had ended", function* () {
+    const { ran, step } = makeSteps()
+    const settled = Effect.race(Effect.orDie(Storage.transaction(step("won"))), step("lost", Effect.never))
+    const first = yield* worker(lastOf(settled, step("next", Effect.never)))
+    yield* first.here(start(Main))
+    yield* Effect.andThen(
+      eventually(
+        Effect.sync(() => ran.includes("next")),
+        true
+      ),
+      first.stop
+    )
+    expect(yield* errorUnder(lastOf(settled, step("next")))).toBe("completed")
   })
 
   test("a race is not run again for the compensations of a branch beside it", function* () {

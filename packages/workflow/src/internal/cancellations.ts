@@ -10,14 +10,17 @@ import { StepRecorded } from "../ExecutionEvent.ts"
 import { successExit, successText } from "./codecs.ts"
 import type { Pass } from "./pass.ts"
 import { racesOf } from "./races.ts"
-import { outcomeOf, type Step, stepKey } from "./state.ts"
+import { cancellationName, outcomeOf, type Step, stepKey } from "./state.ts"
 import { now } from "./time.ts"
 import { graceMillis } from "./timeline.ts"
 import { awaitEndOfRecord, isUnwinding } from "./turns.ts"
 
-/** A cancellation is stored as the result of this step. It names its races, since the loser of one may be run after it. */
+/** A cancellation is stored as the result of this step. */
 const markerOf = (fiber: Fiber.Fiber<unknown, unknown>, { attempt, step }: Step): Step => ({
-  step: ["Cancelled", ...racesOf(fiber).map(({ name }) => name), step].join("/"),
+  step: cancellationName(
+    step,
+    racesOf(fiber).map(({ name }) => name)
+  ),
   attempt
 })
 

@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
+import type * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
 import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
@@ -61,6 +62,8 @@ export interface Pass {
   /** The failures of steps in transactions. Each rolls its own record back, and yet decides what the body does next. */
   readonly failures: Array<typeof StepRecorded.Type>
   readonly timers: FiberMap.FiberMap<string>
+  /** The in-memory sleeps under way, by signal name. Each latch opens when its sleep has ended or was cut off. */
+  readonly sleeps: Map<string, Latch.Latch>
   /** How often the body has set each group of attributes. */
   readonly attributeCalls: Map<string, number>
 }
@@ -128,6 +131,7 @@ export const runPass = Effect.fnUntraced(function* (
     isRedoing,
     failures: [],
     timers: yield* FiberMap.make<string>(),
+    sleeps: new Map(),
     attributeCalls: new Map()
   }
 

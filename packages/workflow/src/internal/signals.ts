@@ -4,6 +4,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberMap from "effect/FiberMap"
+import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import { CurrentAttempt } from "effect/workflow/Activity"
 import type { DurableClock } from "effect/workflow/DurableClock"
@@ -135,6 +136,14 @@ const durationOf = (sleep: AnyActivity): Effect.Effect<Duration.Duration> =>
     return Effect.map(Effect.provideService(execute, Clock.Clock, listening), () => asked)
   })
 
+/** Lists the wait in `pass.sleeps` while it lasts. */
+const asSleep = ({ sleeps }: Pass, name: string, wait: Effect.Effect<void>): Effect.Effect<void> =>
+  Effect.acquireUseRelease(
+    Effect.tap(Latch.make(), (ended) => Effect.sync(() => sleeps.set(name, ended))),
+    () => wait,
+    (ended) => (sleeps.delete(name), ended.open)
+  )
+
 /** A short sleep does not suspend the execution. It is a timer all the same, so that a crash leaves its deadline. */
 export const sleepInMemory = Effect.fnUntraced(function* (pass: Pass, sleep: AnyActivity, attempt: number) {
   const name = attempt === 1 ? sleep.name : `${sleep.name} (attempt ${attempt})`
@@ -146,7 +155,7 @@ export const sleepInMemory = Effect.fnUntraced(function* (pass: Pass, sleep: Any
     outcomeOf(pass.recorder.state(), stepKey({ step: sleep.name, attempt })) ?? outcomeOf(pass.recorder.state(), key)
   if (rung() === undefined) {
     if (!(yield* mayStart(pass, key))) return park(pass)
-    yield* yield* startTimer(pass, name, yield* durationOf(sleep))
+    yield* asSleep(pass, name, yield* startTimer(pass, name, yield* durationOf(sleep)))
     pass.isRedoing = false
   }
   yield* deliver(pass, key, noSchemas, rung() ?? justRecorded(pass, key, voidExit), "signal")

@@ -77,6 +77,10 @@ export const timerSignal = (name: string): string => `DurableClock/${name}`
 
 export const raceSignal = (name: string): string => `raceAll/${name}`
 
+/** The name under which a step's cancellation is stored. It holds the step's races, since a loser may be run after them. */
+export const cancellationName = (step: string, races: ReadonlyArray<string>): string =>
+  ["Cancelled", ...races, step].join("/")
+
 export const isTimer = (name: string): boolean => name.startsWith(timerSignal(""))
 
 /** Names a step or a signal as its workflow's author knows it. */
@@ -112,14 +116,22 @@ export interface Milestone {
   readonly origin: Origin
 }
 
+/** Whether the body has cancelled a step since it last began. */
+const wasCancelled = (state: State, { key, origin, place }: Milestone): boolean => {
+  const nameAt = key.indexOf("/") + 1
+  const marker = key.slice(0, nameAt) + cancellationName(key.slice(nameAt), origin.races)
+  return (outcomeOf(state, marker)?.place ?? -1) > place
+}
+
 /** Latest first. */
-export const milestonesOf = ({ entries, wasCutOff }: State): Array<Milestone> =>
-  Array.from(entries)
-    .flatMap(([key, { begun, exit }]) =>
-      begun?.origin !== undefined && (exit !== undefined || wasCutOff || key.startsWith(signalKey("")))
-        ? [{ key, place: begun.place, lead: begun.lead, origin: begun.origin }]
-        : []
-    )
+export const milestonesOf = (state: State): Array<Milestone> =>
+  Array.from(state.entries)
+    .flatMap(([key, { begun, exit }]) => {
+      if (begun?.origin === undefined) return []
+      const milestone = { key, place: begun.place, lead: begun.lead, origin: begun.origin }
+      const isUnfinishedStep = exit === undefined && !key.startsWith(signalKey(""))
+      return !isUnfinishedStep || (state.wasCutOff && !wasCancelled(state, milestone)) ? [milestone] : []
+    })
     .sort((a, b) => b.place - a.place)
 
 /** The names of the timers that are due and have not fired, earliest first. Another process's clock may have said so. */

@@ -18,13 +18,21 @@ export const isUnwinding = (pass: Pass, context: Context.Context<never>): boolea
   pass.instance.suspended ||
   (pass.phase === "body" && Context.getOrUndefined(context, WorkflowInstance)?.suspended === true)
 
+const isBefore = ({ recorder }: Pass, signal: string, place: number): boolean =>
+  (entryOf(recorder.state(), signalKey(signal))?.place ?? Infinity) < place
+
+/** Whether a child that a parked branch waits for finished before this place. */
+const hasMissedChild = (pass: Pass, place: number): boolean =>
+  [...pass.missedChildren].some(([name, races]) => races.every(({ isOpen }) => isOpen) && isBefore(pass, name, place))
+
 /**
  * Where the caller is in the code, if every replay has to get there. That is not so inside a step, which need not run
  * the same way twice. Nor is it while another branch has yet to get an earlier result, which may end this branch sooner.
  */
 export const originOf = (pass: Pass): Effect.Effect<{ readonly origin?: Origin }> =>
   Effect.withFiberSucceed((fiber) => {
-    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context) || pass.timeline.isBehind()) return {}
+    const isBehind = pass.timeline.isBehind() || (pass.phase === "body" && hasMissedChild(pass, Infinity))
+    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context) || isBehind) return {}
     const races = racesOf(fiber).map(({ name }) => name)
     return { origin: pass.finalizers === undefined ? { races } : { races, finalizers: pass.finalizers } }
   })
@@ -35,10 +43,13 @@ const awaitTurn = (pass: Pass, kind: Turn["kind"], place: number, followsMilesto
     if (settled !== undefined) return loseAgain(pass, settled)
     if (isUnwinding(pass, fiber.context)) return Effect.void
     const turn = { kind, place, followsMilestones: followsMilestones && !fiber.getRef(InActivity) }
-    // A transaction may hold up the branches whose turn comes first, so it takes its results at once.
-    return Effect.flatMap(pass.inTransaction, (isOpen) =>
-      !isOpen ? pass.timeline.awaitTurn(turn) : kind === "start" ? pass.timeline.awaitMilestones(turn) : Effect.void
-    )
+    return Effect.flatMap(pass.inTransaction, (isOpen) => {
+      if (!isOpen) return pass.timeline.awaitTurn(turn)
+      // A transaction may hold up the branches whose turn comes first. So it takes its results at once, and waits for
+      // their turns after the commit.
+      if (kind === "start") return pass.timeline.awaitMilestones(turn)
+      return pass.afterCommit(Effect.asVoid(Effect.exit(Effect.interruptible(pass.timeline.awaitTurn(turn)))))
+    })
   })
 
 /**
@@ -53,14 +64,20 @@ export const justRecorded = ({ recorder }: Pass, key: string, exit: string): Out
   outcomeOf(recorder.state(), key) ?? { exit, place: recorder.state().places }
 
 /**
- * Whether a child that a branch has stopped waiting for finished before this place. The two branches may be in an
- * `Effect.race`, which the engine cannot see, and only a replay gives the child its turn.
+ * Whether something that a parked branch waits for happened before this place, so that only a replay gives it its turn.
+ * The two branches may be in an `Effect.race`, which the engine cannot see. A replay cuts off the steps in flight. For a
+ * child, that is avoided by leaving the replay to the last of them.
  */
-const isAfterMissedChild = ({ missedChildren, recorder }: Pass, place: number): boolean =>
-  [...missedChildren].some(
-    ([name, races]) =>
-      races.every(({ isOpen }) => isOpen) && (outcomeOf(recorder.state(), signalKey(name))?.place ?? Infinity) < place
-  )
+const needsReplay = (pass: Pass, place: number): boolean =>
+  pass.phase === "body" &&
+  ([...pass.missed].some((name) => pass.instance.awaitedDeferreds.has(name) && isBefore(pass, name, place)) ||
+    (pass.running.size === 0 && hasMissedChild(pass, place)))
+
+/** A sleep that was due before this place goes first, although it may not have woken yet. */
+const awaitDueSleeps = Effect.fnUntraced(function* (pass: Pass, place: number) {
+  if (yield* pass.inTransaction) return
+  for (const [name, ended] of pass.sleeps) if (isBefore(pass, name, place)) yield* ended.await
+})
 
 /** Gives a branch a recorded exit in its turn. To fail on one that no longer decodes would skip compensations. */
 export const deliver = Effect.fnUntraced(function* (
@@ -76,10 +93,9 @@ export const deliver = Effect.fnUntraced(function* (
       interruptSelf
     )
   )
+  if (pass.sleeps.size > 0) yield* awaitDueSleeps(pass, place)
   yield* awaitTurn(pass, kind === "signal" ? kind : isSuccess(text) ? "success" : "failure", place, true)
-  // The replay would cut off a step in flight, so it is left to the last of them.
-  if (pass.phase === "body" && pass.running.size === 0 && isAfterMissedChild(pass, place))
-    return yield* Effect.andThen(Effect.sync(pass.preempt), interruptSelf)
+  if (needsReplay(pass, place)) return yield* Effect.andThen(Effect.sync(pass.preempt), interruptSelf)
   // A parked branch suspends the workflow once no other is within a step. The runtime may pause a busy fiber anywhere,
   // so each pauses here instead, while it still counts as within one.
   if (pass.isParked && kind === "step") yield* Effect.yieldNow
