@@ -18,6 +18,8 @@ export const Origin = Schema.Struct({
   /** For a part of a compensation or another finalizer: how many of those the body had added. */
   finalizers: Schema.optionalKey(Schema.Int)
 })
+
+/** A value of the schema `Origin`. */
 export type Origin = typeof Origin.Type
 
 const origin = Schema.optionalKey(Origin)
@@ -48,7 +50,10 @@ export const StepStarted = Event.make("eventfold.workflow.step-started", {
   origin
 })
 
-/** An attempt of an activity ended, and never runs again. */
+/**
+ * An attempt of an activity ended, and never runs again. The engine records two facts of its own this way too:
+ * `Cancelled/…` for a step that the body cut off, and `hasBegun/…` for an answer of `Executions.hasBegun`.
+ */
 export const StepRecorded = Event.make("eventfold.workflow.step-recorded", {
   at,
   step: Schema.String,

@@ -410,18 +410,22 @@ onEachStorage(({ onTestClock, test }) => {
     expect([yield* errorUnder(body), ran]).toEqual(["completed", ["lost", "stuck", "won"]])
   })
 
-  test("the loser of Effect.race is not missed after a takeover, although it began after the winner had ended", function* () {
+  test("the loser of Effect.race is not missed after a takeover, although it began after the winner's last step", function* () {
     const { ran, step } = makeSteps()
-    const settled = Effect.race(Effect.orDie(Storage.transaction(step("won"))), step("lost", Effect.never))
+    const hasRun = (name: string) =>
+      Effect.orDie(
+        eventually(
+          Effect.sync(() => ran.includes(name)),
+          true
+        )
+      )
+    const settled = Effect.race(
+      Effect.orDie(Storage.transaction(lastOf(step("won"), hasRun("lost")))),
+      lastOf(hasRun("won"), Effect.sleep(500), step("lost", Effect.never))
+    )
     const first = yield* worker(lastOf(settled, step("next", Effect.never)))
     yield* first.here(start(Main))
-    yield* Effect.andThen(
-      eventually(
-        Effect.sync(() => ran.includes("next")),
-        true
-      ),
-      first.stop
-    )
+    yield* Effect.andThen(hasRun("next"), first.stop)
     expect(yield* errorUnder(lastOf(settled, step("next")))).toBe("completed")
   })
 

@@ -17,7 +17,7 @@ const throughEach = (given: Schema.Top, value: unknown, except?: string) => {
   > = {
     payload: Effect.succeed,
     step: () => step(Effect.succeed(value)),
-    "step's error": () => Effect.flip(step(Effect.fail(value))),
+    "step's error": () => Effect.flip(Activity.make({ name: "step", error: schema, execute: Effect.fail(value) })),
     signal: () => Effect.andThen(DurableDeferred.into(Effect.succeed(value), Signal), DurableDeferred.await(Signal)),
     race: () =>
       DurableDeferred.raceAll({

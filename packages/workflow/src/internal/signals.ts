@@ -41,7 +41,7 @@ const noteRung = (pass: Pass, name: string): Effect.Effect<void> =>
   Effect.flatMap(useOf(name), (use) => (pass.used.has(use) ? Effect.void : noteUse(pass, use)))
 
 /** Gives a signal's exit, or none if the branch has to suspend. */
-export const awaitSignal = Effect.fnUntraced(function* (pass: Pass, name: string, schemas: ExitSchemas) {
+const awaitSignal = Effect.fnUntraced(function* (pass: Pass, name: string, schemas: ExitSchemas) {
   const key = signalKey(name)
   if (outcomeOf(pass.recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)
   const outcome = outcomeOf(pass.recorder.state(), key)
