@@ -85,6 +85,8 @@ it.live("an error may carry a defect as its cause", () =>
     const schema = Schema.Union([Declined, Schema.Struct({ code: Schema.Int })])
     const exits = yield* throughEach(schema, new Declined({ cause: Object.assign(new TypeError("no"), { code: 1 }) }))
     expect(exits).toMatchObject(everywhere({ _tag: "Success", value: { _tag: "Declined", cause: { message: "no" } } }))
+    for (const cause of [undefined, { at: new Date(0) }])
+      expect(yield* throughEach(schema, new Declined({ cause }))).toMatchObject(everywhere({ _tag: "Success" }))
   })
 )
 

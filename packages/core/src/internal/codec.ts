@@ -1,7 +1,6 @@
 /** Compiles a schema's way to JSON text and back, once. */
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
-import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
@@ -91,13 +90,6 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
 
 export const codecOf = memoize(makeCodec) as <A>(schema: Schema.Codec<A, unknown>) => Codec<A> // `memoize` drops generics
 
-/** Whether a value is or holds an error that no schema of its own describes, as one under `Schema.Defect` does. */
-const holdsForeignError = (value: unknown, isField = false): boolean => {
-  if (value instanceof Error && (isField || !Schema.isSchema(value.constructor))) return true
-  if (!Predicate.isObjectKeyword(value)) return false
-  return [...Object.values(value), Object(value).cause].some((field) => holdsForeignError(field, true))
-}
-
 /** The same codec and checks, as effects. It allows schemas that wait or need services, and compiles nothing. */
 export const effectCodecOf = memoize((given: Schema.Top) => {
   const schema = given as Schema.Codec<unknown, unknown> // the signatures in `ValueCodec` ask for its services
@@ -117,8 +109,8 @@ export const effectCodecOf = memoize((given: Schema.Top) => {
     const text = JSON.stringify(yield* toJson(value))
     const copy = yield* fromJson(parseJson(text))
     if (equivalent(value, copy)) return text
-    // Such an error loses its class by design, so it only has to be stored the same way a second time.
-    if (holdsForeignError(value) && JSON.stringify(yield* toJson(copy)) === text) return text
+    // What `Schema.Defect` holds loses its class by design, so it only has to be stored the same way a second time.
+    if (shape.isLossy && JSON.stringify(yield* toJson(copy)) === text) return text
     return yield* Effect.fail(readBackOtherwise)
   })
 

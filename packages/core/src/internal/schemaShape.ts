@@ -9,6 +9,8 @@ export interface SchemaShape {
   readonly fields: ReadonlySet<PropertyKey>
   /** Whether a parser that ignores extra keys could drop one that the type allows. */
   readonly overlaps: boolean
+  /** Whether a part takes any value and stores it as well as it can, as `Schema.Defect` does. */
+  readonly isLossy: boolean
   /** Why the schema cannot be stored, if it cannot. */
   readonly problem: string | undefined
 }
@@ -50,6 +52,7 @@ export const schemaShapeOf = (root: AST.AST): SchemaShape => {
   const suspended: Array<AST.AST> = []
   let problem: string | undefined
   let overlaps = false
+  let isLossy = false
 
   // `stored` is false on the decoded side of a transformation, which never reaches the storage.
   const describe = (ast: AST.AST, path: string, stored: boolean): unknown => [
@@ -75,7 +78,11 @@ export const schemaShapeOf = (root: AST.AST): SchemaShape => {
           }),
           ast.indexSignatures.map(({ parameter, type }) => each([parameter, type]))
         ]
+      case "Unknown":
+        isLossy ||= ast.encoding !== undefined
+        return []
       case "Declaration": {
+        isLossy ||= declarationId(ast) === "effect/schema/Error"
         const why = stored ? whyNotStorable(ast) : undefined
         if (why !== undefined) problem ??= `${path} ${why}`
         return [declarationId(ast), each(ast.typeParameters)]
@@ -101,5 +108,5 @@ export const schemaShapeOf = (root: AST.AST): SchemaShape => {
   }
 
   const description = JSON.stringify(describe(root, "schema", true))
-  return { description, fields, overlaps, problem }
+  return { description, fields, overlaps, isLossy, problem }
 }
