@@ -49,8 +49,9 @@ export const findEvent = Effect.fnUntraced(function* (
   filter: Filter,
   holds: (event: LoggedEvent) => boolean = () => true
 ): Effect.fn.Return<LoggedEvent | undefined, StorageError> {
-  while (after < until) {
-    const page = yield* store.readLog({ after, until }, limits.pageRows, filter)
+  // It is often among the very first, so the first page is short.
+  for (let limit = 16; after < until; limit = limits.pageRows) {
+    const page = yield* store.readLog({ after, until }, limit, filter)
     const found = page.events.find(holds)
     if (found !== undefined) return found
     after = page.position

@@ -115,7 +115,7 @@ export interface Dialect {
   readonly head: Effect.Effect<number, SqlError>
   /**
    * The events in a range of positions as a table, with the columns `position` and `hints_at_loss`. If an event of the
-   * range is gone, that hint is true in some row, which is an event only if it has an `id`. It costs a page next to nothing.
+   * range is gone, that hint is true in some row, which is an event only if it has an `id`.
    */
   readonly log: (range: Range) => Fragment
   /** A table of the `position`, `tenant`, `aggregate`, `stream_id` and `version` of a range's events that may be gone. */

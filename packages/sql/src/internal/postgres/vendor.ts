@@ -101,18 +101,24 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
     ...makeAppends(sql, prefix),
     ...makeNumbering(sql, prefix),
     lanes: 2,
-    // The hint is in the last row, if there are fewer rows than positions; and in the row of an append with no events.
-    log: ({ after, until }) => sql`(
+    // An append with no events leaves a row without one. For a longer append, counting its events tells if some are gone.
+    log: ({ after, until }) => {
+      const [skipped, end] = [
+        sql`greatest(0, ${after}::bigint + 1 - l.position)`,
+        sql`least(l.size, ${until}::bigint + 1 - l.position)`
+      ]
+      const ownEvents = sql`${events}
+        WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
+          AND version >= l.first_version + ${skipped} AND version < l.first_version + ${end}`
+      return sql`(
         SELECT found.*, l.position + found.version - l.first_version AS position,
-          found.version IS NULL OR (lead(1) OVER () IS NULL AND row_number() OVER () < ${until - after}) AS hints_at_loss
-        FROM ${appendsIn({ after, until })} LEFT JOIN LATERAL (
-          SELECT * FROM ${events}
-          WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
-            AND version >= l.first_version + greatest(0, ${after}::bigint + 1 - l.position)
-            AND version < l.first_version + least(l.size, ${until}::bigint + 1 - l.position)
-          OFFSET 0
-        ) found ON true
-      ) e`,
+          found.version IS NULL OR l.is_short AS hints_at_loss
+        FROM (
+          SELECT *, CASE WHEN size > 1 THEN (SELECT count(*) FROM ${ownEvents}) < ${end} - ${skipped} ELSE false END AS is_short
+          FROM ${appendsIn({ after, until })} OFFSET 0
+        ) l LEFT JOIN LATERAL (SELECT * FROM ${ownEvents} OFFSET 0) found ON true
+      ) e`
+    },
     maybeLost: ({ after, until }) => sql`(
         SELECT each AS position, tenant, aggregate, stream_id, first_version + each - l.position AS version
         FROM ${appendsIn({ after, until })}, unnest(ARRAY(SELECT generate_series(
