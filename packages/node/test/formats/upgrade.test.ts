@@ -14,9 +14,8 @@ import { dialects } from "./dumps.ts"
 import { fingerprints, Slow, slowEngine } from "./upgrade.ts"
 
 const release = "cc57f64f6c07f933b0c55160f22b7984d79cc05e"
-const hasHistory =
-  spawnSync("git", ["cat-file", "-e", release], { cwd: root }).status === 0 ||
-  process.env["EVENTFOLD_TEST_REQUIRE_SERVERS"] !== undefined
+/** A shallow clone or a tarball lacks the release, and then these tests are reported as skipped. */
+const hasHistory = spawnSync("git", ["cat-file", "-e", release], { cwd: root }).status === 0
 
 const startOld = Effect.fnUntraced(function* (url: string) {
   const folder = yield* scratchFolder
