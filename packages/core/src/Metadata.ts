@@ -3,7 +3,6 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Header, Metadata } from "./Envelope.ts"
-import { gatherEntries } from "./internal/metadata.ts"
 import { CausingEvent, contextWith, ProvidedMetadata } from "./internal/references.ts"
 
 export type { Metadata }
@@ -40,9 +39,6 @@ export const causedBy =
         Context.add(Current, merge(chain, { userId: metadata.userId }))
       )
     })
-
-/** The entries that an append made here would get. */
-export const gather: Effect.Effect<Metadata> = Effect.map(gatherEntries([]), (layers) => layers.reduce(merge, {}))
 
 /** The application's contributors. Later ones override earlier ones, and those of several layers add up. */
 export const layer = (contributors: ReadonlyArray<Contributor>): Layer.Layer<never> =>

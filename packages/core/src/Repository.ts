@@ -162,8 +162,9 @@ export const oneCommandPerStream: (
 ) => <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R> = watchKeys
 
 /**
- * Makes the repository of an aggregate, which is refused if its tenancy contradicts the stored streams. `inline` views and projections are written in each append's transaction; one
- * that is new or has changed is first built from the history.
+ * Makes the repository of an aggregate, which is refused if its tenancy contradicts the stored streams. `inline` views
+ * and projections are written in each append's transaction; one that is new or has changed is first built from the
+ * history.
  */
 export const make = Effect.fnUntraced(function* <
   State,

@@ -108,15 +108,15 @@ const refuseIfPassed = Effect.fnUntraced(function* (
   { definition: before, position: until }: Checkpoint,
   after: number
 ) {
-  const now = definitionOf(follower)
+  const wanted = definitionOf(follower)
   const isAdded = (name: string): boolean => before.events !== "all" && !before.events.includes(name)
   const { names } = follower.decoder
-  const suspects = Equal.equals(now.aggregates, before.aggregates) ? names?.filter(isAdded) : names
+  const suspects = Equal.equals(wanted.aggregates, before.aggregates) ? names?.filter(isAdded) : names
   if (!isReadModel(follower) || suspects?.length === 0) return
-  const differs = (event: StoredEvent): boolean => takes(now, event) !== takes(before, event)
+  const differs = (event: StoredEvent): boolean => takes(wanted, event) !== takes(before, event)
   const passed = yield* findEvent(events, { after, until }, { names: suspects }, differs)
   if (passed === undefined) return
-  const problem = takes(now, passed)
+  const problem = takes(wanted, passed)
     ? `it now handles "${passed.name}", but has passed one at position ${passed.position}`
     : `it no longer reads aggregate "${passed.stream.aggregate}", but has handled an event of it at position ${passed.position}`
   return yield* mismatch(follower, "Changed", `${problem}. Raise its version`)

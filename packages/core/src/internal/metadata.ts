@@ -81,9 +81,7 @@ export const contributorsOf = (fiber: Fiber.Fiber<unknown, unknown>): ReadonlyAr
 }
 
 /** The entries for an append, weakest first. `installed` are the contributors that the repository was made with. */
-export const gatherEntries = (
-  installed: ReadonlyArray<Metadata.Contributor>
-): Effect.Effect<Array<Metadata.Metadata>> =>
+const gatherEntries = (installed: ReadonlyArray<Metadata.Contributor>): Effect.Effect<Array<Metadata.Metadata>> =>
   Effect.withFiber((fiber) => {
     const cause = fiber.getRef(CausingEvent)
     const contributors = [...installed, ...contributorsOf(fiber).filter((each) => !installed.includes(each))]

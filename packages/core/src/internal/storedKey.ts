@@ -1,6 +1,7 @@
 /** Makes any text fit to be a key on every storage: a view's key, an index entry or a stream id. */
 import * as Digest from "effect/crypto/Digest"
 import * as Effect from "effect/Effect"
+import { builtInModule } from "./builtIns.ts"
 import { isStorable, limits, overBytes } from "./limits.ts"
 
 /** The lowest character that text can hold. It marks a digest, and ends the range of one exact entry. */
@@ -9,16 +10,12 @@ export const lowest = "\x01"
 const isPlain = (key: string): boolean =>
   isStorable(key) && !key.includes(lowest) && overBytes("a key", key, limits.idBytes) === undefined
 
-/** The part of `node:crypto` that is used here. Core also runs where that is absent, so it is not imported. */
-interface Runtime {
-  readonly process?: {
-    readonly getBuiltinModule?: (
-      name: "node:crypto"
-    ) => { hash?: (algorithm: "sha256", text: string) => string } | undefined
-  }
+/** The part of `node:crypto` that is used here. */
+interface NodeCrypto {
+  readonly hash?: (algorithm: "sha256", text: string) => string
 }
 
-const nativeHash = (globalThis as Runtime).process?.getBuiltinModule?.("node:crypto")?.hash
+const nativeHash = builtInModule<NodeCrypto>("node:crypto")?.hash
 
 /** Web Crypto is the second choice: it is slower, and answers from another thread, in an order that no seed decides. */
 const sha256 = (text: string): Effect.Effect<string> =>

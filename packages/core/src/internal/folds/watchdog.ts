@@ -1,5 +1,6 @@
 /** Stops code that does not end. A fold may loop for ever on a made-up state that no real history reaches. */
 import * as Option from "effect/Option"
+import { builtInModule } from "../builtIns.ts"
 
 interface Vm {
   readonly createContext: (globals: object) => object
@@ -7,7 +8,7 @@ interface Vm {
 }
 
 /** JavaScript has no way to do this of its own. Node has one, and a runtime without it runs the code unwatched. */
-const vm: Vm | undefined = Object(globalThis).process?.getBuiltinModule?.("node:vm")
+const vm = builtInModule<Vm>("node:vm")
 
 const globals: { run?: () => unknown } = {}
 let context: object | undefined
