@@ -1,28 +1,15 @@
 /** Work that changes a session's settings. The pool is the application's, so they are always changed back. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { Dialect } from "../dialect.ts"
 import { type Guard, guardOf } from "./guard.ts"
+import type { Server } from "./fitness.ts"
+import { limit, makeConfigure, restore, silenceSeconds } from "./timeouts.ts"
 import type { Wire } from "./wire.ts"
 
 export const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
-
-const [idle, lockWait] = ["wait_timeout", "innodb_lock_wait_timeout"]
-
-/** The server closes a connection that is silent for `idleSeconds`, which rolls its transaction back. */
-const limit = (idleSeconds: number, lockSeconds: number | undefined): string =>
-  `SET @eventfold_${idle} = @@${idle}, @eventfold_${lockWait} = @@${lockWait},
-    ${idle} = ${idleSeconds}, ${lockWait} = ${lockSeconds ?? `@@${lockWait}`}`
-
-const restore = `SET ${[idle, lockWait]
-  .map((name) => `${name} = CAST(coalesce(@eventfold_${name}, @@${name}) AS UNSIGNED), @eventfold_${name} = NULL`)
-  .join(", ")}`
-
-/** How long a process that stops in the middle of `commit` keeps its locks. */
-const silenceSeconds = 30
 
 export interface Sessions {
   /** The guard of the open transaction, if there is one. */
@@ -41,7 +28,8 @@ export interface Sessions {
   ) => Effect.Effect<ReadonlyArray<ReadonlyArray<Row>>, SqlError>
 }
 
-export const makeSessions = (sql: SqlClient, { run, runAll }: Wire, isMariaDb: boolean): Sessions => {
+export const makeSessions = (sql: SqlClient, wire: Wire, { isMariaDb }: Server): Sessions => {
+  const { runAll } = wire
   const shortestWait = isMariaDb ? 0 : 1
 
   const guard = Effect.map(Effect.serviceOption(sql.transactionService), (level) =>
@@ -63,11 +51,7 @@ export const makeSessions = (sql: SqlClient, { run, runAll }: Wire, isMariaDb: b
   return {
     guard,
     canDecline: isMariaDb,
-    configure: Effect.fnUntraced(function* ({ abandonAfter, lockTimeout }) {
-      const lockSeconds = lockTimeout && Math.max(shortestWait, Math.floor(Duration.toSeconds(lockTimeout)))
-      ;(yield* guard)!.epilogue = restore
-      yield* run(sql.literal(limit(Math.ceil(Duration.toSeconds(abandonAfter)), lockSeconds)))
-    }),
+    configure: makeConfigure(sql, wire, guard, shortestWait),
     commit: (messages, waits) => {
       const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
       const send = (message: () => ReadonlyArray<Fragment>, index: number) =>

@@ -1,9 +1,8 @@
 /** MySQL and MariaDB. */
 import * as Effect from "effect/Effect"
-import { InvalidSetting } from "eventfold/Errors"
 import { type Dialect, type Int, ofStream, rowsOf, selectSnapshot, type Vendor } from "../dialect.ts"
-import { toStorageError } from "../errors.ts"
 import { makeAppend } from "./appends.ts"
+import { checkServer } from "./fitness.ts"
 import { guardOf } from "./guard.ts"
 import { makeRowLocks } from "./locks.ts"
 import { makeLog } from "./log.ts"
@@ -11,24 +10,10 @@ import { migrations, repeatable } from "./schema.ts"
 import { makeSessions, readCommitted } from "./sessions.ts"
 import { makeWire, split, tuples } from "./wire.ts"
 
-/** What would break a guarantee or a limit, if anything. */
-const unfit = (variables: ReadonlyMap<string, string>): string | undefined => {
-  if (variables.get("autocommit") !== "ON") return "autocommit must be ON"
-  if ((variables.get("transaction_isolation") ?? variables.get("tx_isolation")) === "READ-UNCOMMITTED")
-    return "the default isolation level must not be READ UNCOMMITTED"
-  return Number(variables.get("max_allowed_packet")) < 2 ** 24 ? "max_allowed_packet must be 16M or more" : undefined
-}
-
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, _prefix, names) {
   const wire = makeWire(sql)
   const { given, run, runAll } = wire
-  const show = sql`SHOW VARIABLES WHERE variable_name IN
-    ('version', 'autocommit', 'max_allowed_packet', 'transaction_isolation', 'tx_isolation')`
-  const variables = new Map(yield* Effect.mapError(run<[string, string]>(show), toStorageError))
-  const problem = unfit(variables)
-  if (problem !== undefined) return yield* new InvalidSetting({ setting: "SqlClient", problem: `on MySQL, ${problem}` })
-
-  const sessions = makeSessions(sql, wire, variables.get("version")!.includes("MariaDB"))
+  const sessions = makeSessions(sql, wire, yield* checkServer(sql, wire))
 
   const firstEvents: Dialect["firstEvents"] = (columns, stream, after, count) => sql`
     SELECT ${columns} FROM ${names("events")} FORCE INDEX (PRIMARY)
