@@ -5,6 +5,7 @@ import * as Layer from "effect/Layer"
 import * as PubSub from "effect/PubSub"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import { byteBounded } from "./internal/byteBounded.ts"
 import type { Message } from "./Message.ts"
 import { Publisher } from "./Publisher.ts"
 
@@ -13,9 +14,14 @@ export class MemoryPublisher extends Context.Service<MemoryPublisher, PubSub.Pub
   "eventfold/MemoryPublisher"
 ) {}
 
-/** A slow subscriber holds the publisher back once it is 1024 messages behind. */
+const backlog = { items: 1024, bytes: 32 * 1024 * 1024 }
+
+const sizeOf = ({ body, headers }: Message): number =>
+  Object.entries(headers).reduce((size, [name, value]) => size + name.length + value.length, body.length)
+
+/** A slow subscriber holds the publisher back once it is 1024 messages, or 32 MiB, behind. */
 export const layer: Layer.Layer<Publisher | MemoryPublisher> = Layer.effectContext(
-  Effect.map(Effect.acquireRelease(PubSub.bounded<Message>(1024), PubSub.shutdown), (pubSub) =>
+  Effect.map(Effect.acquireRelease(byteBounded(backlog, sizeOf), PubSub.shutdown), (pubSub) =>
     Context.make(MemoryPublisher, pubSub).pipe(
       Context.add(Publisher, { publish: (messages) => Effect.asVoid(PubSub.publishAll(pubSub, messages)) })
     )

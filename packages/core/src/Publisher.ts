@@ -7,8 +7,10 @@ import * as Fiber from "effect/Fiber"
 import * as Queue from "effect/Queue"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
+import * as Bytes from "./Bytes.ts"
 import { describeError, type PublishError } from "./Errors.ts"
-import type { StoredEvent } from "./EventStore.ts"
+import { pageBytes, type StoredEvent } from "./EventStore.ts"
+import { sizeOfEvent, sizeOfEvents } from "./internal/sizes.ts"
 import * as Message from "./Message.ts"
 
 /** A broker. */
@@ -23,8 +25,8 @@ export class Publisher extends Context.Service<
   }
 >()("eventfold/Publisher") {}
 
-/** Appends that may wait for the broker. Beyond that they are dropped, so that memory stays bounded. */
-const backlog = 10_000
+/** The size of the events that may wait for the broker. Once it is reached, further appends are dropped. */
+const backlogBytes = 32 * 1024 * 1024
 
 /**
  * For the option `afterCommit` of `Repository.make`: publishes in the background, at most once. A failure is a log
@@ -34,7 +36,9 @@ export const afterCommit = Effect.fnUntraced(function* (
   options: { readonly destination?: Message.Destination | undefined } = {}
 ): Effect.fn.Return<(events: ReadonlyArray<StoredEvent>) => Effect.Effect<void>, never, Publisher | Scope.Scope> {
   const { publish } = yield* Publisher
-  const queue = yield* Queue.dropping<ReadonlyArray<StoredEvent>, Cause.Done>(backlog)
+  const queue = yield* Queue.unbounded<ReadonlyArray<StoredEvent>, Cause.Done>()
+  /** Of the events in the queue, and those that are being sent. */
+  let waitingBytes = 0
   const lost = (count: number, why: string) =>
     Effect.logError(`Up to ${count} committed events were not published. ${why}`)
 
@@ -55,19 +59,31 @@ export const afterCommit = Effect.fnUntraced(function* (
             Effect.andThen(lost(1, message), () => publishAround(messages.slice(acknowledged + 1)))
         )
 
-  const send = (appends: ReadonlyArray<ReadonlyArray<StoredEvent>>) =>
-    Effect.forEach(appends.flat(), toMessages).pipe(
+  const send = (events: ReadonlyArray<StoredEvent>) =>
+    Effect.forEach(events, toMessages).pipe(
       Effect.flatMap((messages) => publishAround(messages.flat())),
-      Effect.onInterrupt(() => lost(appends.flat().length, "The broker had not answered at shutdown")),
-      Effect.catchCause((cause) => lost(appends.flat().length, describeError(Cause.squash(cause))))
+      Effect.catchCause((cause) => lost(events.length, describeError(Cause.squash(cause))))
     )
-  const sender = yield* Effect.forkScoped(Stream.runForEachArray(Stream.fromQueue(queue), send))
+
+  /** A page at a time, so that the backlog shrinks as the broker answers. */
+  const sendAll = (appends: ReadonlyArray<ReadonlyArray<StoredEvent>>) => {
+    const pages = Array.from(Bytes.split(appends.flat(), pageBytes, sizeOfEvent))
+    return Effect.whileLoop({
+      while: () => pages.length > 0,
+      body: () => send(pages[0]!),
+      step: () => void (waitingBytes -= sizeOfEvents(pages.shift()!))
+    }).pipe(Effect.onInterrupt(() => lost(pages.flat().length, "The broker had not answered at shutdown")))
+  }
+  const sender = yield* Effect.forkScoped(Stream.runForEachArray(Stream.fromQueue(queue), sendAll))
   yield* Effect.addFinalizer(() =>
     Effect.andThen(Queue.end(queue), Effect.timeoutOption(Fiber.await(sender), "5 seconds"))
   )
 
   return (events) =>
-    Effect.flatMap(Queue.offer(queue, events), (taken) =>
-      taken ? Effect.void : lost(events.length, "The queue is full or closed")
-    )
+    Effect.suspend(() => {
+      if (waitingBytes >= backlogBytes || !Queue.offerUnsafe(queue, events))
+        return lost(events.length, "The queue is full or closed")
+      waitingBytes += sizeOfEvents(events)
+      return Effect.void
+    })
 })

@@ -195,7 +195,7 @@ export interface ListOptions<Entries> {
   readonly where?: Where<Entries> | undefined
   /** Rows come in the order of the first range in `where`, then of their keys. */
   readonly order?: "asc" | "desc" | undefined
-  /** 100 by default, 1000 at most. */
+  /** 100 by default, 1000 at most. A page of large rows ends sooner, at about 16 MiB. */
   readonly limit?: number | undefined
   /** The `next` of the page before. */
   readonly after?: string | undefined

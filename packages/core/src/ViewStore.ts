@@ -25,6 +25,12 @@ export interface Row extends RowId {
   readonly streamVersion: number
 }
 
+/** In place of a row that was too large to be given. */
+export interface LargeRow extends RowId {
+  /** The size of its `value` and `fullKey` together. */
+  readonly bytes: number
+}
+
 /** A row with its distinct index entries, which are absent if the view has no indexes. */
 export interface IndexedRow extends Row {
   readonly entries: ReadonlyArray<readonly [index: string, value: string]> | undefined
@@ -59,6 +65,15 @@ export interface Paging {
   readonly after: Place | undefined
   readonly descending: boolean
   readonly limit: number
+  /** The page also ends with the row that brings its values and full keys to this size. Absent, it has no such limit. */
+  readonly maxBytes?: number | undefined
+}
+
+/** A row in a listing. */
+export interface ListedRow extends Row {
+  readonly place: Place
+  /** True for the last row of a page that ended early because of `maxBytes`, while more rows follow. */
+  readonly endsPage?: boolean | undefined
 }
 
 /** Every method joins the caller's transaction, and each read sees one generation. */
@@ -69,13 +84,19 @@ export class ViewStore extends Context.Service<
     readonly storage: string
     /** Those of the rows that exist, in any order. */
     readonly get: (source: Source, ids: ReadonlyArray<RowId>) => Effect.Effect<ReadonlyArray<Row>, StorageError>
+    /** As `get`, but a row that is larger than `maxBytes` is only measured. */
+    readonly getOrMeasure: (
+      generation: string,
+      ids: ReadonlyArray<RowId>,
+      maxBytes: number
+    ) => Effect.Effect<ReadonlyArray<Row | LargeRow>, StorageError>
     /** Writes distinct rows, within a transaction. A row never replaces one with a higher stream version. */
     readonly put: (generation: string, rows: ReadonlyArray<IndexedRow>) => Effect.Effect<void, StorageError>
     readonly list: (
       source: Source,
       query: Query,
       paging: Paging
-    ) => Effect.Effect<ReadonlyArray<Row & { readonly place: Place }>, StorageError>
+    ) => Effect.Effect<ReadonlyArray<ListedRow>, StorageError>
     readonly count: (source: Source, query: Query) => Effect.Effect<number, StorageError>
     /** The first ids above `after` that have a row or an index entry, of every tenant, by tenant and then by key. */
     readonly ids: (

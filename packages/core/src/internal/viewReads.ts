@@ -144,15 +144,17 @@ export const list = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged,
     return yield* new InvalidInput({ input: "cursor", problem: "expected the `next` of an earlier page" })
 
   const query = yield* queryOf(view, where)
-  const paging = { after, descending: order === "desc", limit: limit + 1 }
+  const paging = { after, descending: order === "desc", limit: limit + 1, maxBytes: limits.viewPageBytes }
   const found = yield* readLive(
     view,
     (store, source) => store.list(source, query, paging),
     (rows) => rows.length === 0
   )
+  const rows = found.slice(0, limit)
+  const hasMore = found.length > limit || rows.at(-1)?.endsPage === true
   const page: Page<Value> = {
-    rows: yield* Effect.fromResult(Result.all(found.slice(0, limit).map((row) => present(view, row)))),
-    next: found.length > limit ? Schema.encodeSync(PageCursor)(found[limit - 1]!.place) : undefined
+    rows: yield* Effect.fromResult(Result.all(rows.map((row) => present(view, row)))),
+    next: hasMore ? Schema.encodeSync(PageCursor)(rows.at(-1)!.place) : undefined
   }
   return page
 })

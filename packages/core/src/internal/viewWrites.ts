@@ -1,40 +1,56 @@
-import * as Arr from "effect/Array"
+/** Folds events into a view's stored rows. It holds one row's value at a time, and a bounded amount of text. */
 import * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import * as Bytes from "../Bytes.ts"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import type { Envelope, Positioned, StreamId } from "../Envelope.ts"
-import { FollowerFailed, InvalidDefinition, type StorageError, type UnreadableEvent } from "../Errors.ts"
+import { FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
 import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as View from "../View.ts"
-import type { IndexedRow, RowId } from "../ViewStore.ts"
+import type { IndexedRow, Row, RowId } from "../ViewStore.ts"
 import { cachedContents, type Contents } from "./catalog/contents.ts"
 import { decodeWanted } from "./history.ts"
-import { limits, overBytes } from "./limits.ts"
-import { encodeWhole } from "./states.ts"
+import { limits } from "./limits.ts"
 import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
-import { storedEntry } from "./viewEntries.ts"
-import { decodeRow } from "./viewReads.ts"
+import { entriesOf, failed, finishFolding, foldEvent, invalid, sizeOfRow, startFolding } from "./viewRows.ts"
 import { young } from "./young.ts"
 
-/** A row while events are folded into it. */
-interface Cell extends RowId {
-  readonly fullKey: string | null
-  value: Option.Option<unknown>
-  streamVersion: number
-  changed: boolean
-  readonly isNew: boolean
+type Batch = ReadonlyArray<Positioned<Event.Tagged>>
+
+/** The size of the rows that are read, or written, together once they are too large to go all at once. */
+const partBytes = 8 * 1024 * 1024
+
+/** The size of the rows after which a batch ends as soon as it can, so that its transaction stays short. */
+const batchBytes = Infinity
+
+/** A row that a batch has events for. */
+interface Target extends RowId {
+  /** The fold's own key, until `useStoredKeys` has run. */
+  key: string
+  fullKey: string | null
+  /** The places of its events in the batch. */
+  readonly places: Array<number>
+  stored: Row | undefined
+  /** The size of the stored row, if that is large and has yet to be read. Otherwise 0. */
+  unreadBytes: number
 }
 
-const cellKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
+/** By tenant, and then by key. */
+type Targets = Map<string, Map<string, Target>>
 
-const failed = (view: View.Any, position?: number) => (cause: unknown) =>
-  new FollowerFailed({ follower: view.name, position, cause })
+const addTo = (targets: Targets, target: Target): Target => {
+  if (!targets.has(target.tenant)) targets.set(target.tenant, new Map())
+  targets.get(target.tenant)!.set(target.key, target)
+  return target
+}
 
-const invalid = (view: View.Any, problem: string): InvalidDefinition =>
-  new InvalidDefinition({ definition: `view "${view.name}"`, problem })
+const hasIndexes = (view: View.Any): boolean => Object.keys(view.indexes).length > 0
+
+/** Runs code that may throw, as the application's functions and those of `viewRows` do. */
+const attempt = <A>(view: View.Any, work: () => A): Effect.Effect<A, FollowerFailed> =>
+  Effect.try({ try: work, catch: (error) => (error instanceof FollowerFailed ? error : failed(view, error)) })
 
 /** The row of an event. An inline view's has to be that of the event's own stream. */
 const rowOf = (view: View.Any, { definition }: Checkpoint, envelope: Envelope<Event.Tagged>): RowId | undefined => {
@@ -46,93 +62,11 @@ const rowOf = (view: View.Any, { definition }: Checkpoint, envelope: Envelope<Ev
   return row
 }
 
-/** Reads distinct rows in one statement, unless they are new, and gives the cell of each. */
-const loadCells = Effect.fnUntraced(function* (
-  { views }: Stores,
-  view: View.Any,
-  generation: string,
-  rows: ReadonlyArray<RowId>,
-  isNew = false
-) {
-  // One `yield*` for all rows, since each makes an object that V8 may come to treat as long-lived. See `young`.
-  const keys = yield* Effect.forEach(rows, ({ key }) => storedKey(key))
-  const cells = rows.map(({ key, tenant }, index) =>
-    young<Cell>({
-      tenant,
-      key: keys[index]!,
-      fullKey: keys[index] === key ? null : JSON.stringify(key),
-      value: Option.none(),
-      streamVersion: 0,
-      changed: false,
-      isNew
-    })
-  )
-  if (isNew) return cells
-  const byStoredKey = new Map<string, Cell>()
-  for (const cell of cells) byStoredKey.set(cellKey(cell), cell)
-  for (const row of yield* views.get({ generation }, cells)) {
-    const cell = byStoredKey.get(cellKey(row))!
-    cell.streamVersion = row.streamVersion
-    if (row.value === null) continue
-    const decoded = decodeRow(view, row.value)
-    if (decoded._tag === "Failure") return yield* failed(view)(decoded.failure)
-    cell.value = Option.some(decoded.success)
-  }
-  return cells
-})
-
-const encodeCell = Effect.fnUntraced(function* (view: View.Any, cell: Cell) {
-  const { fullKey, isNew, key, streamVersion, tenant } = cell
-  const indexes = Object.entries(view.indexes)
-  const entries: Array<readonly [string, string]> = []
-  const row = {
-    tenant,
-    key,
-    fullKey,
-    streamVersion,
-    isNew,
-    value: null,
-    entries: indexes.length > 0 ? entries : undefined
-  }
-  if (Option.isNone(cell.value)) return row
-
-  const encoded = encodeWhole(view.schema, cell.value.value, true)
-  if (encoded._tag === "Failure") return yield* invalid(view, `a value does not fit its schema: ${encoded.failure}`)
-  const { copy, text } = encoded.success
-  const tooLarge = overBytes("a view's value", text, limits.valueBytes)
-  if (tooLarge !== undefined) return yield* tooLarge
-
-  for (const [index, entriesOf] of indexes) {
-    const values = Arr.ensure(yield* Effect.try({ try: () => entriesOf(copy), catch: (error) => error }))
-    for (const entry of new Set(yield* Effect.forEach(values, storedEntry)))
-      if (entry !== undefined) entries.push([index, entry])
-  }
-  return { ...row, value: text }
-})
-
-const storeCells = Effect.fnUntraced(function* (
-  { views }: Stores,
-  view: View.Any,
-  generation: string,
-  cells: ReadonlyArray<Cell>
-) {
-  const changed = cells.filter((cell) => cell.changed)
-  const rows: Array<IndexedRow> = yield* Effect.mapError(
-    Effect.forEach(changed, (cell) => encodeCell(view, cell)),
-    failed(view)
-  )
-  if (rows.length > 0) yield* views.put(generation, rows)
-})
-
 /**
  * In a view with tenancy, nobody could read a row that is made from an event of no tenant. Such events are passed only
  * for an aggregate whose tenancy has changed, where they are history that an operator has let go.
  */
-const refuseUnreadableRows = Effect.fnUntraced(function* (
-  { events }: Stores,
-  view: View.Any,
-  envelopes: ReadonlyArray<Positioned<Event.Tagged>>
-) {
+const refuseUnreadableRows = Effect.fnUntraced(function* ({ events }: Stores, view: View.Any, envelopes: Batch) {
   const strays = view.tenancy === true ? envelopes.filter(({ stream }) => stream.tenant === "") : []
   if (strays.length === 0) return
   const isExcused = (contents: Contents, { stream }: Envelope<unknown>): boolean =>
@@ -141,54 +75,124 @@ const refuseUnreadableRows = Effect.fnUntraced(function* (
   const stray = strays.find((each) => !isExcused(contents, each))
   if (stray === undefined) return
   const problem = `it has tenancy: true, so no tenant could read what it makes of aggregate "${stray.stream.aggregate}", which has no tenants. Fold those events in a view with tenancy: "shared"`
-  return yield* failed(view, stray.position)(invalid(view, problem))
+  return yield* failed(view, invalid(view, problem), stray.position)
 })
 
-/** Folds a batch in memory, between one read and one write. */
+/** The rows of a batch, in the order of their first events. */
+const groupByRow = (view: View.Any, checkpoint: Checkpoint, batch: Batch, byId: Targets): Array<Target> => {
+  const targets: Array<Target> = []
+  let place = 0
+  try {
+    for (; place < batch.length; place++) {
+      const row = rowOf(view, checkpoint, batch[place]!)
+      if (row === undefined) continue
+      const { key, tenant } = row
+      const known = byId.get(tenant)?.get(key)
+      if (known !== undefined) known.places.push(place)
+      else
+        targets.push(
+          addTo(byId, young({ tenant, key, fullKey: null, places: [place], stored: undefined, unreadBytes: 0 }))
+        )
+    }
+  } catch (error) {
+    throw failed(view, error, batch[place]!.position)
+  }
+  return targets
+}
+
+/** Finds the rows of a batch, and reads in one statement all of them that are small. */
+const loadTargets = Effect.fnUntraced(function* (
+  { views }: Stores,
+  view: View.Any,
+  checkpoint: Checkpoint,
+  batch: Batch
+) {
+  const byId: Targets = new Map()
+  const targets = yield* attempt(view, () => groupByRow(view, checkpoint, batch, byId))
+  const keys = yield* Effect.forEach(targets, ({ key }) => storedKey(key))
+  const digested = targets.filter(({ key }, index) => key !== keys[index])
+  for (const target of digested) target.fullKey = JSON.stringify(target.key)
+  targets.forEach((target, index) => (target.key = keys[index]!))
+  for (const target of digested) addTo(byId, target)
+
+  const targetOf = ({ key, tenant }: RowId): Target => byId.get(tenant)!.get(key)!
+  const share = Math.floor(limits.viewPageBytes / Math.max(1, targets.length))
+  for (const found of yield* views.getOrMeasure(checkpoint.id, targets, share)) {
+    if ("bytes" in found) targetOf(found).unreadBytes = found.bytes
+    else targetOf(found).stored = found
+  }
+  return { targets, targetOf }
+})
+
+/** Folds into a row those of its events that come before the place `end`. Gives nothing if it has them all already. */
+const foldTarget = (view: View.Any, { places, stored }: Target, batch: Batch, end: number) => {
+  // An append may have written the first of them into an inline row.
+  const storedVersion = stored?.streamVersion ?? 0
+  const folding = startFolding(view, stored)
+  let lastPlace: number | undefined
+  for (const place of places) {
+    if (place >= end || batch[place]!.version <= storedVersion) continue
+    foldEvent(view, folding, batch[place]!)
+    lastPlace = place
+  }
+  return lastPlace === undefined ? undefined : { lastPlace, encoded: finishFolding(view, folding) }
+}
+
+/**
+ * Folds the start of a batch, or all of it, and gives the number of events that it has folded. It goes row by row, so if
+ * several events fail, it may not be the first that is reported. Small rows take one read and one write.
+ */
 export const foldBatch = Effect.fnUntraced(function* (
   stores: Stores,
   view: View.Any,
   checkpoint: Checkpoint,
-  envelopes: ReadonlyArray<Positioned<Event.Tagged>>
-): Effect.fn.Return<void, FollowerFailed | StorageError> {
-  const each = (
-    step: (envelope: Envelope<Event.Tagged>, index: number) => void
-  ): Effect.Effect<void, FollowerFailed> => {
-    let index = 0
-    return Effect.try({
-      try: () => {
-        for (; index < envelopes.length; index++) step(envelopes[index]!, index)
-      },
-      catch: (error) => failed(view, envelopes[index]!.position)(error)
-    })
-  }
+  batch: Batch
+): Effect.fn.Return<number, FollowerFailed | StorageError> {
+  yield* refuseUnreadableRows(stores, view, batch)
+  const { targetOf, targets } = yield* loadTargets(stores, view, checkpoint, batch)
+  const [isInline, isIndexed] = [checkpoint.definition.inline.length > 0, hasIndexes(view)]
+  const unreadBytes = (target: Target): number => target.unreadBytes
 
-  yield* refuseUnreadableRows(stores, view, envelopes)
-  const rows: Array<RowId> = []
-  const places = new Map<string, number>()
-  const placeOf = (row: RowId): number => {
-    const id = cellKey(row)
-    if (!places.has(id)) places.set(id, rows.push(row) - 1)
-    return places.get(id)!
-  }
-  const targets: Array<number | undefined> = []
-  yield* each((envelope) => {
-    const row = rowOf(view, checkpoint, envelope)
-    targets.push(row && placeOf(row))
-  })
+  const firstLeftOut = targets[Bytes.take(targets, batchBytes, unreadBytes).length]
+  let end = firstLeftOut?.places[0] ?? batch.length
+  /** The batch cannot end before this place, since some row has the event before it. */
+  let earliestEnd = 0
+  let waiting: Array<IndexedRow> = []
+  let [waitingBytes, writtenBytes] = [0, 0]
 
-  const cells = yield* loadCells(stores, view, checkpoint.id, rows)
-  const inline = checkpoint.definition.inline.length > 0
-  yield* each((envelope, index) => {
-    const target = targets[index]
-    const cell = target === undefined ? undefined : cells[target]
-    // An append has written this event into an inline row already.
-    if (cell === undefined || envelope.version <= cell.streamVersion) return
-    cell.value = view.evolve(cell.value, envelope)
-    cell.streamVersion = inline ? envelope.version : 0
-    cell.changed = true
-  })
-  yield* storeCells(stores, view, checkpoint.id, cells)
+  for (const part of Bytes.split(targets, partBytes, unreadBytes)) {
+    const unread = part.filter(({ places, unreadBytes }) => unreadBytes > 0 && places[0]! < end)
+    if (unread.length > 0)
+      for (const row of yield* stores.views.get({ generation: checkpoint.id }, unread)) targetOf(row).stored = row
+
+    for (const target of part) {
+      if (target.places[0]! >= end) break
+      const folded = yield* attempt(view, () => foldTarget(view, target, batch, end))
+      target.stored = undefined
+      if (folded === undefined) continue
+      const { encoded, lastPlace } = folded
+      const row: IndexedRow = young({
+        tenant: target.tenant,
+        key: target.key,
+        fullKey: target.fullKey,
+        value: encoded?.text ?? null,
+        streamVersion: isInline ? batch[lastPlace]!.version : 0,
+        entries: isIndexed ? yield* entriesOf(view, encoded) : undefined
+      })
+      earliestEnd = Math.max(earliestEnd, lastPlace + 1)
+      waiting.push(row)
+      waitingBytes += sizeOfRow(row)
+      if (waitingBytes < partBytes) continue
+
+      yield* stores.views.put(checkpoint.id, waiting)
+      writtenBytes += waitingBytes
+      waiting = []
+      waitingBytes = 0
+      if (writtenBytes >= batchBytes) end = earliestEnd
+    }
+  }
+  if (waiting.length > 0) yield* stores.views.put(checkpoint.id, waiting)
+  return end
 })
 
 /**
@@ -203,24 +207,31 @@ export const foldStream = Effect.fnUntraced(function* (
   until: number,
   fresh: ReadonlyArray<StoredEvent>
 ): Effect.fn.Return<void, FollowerFailed | UnreadableEvent | StorageError> {
+  const id = { tenant: stream.tenant, key: yield* storedKey(stream.id) }
   // Until a stream's first events are committed, nobody else can fold them.
   const isNew = until === fresh.length
-  const cells = yield* loadCells(stores, view, checkpoint.id, [{ tenant: stream.tenant, key: stream.id }], isNew)
-  const cell = cells[0]!
-  if (cell.streamVersion >= until) return
+  const [stored] = isNew ? [] : yield* stores.views.get({ generation: checkpoint.id }, [id])
+  const gap = { after: stored?.streamVersion ?? 0, until: until - fresh.length }
+  if (gap.after >= until) return
 
+  const folding = yield* attempt(view, () => startFolding(view, stored))
   const fold = (events: ReadonlyArray<StoredEvent>) =>
     Effect.flatMap(decodeWanted(view.decoder, events), (envelopes) =>
-      Effect.try({
-        try: () => {
-          for (const envelope of envelopes)
-            if (rowOf(view, checkpoint, envelope)) cell.value = view.evolve(cell.value, envelope)
-        },
-        catch: failed(view)
+      attempt(view, () => {
+        for (const envelope of envelopes) if (rowOf(view, checkpoint, envelope)) foldEvent(view, folding, envelope)
       })
     )
-  const gap = { after: cell.streamVersion, until: until - fresh.length }
   if (gap.after < gap.until) yield* Stream.runForEachArray(readAll(stores.events, stream, gap), fold)
   yield* fold(fresh)
-  yield* storeCells(stores, view, checkpoint.id, [{ ...cell, streamVersion: until, changed: true }])
+
+  const encoded = yield* attempt(view, () => finishFolding(view, folding))
+  const row: IndexedRow = {
+    ...id,
+    fullKey: id.key === stream.id ? null : JSON.stringify(stream.id),
+    value: encoded?.text ?? null,
+    streamVersion: until,
+    entries: hasIndexes(view) ? yield* entriesOf(view, encoded) : undefined,
+    isNew
+  }
+  yield* stores.views.put(checkpoint.id, [row])
 })

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
 import type { PlatformError } from "effect/PlatformError"
+import * as Sink from "effect/Sink"
 import { Stdio } from "effect/Stdio"
 import * as Stream from "effect/Stream"
 import { toggle } from "./flags.ts"
@@ -52,13 +53,28 @@ export const table = (header: ReadonlyArray<string>, rows: ReadonlyArray<Readonl
   return texts.map((row) => row.map(pad).join("  "))
 }
 
-/** A table of any length, aligned a hundred rows at a time. */
+/** The most rows, and the most characters, that are aligned together. */
+const aligned = { rows: 100, characters: 1024 * 1024 }
+
+/** Takes the rows that are aligned together. */
+const pageOfRows = Sink.reduceWhile(
+  () => ({ rows: Array<ReadonlyArray<Cell>>(), characters: 0 }),
+  ({ characters, rows }) => rows.length < aligned.rows && characters < aligned.characters,
+  ({ characters, rows }, row: ReadonlyArray<Cell>) => ({
+    rows: [...rows, row],
+    characters: characters + row.join("").length
+  })
+)
+
+/** A table of any length, aligned a page at a time. */
 export const tablePages = <E, R>(
   header: ReadonlyArray<string>,
   rows: Stream.Stream<ReadonlyArray<Cell>, E, R>
 ): Stream.Stream<string, E, R> =>
-  Stream.flattenIterable(
-    Stream.map(Stream.grouped(rows, 100), (page, index) => table(header, page).slice(index === 0 ? 0 : 1))
+  Stream.transduce(rows, pageOfRows).pipe(
+    Stream.filter((page) => page.rows.length > 0),
+    Stream.map((page, index) => table(header, page.rows).slice(index === 0 ? 0 : 1)),
+    Stream.flattenIterable
   )
 
 /** A JSON array of any length, an item to each line. */

@@ -1,7 +1,8 @@
 /** The `EventStore`, but for its appends. */
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
-import type { StreamId } from "eventfold/Envelope"
+import * as Bytes from "eventfold/Bytes"
+import { type StreamId, streamKey } from "eventfold/Envelope"
 import type { StorageError } from "eventfold/Errors"
 import {
   type EventStore,
@@ -16,6 +17,7 @@ import { makeBatcher } from "./batcher.ts"
 import { makeCatalog } from "./catalog.ts"
 import type { Database } from "./database.ts"
 import { type Int, ofGivenStream, streamColumns } from "./dialect.ts"
+import { makePageLengths } from "./pageLengths.ts"
 
 type EventRow = readonly [
   /** The version or the position, whichever the page is ordered by. */
@@ -79,8 +81,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Parameters<typeof select>[0]
   ) {
     if (rows.every((row) => row[2] !== null)) return { rows, cut: false }
-    let bytes = 0
-    const fitting = rows.filter((row) => (bytes += Number(row[1])) - Number(row[1]) < pageBytes)
+    const fitting = Bytes.take(rows, pageBytes, (row) => Number(row[1]))
     return { rows: yield* select<EventRow>(again(columns(2 ** 30), fitting)), cut: fitting.length < rows.length }
   })
 
@@ -91,15 +92,20 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       Effect.flatMap(database.inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
   }
 
-  const readStream: ReadStream = Effect.fnUntraced(function* (stream, { after, until }, limit) {
+  const [streamPages, logPages] = [makePageLengths(), makePageLengths()]
+  const placeInStream = (stream: StreamId, version: number): string => `${streamKey(stream)}\0${version}`
+
+  const readStream: ReadStream = Effect.fnUntraced(function* (stream, { after, until }, wanted) {
+    const limit = streamPages.at(placeInStream(stream, after), wanted)
     const statement = (columns: Fragment, count: number) =>
       dialect.firstEvents(sql`version, ${columns}`, stream, after, count)
     const first = yield* select<EventRow>(statement(firstColumns(limit), Math.max(0, Math.min(limit, until - after))))
     const { cut, rows } = yield* completePage(first, (columns, fitting) => statement(columns, fitting.length))
-    return {
-      events: rows.map((row) => toEvent(row, stream, row[0])),
-      more: cut || (rows.length === limit && after + limit < until)
-    }
+    const events = rows.map((row) => toEvent(row, stream, row[0]))
+    const more = cut || (rows.length === limit && after + limit < until)
+    if (more && events.length < wanted)
+      streamPages.endedEarly(placeInStream(stream, events.at(-1)?.version ?? after), events.length)
+    return { events, more }
   })
 
   /** Gives no page for a read that has too many events, or too large ones, to keep the others waiting for. */
@@ -199,15 +205,19 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     append: makeAppend(database),
 
     readStream: (stream, range, limit) =>
-      Effect.flatMap(readInCompany([stream, range, limit]), (page) =>
-        page === undefined ? readStream(stream, range, limit) : Effect.succeed(page)
-      ),
+      streamPages.at(placeInStream(stream, range.after), limit) < limit
+        ? readStream(stream, range, limit)
+        : Effect.flatMap(readInCompany([stream, range, limit]), (page) =>
+            page === undefined ? readStream(stream, range, limit) : Effect.succeed(page)
+          ),
 
     findCommand: (stream, key) => findInCompany([stream, key]),
 
     head: Effect.flatMap(database.inTransaction, (open) => (open ? read(dialect.head) : number())),
 
-    readLog: Effect.fnUntraced(function* ({ after, until }, limit, filter) {
+    readLog: Effect.fnUntraced(function* ({ after, until }, wanted, filter) {
+      const placeInLog = (position: number): string => JSON.stringify([position, filter])
+      const limit = logPages.at(placeInLog(after), wanted)
       const end = Math.max(after, Math.min(until, after + limit))
       const { cut, hinted, rows } = yield* readLogPage({ after, until: end }, limit, filter)
       let position = cut ? Number(rows.at(-1)![0]) : end
@@ -216,6 +226,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
         const [next] = yield* select<[Int | null]>(dialect.nextPosition(end))
         position = Math.max(end, Math.min(until, Number(next![0] ?? Infinity) - 1))
       }
+      if (position < Math.min(until, after + wanted)) logPages.endedEarly(placeInLog(position), position - after)
       const missing = hinted ? yield* findMissing({ after, until: position }, filter) : undefined
       return { events: rows.map(toLoggedEvent), position, missing }
     }),

@@ -1,6 +1,7 @@
 /** The `ViewStore` in memory. */
+import * as Bytes from "../../Bytes.ts"
 import type { Checkpoint } from "../../CheckpointStore.ts"
-import type { Condition, IndexedRow, Place, Query, RowId, Source, ViewStore } from "../../ViewStore.ts"
+import type { Condition, IndexedRow, Place, Query, Row, RowId, Source, ViewStore } from "../../ViewStore.ts"
 import { type Database, put } from "./database.ts"
 
 /** The order of UTF-8 bytes is that of code points, which `<` departs from above U+FFFF. */
@@ -19,6 +20,9 @@ const lowestEntry = ({ entries = [] }: IndexedRow, { from, index, to }: Conditio
     .filter(([name, entry]) => name === index && compare(entry, from) >= 0 && compare(entry, to) < 0)
     .map(([, entry]) => entry)
     .sort(compare)[0]
+
+/** Characters stand in for bytes, since the text is in memory already. */
+const sizeOf = ({ fullKey, value }: Row): number => (value?.length ?? 0) + (fullKey?.length ?? 0)
 
 /** A query looks at every row of its view. */
 export const makeViewStore = (
@@ -44,13 +48,20 @@ export const makeViewStore = (
         where.every((condition) => lowestEntry(row, condition) !== undefined)
     )
 
+  const find = (source: Source, ids: ReadonlyArray<RowId>): Array<Row> => {
+    const rows = rowsOf(source)
+    return ids.map(({ key, tenant }) => rows?.get(`${tenant}\0${key}`)).filter((row) => row !== undefined)
+  }
+
   return {
     storage: storage.id,
-    get: (source, ids) =>
-      run(() => {
-        const rows = rowsOf(source)
-        return ids.flatMap(({ key, tenant }) => rows?.get(`${tenant}\0${key}`) ?? [])
-      }),
+    get: (source, ids) => run(() => find(source, ids)),
+    getOrMeasure: (generation, ids, maxBytes) =>
+      run(() =>
+        find({ generation }, ids).map((row) =>
+          sizeOf(row) <= maxBytes ? row : { tenant: row.tenant, key: row.key, bytes: sizeOf(row) }
+        )
+      ),
     put: (generation, changed) =>
       run((onRollback) => {
         const rows = generations.get(generation) ?? new Map<string, IndexedRow>()
@@ -61,15 +72,17 @@ export const makeViewStore = (
           put(rows, id, row.value === null && row.streamVersion === 0 ? undefined : row, onRollback)
         }
       }),
-    list: (source, query, { after, descending, limit }) =>
+    list: (source, query, { after, descending, limit, maxBytes = Infinity }) =>
       run(() => {
         const [first] = query.where
         const direction = descending ? -1 : 1
-        return matching(source, query)
+        const found = matching(source, query)
           .map((row) => ({ ...row, place: [first === undefined ? "" : lowestEntry(row, first)!, row.key] as const }))
           .filter(({ place }) => after === undefined || direction * comparePlaces(place, after) > 0)
           .sort((a, b) => direction * comparePlaces(a.place, b.place))
           .slice(0, limit)
+        const page = Bytes.take(found, maxBytes, sizeOf)
+        return page.length === found.length ? page : [...page.slice(0, -1), { ...page.at(-1)!, endsPage: true }]
       }),
     count: (source, query) => run(() => matching(source, query).length),
     ids: (generation, after, limit) =>

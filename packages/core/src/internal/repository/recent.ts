@@ -5,6 +5,7 @@
 import { type StreamId, streamKey } from "../../Envelope.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import type { Snapshot } from "../../SnapshotStore.ts"
+import { sizeOfEvents } from "../sizes.ts"
 
 /** The committed start of a stream, from which its state at some version follows. */
 export interface Trail {
@@ -21,13 +22,13 @@ export interface Recent {
   readonly set: (stream: StreamId, trail: Trail | undefined) => void
 }
 
-/** Roughly what the objects around each text take. */
+/** Roughly what the objects around a trail take. */
 const overhead = 250
 
 export const extend = ({ bytes, events, snapshot }: Trail, more: ReadonlyArray<StoredEvent>): Trail => ({
   snapshot,
   events: events.concat(more),
-  bytes: more.reduce((sum, { metadata, payload }) => sum + overhead + payload.length + metadata.length, bytes)
+  bytes: bytes + sizeOfEvents(more)
 })
 
 export const trailOf = (snapshot: Snapshot | undefined, events: ReadonlyArray<StoredEvent>): Trail =>

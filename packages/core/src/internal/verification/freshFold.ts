@@ -15,6 +15,7 @@ import { readBatch } from "../history.ts"
 import { limits, refuse } from "../limits.ts"
 import { storedKey } from "../storedKey.ts"
 import type { Stores } from "../stores.ts"
+import { sizeOfRow } from "../viewRows.ts"
 import { foldBatch, foldStream } from "../viewWrites.ts"
 
 /** The hashes from `from`, inclusive, to `to`, exclusive. */
@@ -48,13 +49,10 @@ export interface FreshFold {
 }
 
 /** Roughly what the objects around a row's text take. */
-const overhead = 500
+const overhead = 400
 
 const sizeOf = (key: string, { row }: Folded): number =>
-  (row?.entries ?? []).reduce(
-    (size, [, entry]) => size + 100 + entry.length,
-    overhead + key.length + (row?.fullKey?.length ?? 0) + (row?.value?.length ?? 0)
-  )
+  overhead + key.length + (row === undefined ? 0 : sizeOfRow(row))
 
 /** Folds the log up to `until`, into rows of about `maxSize` characters at most. After that the range stays as it is. */
 export const freshFold = Effect.fnUntraced(function* (
@@ -67,6 +65,7 @@ export const freshFold = Effect.fnUntraced(function* (
 ): Effect.fn.Return<FreshFold, FoldError> {
   const rows = new Map<string, Folded>()
   let [size, position] = [0, 0]
+  let mayShrink = true
 
   const isKept = (key: string): boolean => {
     const hash = Fnv1a.hash32(key) >>> 0
@@ -89,10 +88,22 @@ export const freshFold = Effect.fnUntraced(function* (
     }
   }
 
+  const shrinkToFit = (): void => {
+    if (!mayShrink) return
+    while (size > maxSize && rows.size > 1 && to - from > 1) halve()
+  }
+
+  const find = (ids: ReadonlyArray<RowId>) => Effect.sync(() => ids.flatMap((id) => rows.get(rowKey(id))?.row ?? []))
   const views: ViewStore["Service"] = {
     ...stores.views,
-    get: (_, ids) => Effect.sync(() => ids.flatMap((id) => rows.get(rowKey(id))?.row ?? [])),
-    put: (_, changed) => Effect.sync(() => changed.forEach((row) => update(rowKey(row), { row })))
+    get: (_, ids) => find(ids),
+    // A batch gets all its rows at its start, so it can go on with those that are dropped while it runs.
+    getOrMeasure: (_, ids) => find(ids),
+    put: (_, changed) =>
+      Effect.sync(() => {
+        for (const row of changed) if (isKept(rowKey(row))) update(rowKey(row), { row })
+        shrinkToFit()
+      })
   }
   const inMemory = { ...stores, views }
 
@@ -120,14 +131,13 @@ export const freshFold = Effect.fnUntraced(function* (
       limits.pageRows
     )
     yield* refuse(page.unreadable)
-    yield* foldBatch(inMemory, view, checkpoint, yield* Effect.filter(page.envelopes, admit))
-    position = page.position
+    const batch = yield* Effect.filter(page.envelopes, admit)
+    const rest = batch[yield* foldBatch(inMemory, view, checkpoint, batch)]
+    position = rest === undefined ? page.position : rest.position - 1
   })
 
-  while (position < until) {
-    yield* foldPage(until)
-    while (size > maxSize && rows.size > 1 && to - from > 1) halve()
-  }
+  while (position < until) yield* foldPage(until)
+  mayShrink = false
 
   return {
     hashes: { from, to },

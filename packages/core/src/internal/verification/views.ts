@@ -3,6 +3,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
+import * as Bytes from "../../Bytes.ts"
 import type { Checkpoint } from "../../CheckpointStore.ts"
 import { describeStream } from "../../Envelope.ts"
 import type { FollowerFailed, StorageError } from "../../Errors.ts"
@@ -15,6 +16,7 @@ import { threw } from "../codec.ts"
 import { matches } from "../definition.ts"
 import { limits } from "../limits.ts"
 import type { Stores } from "../stores.ts"
+import { sizeOfRow } from "../viewRows.ts"
 import { allHashes, freshFold, rowKey } from "./freshFold.ts"
 import { compareRows, currentPosition, type Subject } from "./viewRows.ts"
 
@@ -29,13 +31,24 @@ type Report = (compared: Compared) => Effect.Effect<unknown>
 /** The characters of rows that are held at once. A larger view is compared in parts, each of which reads the log. */
 const defaultPartSize = 64 * 1024 * 1024
 
+/** Groups of rows that are small enough to be read together. Either the stored row or the fresh one may be the larger. */
+const inGroups = Effect.fnUntraced(function* ({ checkpoint, fold, stores }: Subject, ids: ReadonlyArray<RowId>) {
+  const measured = yield* stores.views.getOrMeasure(checkpoint.id, ids, 0)
+  const storedBytes = new Map(measured.map((row) => [rowKey(row), "bytes" in row ? row.bytes : 0]))
+  return Bytes.split(ids, limits.viewPageBytes, (id) => {
+    const fresh = fold.rows.get(rowKey(id))?.row
+    return Math.max(storedBytes.get(rowKey(id)) ?? 0, fresh === undefined ? 0 : sizeOfRow(fresh))
+  })
+})
+
 /** Compares the stored rows that the fold keeps, and then the fold's rows that were not among them. */
 const comparePart = Effect.fnUntraced(function* (subject: Subject, report: Report) {
   const { checkpoint, fold, stores } = subject
-  const compare = (ids: ReadonlyArray<RowId>) =>
-    Effect.forEach(Arr.chunksOf(ids, 250), (group) =>
-      Effect.flatMap(compareRows(subject, group), (findings) => report({ rows: group.length, findings }))
-    )
+  const compare = Effect.fnUntraced(function* (ids: ReadonlyArray<RowId>) {
+    for (const some of Arr.chunksOf(ids, 250))
+      for (const group of yield* inGroups(subject, some))
+        yield* report({ rows: group.length, findings: yield* compareRows(subject, group) })
+  })
 
   const unseen = new Set(fold.rows.keys())
   let page = yield* stores.views.ids(checkpoint.id, undefined, limits.pageRows)
