@@ -2,8 +2,9 @@ import { describe, expect, it } from "@effect/vitest"
 import { ConfigProvider, Effect, Layer, Result, Stream } from "effect"
 import { EventLog, MemoryStorage, Message, Projector, Relay, Repository, TenantResolver } from "eventfold"
 import { NatsPublisher } from "eventfold/nats"
-import { natsUrl, scratchStream } from "../../../test/support/nats.ts"
+import { natsClient, natsUrl, scratchStream } from "../../../test/support/nats.ts"
 import { Account, Noted, Paid, TenantAccount } from "../../node/test/fixtures/bank.ts"
+import { message, publish } from "./support.ts"
 
 const here = Effect.provide([MemoryStorage.layer, NatsPublisher.layer({ natsUrl })])
 const paid = (cents: number) => Paid.make({ cents })
@@ -113,6 +114,27 @@ describe.skipIf(natsUrl === undefined)("on JetStream", () => {
       yield* update({ subjects: [`${name}_other.>`] })
       yield* Projector.catchUp(relay)
       expect(yield* count).toBe(1)
+    }).pipe(here)
+  )
+
+  // The last is what nats-server 2.11 answers while it has not yet stored the first message with that id.
+  it.live.each([
+    ["{}", "Rejected"],
+    ["null", "Rejected"],
+    ["secret", "Rejected"],
+    [`{"stream":"S","seq":0,"duplicate":true}`, "Unavailable"],
+    [`{"error":{"code":409,"err_code":10158,"description":"duplicate message id is in process"}}`, "Unavailable"]
+  ] as const)("the reply %s is no acknowledgement", ([reply, reason]) =>
+    Effect.gen(function* () {
+      const { connection } = yield* natsClient(natsUrl!)
+      const name = `eventfold_test_${crypto.randomUUID()}`
+      connection.subscribe(`${name}.>`, { callback: (_, request) => void request.respond(reply) })
+      yield* Effect.promise(() => connection.flush())
+      expect(yield* Effect.flip(publish(message(name, "a", 1)))).toMatchObject({
+        reason,
+        acknowledged: 0,
+        problem: expect.not.stringContaining("secret")
+      })
     }).pipe(here)
   )
 })

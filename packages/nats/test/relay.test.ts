@@ -1,54 +1,20 @@
 import { expect, it } from "@effect/vitest"
-import { Effect, Fiber, Result, Schedule, Stream } from "effect"
+import { Effect, Fiber, Result, Stream } from "effect"
 import { EventLog, Health, Repository, Storage } from "eventfold"
-import { spawn, spawnSync } from "node:child_process"
-import { once } from "node:events"
-import { type AddressInfo, createServer } from "node:net"
-import { postgresUrl, scratchDatabase, scratchFolder } from "../../../test/support/databases.ts"
-import { natsClient, natsUrl, scratchStream } from "../../../test/support/nats.ts"
+import { postgresUrl, scratchDatabase, scratchSqlite } from "../../../test/support/databases.ts"
+import { canStartBroker, scratchStream, startBroker } from "../../../test/support/nats.ts"
 import { eventually } from "../../../test/support/processes.ts"
 import { Account, Paid } from "../../node/test/fixtures/bank.ts"
 import { deployment } from "../../node/test/support.ts"
 
-const env = { ...process.env, PATH: `${process.env["PATH"]}:/usr/sbin` }
-const hasServer =
-  spawnSync("nats-server", ["--version"], { env }).status === 0 ||
-  process.env["EVENTFOLD_TEST_REQUIRE_SERVERS"] !== undefined
-
-const freePort = Effect.promise(async () => {
-  const server = createServer().listen(0, "127.0.0.1")
-  await once(server, "listening")
-  const { port } = server.address() as AddressInfo
-  await once(server.close(), "close")
-  return port
-})
-
-/** A broker of the test's own. It gives the effect that stops it. */
-const startBroker = Effect.fnUntraced(function* (port: number, folder: string) {
-  const child = spawn("nats-server", ["-a", "127.0.0.1", "-p", String(port), "-js", "-sd", folder], {
-    env,
-    stdio: "ignore"
-  })
-  const closed = once(child, "close")
-  const stop = Effect.promise(() => (child.kill("SIGTERM"), closed))
-  yield* Effect.addFinalizer(() => stop)
-  yield* Effect.retry(Effect.scoped(natsClient(`nats://127.0.0.1:${port}`)), {
-    schedule: Schedule.spaced(50),
-    times: 200
-  })
-  return stop
-})
-
-it.live.skipIf(natsUrl === undefined || !hasServer)(
+it.live.skipIf(!canStartBroker)(
   "under kill -9, a broker's restart and rollbacks, the broker gets every committed event, in its stream's order, and no other",
   () =>
     Effect.gen(function* () {
-      const [port, folder] = [yield* freePort, yield* scratchFolder]
-      const url = `nats://127.0.0.1:${port}`
-      const stopBroker = yield* startBroker(port, folder)
+      const { restart, stop, url } = yield* startBroker()
       const stream = yield* scratchStream(url)
       const { here, spawn } = yield* deployment(
-        postgresUrl === undefined ? `sqlite:${folder}/events.db` : yield* scratchDatabase(),
+        postgresUrl === undefined ? yield* scratchSqlite : yield* scratchDatabase(),
         {
           EVENTFOLD_APP: "packages/nats/test/app.ts",
           EVENTFOLD_NATS_URL: url,
@@ -93,9 +59,9 @@ it.live.skipIf(natsUrl === undefined || !hasServer)(
         true
       )
 
-      yield* stopBroker
+      yield* stop("SIGTERM")
       yield* eventually(relayState, { error: expect.stringContaining("unavailable") })
-      yield* startBroker(port, folder)
+      yield* startBroker(restart)
       yield* eventually(relayState, { error: null })
       yield* Fiber.interrupt(writing)
       yield* eventually(relayState, { lag: 0 })
