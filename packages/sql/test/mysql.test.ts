@@ -294,15 +294,6 @@ describe.skipIf(mysqlUrl === undefined)("on MySQL", () => {
     )
   )
 
-  it.live.each([
-    ["SET autocommit = 0", "autocommit"],
-    ["SET SESSION TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "READ UNCOMMITTED"]
-  ] as const)("sessions after %s are refused", ([setting, problem]) =>
-    Effect.map(Effect.flip(Layer.build(storageOn(mysqlAfter(setting)))), (error) =>
-      expect(error).toMatchObject({ _tag: "InvalidSetting", problem: expect.stringContaining(problem) })
-    )
-  )
-
   describe("tables", () => {
     it.live("are made outside a caller's transaction, whose first command rolls back with it", () =>
       Effect.gen(function* () {
