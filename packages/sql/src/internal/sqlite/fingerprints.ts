@@ -1,5 +1,4 @@
 /** The end of the second migration. SQLite has no SHA-256, so the fingerprints of format 1 are digested here. */
-import * as Digest from "effect/crypto/Digest"
 import * as Effect from "effect/Effect"
 import { describeError, StorageError } from "eventfold/Errors"
 import type { Database } from "../database.ts"
@@ -10,8 +9,10 @@ export const unfinished = "eventfold, with fingerprints to digest"
 
 const marker = "\x01sha256:"
 
+/** Where the SQLite driver runs, this module is there. An import would break bundles for other runtimes. */
+const sha256 = (text: string): string => Object(globalThis).process.getBuiltinModule("node:crypto").hash("sha256", text)
+
 const digestAll = Effect.fnUntraced(function* ({ dialect, execute, names, select, sql }: Database) {
-  const { digestHex } = yield* Digest.Digest
   const events = names("events")
   for (let after: Int = 0; ;) {
     // A digest has 72 characters. What format 1 made of a fingerprint that begins with the marker has more.
@@ -20,17 +21,16 @@ const digestAll = Effect.fnUntraced(function* ({ dialect, execute, names, select
       WHERE position > ${after} AND NOT (substr(command_fingerprint, 1, 8) = ${marker} AND length(command_fingerprint) = 72)
       ORDER BY position LIMIT 1000`)
     if (rows.length === 0) return
-    const digests = yield* Effect.forEach(rows, ([, text]) => digestHex(Digest.sha256, new TextEncoder().encode(text)))
     const given = dialect.given([
       ["position", "bigint", rows.map(([position]) => Number(position))],
-      ["digest", "text", digests.map((hex) => marker + hex)]
+      ["digest", "text", rows.map(([, text]) => marker + sha256(text))]
     ])
     yield* execute(
       sql`UPDATE ${events} AS e SET command_fingerprint = digest FROM ${given} WHERE e.position = given.position`
     )
     after = rows.at(-1)![0]
   }
-}, Effect.provide(Digest.layerWebCrypto))
+})
 
 /** Old text stays in the unused parts of pages, and in the write-ahead log, until both are written anew. */
 const rewriteFile = Effect.fnUntraced(function* ({ execute, sql }: Database) {
