@@ -17,6 +17,7 @@ import {
 } from "../dialect.ts"
 import { standard } from "../standard.ts"
 import { digestFingerprints } from "./fingerprints.ts"
+import { checkDatabase } from "./fitness.ts"
 import { migrations } from "./schema.ts"
 
 /** Up to this, a result is so little work that the turns which Effect gives by itself come often enough. */
@@ -29,7 +30,7 @@ const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>): 
   )
 
 const make: Vendor["make"] = (sql, prefix, names) =>
-  Effect.sync((): Dialect => {
+  Effect.map(checkDatabase(sql), (): Dialect => {
     const [events, deleted] = [names("events"), names("deleted")]
     const scalar = (statement: Statement<object>) =>
       Effect.map(run<[Int | null]>(statement), (rows) => Number(rows[0]![0]))
