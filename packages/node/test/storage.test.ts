@@ -1,8 +1,9 @@
 import { expect, it } from "@effect/vitest"
 import { ConfigProvider, Effect, Layer } from "effect"
+import { SqlClient } from "effect/sql"
 import { EventLog, Repository } from "eventfold"
 import { NodeStorage } from "eventfold/node"
-import { existsSync } from "node:fs"
+import { existsSync, readdirSync } from "node:fs"
 import { inspect } from "node:util"
 import { mysqlUrl, query, scratchFolder, scratchMysql, servers } from "../../../test/support/databases.ts"
 import { run } from "../../../test/support/processes.ts"
@@ -26,6 +27,31 @@ it.live("sqlite: names a file, however it is spelled, and memory: keeps nothing"
     const urls = [`sqlite:${file}`, `sqlite://${file}`, ` SQLite:${file}\r\n`, "memory:", "memory:", "sqlite::memory:"]
     expect(yield* Effect.forEach(urls, (url) => withUrl(url)(appendOne))).toEqual([1, 2, 3, 1, 1, 1])
     expect(existsSync(file)).toBe(true)
+  })
+)
+
+it.live("a SQLite path is percent-decoded, but never away from a file of the name as it is written", () =>
+  Effect.gen(function* () {
+    const folder = yield* scratchFolder
+    const appendTo = (name: string) => withUrl(`sqlite:${folder}/${name}`)(appendOne)
+    const names = ["my%20%C3%A9vents.db", "my évents.db", "100%.db", "100%25.db", "why%3F.db", "old%2520name.db"]
+    expect(yield* Effect.forEach(names, appendTo)).toEqual([1, 2, 1, 2, 1, 1])
+    for (const name of ["old%20name.db", "a%00.db", "a%e9.db"]) {
+      expect(yield* Effect.flip(appendTo(name))).toMatchObject({ problem: expect.stringContaining("as %25") })
+    }
+    expect(readdirSync(folder).toSorted()).toEqual(["100%.db", "my évents.db", "old%20name.db", "why?.db"])
+  })
+)
+
+it.live("the parameters that providers add to a PostgreSQL URL are accepted, and pgbouncer=true means a pooler", () =>
+  Effect.gen(function* () {
+    const added =
+      "sslmode=require&supa=base-pooler.x&schema=public&connection_limit=1&connect_timeout=15&target_session_attrs=primary"
+    for (const pgbouncer of [true, false]) {
+      const url = `postgres://user@localhost/db?${added}&pgbouncer=${pgbouncer}`
+      const sql = yield* Effect.provide(SqlClient.SqlClient, NodeStorage.layerClient({ url }))
+      expect(Object(sql).config.prepare).toBe(!pgbouncer)
+    }
   })
 )
 
@@ -73,6 +99,13 @@ it.live.each([
   ["oracle://user:hunter2@localhost/db", "expected postgres://"],
   ["sqlite:", "expected a path"],
   ["postgres://user:hunter2@localhost:port/db", "driver refuses it"],
+  ["postgres://user:1?hunter2@localhost/db", "percent-encode the password"],
+  ["postgres://user@localhost/db?password=hunter2#&sslmode=require", "percent-encode the password"],
+  ["postgres://user:hunter2@localhost,localhost/db", "one host"],
+  ["postgres://user:hunter2@localhost/db?currentSchema=b", "currentSchema would be ignored"],
+  ["postgres://user:hunter2@localhost/db?hostaddr=127.0.0.1", "hostaddr would be ignored"],
+  ["postgres://user:hunter2@localhost/db?target_session_attrs=standby", "needs the primary"],
+  ["mysql://user:hunter2@localhost/db?port=1", "ignore the parameter port"],
   ["mysql://user:hunter2@localhost:port/db", "expected mysql://"],
   ["mysql://user:hunter2@localhost", "expected mysql://"],
   ["mysql://user:hunter2%@localhost/db?charset=klingon", "expected mysql://"]
