@@ -9,6 +9,7 @@ import type { Header } from "./Envelope.ts"
 import { InvalidEvent } from "./Errors.ts"
 import { codecOf, explain, parseOptions } from "./internal/codec.ts"
 import { define } from "./internal/define.ts"
+import { isStackOverflow, tooDeep } from "./internal/depth.ts"
 
 /** The fields of an event. Their schemas may not need services. */
 export type Fields = { readonly [name: string]: Schema.ConstraintCodec<unknown, unknown> }
@@ -101,6 +102,7 @@ const build = <Name extends string, F extends Fields>(
     try {
       return construct(input, options === undefined ? given : { parseOptions: options, ...given })
     } catch (error) {
+      if (isStackOverflow(error)) throw new InvalidEvent({ event: name, problem: tooDeep })
       const issue = Object(error).cause
       throw SchemaIssue.isIssue(issue) ? new InvalidEvent({ event: name, problem: explain(shape, issue) }) : error
     }

@@ -7,7 +7,9 @@ import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
+import { isStackOverflow, isTooDeep, tooDeep } from "./depth.ts"
 import { parseJson } from "./json.ts"
+import { limits } from "./limits.ts"
 import { carefulDecoder, carefulParser } from "./overlaps.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { withoutUndefined } from "./values.ts"
@@ -16,7 +18,7 @@ import { young } from "./young.ts"
 /** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
 interface Codec<A> {
   readonly shape: SchemaShape
-  /** The text, and the copy that a reader gets from it. Fails unless that copy equals `value`. */
+  /** The text, and the copy that a reader gets from it. Fails unless that copy equals `value`, and is not too deep. */
   readonly encode: (value: A) => Result.Result<{ readonly text: string; readonly copy: A }, string>
   readonly decode: (text: string) => Result.Result<A, string>
   readonly validate: (value: unknown) => Result.Result<A, string>
@@ -36,6 +38,12 @@ export const explain = ({ fields }: SchemaShape, issue: SchemaIssue.Issue): stri
 
 /** A thrown message may quote the payload, so only the kind of error is reported. */
 export const threw = (error: unknown): string => `it threw ${error instanceof Error ? error.name : "a value"}`
+
+const describeThrown = (error: unknown): string => (isStackOverflow(error) ? tooDeep : threw(error))
+
+/** A schema may store a part as a string of JSON, or a flat value as nested JSON, so both sides are looked at. */
+const isEitherTooDeep = (text: string, json: unknown, copy: unknown): boolean =>
+  text.length > 2 * limits.depth && (isTooDeep(json) || isTooDeep(copy))
 
 /** Where members of a union overlap, ignoring extra keys would let the first one win and drop the other's fields. */
 export const parseOptions = ({ overlaps }: SchemaShape): AST.ParseOptions | undefined =>
@@ -58,13 +66,15 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
 
   const describe = (error: unknown): string => {
     const issue = Object(error).cause
-    return SchemaIssue.isIssue(issue) ? explain(shape, issue) : threw(error)
+    return SchemaIssue.isIssue(issue) ? explain(shape, issue) : describeThrown(error)
   }
 
   const roundTrip: Codec<A>["encode"] = (value) => {
     try {
-      const text = JSON.stringify(toJson(value))
+      const encoded = toJson(value)
+      const text = JSON.stringify(encoded)
       const copy = parse(text)
+      if (isEitherTooDeep(text, encoded, copy)) return Result.fail(tooDeep)
       return equivalent(value, copy) ? Result.succeed(young({ text, copy })) : Result.fail(readBackOtherwise)
     } catch (error) {
       return Result.fail(describe(error))
@@ -102,12 +112,14 @@ export const effectCodecOf = memoize((given: Schema.Top) => {
   const described = <A>(work: () => Effect.Effect<A, SchemaIssue.Issue | string>): Effect.Effect<A, string> =>
     Effect.suspend(work).pipe(
       Effect.mapError((issue) => (typeof issue === "string" ? issue : explain(shape, issue))),
-      Effect.catchDefect((error) => Effect.fail(threw(error)))
+      Effect.catchDefect((error) => Effect.fail(describeThrown(error)))
     )
 
   const roundTrip = Effect.fnUntraced(function* (value: unknown) {
-    const text = JSON.stringify(yield* toJson(value))
+    const encoded = yield* toJson(value)
+    const text = JSON.stringify(encoded)
     const copy = yield* fromJson(parseJson(text))
+    if (isEitherTooDeep(text, encoded, copy)) return yield* Effect.fail(tooDeep)
     if (equivalent(value, copy)) return text
     // What `Schema.Defect` holds loses its class by design, so it only has to be stored the same way a second time.
     if (shape.isLossy && JSON.stringify(yield* toJson(copy)) === text) return text
