@@ -11,7 +11,7 @@ import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
 import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
-import { ViewStore } from "eventfold/ViewStore"
+import { type ListedRow, ViewStore } from "eventfold/ViewStore"
 import {
   Added,
   added,
@@ -95,6 +95,33 @@ export const views = ({ check }: Kit): void => {
     expect(yield* store.list(source, query, { after: undefined, descending: false, limit: 9 })).toMatchObject([
       { value: "3", streamVersion: 3, place: ["3", "k"] }
     ])
+  })
+
+  check("large rows are measured and not read, and end a listing's page early", function* () {
+    const [store, source] = [yield* ViewStore, { generation: "g" }]
+    const rows = Object.entries({ a: 10, b: 10, c: 500, d: 60, e: 60, f: 10 }).map(([key, length]) => ({
+      tenant: "",
+      key,
+      fullKey: key === "d" ? "2".repeat(length - 1) : null,
+      value: "1".repeat(key === "d" ? 1 : length),
+      streamVersion: 0,
+      entries: [["i", "1"]] as const
+    }))
+    yield* Storage.transaction(store.put("g", rows))
+
+    const found = yield* store.getOrMeasure("g", [...rows.slice(1, 4), { tenant: "", key: "absent" }], 10)
+    const sizes = Object.fromEntries(found.map((row) => [row.key, "bytes" in row ? row.bytes : row.value]))
+    expect(sizes).toEqual({ b: "1111111111", c: 500, d: 60 })
+
+    for (const where of [[], [{ index: "i", from: "0", to: "9" }]]) {
+      const pages: Array<ReadonlyArray<ListedRow>> = []
+      do {
+        const paging = { after: pages.at(-1)?.at(-1)!.place, descending: false, limit: 100, maxBytes: 100 }
+        pages.push(yield* store.list(source, { tenant: "", where }, paging))
+      } while (pages.at(-1)!.at(-1)!.endsPage)
+      expect(pages.map((page) => page.map(({ key }) => key).join(""))).toEqual(["abc", "de", "f"])
+      expect(pages.flat()).toMatchObject(rows.map(({ fullKey, value }) => ({ fullKey, value })))
+    }
   })
 
   check(
