@@ -5,7 +5,7 @@ import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import { codecOf, threw } from "./internal/codec.ts"
-import { headerOf } from "./internal/header.ts"
+import { envelopeOf, headerOf } from "./internal/header.ts"
 import { parseJson } from "./internal/json.ts"
 import { write, writtenVersion } from "./internal/readFirst.ts"
 import { young } from "./internal/young.ts"
@@ -51,7 +51,8 @@ const withHeader =
   <Value>(decodeEvent: DecodeEvent<Value>): Decoder<Value>["decode"] =>
   (stored) => {
     try {
-      return Result.map(decodeEvent(stored), (event) => Object.assign(headerOf(stored), { event }))
+      const event = decodeEvent(stored)
+      return event._tag === "Failure" ? Result.fail(event.failure) : Result.succeed(envelopeOf(stored, event.success))
     } catch (error) {
       return unreadable(stored, "BadPayload", threw(error))
     }

@@ -3,7 +3,7 @@ import * as Result from "effect/Result"
 import type { StoredEvent } from "./EventStore.ts"
 import type { Base } from "./Follower.ts"
 import { define, followerBase } from "./internal/define.ts"
-import { headerOf } from "./internal/header.ts"
+import { envelopeOf } from "./internal/header.ts"
 import type * as Message from "./Message.ts"
 import type { Publisher } from "./Publisher.ts"
 
@@ -35,7 +35,7 @@ export const make = (options: {
   ensure(from === "start" || from === "now", `from is "start" or "now"`)
   if (typeof destination === "string") define("destination", destination)
   const decode: Relay["decoder"]["decode"] = (stored) =>
-    Result.succeed(Object.assign(headerOf(stored), { event: { _tag: stored.name, stored } }))
+    Result.succeed(envelopeOf(stored, { _tag: stored.name, stored }))
   const base = followerBase(ensure, { name, version: 1 }, { names: undefined, decode })
   return { ...base, kind: "relay", from, destination }
 }

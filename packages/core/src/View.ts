@@ -19,7 +19,6 @@ import { guarded } from "./internal/folds/guard.ts"
 import type { Fold } from "./internal/folds/trials.ts"
 import { declaredTenancy, metTenant } from "./internal/tenant.ts"
 import * as reads from "./internal/viewReads.ts"
-import { young } from "./internal/young.ts"
 import type { Storage } from "./Storage.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
 import type { ViewStore } from "./ViewStore.ts"
@@ -145,7 +144,7 @@ export const make = <
       const { tenant } = envelope.stream
       ensure(typeof key === "string", "key must return a string")
       ensure(tenant === "" || tenancy !== false, metTenant)
-      return young({ tenant: tenancy === true ? tenant : "", key })
+      return { tenant: tenancy === true ? tenant : "", key }
     },
     evolve: (row, envelope) => {
       const next = step(Option.isSome(row) ? row.value : initial(), envelope.event, envelope)

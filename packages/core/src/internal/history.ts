@@ -1,6 +1,7 @@
 /** Reads and decodes pages of stored events. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
+import type { Mutable } from "effect/Types"
 import type { Envelope, Positioned } from "../Envelope.ts"
 import type { StorageError, UnreadableEvent } from "../Errors.ts"
 import type { Decoder } from "../EventCodec.ts"
@@ -37,7 +38,9 @@ export const decodePage = <Ev>(decoder: Decoder<Ev>, page: CheckedPage): Decoded
   for (const stored of page.events) {
     const decoded = decoder.decode(stored)
     if (decoded._tag === "Failure") return { envelopes, position: stored.position - 1, unreadable: decoded.failure }
-    envelopes.push(Object.assign(decoded.success, { position: stored.position }))
+    const envelope = decoded.success as Mutable<Positioned<Ev>> // it is new, and gets its position here
+    envelope.position = stored.position
+    envelopes.push(envelope)
   }
   return { envelopes, position: page.position, unreadable: page.unreadable }
 }

@@ -9,7 +9,7 @@ import type * as Event from "../../Event.ts"
 import { type Append, type Range, storedEventsOf } from "../../EventStore.ts"
 import type { AfterCommit, Appended, ExecuteOptions, WriteError } from "../../Repository.ts"
 import type { Storage } from "../../Storage.ts"
-import { headerOf } from "../header.ts"
+import { envelopeOf } from "../header.ts"
 import { contributorsOf, gatherMetadata } from "../metadata.ts"
 import * as metrics from "../metrics.ts"
 import type { Prepared } from "./drafts.ts"
@@ -88,7 +88,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
         )
     })
     yield* storage.afterCommit(committed)
-    const envelopes = stored.map((event, index) => Object.assign(headerOf(event), { event: events[index]! }))
+    const envelopes = stored.map((event, index) => envelopeOf(event, events[index]!))
     return { stream, version, events, envelopes, replayed: false }
   })
 
