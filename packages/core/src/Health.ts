@@ -1,5 +1,6 @@
 /** A report on the storage and its followers, for a health route or an operator. */
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import * as Metric from "effect/Metric"
 import * as Schema from "effect/Schema"
 import type { Checkpoint } from "./CheckpointStore.ts"
@@ -17,6 +18,7 @@ import { presenceAt, workerOf } from "./internal/presence.ts"
 import { type Stores, stores } from "./internal/stores.ts"
 import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
+import { Storage } from "./Storage.ts"
 
 /** One follower, as its checkpoint and its lease show it. */
 export const FollowerReport = Schema.Struct({
@@ -64,8 +66,11 @@ const isInUse = Effect.fnUntraced(function* (own: Stores, checkpoint: Checkpoint
   return workerOf(presence) !== null || (yield* failuresOf(own, checkpoint)) > 0
 })
 
+const checkWritable = Storage.use(({ checkWritable }) => checkWritable ?? Effect.void)
+
 const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any> | undefined, { others }: Options) {
   const own = yield* stores
+  yield* checkWritable
   const all = (yield* own.checkpoints.list()).filter(({ role }) => role !== "retired")
   const moment = { stores: own, head: yield* own.events.head, now: yield* now }
   const covered = yield* Effect.filter(all, (checkpoint) => {
@@ -96,7 +101,11 @@ const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any>
 
 const toReport = <E, R>(findings: Effect.Effect<Omit<Report, "healthy">, E, R>): Effect.Effect<Report, never, R> => {
   const unreachable = (problem: string) => Effect.succeed({ problems: [problem], head: null, followers: [] })
-  return findings.pipe(
+  // Cancelling a statement on a silent connection takes seconds more, which the report does not wait for.
+  const inBackground = Effect.acquireUseRelease(Effect.forkDetach(findings), Fiber.join, (fiber) =>
+    Effect.sync(() => fiber.interruptUnsafe())
+  )
+  return inBackground.pipe(
     Effect.catch((error) => unreachable(describeError(error))),
     Effect.timeoutOrElse({
       duration: "5 seconds",
@@ -108,7 +117,7 @@ const toReport = <E, R>(findings: Effect.Effect<Omit<Report, "healthy">, E, R>):
 
 /**
  * Reports on these followers, or on every one that has a checkpoint, and on the workflow engine. It never fails. A
- * report is unhealthy if the storage does not answer in five seconds, or if a follower has been failing or stalled for a
+ * report is unhealthy if the storage does not answer in five seconds or is read-only, or if a follower has been failing or stalled for a
  * lease's length, or is further behind than the setting `maxLag`.
  */
 export const check = (
@@ -116,6 +125,10 @@ export const check = (
   options: Options = {}
 ): Effect.Effect<Report, never, Projector.Services> => toReport(inspect(followers, options))
 
-/** Asks only whether the storage answers. Use it for a probe that restarts a process or takes it out of service. */
-export const liveness = (): Effect.Effect<Report, never, EventStore> =>
-  toReport(EventStore.use((events) => Effect.map(events.head, (head) => ({ problems: [], head, followers: [] }))))
+/** Asks only whether the storage answers and takes writes. Use it for a probe that restarts a process or takes it out of service. */
+export const liveness = (): Effect.Effect<Report, never, Storage | EventStore> =>
+  checkWritable.pipe(
+    Effect.andThen(EventStore.use((events) => events.head)),
+    Effect.map((head) => ({ problems: [], head, followers: [] })),
+    toReport
+  )

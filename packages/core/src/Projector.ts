@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import * as Layer from "effect/Layer"
+import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { CheckpointStore } from "./CheckpointStore.ts"
@@ -105,6 +106,8 @@ export const layer = <F extends Follower.Any>(
         followers.map(({ name, version }) => ({ name, version, status: "catching-up" }))
       )
 
+      // When the storage is silent, each worker takes seconds to stop. So they all stop at once.
+      const workers = yield* Scope.fork(yield* Effect.scope, "parallel")
       for (const [index, follower] of followers.entries()) {
         const setState = (state: State): Effect.Effect<void> =>
           Effect.suspend(() => {
@@ -122,7 +125,7 @@ export const layer = <F extends Follower.Any>(
         )
         // Only "now" cannot be made up for later.
         yield* startsNow(follower) ? opening : Effect.ignore(Effect.timeout(opening, "5 seconds"))
-        yield* Effect.forkScoped(own.storage.detach(supervise(own, holder, needs(follower), open, setState)))
+        yield* Effect.forkIn(own.storage.detach(supervise(own, holder, needs(follower), open, setState)), workers)
       }
       return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
     })

@@ -92,7 +92,8 @@ export const count = (minimum: number, maximum = Number.MAX_SAFE_INTEGER): Kind<
   parse: (given) => (typeof given === "string" && /^\+?\d+(e\d+)?$/i.test(given) ? Number(given) : given)
 })
 
-const duration = (minimum: number): Kind<Duration.Duration> => ({
+/** A setting that is a duration, from `minimum` milliseconds up to a day. */
+export const duration = (minimum: number): Kind<Duration.Duration> => ({
   schema: Schema.Duration.check(
     Schema.makeFilter((value) => Duration.toMillis(value) >= minimum && Duration.toDays(value) <= 1)
   ),

@@ -1,7 +1,7 @@
 /** What the stores of one database share: transactions, wake-ups and settings. */
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type * as PubSub from "effect/PubSub"
 import type * as Scope from "effect/Scope"
@@ -9,6 +9,7 @@ import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { StorageError } from "./Errors.ts"
 import type { EventStore } from "./EventStore.ts"
 import type { FailureStore } from "./FailureStore.ts"
+import { whileInTransaction } from "./internal/activity.ts"
 import { transactionBody } from "./internal/repository/keyUse.ts"
 import type { Lock } from "./Lock.ts"
 import type { Settings } from "./Settings.ts"
@@ -21,8 +22,18 @@ export type Services = Storage | EventStore | SnapshotStore | CheckpointStore | 
 /** What a fiber can wait for: new events, a follower's progress, or a free lease. */
 export type Topic = "events" | "checkpoints" | "leases"
 
-/** Limits on the transactions of followers. A storage with one writer at a time has no use for them. */
+/** A kind of background work, whose transactions get a share of the connections and leave the rest to others. */
+export type Share = "followers" | "workflows"
+
+/** For workers: the share in which `transaction` runs. Outside any, it runs for the application. */
+export const CurrentShare = Context.Reference<Share | undefined>("eventfold/Storage/CurrentShare", {
+  defaultValue: () => undefined
+})
+
+/** Limits on the transactions of background work. A storage with one writer at a time has no use for them. */
 export interface TransactionOptions {
+  /** That of the followers by default. */
+  readonly share?: Share | undefined
   /** If this process stops responding for so long, the database ends the transaction and frees its locks. */
   readonly abandonAfter: Duration.Duration
   /** A statement that waits so long for a lock fails as `Busy`. */
@@ -52,6 +63,8 @@ export class Storage extends Context.Service<
     readonly detach: <A, E, R>(effect: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
     /** Runs `effect` after the outermost commit, or now outside a transaction. A rollback drops it. */
     readonly afterCommit: (effect: Effect.Effect<void>) => Effect.Effect<void>
+    /** Fails if the storage takes no writes, as a replica does. It changes nothing. Absent where that cannot happen. */
+    readonly checkWritable?: Effect.Effect<void, StorageError>
     /** Wakes the listeners, in other processes too if it can. Never waits. */
     readonly notify: (topic: Topic) => Effect.Effect<void>
     /** Wake-ups may be merged, spurious or lost, so a listener also polls. */
@@ -64,7 +77,11 @@ export class Storage extends Context.Service<
  * Inside another transaction it is a savepoint.
  */
 export const transaction = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R | Storage> =>
-  Storage.use((storage) => storage.transaction(transactionBody(effect)))
+  Effect.flatMap(CurrentShare, (share) =>
+    Storage.use(({ settings, transaction }) =>
+      whileInTransaction(transaction(transactionBody(effect), share && { share, abandonAfter: settings.leaseDuration }))
+    )
+  )
 
 /**
  * One store of a storage layer, alone. Snapshots and the lock may come from anywhere. The other stores are kept

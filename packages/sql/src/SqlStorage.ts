@@ -1,5 +1,6 @@
 /** Every store on one `SqlClient`, for PostgreSQL, MySQL, MariaDB or SQLite. */
 import * as Context from "effect/Context"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
@@ -36,6 +37,11 @@ export interface TableOptions {
 export interface Options extends TableOptions, Settings.Options {
   /** Whether the layer creates and upgrades the tables, as it does by default. Variable: `EVENTFOLD_MIGRATE`. */
   readonly migrate?: boolean | undefined
+  /**
+   * How long a connection may be silent, while the server is not at work on its statement, before it is dropped: 10
+   * seconds by default. Variable: `EVENTFOLD_REPLY_TIMEOUT`.
+   */
+  readonly replyTimeout?: Settings.DurationInput | undefined
 }
 
 /** Short enough for PostgreSQL's 63 bytes a name. */
@@ -44,7 +50,14 @@ const prefixKind: Settings.Kind<string> = {
   expected: `1 to 40 lower-case letters, digits and "_", not starting with a digit`
 }
 
-const connect = Effect.fnUntraced(function* (options: TableOptions) {
+const connect = Effect.fnUntraced(function* (options: Options) {
+  const settings = yield* Settings.resolve(options)
+  const replyTimeout = yield* Settings.read(
+    "replyTimeout",
+    Settings.duration(500),
+    options.replyTimeout,
+    Duration.seconds(10)
+  )
   const prefix = yield* Settings.read("tablePrefix", prefixKind, options.tablePrefix, "eventfold_")
   const sql = (yield* SqlClient).withoutTransforms()
   const vendor = sql.onDialectOrElse({
@@ -59,21 +72,22 @@ const connect = Effect.fnUntraced(function* (options: TableOptions) {
       problem: `expected PostgreSQL, MySQL, MariaDB or SQLite, and not ${sql.driver}`
     })
   }
-  return { prefix, vendor, database: yield* makeDatabase(sql, vendor, prefix) }
+  const database = yield* makeDatabase(sql, vendor, prefix, { leaseDuration: settings.leaseDuration, replyTimeout })
+  return { database, prefix, replyTimeout, settings, vendor }
 })
 
 /** Every store. Any number of processes may start at once; tables from a newer release are refused. */
 export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetting | StorageError, SqlClient> =>
   Layer.effectContext(
     Effect.gen(function* () {
-      const settings = yield* Settings.resolve(options)
       const migrate = yield* Settings.read("migrate", Settings.flag, options.migrate, true)
-      const { database, prefix, vendor } = yield* connect(options)
+      const { database, prefix, replyTimeout, settings, vendor } = yield* connect(options)
       yield* ensureFormat(database, vendor, prefix, migrate)
 
-      const { afterCommit, detach, dialect, id, inTransaction, transaction } = database
-      const wakeUps = yield* makeWakeUps(dialect.channel, database.background)
-      return Context.make(Storage, { id, settings, transaction, inTransaction, detach, afterCommit, ...wakeUps }).pipe(
+      const { afterCommit, checkWritable, detach, dialect, id, inTransaction, transaction } = database
+      const wakeUps = yield* makeWakeUps(dialect.channel, database.background, replyTimeout)
+      const storage = { id, settings, transaction, inTransaction, detach, afterCommit, checkWritable, ...wakeUps }
+      return Context.make(Storage, storage).pipe(
         Context.add(EventStore, makeEventStore(database)),
         Context.add(SnapshotStore, makeSnapshotStore(database)),
         Context.add(CheckpointStore, makeCheckpointStore(database)),
@@ -86,7 +100,9 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
 
 /** Creates or upgrades the tables, as a step of its own. */
 export const migrate = (options: TableOptions = {}): Effect.Effect<void, InvalidSetting | StorageError, SqlClient> =>
-  Effect.flatMap(connect(options), ({ database, prefix, vendor }) => ensureFormat(database, vendor, prefix, true))
+  Effect.flatMap(connect(options), ({ database, prefix, vendor }) => ensureFormat(database, vendor, prefix, true)).pipe(
+    Effect.scoped
+  )
 
 /** What `migrate` would do to this database, as a script. It changes nothing. */
 export const migrationScript = (
@@ -94,4 +110,4 @@ export const migrationScript = (
 ): Effect.Effect<string, InvalidSetting | StorageError, SqlClient> =>
   Effect.flatMap(connect(options), ({ database, prefix, vendor }) =>
     Effect.map(storedFormat(database, prefix), (from) => script(vendor, prefix, from))
-  )
+  ).pipe(Effect.scoped)

@@ -8,6 +8,7 @@ import type { Envelope, Positioned } from "../Envelope.ts"
 import { FollowerFailed, InvalidDefinition, InvalidInput, NotAllowed } from "../Errors.ts"
 import type * as Projection from "../Projection.ts"
 import { actAs } from "../TenantResolver.ts"
+import { asProgress, whileInTransaction } from "./activity.ts"
 import { linkTo } from "./metadata.ts"
 import { ProvidedMetadata } from "./references.ts"
 import { metTenant } from "./tenant.ts"
@@ -114,12 +115,14 @@ export const handleOne = <E, R>(
 /** A batch holds a connection, and on SQLite the only one, so slow handlers commit what they have done this often. */
 export const turnMillis = 250
 
-export const withinTimeout = (duration: Duration.Duration) =>
-  Effect.timeoutOrElse({
-    duration,
-    orElse: () =>
-      Effect.fail(new Cause.TimeoutError(`it took over ${Duration.format(duration)} (setting handlerTimeout)`))
-  })
+export const withinTimeout =
+  (duration: Duration.Duration) =>
+  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E | Cause.TimeoutError, R> =>
+    Effect.timeoutOrElse(effect, {
+      duration,
+      orElse: () =>
+        Effect.fail(new Cause.TimeoutError(`it took over ${Duration.format(duration)} (setting handlerTimeout)`))
+    }).pipe(asProgress(duration))
 
 /** Handles the start of a batch, or all of it, and says how many events that was. */
 export const handleBatch = Effect.fnUntraced(function* <R>(
@@ -133,13 +136,14 @@ export const handleBatch = Effect.fnUntraced(function* <R>(
   const culprit = (): number | undefined => projection.handler.handle && envelopes[turn.done]?.position
   yield* takeTurn(projection, envelopes, turn).pipe(
     withinTimeout(timeout),
+    whileInTransaction,
     Effect.catchCause((cause) => blame(projection.name, culprit())(Effect.failCause(cause)))
   )
   return turn.done
 })
 
 export const reset = <R>({ name, reset }: Projection.Any<unknown, R>): Effect.Effect<unknown, FollowerFailed, R> =>
-  blame(name)(asProjection(name, "", reset))
+  asProjection(name, "", reset).pipe(blame(name), asProgress(), whileInTransaction)
 
 /** An event has no position until after its commit. Asking for it fails loudly, where a made-up number would not. */
 export const unpositioned = <Ev>(envelope: Envelope<Ev>): Positioned<Ev> =>

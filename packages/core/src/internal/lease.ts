@@ -1,12 +1,17 @@
 /** Keeps two workers from doing the same work. */
+import * as Clock from "effect/Clock"
 import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberHandle from "effect/FiberHandle"
 import * as Option from "effect/Option"
 import type { Definition } from "../CheckpointStore.ts"
 import { describeError, type StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Lock } from "../Lock.ts"
+import { type Activity, CurrentActivity, makeActivity, realNow } from "./activity.ts"
+import { isReadModel } from "./definition.ts"
 import type { Stores } from "./stores.ts"
 import { listen, quietly } from "./wake.ts"
 
@@ -21,6 +26,44 @@ export interface Holder {
   readonly lock: Lock["Service"]
   readonly owner: string
 }
+
+/**
+ * Ends when a renewal has taken so long that the lease is about to run out. A transaction of the work's own may be what
+ * holds the renewal up, as on SQLite, so it is left to finish.
+ */
+const renewalOverdue = (activity: Activity, leaseMillis: number): Effect.Effect<void> =>
+  Effect.repeat(Effect.sleep(leaseMillis / 2), { while: () => activity.transactions > 0 }).pipe(
+    Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
+  )
+
+/** Renews a lease, and ends once it is lost. A worker that has made no progress for a lease's length lets it run out. */
+const keep = Effect.fnUntraced(function* (
+  follower: Follower.Any,
+  acquire: Effect.Effect<boolean, StorageError>,
+  renewals: FiberHandle.FiberHandle,
+  activity: Activity,
+  leaseMillis: number
+) {
+  const pause = Effect.sleep(leaseMillis / 3)
+  let isStalled = false
+  yield* pause
+  while (true) {
+    const wasStalled = isStalled
+    isStalled = realNow() > activity.accountedUntil + leaseMillis
+    if (isStalled && !wasStalled)
+      yield* Effect.logWarning(`Follower "${follower.name}" makes no progress, and gives up its lease`)
+    // A read model may be in a long statement that has to finish. Its checkpoint keeps it from doing any harm.
+    if (isStalled && !isReadModel(follower)) return
+    // The lease counts from the start of a renewal, and so does the pause.
+    const paused = yield* Effect.forkChild(pause)
+    if (!isStalled) {
+      const renewal = yield* FiberHandle.run(renewals, acquire)
+      if (!(yield* Effect.raceFirst(Fiber.join(renewal), Effect.as(renewalOverdue(activity, leaseMillis), false))))
+        return
+    }
+    yield* Fiber.join(paused)
+  }
+})
 
 /**
  * Waits for the follower's lease, running `standBy` each time that another has it, and holds it while `work` runs.
@@ -39,16 +82,19 @@ export const withLease = <A, E, R, E2>(
     const wakeUp = yield* listen(storage, "leases", settings.pollInterval)
     while (!(yield* acquire)) yield* Effect.andThen(standBy, wakeUp)
   }).pipe(Effect.scoped)
-  const renew = Effect.repeat(Effect.delay(acquire, Duration.toMillis(settings.leaseDuration) / 3), {
-    while: (held) => held
-  })
+  const hold = Effect.gen(function* () {
+    // A renewal that hangs takes a while to cancel. The work stops first.
+    const [renewals, activity] = [yield* FiberHandle.make(), makeActivity()]
+    const lost = keep(follower, acquire, renewals, activity, Duration.toMillis(settings.leaseDuration))
+    return yield* Effect.raceFirst(
+      Effect.asSome(Effect.provideService(work, CurrentActivity, activity)),
+      Effect.as(lost, Option.none<A>())
+    )
+  }).pipe(Effect.scoped)
   // A lease that cannot be given back runs out by itself.
   const release = lock
     .release(lease, owner)
     .pipe(Effect.andThen(storage.notify("leases")), Effect.interruptible, Effect.timeout("2 seconds"), Effect.ignore)
 
-  return Effect.ensuring(
-    Effect.andThen(take, Effect.raceFirst(Effect.asSome(work), Effect.as(renew, Option.none<A>()))),
-    release
-  )
+  return Effect.ensuring(Effect.andThen(take, hold), release)
 }

@@ -8,6 +8,7 @@ import { describeError, FollowerFailed, type StorageError } from "../Errors.ts"
 import * as Metadata from "../Metadata.ts"
 import type { Dispatch, Handler, Subscriber } from "../Subscriber.ts"
 import { actAs } from "../TenantResolver.ts"
+import { asProgress } from "./activity.ts"
 import { type Attempts, unwatched } from "./attempts.ts"
 import { handleOne, turnMillis, withinTimeout } from "./handlers.ts"
 import * as metrics from "./metrics.ts"
@@ -33,7 +34,9 @@ const call = Effect.fnUntraced(function* <R>(
     watchKeys((key) => key.includes(delivery.idempotencyKey))
   )
   const noteFailure = (cause: unknown) => attempts.failed(new FollowerFailed({ follower: subscriber, position, cause }))
-  const all = handler.retry === undefined ? once : Effect.retry(Effect.tapError(once, noteFailure), handler.retry)
+  // The pauses between retries are the handler's own choice, and no stall.
+  const all =
+    handler.retry === undefined ? once : asProgress()(Effect.retry(Effect.tapError(once, noteFailure), handler.retry))
   yield* all.pipe(Metadata.causedBy(envelope), actAs(stream.tenant))
   yield* attempts.succeeded
 })

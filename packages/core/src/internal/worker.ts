@@ -7,6 +7,7 @@ import * as Random from "effect/Random"
 import { describeError, type FollowerMismatch } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Progress, State } from "../Projector.ts"
+import { asProgress, madeProgress } from "./activity.ts"
 import { noteFailure } from "./attempts.ts"
 import { identify } from "./catalog/editions.ts"
 import { type Open, select } from "./checkpoints.ts"
@@ -51,7 +52,10 @@ export const supervise = Effect.fnUntraced(function* <R>(
     Effect.suspend(() => {
       failures = 0
       lastError = undefined
-      return Effect.andThen(FiberHandle.clear(retrying), setState({ status: position < head ? "catching-up" : "live" }))
+      return madeProgress.pipe(
+        Effect.andThen(FiberHandle.clear(retrying)),
+        Effect.andThen(setState({ status: position < head ? "catching-up" : "live" }))
+      )
     })
 
   const follow = Effect.gen(function* () {
@@ -59,7 +63,7 @@ export const supervise = Effect.fnUntraced(function* <R>(
     if (failures === 0) yield* setState({ status: "catching-up" })
     while (true) {
       yield* drive(stores, follower, open, onProgress)
-      yield* wakeUp
+      yield* asProgress()(wakeUp)
     }
   }).pipe(Effect.scoped)
 

@@ -1,12 +1,15 @@
 /** A client, its dialect and its transactions, joined for the stores. */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
 import type { InvalidSetting, StorageError } from "eventfold/Errors"
 import type { Dialect, Names, Vendor } from "./dialect.ts"
-import { inRealTime } from "./time.ts"
-import { makeTransactions, type Transactions } from "./transactions.ts"
+import { isUnavailable } from "./errors.ts"
+import { makePool } from "./pool/pool.ts"
+import { inRealTime, reconnecting } from "./time.ts"
+import { makeTransactions, type Timeouts, type Transactions } from "./transactions.ts"
 
 type Query = <Row extends ReadonlyArray<unknown> = []>(
   statement: Statement<object>
@@ -24,17 +27,22 @@ export interface Database extends Transactions {
   readonly select: Query
   /** Runs a statement that writes, and does no harm if it runs twice. */
   readonly execute: Query
+  /** See `Storage`. */
+  readonly checkWritable: Effect.Effect<void, StorageError>
 }
 
 /** The prefix is checked to be an identifier that needs no quoting. */
 export const makeDatabase = Effect.fnUntraced(function* (
-  sql: SqlClient,
+  client: SqlClient,
   vendor: Vendor,
-  prefix: string
-): Effect.fn.Return<Database, InvalidSetting | StorageError> {
+  prefix: string,
+  timeouts: Timeouts
+): Effect.fn.Return<Database, InvalidSetting | StorageError, Scope.Scope> {
+  const pool = yield* makePool(client, prefix, timeouts.replyTimeout)
+  const sql = pool?.sql ?? client
   const names: Names = (name) => sql.literal(`${prefix}${name}`)
-  const dialect = yield* vendor.make(sql, prefix, names)
-  const transactions = makeTransactions(sql, dialect)
+  const dialect = yield* reconnecting(vendor.make(sql, prefix, names), isUnavailable, timeouts.replyTimeout)
+  const transactions = makeTransactions(sql, pool, dialect, timeouts)
   return {
     ...transactions,
     background: yield* Effect.context<never>().pipe(transactions.detach, Effect.withTracerEnabled(false), inRealTime),
@@ -43,6 +51,10 @@ export const makeDatabase = Effect.fnUntraced(function* (
     names,
     dialect,
     select: (statement) => transactions.read(dialect.run(statement)),
-    execute: (statement) => transactions.write(dialect.run(statement))
+    execute: (statement) => transactions.write(dialect.run(statement)),
+    // Whoever checks may lack the right to write, which says nothing of the server.
+    checkWritable: Effect.catch(transactions.write(pool?.tryWriting ?? Effect.void), (error) =>
+      isUnavailable(error) ? Effect.fail(error) : Effect.void
+    )
   }
 })

@@ -34,6 +34,12 @@ export type ViewTable = "view_rows" | "view_entries"
 /** The names of the library's tables and functions. */
 export type Names = (name: string) => Fragment
 
+/** Begins a transaction and applies the options to it, in one round trip. Closing the scope undoes what outlasts it. */
+export type Begin = (
+  connection: Connection,
+  options: TransactionOptions
+) => Effect.Effect<unknown, SqlError, Scope.Scope>
+
 /** What each database does in its own way. Everything else is SQL that all of them share. */
 export interface Dialect {
   /** Runs a statement with a plan that suits the tables as they are now. */
@@ -42,8 +48,8 @@ export interface Dialect {
   readonly begin: string | undefined
   /** Is told of each transaction before the library works in it, where the driver cannot keep one whole by itself. */
   readonly adopt?: (connection: Connection, justBegun: boolean) => void
-  /** Applies the options to the open transaction. Absent where they mean nothing. */
-  readonly configure: ((options: TransactionOptions) => Effect.Effect<unknown, SqlError>) | undefined
+  /** Takes the place of `begin` on a server. Absent where the options mean nothing. */
+  readonly configure: Begin | undefined
   /** The database's time, in milliseconds since the epoch. */
   readonly now: Fragment
   readonly hasTable: (name: string) => Statement<object>

@@ -4,7 +4,13 @@ import { describeError, StorageError } from "eventfold/Errors"
 import * as mysql from "./mysql/errors.ts"
 import * as postgres from "./postgres/errors.ts"
 
-const reasonOf = ({ reason }: SqlError): StorageError["reason"] => {
+/** Whether the server takes no writes, as during a failover. Another connection may lead to one that does. */
+export const isReadOnly = ({ reason }: SqlError): boolean =>
+  postgres.isReadOnly(reason.cause) || mysql.isReadOnly(reason.cause)
+
+const reasonOf = (error: SqlError): StorageError["reason"] => {
+  if (isReadOnly(error)) return "Unavailable"
+  const { reason } = error
   switch (reason._tag) {
     case "ConnectionError":
       return "Unavailable"
@@ -29,3 +35,6 @@ export const toStorageError = (error: SqlError): StorageError => {
     problem: describeError(typeof detail === "string" ? `${error.message}: ${detail}` : error.message)
   })
 }
+
+export const isUnavailable = (error: unknown): boolean =>
+  error instanceof StorageError && error.reason === "Unavailable"

@@ -17,19 +17,31 @@ export const storedFormat = Effect.fnUntraced(function* ({ dialect, names, selec
   return Number(row![0])
 })
 
-const runMigrations = ({ sql }: Database, migrations: ReturnType<Vendor["migrations"]>, prefix: string) =>
+/** A client whose transactions are the library's, so that a migration leaves no locks behind if its host vanishes. */
+const clientOf = ({ sql, transaction }: Database): SqlClient => {
+  // The migrator passes a `StorageError` on like any other.
+  const withTransaction = transaction as unknown as SqlClient["withTransaction"]
+  const client: SqlClient = Object.assign(sql.bind(undefined), sql, {
+    withTransaction,
+    withoutTransforms: () => client
+  })
+  return client
+}
+
+const runMigrations = (database: Database, migrations: ReturnType<Vendor["migrations"]>, prefix: string) =>
   Migrator.make({})({
     table: `${prefix}migrations`,
     loader: Effect.succeed(
       migrations.map((statements, index) => [
         index + 1,
         migrationName,
-        Effect.succeed(Effect.forEach(statements, (statement) => sql.unsafe(statement).unprepared))
+        Effect.succeed(Effect.forEach(statements, (statement) => database.sql.unsafe(statement).unprepared))
       ])
     )
   }).pipe(
-    Effect.provideService(SqlClient, sql),
+    Effect.provideService(SqlClient, clientOf(database)),
     Effect.mapError((error) => {
+      if (error instanceof StorageError) return error
       const cause = isSqlError(error) ? error : error.cause
       return isSqlError(cause) ? toStorageError(cause) : new StorageError({ reason: "Failed", problem: error.message })
     }),

@@ -1,18 +1,19 @@
 /** How statements meet transactions: joining the caller's, opening one, and what is safe to run again. */
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
-import * as Duration from "effect/Duration"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
-
 import { BeginTransaction, type SqlClient, type TransactionConnection } from "effect/sql/SqlClient"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { StorageError } from "eventfold/Errors"
 import { type Storage, type TransactionOptions, Unshared } from "eventfold/Storage"
 import type { Dialect } from "./dialect.ts"
-import { toStorageError } from "./errors.ts"
-import { backOff, inRealTime } from "./time.ts"
+import { isUnavailable, toStorageError } from "./errors.ts"
+import { makeOpen, type Open } from "./pool/opening.ts"
+import type { Pool } from "./pool/pool.ts"
+import { backOff, inRealTime, reconnecting } from "./time.ts"
 
 type Level = TransactionConnection.Service
 type Run = <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, StorageError>
@@ -32,8 +33,6 @@ export interface Transactions extends Pick<
 /** Notes a deadlock in the library's statements, so that the transaction reruns even if its body catches the error. */
 const Attempt = Context.Reference<{ deadlock?: StorageError }>("eventfold/sql/Attempt", { defaultValue: () => ({}) })
 
-/** With their back-off, these take about a second. */
-const reconnects = 6
 const deadlockReruns = 20
 
 const isDeadlock = (reason: Cause.Reason<unknown>): boolean => {
@@ -48,12 +47,32 @@ const controlFailure = (cause: Cause.Cause<unknown>): Effect.Effect<never, Stora
   return isSqlError(error) ? Effect.fail(toStorageError(error)) : Effect.failCause(cause as Cause.Cause<never>) // no other `E`
 }
 
-export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions => {
+/** The settings that limit waits. */
+export interface Timeouts {
+  readonly leaseDuration: Duration.Duration
+  readonly replyTimeout: Duration.Duration
+}
+
+export const makeTransactions = (
+  sql: SqlClient,
+  pool: Pool | undefined,
+  dialect: Dialect,
+  timeouts: Timeouts
+): Transactions => {
+  const { leaseDuration, replyTimeout } = timeouts
+  const open: Open =
+    pool === undefined || dialect.configure === undefined
+      ? (body) => sql.withTransaction(body)
+      : makeOpen(pool, dialect.configure, leaseDuration, replyTimeout)
+
   const isOpen = (context: Context.Context<never>): boolean =>
     Context.getOrUndefined(context, sql.transactionService) !== undefined
 
-  const adopt = (context: Context.Context<never>, justBegun: boolean): void =>
-    dialect.adopt?.(Context.getUnsafe(context, sql.transactionService)[0], justBegun)
+  const adopt = (context: Context.Context<never>, justBegun: boolean): void => {
+    const [connection] = Context.getUnsafe(context, sql.transactionService)
+    pool?.watch(connection)
+    dialect.adopt?.(connection, justBegun)
+  }
 
   const joined = <A, E>(effect: Effect.Effect<A, E | StorageError>): Effect.Effect<A, E | StorageError> =>
     Effect.tapError(effect, (error) =>
@@ -62,13 +81,12 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
       })
     )
 
-  const resilient = <A>(statements: Effect.Effect<A, SqlError>, attempt = 0): Effect.Effect<A, StorageError> =>
-    Effect.catch(statements, (cause) => {
-      const error = toStorageError(cause)
-      if (attempt === reconnects || (error.reason !== "Unavailable" && error.reason !== "Deadlock"))
-        return Effect.fail(error)
-      return Effect.andThen(backOff(attempt, 20, 1000), resilient(statements, attempt + 1))
-    })
+  const resilient: Run = (statements) =>
+    reconnecting(
+      Effect.mapError(statements, toStorageError),
+      ({ reason }) => reason === "Unavailable" || reason === "Deadlock",
+      replyTimeout
+    )
 
   /** For each connection, the deepest savepoint that has written. Only a deeper one than a reader's can be a sibling. */
   const deepestWrite = new WeakMap<object, number>()
@@ -99,16 +117,17 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
   })
 
   /** The client's transaction or savepoint. A failure of the body comes out as it went in, whatever the rollback does. */
-  const enclose = <A, E, R>(body: Effect.Effect<A, E, R>): Effect.Effect<A, E | StorageError, R> =>
+  const enclose = <A, E, R>(
+    body: Effect.Effect<A, E, R>,
+    transact: SqlClient["withTransaction"] = sql.withTransaction
+  ): Effect.Effect<A, E | StorageError, R> =>
     Effect.suspend(() => {
       let failure: Cause.Cause<E> | undefined
-      return sql
-        .withTransaction(Effect.onError(body, (cause) => Effect.sync(() => (failure = cause))))
-        .pipe(
-          Effect.catchCause((cause): Effect.Effect<never, E | StorageError> =>
-            failure ? Effect.failCause(failure) : controlFailure(cause)
-          )
+      return transact(Effect.onError(body, (cause) => Effect.sync(() => (failure = cause)))).pipe(
+        Effect.catchCause((cause): Effect.Effect<never, E | StorageError> =>
+          failure ? Effect.failCause(failure) : controlFailure(cause)
         )
+      )
     })
 
   /**
@@ -134,39 +153,28 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
       )
     })
 
-  /** While the process is alive, its pings keep a slow body from counting as abandoned. */
-  const configured = <A, E, R>(body: Effect.Effect<A, E, R>, options: TransactionOptions | undefined) => {
-    if (options === undefined || dialect.configure === undefined) return body
-    const ping = Effect.delay(
-      Effect.uninterruptible(Effect.ignore(sql`SELECT 1`)),
-      Duration.toMillis(options.abandonAfter) / 3
-    )
-    return Effect.andThen(
-      Effect.mapError(dialect.configure(options), toStorageError),
-      Effect.acquireUseRelease(Effect.forkChild(inRealTime(Effect.forever(ping))), () => body, Fiber.interrupt)
-    )
-  }
-
   const outermost = Effect.fnUntraced(function* <A, E, R>(
-    body: Effect.Effect<A, E, R>
+    body: Effect.Effect<A, E, R>,
+    options: TransactionOptions | undefined
   ): Effect.fn.Return<A, E | StorageError, R> {
     const begin = yield* BeginTransaction
     for (let reruns = 0; ; reruns++) {
       const attempt: { began?: true; deadlock?: StorageError } = {}
-      const exit = yield* Effect.withFiberSucceed((fiber) => (adopt(fiber.context, true), (attempt.began = true))).pipe(
+      const work = Effect.withFiberSucceed((fiber) => (adopt(fiber.context, true), (attempt.began = true))).pipe(
         Effect.andThen(body),
         Effect.tap(() => (attempt.deadlock === undefined ? Effect.void : Effect.fail(attempt.deadlock))),
         Effect.provideService(Attempt, attempt),
-        Effect.provideService(BeginTransaction, begin),
-        enclose,
-        Effect.provideService(BeginTransaction, dialect.begin),
-        Effect.exit
+        Effect.provideService(BeginTransaction, begin)
       )
+      const neverBegan = (error: unknown): boolean => attempt.began === undefined && isUnavailable(error)
+      const exit = yield* reconnecting(
+        enclose(work, (all) => open(all, options)),
+        neverBegan,
+        replyTimeout
+      ).pipe(Effect.provideService(BeginTransaction, dialect.begin), Effect.exit)
       if (Exit.isSuccess(exit)) return exit.value
-      const error = Cause.squash(exit.cause)
-      const neverBegan = attempt.began === undefined && error instanceof StorageError && error.reason === "Unavailable"
       const deadlocked = attempt.deadlock !== undefined || exit.cause.reasons.some(isDeadlock)
-      if (!(neverBegan ? reruns < reconnects : deadlocked && reruns < deadlockReruns)) return yield* exit
+      if (!deadlocked || reruns === deadlockReruns) return yield* exit
       yield* backOff(reruns, 20, 1000)
     }
   })
@@ -179,7 +187,7 @@ export const makeTransactions = (sql: SqlClient, dialect: Dialect): Transactions
     writeInTurn: (statements) => Unshared.use((isUnshared) => (isUnshared ? write : writeInSavepoint)(statements)),
     transaction: (body, options) =>
       Effect.withFiber((fiber) => {
-        if (!isOpen(fiber.context)) return outermost(configured(body, options))
+        if (!isOpen(fiber.context)) return outermost(body, options)
         adopt(fiber.context, false)
         return enclose(body)
       }),

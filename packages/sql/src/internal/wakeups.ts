@@ -1,6 +1,7 @@
 /** Wake-ups within the process, and through the database's channel to other processes. */
 import type * as Context from "effect/Context"
 import * as SecureRandom from "effect/crypto/SecureRandom"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as PubSub from "effect/PubSub"
@@ -17,7 +18,8 @@ const pauseMillis = 5
 
 export const makeWakeUps = Effect.fnUntraced(function* (
   channel: Channel | undefined,
-  background: Context.Context<never>
+  background: Context.Context<never>,
+  replyTimeout: Duration.Duration
 ): Effect.fn.Return<Pick<Storage["Service"], "notify" | "listen">, never, Scope.Scope> {
   const inBackground = Effect.setContext(background)
   const wakeUps = PubSub.sliding<void>(1)
@@ -53,11 +55,15 @@ export const makeWakeUps = Effect.fnUntraced(function* (
       const words = message.split(" ")
       return wake(words[0] === self ? [] : allTopics.filter((topic) => words.includes(topic)))
     }
+    // A silent connection looks like a quiet channel. So after a quiet spell, the connection has to answer a new LISTEN.
+    const quietSpell = Duration.times(replyTimeout, 2)
     yield* channel.open.pipe(
+      Effect.timeout(replyTimeout),
       // Whatever was sent while nobody listened is made up for.
       Effect.tap(wake(allTopics)),
-      Effect.flatMap(Stream.runForEach(receive)),
+      Effect.flatMap((messages) => Stream.runForEach(Stream.timeout(messages, quietSpell), receive)),
       Effect.scoped,
+      Effect.forever,
       Effect.ignoreCause({ log: "Debug", message: "The connection for wake-ups was lost" }),
       Effect.repeat(Schedule.jittered(Schedule.spaced("250 millis"))),
       (listen) => hasListener.whenOpen(listen),

@@ -1,6 +1,8 @@
 /** A worker's background fibers. None of their work grows with the number of executions that sleep or have finished. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as FiberHandle from "effect/FiberHandle"
 import * as FiberMap from "effect/FiberMap"
 import * as Latch from "effect/Latch"
 import * as Random from "effect/Random"
@@ -89,13 +91,16 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
   const { leaseDuration, pollInterval } = storage.settings
   const third = Duration.toMillis(leaseDuration) / 3
   const lock = yield* Lock
-  const freeing = yield* FiberMap.make<string>()
+  const [freeing, renewals] = [yield* FiberMap.make<string>(), yield* FiberHandle.make()]
   const [started, hasAgenda] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
   const inBackground = <E, R>(what: string, loop: Effect.Effect<unknown, E, R>) =>
     Effect.forkScoped(storage.detach(started.whenOpen(supervised(what, loop))))
 
   /** One lease stands for all of a worker's runs. If it cannot be renewed, they stop before others take them over. */
   const renew = persistently(lock.acquire(leaseOf(worker.name), worker.name, leaseDuration)).pipe(
+    // A renewal that hangs takes a while to cancel, and the runs must not wait for that.
+    FiberHandle.run(renewals),
+    Effect.flatMap(Fiber.join),
     Effect.timeout(1.5 * third),
     inRealTime,
     Effect.matchEffect({
@@ -108,7 +113,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
         worker.hasLease = false
         return Effect.andThen(
           Effect.logError("The workflow worker could not renew its lease, and stops its runs"),
-          worker.stopAll
+          Effect.andThen(worker.stopAll, FiberHandle.clear(renewals))
         )
       }
     })
@@ -117,7 +122,9 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
   const release = lock
     .release(leaseOf(worker.name), worker.name)
     .pipe(Effect.interruptible, Effect.timeout("2 seconds"), inRealTime, Effect.ignore)
-  yield* Effect.addFinalizer(() => Effect.andThen(worker.stopAll, worker.hasLease ? release : Effect.void))
+  yield* Effect.addFinalizer(() =>
+    Effect.all([worker.stopAll, FiberHandle.clear(renewals), worker.hasLease ? release : Effect.void])
+  )
 
   const schedule = Effect.gen(function* () {
     const wakeUp = yield* listen(storage)
@@ -129,7 +136,12 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
     }
   })
 
-  yield* inBackground("Renewing the workflow worker's lease", Effect.andThen(pause(third), renew))
+  // The lease counts from the start of a renewal, and so does the pause.
+  const renewAndPause = Effect.all([renew, pause(third)], { concurrency: 2 })
+  yield* inBackground(
+    "Renewing the workflow worker's lease",
+    Effect.andThen(pause(third), Effect.forever(renewAndPause))
+  )
   yield* inBackground("Scheduling workflows", Effect.scoped(schedule))
   yield* inBackground(
     "Taking over workflows",

@@ -5,6 +5,7 @@ import * as Fiber from "effect/Fiber"
 import * as FiberSet from "effect/FiberSet"
 import type * as Scope from "effect/Scope"
 import { describeError } from "eventfold/Errors"
+import { CurrentShare } from "eventfold/Storage"
 import { StatusChanged } from "../ExecutionEvent.ts"
 import { keyOf, type Ref } from "./definitions.ts"
 import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
@@ -106,7 +107,12 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
       const tag = definition.workflow._tag
       const fork = yield* FiberSet.makeRuntime<never, void, never>()
       const start = (ref: Ref) =>
-        fork(storage.detach(Effect.catchCause(run(journal, definition, ref, name), (cause) => postpone(ref, cause))))
+        run(journal, definition, ref, name).pipe(
+          Effect.catchCause((cause) => postpone(ref, cause)),
+          Effect.provideService(CurrentShare, "workflows"),
+          storage.detach,
+          fork
+        )
       yield* Effect.acquireRelease(
         Effect.sync(() => starters.set(tag, start)),
         () => Effect.sync(() => starters.get(tag) === start && starters.delete(tag))

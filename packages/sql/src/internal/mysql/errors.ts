@@ -4,6 +4,11 @@ import type { StorageError } from "eventfold/Errors"
 /** The numbers for a server that is stopping, or that killed or timed out a session. */
 const disconnected = new Set([1053, 1152, 1158, 1159, 1160, 1161, 1927, 4031])
 
+/** Those for a server or a session that is read-only, and for a Galera node that is cut off from its cluster. */
+const readOnly = new Set([1290, 1792, 1836, 1047])
+
+export const isReadOnly = (cause: unknown): boolean => readOnly.has(Object(cause).errno)
+
 /** MariaDB's for a row that changed after the transaction's snapshot. It rolls the transaction back. */
 const rowChanged = 1020
 

@@ -16,8 +16,6 @@ export interface Guard {
   readonly isReadCommitted: boolean
   /** Runs writes that belong together. Unless they all succeed, the transaction can only be rolled back. */
   readonly together: <A>(writes: Effect.Effect<A, SqlError>) => Effect.Effect<A, SqlError>
-  /** A statement to run once the transaction has ended, either way. */
-  epilogue: string | undefined
 }
 
 const methods = ["execute", "executeRaw", "executeUnprepared", "executeValues", "executeValuesUnprepared"] as const
@@ -63,21 +61,14 @@ const install = (connection: Connection, justBegun: boolean): Guard => {
     })
   })
 
-  const end = <A>(statement: Effect.Effect<A, SqlError>) =>
-    Effect.onExit(statement, () =>
-      guard.epilogue === undefined ? Effect.void : Effect.ignore(control(guard.epilogue))
-    )
-
   const pass = (text: string, send: Effect.Effect<unknown, SqlError>): Effect.Effect<unknown, SqlError> => {
-    if (text === "ROLLBACK") return end(send)
+    if (text === "ROLLBACK") return send
     if (text === "COMMIT") {
       const ready = isHalfWritten ? Effect.fail(failure("The transaction ended during an append")) : ensureOpen
       const rollBack = Effect.ignore(control("ROLLBACK"))
-      return end(
-        ready.pipe(
-          Effect.tapError(() => rollBack),
-          Effect.andThen(send)
-        )
+      return Effect.andThen(
+        Effect.tapError(ready, () => rollBack),
+        send
       )
     }
     // A savepoint that still exists is older than whatever aborted the transaction, so going back to it mends that.
@@ -117,7 +108,6 @@ const install = (connection: Connection, justBegun: boolean): Guard => {
 
   const guard: Guard = {
     isReadCommitted: justBegun,
-    epilogue: undefined,
     together: (writes) =>
       Effect.acquireUseRelease(
         Effect.sync(() => (isHalfWritten = true)),

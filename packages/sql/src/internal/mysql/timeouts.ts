@@ -1,10 +1,7 @@
 /** A session's time limits. The pool is the application's, so they are always changed back. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type { SqlClient } from "effect/sql/SqlClient"
-import type { Dialect } from "../dialect.ts"
-import type { Guard } from "./guard.ts"
-import type { Wire } from "./wire.ts"
+import type { Begin } from "../dialect.ts"
 
 const [idle, lockWait] = ["wait_timeout", "innodb_lock_wait_timeout"]
 
@@ -20,14 +17,13 @@ export const restore = `SET ${[idle, lockWait]
 /** How long a process that stops in the middle of `commit` keeps its locks. */
 export const silenceSeconds = 30
 
-export const makeConfigure = (
-  sql: SqlClient,
-  { run }: Wire,
-  guard: Effect.Effect<Guard | undefined>,
-  shortestWait: number
-): Dialect["configure"] =>
-  Effect.fnUntraced(function* ({ abandonAfter, lockTimeout }) {
+export const makeConfigure = (_sql: unknown, _wire: unknown, _guard: unknown, shortestWait: number): Begin =>
+  Effect.fnUntraced(function* (connection, { abandonAfter, lockTimeout }) {
+    // Taken now, this goes around the guard, which lets nothing through after a transaction was aborted.
+    const { executeUnprepared } = connection
+    const send = (text: string) => executeUnprepared.call(connection, text, [], undefined)
     const lockSeconds = lockTimeout && Math.max(shortestWait, Math.floor(Duration.toSeconds(lockTimeout)))
-    ;(yield* guard)!.epilogue = restore
-    yield* run(sql.literal(limit(Math.ceil(Duration.toSeconds(abandonAfter)), lockSeconds)))
+    const limits = limit(Math.ceil(Duration.toSeconds(abandonAfter)), lockSeconds)
+    yield* Effect.addFinalizer(() => Effect.ignore(send(restore)))
+    yield* send(`${limits}; SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN`)
   })

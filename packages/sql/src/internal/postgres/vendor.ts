@@ -1,14 +1,12 @@
 /** PostgreSQL. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type * as Queue from "effect/Queue"
-import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
 import type { Range } from "eventfold/EventStore"
 import {
+  type Begin,
   type Channel,
   type Dialect,
   idColumns,
@@ -21,37 +19,34 @@ import {
 import { standard } from "../standard.ts"
 import { makeAppends } from "./appends.ts"
 import { arrayOf } from "./arrays.ts"
+import { canListen, isPgClient } from "./driver.ts"
+import { checkServer } from "./fitness.ts"
 import { makeNumbering } from "./numbering.ts"
 import { migrations } from "./schema.ts"
 
-/** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
-interface Extras {
-  readonly config: { readonly prepare?: boolean | undefined }
-  readonly poolStats: Effect.Effect<{ readonly max: number }>
-  readonly listen: (
-    channel: string
-  ) => Effect.Effect<Queue.Dequeue<{ readonly payload: string }, SqlError>, SqlError, Scope.Scope>
-}
-
-const makeChannel = Effect.fnUntraced(function* (
-  sql: SqlClient & Partial<Extras>,
-  name: string
-): Effect.fn.Return<Channel> {
-  const { config, listen, poolStats } = sql
-  // Listening keeps one connection of the pool. `prepare: false` is the sign of a pooler, which cannot carry LISTEN.
-  const canListen =
-    listen !== undefined && poolStats !== undefined && (yield* poolStats).max > 2 && config?.prepare !== false
+const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): Effect.fn.Return<Channel> {
+  const send: Channel["send"] = (message) => sql`SELECT 1 FROM pg_notify(${name}, ${message})`
+  if (!isPgClient(sql) || !(yield* canListen(sql))) return { send, open: undefined }
   return {
-    send: (message) => sql`SELECT 1 FROM pg_notify(${name}, ${message})`,
-    open: canListen
-      ? Effect.map(listen(name), (queue) => Stream.map(Stream.fromQueue(queue), ({ payload }) => payload))
-      : undefined
+    send,
+    open: Effect.map(sql.listen(name), (queue) => Stream.map(Stream.fromQueue(queue), ({ payload }) => payload))
   }
 })
 
 const millis = (duration: Duration.Duration): string => String(Math.ceil(Duration.toMillis(duration)))
 
-const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): Effect.fn.Return<Dialect> {
+const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
+
+/** Local settings end with the transaction, so they are safe behind a pooler. This driver has `executeBatch`. */
+const configure: Begin = (connection, { abandonAfter, lockTimeout }) =>
+  connection.executeBatch!([
+    [begin, []],
+    [`SET LOCAL idle_in_transaction_session_timeout = ${millis(abandonAfter)}`, []],
+    ...(lockTimeout === undefined ? [] : [[`SET LOCAL lock_timeout = ${millis(lockTimeout)}`, []] as const])
+  ])
+
+const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
+  yield* checkServer(sql, prefix)
   const [events, log, pending] = [names("events"), names("log"), names("pending")]
   const given: Dialect["given"] = (columns) =>
     sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${arrayOf(values)}::${sql.literal(type)}[]`))})
@@ -74,10 +69,8 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
   return {
     ...standard(sql, { given, run }),
     run,
-    begin: "BEGIN ISOLATION LEVEL READ COMMITTED",
-    configure: ({ abandonAfter, lockTimeout }) => sql`
-      SELECT set_config('idle_in_transaction_session_timeout', ${millis(abandonAfter)}, true),
-        set_config('lock_timeout', coalesce(${lockTimeout === undefined ? null : millis(lockTimeout)}, current_setting('lock_timeout')), true)`,
+    begin,
+    configure,
     now: sql`(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
     hasTable: (name) => sql`SELECT 1 WHERE to_regclass(${name}) IS NOT NULL`,
     given,
@@ -164,7 +157,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names): E
       ])
     },
     channel: yield* makeChannel(sql, `${prefix}wake`)
-  }
+  } satisfies Dialect
 })
 
 export const postgres: Vendor = { migrations, make }

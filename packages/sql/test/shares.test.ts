@@ -1,0 +1,117 @@
+import { describe, expect, it } from "@effect/vitest"
+import { Duration, Effect, Fiber, Latch, Layer, Option, Schema } from "effect"
+import { SqlClient } from "effect/sql"
+import { Activity, Workflow } from "effect/workflow"
+import { Health, Lock, Projection, Projector, Repository, Storage, View } from "eventfold"
+import { EventSourcedEngine } from "eventfold/workflow"
+import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl } from "../../../test/support/databases.ts"
+import { eventually } from "../../../test/support/processes.ts"
+import { Account, deposit, Deposited, PaidIn, pay, rows, storageOn } from "./bank.ts"
+
+const upTo = (count: number) => Array.from({ length: count }, (_, index) => index)
+
+/** Work that keeps its transaction open until it is let go, and counts its runs. */
+const makeHeld = () => {
+  const [latch, runs] = [Latch.makeUnsafe(), { count: 0 }]
+  return {
+    work: Effect.suspend(() => (runs.count++, latch.await)),
+    runs: Effect.sync(() => runs.count),
+    atLeast: (count: number) =>
+      eventually(
+        Effect.sync(() => runs.count >= count),
+        true
+      ),
+    letGo: latch.open
+  }
+}
+
+const singleStatementsWork = Effect.gen(function* () {
+  expect(yield* (yield* Lock.Lock).acquire("lease", "me", Duration.seconds(1))).toBe(true)
+  expect(yield* pay("plain", 1)).toMatchObject({ version: 1 })
+  yield* eventually(Health.liveness(), { healthy: true })
+})
+
+describe.concurrent.each([
+  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
+  ["MySQL", mysqlScratch, mysqlUrl !== undefined]
+] as const)("on %s", (name, scratch, available) => {
+  const test = it.live.skipIf(!available)
+  const onPool = (connections: number, listeners = name === "PostgreSQL" ? 1 : 0) => {
+    const client: Layer.Layer<SqlClient.SqlClient, unknown> = scratch({ maxConnections: connections + listeners })
+    return Effect.provide(storageOn(client, { pollInterval: "100ms", waitTimeout: "30s" }))
+  }
+
+  test("slow projections and transactional steps leave connections for leases, health and every kind of command", () =>
+    Effect.gen(function* () {
+      const [steps, handlers] = [makeHeld(), makeHeld()]
+      const inline = yield* Repository.make(Account, { inline: [PaidIn] })
+      const Slow = Workflow.make("slow", { payload: { n: Schema.Int }, idempotencyKey: ({ n }) => `${n}` })
+      const step = Effect.orDie(Storage.transaction(Activity.make({ name: "step", execute: steps.work })))
+      const engine = yield* Layer.build(
+        Layer.provideMerge(
+          Slow.toLayer(() => step),
+          EventSourcedEngine.layer
+        )
+      )
+      const executions = yield* Effect.forEach(upTo(20), (n) => Slow.execute({ n }), { concurrency: 20 }).pipe(
+        Effect.provide(engine),
+        Effect.forkScoped
+      )
+      yield* steps.atLeast(6)
+
+      const slow = upTo(9).map((n) =>
+        Projection.make({
+          name: `slow-${n}`,
+          version: 1,
+          events: [Deposited],
+          handle: () => handlers.work,
+          reset: Effect.void
+        })
+      )
+      yield* Layer.build(Projector.layer(slow))
+      const receipt = yield* inline.execute("a", deposit(1), { create: true })
+      yield* handlers.atLeast(1)
+
+      yield* singleStatementsWork
+      yield* inline.execute("a", deposit(1))
+      yield* Storage.transaction(inline.execute("a", deposit(1)))
+      expect(yield* View.get(PaidIn, "a")).toEqual(Option.some(3))
+
+      yield* Effect.all([steps.letGo, handlers.letGo, Fiber.join(executions)])
+      for (const projection of slow) yield* Projector.waitFor(projection, receipt)
+      expect(yield* steps.runs).toBe(20)
+    }).pipe(Effect.scoped, onPool(9)))
+
+  test("the application's slow transactions leave a connection for single statements", () =>
+    Effect.gen(function* () {
+      const held = makeHeld()
+      const all = yield* Effect.forkScoped(
+        Effect.forEach(upTo(12), () => Storage.transaction(held.work), { concurrency: 12 })
+      )
+      yield* held.atLeast(4)
+      yield* singleStatementsWork
+      yield* Effect.andThen(held.letGo, Fiber.join(all))
+    }).pipe(Effect.scoped, onPool(5)))
+
+  test("transactions that fill their share can each wait for a detached one", () =>
+    Effect.gen(function* () {
+      const [held, { detach }] = [makeHeld(), yield* Storage.Storage]
+      const outer = (n: number) =>
+        Storage.transaction(Effect.andThen(held.work, detach(Storage.transaction(pay(`a${n}`, 1)))))
+      const all = yield* Effect.forkScoped(Effect.forEach(upTo(4), outer, { concurrency: 4 }))
+      yield* Effect.andThen(held.atLeast(4), held.letGo)
+      expect(yield* Fiber.join(all)).toMatchObject(Array(4).fill({ version: 1 }))
+    }).pipe(Effect.scoped, onPool(5)))
+
+  test("what runs after a commit is in no transaction, and can have the only connection", () =>
+    Effect.gen(function* () {
+      const [sql, { inTransaction }] = [yield* SqlClient.SqlClient, yield* Storage.Storage]
+      const seen: Array<unknown> = []
+      const later = Effect.map(
+        Effect.orDie(Effect.all([inTransaction, rows("SELECT 1")])),
+        (all) => void seen.push(...all)
+      )
+      yield* Storage.transaction(sql.afterCommit(later))
+      expect(seen).toEqual([false, [[1]]])
+    }).pipe(onPool(1, 0)))
+})
