@@ -41,7 +41,11 @@ export const makeDatabase = Effect.fnUntraced(function* (
   const pool = yield* makePool(client, prefix, timeouts.replyTimeout)
   const sql = pool?.sql ?? client
   const names: Names = (name) => sql.literal(`${prefix}${name}`)
-  const dialect = yield* reconnecting(vendor.make(sql, prefix, names), isUnavailable, timeouts.replyTimeout)
+  const dialect = yield* reconnecting(
+    vendor.make(sql, prefix, names, timeouts.leaseDuration),
+    isUnavailable,
+    timeouts.replyTimeout
+  )
   const transactions = makeTransactions(sql, pool, dialect, timeouts)
   return {
     ...transactions,

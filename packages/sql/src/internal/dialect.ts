@@ -1,4 +1,5 @@
 /** What a database has to supply, and the fragments that dialects share. Each database's own SQL is in its folder. */
+import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
@@ -162,7 +163,12 @@ export interface Vendor {
   }
   /** Does what a migration has left because SQL cannot do it. It runs at every start, since a script may have migrated. */
   readonly finish?: (database: Database) => Effect.Effect<void, StorageError>
-  readonly make: (sql: SqlClient, prefix: string, names: Names) => Effect.Effect<Dialect, InvalidSetting | StorageError>
+  readonly make: (
+    sql: SqlClient,
+    prefix: string,
+    names: Names,
+    leaseDuration: Duration.Duration
+  ) => Effect.Effect<Dialect, InvalidSetting | StorageError>
 }
 
 /** The condition that picks one stream's rows. */
