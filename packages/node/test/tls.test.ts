@@ -6,7 +6,7 @@ import { SqlStorage } from "eventfold/sql"
 import { copyFileSync, mkdirSync, readFileSync, writeFileSync } from "node:fs"
 import { onTestFinished, vi } from "vitest"
 import { certificateAuthority } from "../../../test/support/certificates.ts"
-import { mysql, mysqlUrl, postgresUrl, query, scratchFolder } from "../../../test/support/databases.ts"
+import { mysql, mysqlUrl, postgres, postgresUrl, query, scratchFolder } from "../../../test/support/databases.ts"
 import { giveToServers, ownMariaDb, ownPostgres } from "../../../test/support/ownServers.ts"
 
 /** What a connection turns out to be, or a pattern for the message that refuses it. */
@@ -143,6 +143,37 @@ describe.skipIf(postgresUrl === undefined)("TLS on PostgreSQL", () => {
       ])
       stubVariable("PGSSLMODE", "require")
       yield* check(byUrl, [[url, noTls]])
+    })
+  )
+
+  it.live("an application's own client is refused if the driver would not do what its URL asks", () =>
+    Effect.gen(function* () {
+      const { ca, url } = yield* tlsServer
+      yield* check(
+        (url) => withStorage(postgres(url)),
+        [
+          [url, "clear"],
+          [`${url}?sslmode=disable`, "clear", { PGSSLMODE: "require", PGSSLROOTCERT: ca }],
+          [`${url}?ssl=true`, /URL's ssl asks for TLS/],
+          [`${url}?requiressl=1`, /URL's requiressl asks for TLS/],
+          [`${url}?sslMode=require`, /URL's sslMode asks for TLS/],
+          [url, /PGSSLMODE asks for TLS/, { PGSSLMODE: "require" }],
+          [`${url}?sslmode=require&channel_binding=require`, /cannot do what the URL's channel_binding asks/],
+          [`${url}?sslmode=verify-full&sslrootcert=${ca}`, /ignores the URL's sslrootcert/]
+        ]
+      )
+      yield* check((url) => withStorage(postgres(url, { ssl: false })), [[`${url}?sslmode=require`, /asks for TLS/]])
+      yield* check(
+        (url) => withStorage(postgres(url, { ssl: { ca: readFileSync(ca) } })),
+        [[`${named(url)}?ssl=true`, "encrypted"]]
+      )
+      yield* check(
+        (url) => NodeStorage.layerSql({ url }),
+        [
+          [`${named(url)}?sslmode=verify-full&sslrootcert=${ca}`, "encrypted"],
+          [`${url}?sslmode=disable&sslrootcert=${ca}`, "clear", { PGSSLMODE: "require" }]
+        ]
+      )
     })
   )
 })
