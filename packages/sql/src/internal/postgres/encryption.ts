@@ -82,7 +82,8 @@ export const checkEncryption = Effect.fnUntraced(function* ({
   }
 
   // As in libpq, a Unix socket needs no TLS.
-  const isSocket = config.path !== undefined || /^(\/|%2f)/i.test(config.host ?? searchParams.get("host") ?? hostname)
+  const host = config.host ?? searchParams.getAll("host").at(-1) ?? hostname
+  const isSocket = config.path !== undefined || /^(\/|%2f)/i.test(host)
   if (isSocket || typeof config.ssl === "object") return
 
   const mode = searchParams.getAll("sslmode").at(-1)
@@ -96,7 +97,7 @@ export const checkEncryption = Effect.fnUntraced(function* ({
     )
   }
 
-  const isTurnedOff = !(config.ssl ?? mode !== "disable")
+  const isTurnedOff = config.ssl === false || (config.ssl === undefined && mode === "disable")
   const ignored = isTurnedOff ? undefined : yield* firstOf(forTlsOptions, true)
   if (ignored !== undefined) {
     return yield* refuse(
