@@ -78,8 +78,8 @@ const upgraded = <Value>(
   return Result.succeed(tagged(stored.name, payload))
 }
 
-const read = <Value>(versions: Event.Any["versions"], stored: StoredEvent): Result.Result<Value, UnreadableEvent> => {
-  const { name, schemaVersion } = stored
+const read = <Value>({ name, versions }: Event.Any, stored: StoredEvent): Result.Result<Value, UnreadableEvent> => {
+  const { schemaVersion } = stored
   const written = versions[schemaVersion - 1]
   if (written === undefined) {
     return unreadable(
@@ -104,19 +104,19 @@ export const make = <Value extends Event.Tagged>(
   events: ReadonlyArray<Event.Any<Value>>,
   owner = "the list of events"
 ): EventCodec<Value> => {
-  const byName = new Map<string, Event.Any["versions"]>()
+  const byName = new Map<string, Event.Any>()
   for (const [index, event] of events.entries()) {
     const problem = !Array.isArray(event?.versions)
       ? `events[${index}] was not made by Event.make`
       : byName.has(event.name) && `two events are named "${event.name}"`
     if (problem) throw new InvalidDefinition({ definition: owner, problem })
-    byName.set(event.name, event.versions)
+    byName.set(event.name, event)
   }
   const undeclared = `${owner} does not declare it`
 
   const decodeEvent: DecodeEvent<Value> = (stored) => {
-    const versions = byName.get(stored.name)
-    return versions === undefined ? unreadable(stored, "UnknownEvent", undeclared) : read(versions, stored)
+    const event = byName.get(stored.name)
+    return event === undefined ? unreadable(stored, "UnknownEvent", undeclared) : read(event, stored)
   }
 
   return {
@@ -124,7 +124,7 @@ export const make = <Value extends Event.Tagged>(
     events,
 
     encode: ({ _tag: name, ...fields }) => {
-      const versions = byName.get(name)
+      const versions = byName.get(name)?.versions
       if (versions === undefined)
         return Result.fail(
           new InvalidEvent({ event: String(name), problem: `${undeclared}. Add it to events and to evolve` })

@@ -45,23 +45,24 @@ const share = { events: 64, bytesEach: 4096 }
 /** Keeps a page's events out of V8's old generation, as `young` in core does, which is private to that package. */
 const young = <A extends object>(literal: A): A => ({ ...literal })
 
-const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent =>
-  young({
-    stream,
-    version: Number(version),
-    payload: row[2]!,
-    metadata: row[3]!,
-    id: row[4],
-    name: row[5],
-    schemaVersion: Number(row[6]),
-    recordedAt: Number(row[7]),
-    occurredAt: row[8] === null ? null : Number(row[8])
-  })
+const fieldsOf = (row: EventRow, stream: StreamId, version: Int): StoredEvent => ({
+  stream,
+  version: Number(version),
+  payload: row[2]!,
+  metadata: row[3]!,
+  id: row[4],
+  name: row[5],
+  schemaVersion: Number(row[6]),
+  recordedAt: Number(row[7]),
+  occurredAt: row[8] === null ? null : Number(row[8])
+})
 
-const toLoggedEvent = (row: EventRow): LoggedEvent =>
-  Object.assign(toEvent(row, young({ tenant: row[10]!, aggregate: row[11]!, id: row[12]! }), row[9]!), {
-    position: Number(row[0])
-  })
+const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent => young(fieldsOf(row, stream, version))
+
+const toLoggedEvent = (row: EventRow): LoggedEvent => ({
+  ...fieldsOf(row, young({ tenant: row[10]!, aggregate: row[11]!, id: row[12]! }), row[9]!),
+  position: Number(row[0])
+})
 
 export const makeEventStore = (database: Database): EventStore["Service"] => {
   const { dialect, names, read, select, sql } = database
