@@ -4,6 +4,18 @@ import type { StoredEvent } from "../EventStore.ts"
 import { parseJson } from "./json.ts"
 import { young } from "./young.ts"
 
+/** Longer metadata is worth sharing. */
+const shortMetadata = 256
+
+let lastLong = { text: "", entries: {} }
+
+/** Each event of an append has the same metadata, and there may be 100,000. Their entries share their strings. */
+const parseMetadata = (text: string): Header["metadata"] => {
+  if (text.length <= shortMetadata) return text === "{}" ? {} : parseJson(text)
+  if (text !== lastLong.text) lastLong = { text, entries: parseJson(text) }
+  return { ...lastLong.entries }
+}
+
 const fieldsOf = (stored: StoredEvent): Header => {
   const recordedAt = DateTime.makeUnsafe(stored.recordedAt)
   return {
@@ -12,7 +24,7 @@ const fieldsOf = (stored: StoredEvent): Header => {
     version: stored.version,
     recordedAt,
     occurredAt: stored.occurredAt === null ? recordedAt : DateTime.makeUnsafe(stored.occurredAt),
-    metadata: stored.metadata === "{}" ? {} : parseJson(stored.metadata)
+    metadata: parseMetadata(stored.metadata)
   }
 }
 

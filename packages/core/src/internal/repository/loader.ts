@@ -110,16 +110,19 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     return foldOn({ state, version, snapshotVersion: version, last: undefined }, events, trail)
   }
 
+  /** Folds the pages that follow. It holds none while it waits for the next, since many loads may be waiting. */
+  const foldRest = (stream: StreamId, until: number, from: Loaded<State>): Load<State> =>
+    Effect.flatMap(read(stream, from.version, until), ({ events, more }) =>
+      Effect.flatMap(foldOn(from, events), (loaded) =>
+        more ? foldRest(stream, until, loaded) : Effect.succeed(loaded)
+      )
+    )
+
   /** Folds a trail and then, if `more` follows it, the rest of the stream. */
-  const foldAll = Effect.fnUntraced(function* (stream: StreamId, until: number, trail: Trail, more: boolean) {
-    let loaded = yield* guess(trail)
-    while (more) {
-      const page = yield* read(stream, loaded.version, until)
-      loaded = yield* foldOn(loaded, page.events)
-      more = page.more
-    }
-    return loaded
-  })
+  const foldAll = (stream: StreamId, until: number, trail: Trail, more: boolean): Load<State> =>
+    more
+      ? Effect.flatMap(guess(trail), (loaded) => foldRest(stream, until, { ...loaded, trail: undefined }))
+      : guess(trail)
 
   const isSound = ({ seal, state, version }: Snapshot, event: StoredEvent | undefined): boolean =>
     event?.version === version &&

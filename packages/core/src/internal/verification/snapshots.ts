@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "../../Aggregate.ts"
 import { describeStream, type StreamId } from "../../Envelope.ts"
-import { EventStore, readAll, type StoredEvent } from "../../EventStore.ts"
+import { EventStore, pageBytes, readAll, type StoredEvent } from "../../EventStore.ts"
 import { type Snapshot, SnapshotStore } from "../../SnapshotStore.ts"
 import type { Finding } from "../../Verification.ts"
 import { codecOf, threw } from "../codec.ts"
@@ -24,11 +24,14 @@ const placeOfDifference = ({ schema }: Aggregate.Any, stored: unknown, replayed:
 /** Replays a stream once, and compares on the way each snapshot that this code could load. */
 export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate.Any, shape: string, stream: StreamId) {
   const store = yield* SnapshotStore
-  const waiting: Array<Snapshot> = []
+  /** Newest first. Those beyond a page's worth are read again when their turn comes. */
+  const waiting: Array<{ readonly version: number; readonly snapshot: Snapshot | undefined }> = []
+  let bytes = 0
   for (let until = lastVersion; until > 0; until = waiting.at(-1)!.version - 1) {
     const snapshot = yield* store.latest(stream, shape, until)
     if (snapshot === undefined) break
-    waiting.push(snapshot)
+    bytes += snapshot.state.length
+    waiting.push({ version: snapshot.version, snapshot: bytes <= pageBytes ? snapshot : undefined })
   }
   const count = waiting.length
   const findings: Array<Finding> = []
@@ -51,8 +54,14 @@ export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate
       report("FoldFailed", stored.version, `failed on "${stored.name}": ${threw(error)}`)
       return false
     }
-    if (waiting.at(-1)!.version !== stored.version) return true
-    const { seal, state: text, version } = waiting.pop()!
+    return true
+  }
+
+  const compare = Effect.fnUntraced(function* (stored: StoredEvent) {
+    const snapshot = waiting.pop()!.snapshot ?? (yield* store.latest(stream, shape, stored.version))
+    // Newer snapshots may have taken its place since it was first read.
+    if (snapshot?.version !== stored.version) return
+    const { seal, state: text, version } = snapshot
     const kept = Aggregate.decodeState(aggregate, text)
     if (seal !== sealOf(stored, text) || Result.isFailure(kept)) {
       report("DamagedSnapshot", version, "is damaged. Loads ignore it")
@@ -60,11 +69,14 @@ export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate
       const place = placeOfDifference(aggregate, kept.success, state)
       report("WrongSnapshot", version, `differs from a replay${place}. Raise snapshot.version`)
     }
-    return true
-  }
+  })
 
   yield* readAll(yield* EventStore, stream, { after: 0, until: waiting[0]!.version }).pipe(
-    Stream.runForEachWhile((stored) => Effect.sync(() => !(stopped = !step(stored)))),
+    Stream.runForEachWhile((stored) => {
+      stopped = !step(stored)
+      const isDue = !stopped && waiting.at(-1)?.version === stored.version
+      return isDue ? Effect.as(compare(stored), true) : Effect.succeed(!stopped)
+    }),
     // The pass over the log reports a missing version too.
     Effect.catchTag("UnreadableEvent", () => Effect.sync(() => (stopped = true)))
   )

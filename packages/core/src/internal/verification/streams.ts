@@ -9,8 +9,8 @@ import { readContents } from "../catalog/contents.ts"
 import { limits } from "../limits.ts"
 import { missingEvent } from "../missing.ts"
 
-/** The most streams whose last version is remembered. For any other, the store is asked. */
-const rememberedStreams = 100_000
+/** The memory for streams' last versions, and what each takes besides its key. For any other stream, the store is asked. */
+const remembered = { bytes: 16 * 1024 * 1024, overhead: 100 }
 
 /** The highest version that the stream has below this event's, or 0. */
 const versionBefore = Effect.fnUntraced(function* (store: EventStore["Service"], { stream, version }: StoredEvent) {
@@ -29,6 +29,7 @@ export const makeVersionCheck = (
   store: EventStore["Service"]
 ): ((events: ReadonlyArray<StoredEvent>) => Effect.Effect<ReadonlyArray<Finding>, StorageError>) => {
   const lastSeen = new Map<string, number>()
+  let bytes = 0
 
   const check = Effect.fnUntraced(function* (event: StoredEvent): Effect.fn.Return<Array<Finding>, StorageError> {
     const { stream, version: next } = event
@@ -39,11 +40,15 @@ export const makeVersionCheck = (
   })
 
   return (events) => {
-    if (lastSeen.size > rememberedStreams) lastSeen.clear()
+    if (bytes > remembered.bytes) {
+      lastSeen.clear()
+      bytes = 0
+    }
     const inDoubt: Array<StoredEvent> = []
     for (const event of events) {
       const key = streamKey(event.stream)
       if (event.version > (lastSeen.get(key) ?? 0) + 1) inDoubt.push(event)
+      if (!lastSeen.has(key)) bytes += remembered.overhead + key.length
       lastSeen.set(key, event.version)
     }
     return Effect.map(Effect.forEach(inDoubt, check, { concurrency: 64 }), (findings) => findings.flat())
