@@ -4,6 +4,7 @@ import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import { InvalidSetting, type StorageError } from "eventfold/Errors"
+import { checkDriver } from "../drivers.ts"
 import { toStorageError } from "../errors.ts"
 import { checkEncryption } from "./encryption.ts"
 import { migrations } from "./schema.ts"
@@ -19,7 +20,7 @@ export interface Server {
 interface Configured {
   readonly config?: {
     readonly url?: Redacted.Redacted | undefined
-    readonly poolConfig?: { readonly maxAllowedPacket?: number | undefined } | undefined
+    readonly poolConfig?: { readonly uri?: string; readonly maxAllowedPacket?: number } | undefined
   }
 }
 
@@ -31,10 +32,9 @@ const refuse = (...problems: ReadonlyArray<string>): Check =>
     : Effect.fail(new InvalidSetting({ setting: "SqlClient", problem: `on MySQL, ${problems.join("; ")}` }))
 
 /** With a lower limit, the driver could store an event and then refuse to read it. */
-const checkPacketLimit = ({ config }: SqlClient & Configured): Check => {
-  const limit = config?.url
-    ? URL.parse(Redacted.value(config.url))?.searchParams.get("maxAllowedPacket")
-    : config?.poolConfig?.maxAllowedPacket
+const checkPacketLimit = ({ config: { poolConfig, url } = {} }: SqlClient & Configured): Check => {
+  const uri = url === undefined ? poolConfig?.uri : Redacted.value(url)
+  const limit = poolConfig?.maxAllowedPacket ?? URL.parse(uri ?? "")?.searchParams.get("maxAllowedPacket")
   return Number(limit ?? Infinity) < 2 ** 24 ? refuse("mysql2's maxAllowedPacket must be 16M or more") : Effect.void
 }
 
@@ -78,6 +78,7 @@ export const checkServer = (
   prefix = "eventfold_"
 ): Effect.Effect<Server, InvalidSetting | StorageError> =>
   Effect.gen(function* () {
+    yield* checkDriver(sql, "mysql2")
     yield* checkEncryption(sql)
     yield* checkPacketLimit(sql)
     yield* checkRoundTrip(sql, wire)
