@@ -75,7 +75,7 @@ const checkEngines = Effect.fnUntraced(function* (sql: SqlClient, { run }: Wire,
 export const checkServer = (
   sql: SqlClient,
   wire: Wire,
-  prefix = "eventfold_"
+  prefix: string
 ): Effect.Effect<Server, InvalidSetting | StorageError> =>
   Effect.gen(function* () {
     yield* checkDriver(sql, "mysql2")

@@ -1,4 +1,5 @@
 /** Work that changes a session's settings. The pool is the application's, so they are always changed back. */
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
@@ -6,7 +7,7 @@ import type { Fragment } from "effect/sql/Statement"
 import type { Dialect } from "../dialect.ts"
 import { type Guard, guardOf } from "./guard.ts"
 import type { Server } from "./fitness.ts"
-import { limit, makeConfigure, restore, silenceSeconds } from "./timeouts.ts"
+import { limit, makeConfigure, restore } from "./timeouts.ts"
 import type { Wire } from "./wire.ts"
 
 export const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
@@ -28,9 +29,16 @@ export interface Sessions {
   ) => Effect.Effect<ReadonlyArray<ReadonlyArray<Row>>, SqlError>
 }
 
-export const makeSessions = (sql: SqlClient, wire: Wire, { isMariaDb }: Server): Sessions => {
+export const makeSessions = (
+  sql: SqlClient,
+  wire: Wire,
+  { isMariaDb }: Server,
+  leaseDuration: Duration.Duration = Duration.seconds(30)
+): Sessions => {
   const { runAll } = wire
   const shortestWait = isMariaDb ? 0 : 1
+  /** How long a process that stops in the middle of `commit` keeps its locks. */
+  const silenceSeconds = Math.ceil(Duration.toSeconds(leaseDuration))
 
   const guard = Effect.map(Effect.serviceOption(sql.transactionService), (level) =>
     level._tag === "Some" ? guardOf(level.value[0]) : undefined
@@ -51,7 +59,7 @@ export const makeSessions = (sql: SqlClient, wire: Wire, { isMariaDb }: Server):
   return {
     guard,
     canDecline: isMariaDb,
-    configure: makeConfigure(sql, wire, guard, shortestWait),
+    configure: makeConfigure(shortestWait),
     commit: (messages, waits) => {
       const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
       const send = (message: () => ReadonlyArray<Fragment>, index: number) =>

@@ -14,10 +14,7 @@ export const restore = `SET ${[idle, lockWait]
   .map((name) => `${name} = CAST(coalesce(@eventfold_${name}, @@${name}) AS UNSIGNED), @eventfold_${name} = NULL`)
   .join(", ")}`
 
-/** How long a process that stops in the middle of `commit` keeps its locks. */
-export const silenceSeconds = 30
-
-export const makeConfigure = (_sql: unknown, _wire: unknown, _guard: unknown, shortestWait: number): Begin =>
+export const makeConfigure = (shortestWait: number): Begin =>
   Effect.fnUntraced(function* (connection, { abandonAfter, lockTimeout }) {
     // Taken now, this goes around the guard, which lets nothing through after a transaction was aborted.
     const { executeUnprepared } = connection
