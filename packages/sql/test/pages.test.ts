@@ -6,14 +6,18 @@ import { EventLog, EventStore, Storage, ViewStore } from "eventfold"
 import { mysqlScratch, mysqlUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { storageOn } from "./bank.ts"
 
-/** Runs the effect, and then again each of its statements that measure text. Gives how many rows they select in all. */
-const rowsMeasured = Effect.fnUntraced(function* <E, R>(effect: Effect.Effect<unknown, E, R>) {
+const statementsOf = Effect.fnUntraced(function* <E, R>(effect: Effect.Effect<unknown, E, R>) {
   const sent: Array<Statement.Statement<unknown>> = []
   yield* Effect.provideService(effect, Statement.CurrentTransformer, (statement) =>
     Effect.sync(() => (sent.push(statement), statement))
   )
+  return sent
+})
+
+/** Runs the effect, and then again each of its statements that measure text. Gives how many rows they select in all. */
+const rowsMeasured = Effect.fnUntraced(function* <E, R>(effect: Effect.Effect<unknown, E, R>) {
   let count = 0
-  for (const statement of sent)
+  for (const statement of yield* statementsOf(effect))
     if (statement.compile()[0].includes("octet_length")) count += (yield* statement.valuesUnprepared).length
   return count
 })
@@ -41,8 +45,8 @@ describe.each([
       for (const reader of readers) {
         const versions: Array<number> = []
         const read = Stream.runForEach(reader, ({ version }) => Effect.sync(() => versions.push(version)))
-        // In a transaction, statements run in the caller's context.
         yield* store.head
+        // Outside a transaction, a read of a stream is sent from the background, where it would not be seen.
         const measured = yield* Storage.transaction(rowsMeasured(read))
         expect(versions).toEqual(Array.from({ length: count }, (_, index) => index + 1))
         expect(measured).toBeGreaterThan(count)
@@ -70,6 +74,18 @@ describe.each([
         } while (listed.at(-1)!.endsPage)
       })
       expect(yield* rowsMeasured(list)).toBeLessThan(7 * keys.length)
+      expect(listed.filter(({ endsPage }) => endsPage)).toHaveLength(count - 1)
       expect(listed.map(({ key }) => key)).toEqual(keys)
     }).pipe(Effect.provide(storageOn(client()))))
 })
+
+it.live("the index entries of one row go in several statements once they are large", () =>
+  Effect.gen(function* () {
+    const [store, id] = [yield* ViewStore.ViewStore, { tenant: "", key: "k".repeat(500) }]
+    const entries = Array.from({ length: 9000 }, (_, n) => ["i", `${n}`.padEnd(500, "x")] as const)
+    const row = { ...id, fullKey: null, streamVersion: 0, value: "1", entries }
+    const sent = yield* statementsOf(Storage.transaction(store.put("g", [row])))
+    expect(sent.filter((each) => /INSERT INTO \w+view_entries/.test(each.compile()[0]))).toHaveLength(2)
+    expect(yield* store.entries("g", [id])).toHaveLength(entries.length)
+  }).pipe(Effect.provide(storageOn(sqliteScratch())))
+)

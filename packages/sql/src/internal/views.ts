@@ -158,7 +158,7 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
   /** The first statement is usually all it takes. If it meets a large row, the sizes tell how many rows to read. */
   const list: ViewStore["Service"]["list"] = Effect.fnUntraced(function* (source, query, paging) {
     const { after, descending, maxBytes = Infinity } = paging
-    const placeAfter = (last: Paging["after"]): string => JSON.stringify([source, query.tenant, descending, last])
+    const placeAfter = (last: Paging["after"]): string => JSON.stringify([source, query, descending, last])
     // The row beyond a shortened page tells whether more follow.
     const length = pageLengths.at(placeAfter(after), paging.limit)
     const asked = { ...paging, limit: Math.min(length + 1, paging.limit) }
