@@ -1,5 +1,5 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Duration, Effect, Exit, Fiber, Latch, Layer, Logger, Option, Scope } from "effect"
+import { Duration, Effect, Exit, Fiber, Latch, Layer, Logger, Option, Scope, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import { EventLog, Health, Lock, Projection, Projector, Repository, Storage, View } from "eventfold"
 import type { SqlStorage } from "eventfold/sql"
@@ -181,6 +181,22 @@ describe.concurrent.each(targets)("on $name", ({ available, name, scratch, sleep
       expect(yield* on(url, patient)(pay("a", 1))).toMatchObject({ version: 1 })
       expect(yield* Fiber.join(alive)).toMatchObject({ version: 1 })
     }))
+
+  test("a transaction may read a stream as slowly as it likes", () =>
+    Effect.gen(function* () {
+      const sql = yield* SqlClient.SqlClient
+      const read = Stream.runForEach(sql`SELECT 1`.stream, () => Effect.sleep("4 seconds"))
+      expect(yield* Storage.transaction(Effect.andThen(read, pay("a", 1)))).toMatchObject({ version: 1 })
+    }).pipe((body) => Effect.flatMap(scratch, (url) => on(url, { leaseDuration: "3s" })(body))))
+
+  test("the limits of a transaction end with it", () =>
+    Effect.gen(function* () {
+      const limit = rows(name === "MySQL" ? "SELECT @@wait_timeout" : "SHOW idle_in_transaction_session_timeout")
+      const before = yield* limit
+      expect(yield* Storage.transaction(limit)).not.toEqual(before)
+      yield* Effect.flip(Storage.transaction(rows("SELECT no_such_column")))
+      expect(yield* limit).toEqual(before)
+    }).pipe((body) => Effect.flatMap(scratch, (url) => on(url, {}, 1)(body))))
 
   test("a server that is read-only for a while is unavailable and unhealthy, and its connections are dropped", () =>
     Effect.gen(function* () {

@@ -10,6 +10,7 @@ import type { Definition } from "../CheckpointStore.ts"
 import { describeError, type StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import type { Lock } from "../Lock.ts"
+import { CurrentShare } from "../Storage.ts"
 import { type Activity, CurrentActivity, makeActivity, realNow } from "./activity.ts"
 import { isReadModel } from "./definition.ts"
 import type { Stores } from "./stores.ts"
@@ -87,7 +88,11 @@ export const withLease = <A, E, R, E2>(
     const [renewals, activity] = [yield* FiberHandle.make(), makeActivity()]
     const lost = keep(follower, acquire, renewals, activity, Duration.toMillis(settings.leaseDuration))
     return yield* Effect.raceFirst(
-      Effect.asSome(Effect.provideService(work, CurrentActivity, activity)),
+      work.pipe(
+        Effect.provideService(CurrentActivity, activity),
+        Effect.provideService(CurrentShare, "followers"),
+        Effect.asSome
+      ),
       Effect.as(lost, Option.none<A>())
     )
   }).pipe(Effect.scoped)

@@ -2,8 +2,8 @@
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as FiberHandle from "effect/FiberHandle"
 import * as FiberMap from "effect/FiberMap"
+import * as FiberSet from "effect/FiberSet"
 import * as Latch from "effect/Latch"
 import * as Random from "effect/Random"
 import { Lock } from "eventfold/Lock"
@@ -91,7 +91,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
   const { leaseDuration, pollInterval } = storage.settings
   const third = Duration.toMillis(leaseDuration) / 3
   const lock = yield* Lock
-  const [freeing, renewals] = [yield* FiberMap.make<string>(), yield* FiberHandle.make()]
+  const [freeing, renewals] = [yield* FiberMap.make<string>(), yield* FiberSet.make()]
   const [started, hasAgenda] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
   const inBackground = <E, R>(what: string, loop: Effect.Effect<unknown, E, R>) =>
     Effect.forkScoped(storage.detach(started.whenOpen(supervised(what, loop))))
@@ -99,8 +99,8 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
   /** One lease stands for all of a worker's runs. If it cannot be renewed, they stop before others take them over. */
   const renew = persistently(lock.acquire(leaseOf(worker.name), worker.name, leaseDuration)).pipe(
     // A renewal that hangs takes a while to cancel, and the runs must not wait for that.
-    FiberHandle.run(renewals),
-    Effect.flatMap(Fiber.join),
+    FiberSet.run(renewals),
+    Effect.flatMap((fiber) => Effect.onInterrupt(Fiber.join(fiber), () => Effect.sync(() => fiber.interruptUnsafe()))),
     Effect.timeout(1.5 * third),
     inRealTime,
     Effect.matchEffect({
@@ -113,7 +113,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
         worker.hasLease = false
         return Effect.andThen(
           Effect.logError("The workflow worker could not renew its lease, and stops its runs"),
-          Effect.andThen(worker.stopAll, FiberHandle.clear(renewals))
+          worker.stopAll
         )
       }
     })
@@ -123,7 +123,7 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
     .release(leaseOf(worker.name), worker.name)
     .pipe(Effect.interruptible, Effect.timeout("2 seconds"), inRealTime, Effect.ignore)
   yield* Effect.addFinalizer(() =>
-    Effect.all([worker.stopAll, FiberHandle.clear(renewals), worker.hasLease ? release : Effect.void])
+    Effect.all([worker.stopAll, FiberSet.clear(renewals), worker.hasLease ? release : Effect.void])
   )
 
   const schedule = Effect.gen(function* () {

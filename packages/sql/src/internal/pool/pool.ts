@@ -58,7 +58,7 @@ export const makePool = Effect.fnUntraced(function* (
       Effect.withTracerEnabled(false),
       inRealTime
     )
-  const { nextDrop, watch, whileAcquiring } = yield* makeWatchdog(client, driver, replyTimeout, inBackground)
+  const { hasDropped, watch, whileAcquiring } = yield* makeWatchdog(client, driver, replyTimeout, inBackground)
 
   const { acquirer, borrower, compiler, spanAttributes } = client`` as unknown as Route
   const borrow: Borrower = borrower ?? ((use) => Effect.scoped(Effect.flatMap(acquirer, use)))
@@ -88,7 +88,9 @@ export const makePool = Effect.fnUntraced(function* (
   const sweep = Effect.replicateEffect(Effect.ignore(tryOne), Math.min(maxSweep, driver.poolSize), {
     concurrency: "unbounded"
   })
-  yield* Effect.forkScoped(inBackground(Effect.forever(Effect.all([nextDrop, sweep, Effect.sleep("1 second")]))))
+  // The sweep's own drops start no other, or a server that stays read-only would be swept for ever.
+  const afterEachDrop = Effect.all([hasDropped.await, sweep, hasDropped.close, Effect.sleep("1 second")])
+  yield* Effect.forkScoped(inBackground(Effect.forever(afterEachDrop)))
 
   const shares = sharesByClient.get(transactionService) ?? makeShares(driver.poolSize)
   sharesByClient.set(transactionService, shares)

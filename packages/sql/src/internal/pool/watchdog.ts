@@ -11,6 +11,7 @@ import type * as Scope from "effect/Scope"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { ConnectionError, SqlError } from "effect/sql/SqlError"
+import * as Stream from "effect/Stream"
 import { isReadOnly } from "../errors.ts"
 import type { Driver, Unanswered } from "./driver.ts"
 
@@ -21,8 +22,8 @@ export interface Watchdog {
   readonly whileAcquiring: <A, E, R>(
     use: (acquired: () => void) => Effect.Effect<A, E, R>
   ) => Effect.Effect<A, E | SqlError, R>
-  /** Waits until a connection has been dropped since the last such wait. */
-  readonly nextDrop: Effect.Effect<void>
+  /** Is opened whenever a connection is dropped. */
+  readonly hasDropped: Latch.Latch
 }
 
 /** Time is counted in ticks of one timer. So a process that was paused does not blame its connections for that. */
@@ -52,6 +53,8 @@ export const makeWatchdog = Effect.fnUntraced(function* (
   inBackground: <A, E>(effect: Effect.Effect<A, E>) => Effect.Effect<A, E>
 ): Effect.fn.Return<Watchdog, never, Scope.Scope> {
   const statements = new Set<Statement>()
+  /** The application reads a stream at its own pace, and statements on that connection wait behind it. */
+  const streaming: Array<Connection> = []
   const acquisitions = new Set<Acquisition>()
   const [hasWaits, hasDropped] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
   const isWatched = Symbol()
@@ -82,25 +85,29 @@ export const makeWatchdog = Effect.fnUntraced(function* (
 
   const watch = (connection: Connection): Connection => {
     if (isWatched in connection) return connection
-    const writable: Record<string, unknown> = connection as never
+    const { executeBatch, executeStream } = connection
     for (const method of methods) {
-      const send = connection[method]
-      writable[method] = (text: string, params: ReadonlyArray<unknown>, transformRows?: undefined) =>
-        watched(
-          connection,
-          [text],
-          send.call(connection, text, params, transformRows) as Effect.Effect<never, SqlError>
-        )
+      const send = connection[method].bind(connection) as (...all: Array<unknown>) => Effect.Effect<unknown, SqlError>
+      Object.assign(connection, {
+        [method]: (text: string, ...rest: Array<unknown>) => watched(connection, [text], send(text, ...rest))
+      })
     }
-    const { executeBatch } = connection
-    if (executeBatch !== undefined)
-      writable.executeBatch = (batch: Parameters<typeof executeBatch>[0]) =>
-        watched(
-          connection,
-          batch.map(([text]) => text),
-          executeBatch.call(connection, batch)
-        )
-    return Object.assign(connection, { [isWatched]: true })
+    const whileStreaming = Effect.acquireRelease(
+      Effect.sync(() => streaming.push(connection)),
+      () => Effect.sync(() => streaming.splice(streaming.indexOf(connection), 1))
+    )
+    const others: Pick<Connection, "executeBatch" | "executeStream"> = {
+      executeStream: (...all) => Stream.unwrap(Effect.as(whileStreaming, executeStream.apply(connection, all))),
+      ...(executeBatch && {
+        executeBatch: (batch) =>
+          watched(
+            connection,
+            batch.map(([text]) => text),
+            executeBatch.call(connection, batch)
+          )
+      })
+    }
+    return Object.assign(connection, others, { [isWatched]: true })
   }
 
   /** Statements queue on their connection, so what is known of one holds for those behind it. */
@@ -126,6 +133,10 @@ export const makeWatchdog = Effect.fnUntraced(function* (
   const checkStatements = Effect.suspend(() => {
     const suspects: Array<Statement> = []
     for (const statement of statements) {
+      if (streaming.includes(statement.connection)) {
+        noteLife(statement)
+        continue
+      }
       const { _handle, bytesRead } = driver.socketOf(statement.connection)
       const traffic = `${bytesRead} ${_handle?.writeQueueSize}`
       statement.quietTicks = traffic === statement.traffic ? statement.quietTicks + 1 : 0
@@ -183,5 +194,5 @@ export const makeWatchdog = Effect.fnUntraced(function* (
       })
     })
 
-  return { watch, whileAcquiring, nextDrop: Effect.andThen(hasDropped.await, Effect.asVoid(hasDropped.close)) }
+  return { watch, whileAcquiring, hasDropped }
 })

@@ -1,12 +1,10 @@
 /** PostgreSQL. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
 import type { Range } from "eventfold/EventStore"
 import {
-  type Begin,
   type Channel,
   type Dialect,
   idColumns,
@@ -23,6 +21,7 @@ import { canListen, isPgClient } from "./driver.ts"
 import { checkServer } from "./fitness.ts"
 import { makeNumbering } from "./numbering.ts"
 import { migrations } from "./schema.ts"
+import { begin, configure, millis } from "./timeouts.ts"
 
 const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): Effect.fn.Return<Channel> {
   const send: Channel["send"] = (message) => sql`SELECT 1 FROM pg_notify(${name}, ${message})`
@@ -32,18 +31,6 @@ const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): 
     open: Effect.map(sql.listen(name), (queue) => Stream.map(Stream.fromQueue(queue), ({ payload }) => payload))
   }
 })
-
-const millis = (duration: Duration.Duration): string => String(Math.ceil(Duration.toMillis(duration)))
-
-const begin = "BEGIN ISOLATION LEVEL READ COMMITTED"
-
-/** Local settings end with the transaction, so they are safe behind a pooler. This driver has `executeBatch`. */
-const configure: Begin = (connection, { abandonAfter, lockTimeout }) =>
-  connection.executeBatch!([
-    [begin, []],
-    [`SET LOCAL idle_in_transaction_session_timeout = ${millis(abandonAfter)}`, []],
-    ...(lockTimeout === undefined ? [] : [[`SET LOCAL lock_timeout = ${millis(lockTimeout)}`, []] as const])
-  ])
 
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
   yield* checkServer(sql, prefix)
