@@ -10,10 +10,10 @@ import { migrations, repeatable } from "./schema.ts"
 import { makeSessions, readCommitted } from "./sessions.ts"
 import { makeWire, split, tuples } from "./wire.ts"
 
-const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
+const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names, leaseDuration) {
   const wire = makeWire(sql)
   const { given, run, runAll } = wire
-  const sessions = makeSessions(sql, wire, yield* checkServer(sql, wire, prefix))
+  const sessions = makeSessions(sql, wire, yield* checkServer(sql, wire, prefix), leaseDuration)
 
   const firstEvents: Dialect["firstEvents"] = (columns, stream, after, count) => sql`
     SELECT ${columns} FROM ${names("events")} FORCE INDEX (PRIMARY)
