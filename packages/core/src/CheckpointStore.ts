@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { StorageError } from "./Errors.ts"
+import type { Mark } from "./EventStore.ts"
 
 /** What a checkpoint remembers of the definition that it was built by. */
 export interface Definition {
@@ -41,6 +42,8 @@ export interface Checkpoint {
   readonly movedAt: number | null
   /** Since when it has been tried without progress, likewise. While `error` is null, no try has failed yet. */
   readonly failingSince: number | null
+  /** Set by a store that reads it: the stamp at `position` is no longer the one that the checkpoint moved to. */
+  readonly isRewound?: boolean
 }
 
 /** Shared lockers queue behind an exclusive one, so that fails as `Busy` once it has waited so long. */
@@ -61,8 +64,15 @@ export class CheckpointStore extends Context.Service<
     readonly lock: (name: string, mode: LockMode) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
     /** Adds a checkpoint. The caller holds the exclusive lock. */
     readonly create: (checkpoint: Checkpoint) => Effect.Effect<void, StorageError>
-    /** Replaces `expected` by `next` if the stored revision and position are still those of `expected`. */
-    readonly compareAndSet: (expected: Checkpoint, next: Checkpoint) => Effect.Effect<boolean, StorageError>
+    /**
+     * Replaces `expected` by `next` if the stored revision and position are still those of `expected`, and the log has
+     * the mark.
+     */
+    readonly compareAndSet: (
+      expected: Checkpoint,
+      next: Checkpoint,
+      mark?: Mark
+    ) => Effect.Effect<boolean, StorageError>
     readonly remove: (id: string) => Effect.Effect<void, StorageError>
   }
 >()("eventfold/CheckpointStore") {}

@@ -150,13 +150,23 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
    * - `Deadlock`: the database ended the transaction in favour of another.
    * - `Busy`: a lock was not released in time.
    * - `Incompatible`: the tables are missing, or belong to another release.
+   * - `Rewound`: the database went back in time during the call.
    * - `Failed`: anything else.
    */
-  reason: Schema.Literals(["Unavailable", "Deadlock", "Busy", "Incompatible", "Failed"]),
+  reason: Schema.Literals(["Unavailable", "Deadlock", "Busy", "Incompatible", "Rewound", "Failed"]),
   problem: Schema.String
 }) {
   override get message(): string {
     return `Storage error (${this.reason}): ${this.problem}`
+  }
+}
+
+/** A reader of the log stands at a position that the database has lost, so it may have seen events that are gone. */
+export class LogRewound extends Schema.TaggedError<LogRewound>()("LogRewound", {
+  position: Schema.Number
+}) {
+  override get message(): string {
+    return `The log no longer has position ${this.position}: the database has gone back in time, or it is another one. Read again from an earlier position, or from 0`
   }
 }
 
@@ -181,8 +191,9 @@ export class FollowerMismatch extends Schema.TaggedError<FollowerMismatch>()("Fo
    * - `Outdated`: newer code has taken over.
    * - `Changed`: this code needs a higher version, or a rebuild.
    * - `Ambiguous`: several aggregates have one of its events, and it names none of them.
+   * - `Rewound`: the log no longer holds the last event that this read model has passed.
    */
-  reason: Schema.Literals(["Outdated", "Changed", "Ambiguous"]),
+  reason: Schema.Literals(["Outdated", "Changed", "Ambiguous", "Rewound"]),
   problem: Schema.String
 }) {
   override get message(): string {

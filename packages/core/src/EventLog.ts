@@ -11,8 +11,11 @@ import { decodePage } from "./internal/history.ts"
 import { badCount, badId, limits, refuse } from "./internal/limits.ts"
 import { readUntilMissing } from "./internal/missing.ts"
 import { impliedTenant, refuseEmpty, watchSources } from "./internal/logSelection.ts"
+import { type Extent, extentFrom, lastKept, refuseLost } from "./internal/logPlace.ts"
+import { readingAt } from "./internal/rewinds.ts"
 import { outsideTransaction } from "./internal/stores.ts"
-import { listen, quietly } from "./internal/wake.ts"
+import { follow } from "./internal/subscription.ts"
+import { listen } from "./internal/wake.ts"
 import { Storage } from "./Storage.ts"
 
 /** The type of `allTenants`. */
@@ -29,6 +32,8 @@ export interface Options<Events extends EventCodec.Selection> {
   readonly events: Events
   /** The last position seen. 0, the default, is the start. */
   readonly after?: number | undefined
+  /** The id of the event that was seen at `after`. If another has that position now, the reading fails with `LogRewound`. */
+  readonly afterId?: string | undefined
   /** Reads these aggregates alone. It is needed where several aggregates have an event of one name. */
   readonly aggregates?: ReadonlyArray<{ readonly name: string }> | undefined
   /** Whose events to read: by default the caller's. `""` stands for the events of no tenant. */
@@ -47,6 +52,7 @@ export interface Page<Ev> {
 /** How reading the log can fail. */
 export type ReadError =
   | Errors.UnreadableEvent
+  | Errors.LogRewound
   | Errors.InvalidInput
   | Errors.LimitExceeded
   | Errors.TenantMissing
@@ -56,7 +62,7 @@ export type ReadError =
 /** The position of the last committed event. */
 export const head: Effect.Effect<number, Errors.StorageError, EventStore> = EventStore.use((store) => store.head)
 
-/** Checks the options, and gives the function that reads a page by them. */
+/** Checks the options, and gives where to start and the function that reads a page by them. */
 const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Selection>(options: Options<Events>) {
   const { after = 0, tenant } = options
   yield* refuse(badCount("position", after) ?? badCount("limit", options.limit ?? 1, 1))
@@ -71,61 +77,62 @@ const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Sele
   const whose = tenant ?? (yield* impliedTenant(store, selection))
   const filter = { ...selection, tenant: typeof whose === "string" ? whose : undefined }
 
-  return Effect.fnUntraced(function* (
+  const page = Effect.fnUntraced(function* (
     after: number,
-    until: number
+    extent: Extent
   ): Effect.fn.Return<Page<EventCodec.Selected<Events>>, ReadError> {
+    const [log, until] = [readingAt(store, extent.head), extent.head.position]
     for (let span = limit; after < until; span = limits.pageRows) {
-      const found = yield* readUntilMissing(store, { after, until }, span, filter)
+      const found = yield* readUntilMissing(log, { after, until }, span, filter)
       const excess = found.events[limit]
       const page =
         excess === undefined ? found : { events: found.events.slice(0, limit), position: excess.position - 1 }
       const { envelopes, position, unreadable } = decodePage(decoder, page)
       yield* checkSources(envelopes)
-      if (envelopes.length > 0) return { envelopes, position }
+      if (envelopes.length > 0)
+        return { envelopes, position: Math.max(envelopes.at(-1)!.position, lastKept(extent, position)) }
       if (unreadable !== undefined) return yield* unreadable
       after = position
     }
     return { envelopes: [], position: after }
   })
+
+  const extent = yield* extentFrom(store, after)
+  yield* refuseLost(store, extent, after, options.afterId)
+  return { store, page, after, extent }
 })
 
-/** Reads one page. A reader that goes on from its `position` misses nothing. */
+/** Reads one page. A reader that goes on from its `position` misses nothing, or else gets `LogRewound`. */
 export const read = <const Events extends EventCodec.Selection>(
   options: Options<Events>
 ): Effect.Effect<Page<EventCodec.Selected<Events>>, ReadError, EventStore> =>
-  Effect.flatMap(reader(options), (page) => Effect.flatMap(head, (until) => page(options.after ?? 0, until)))
+  Effect.flatMap(reader(options), ({ after, extent, page }) => page(after, extent))
 
 /** The events that are committed when it starts. */
 export const stream = <const Events extends EventCodec.Selection>(
   options: Options<Events>
 ): Stream.Stream<Positioned<EventCodec.Selected<Events>>, ReadError, EventStore> =>
   Effect.gen(function* () {
-    const [page, until] = [yield* reader(options), yield* head]
-    return Stream.paginate(options.after ?? 0, (after) =>
-      Effect.map(page(after, until), ({ envelopes, position }) => [
+    const { after, extent, page } = yield* reader(options)
+    return Stream.paginate(after, (after) =>
+      Effect.map(page(after, extent), ({ envelopes, position }) => [
         envelopes,
-        position < until ? Option.some(position) : Option.none()
+        position < extent.head.position ? Option.some(position) : Option.none()
       ])
     )
   }).pipe(Stream.unwrap)
 
-/** The history, then each event as it is committed, without end. It reads a page only when the last one is consumed. */
+/**
+ * The history, then each event as it is committed, without end. It reads a page only when the last one is consumed. Once
+ * it has begun, it waits for a database that is unavailable, and goes on after a failover.
+ */
 export const subscribe = <const Events extends EventCodec.Selection>(
   options: Options<Events>
 ): Stream.Stream<Positioned<EventCodec.Selected<Events>>, ReadError, EventStore | Storage> =>
   Effect.gen(function* () {
     const storage = yield* Storage
     yield* outsideTransaction(storage, "EventLog.subscribe")
-    const page = yield* reader(options)
     const wakeUp = yield* listen(storage, "events", storage.settings.pollInterval)
-    let until = 0
-    return Stream.paginate(
-      options.after ?? 0,
-      Effect.fnUntraced(function* (after: number) {
-        while (until <= after && (until = yield* quietly(head)) <= after) yield* wakeUp
-        const { envelopes, position } = yield* page(after, until)
-        return [envelopes, Option.some(position)] as const
-      })
-    )
+    const { page, store, ...start } = yield* reader(options)
+    return yield* follow(store, page, wakeUp, start)
   }).pipe(Stream.unwrap)

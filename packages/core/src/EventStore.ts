@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type StreamId, streamKey } from "./Envelope.ts"
-import { DuplicateEventId, type StorageError, type UnreadableEvent, VersionConflict } from "./Errors.ts"
+import { DuplicateEventId, StorageError, type UnreadableEvent, VersionConflict } from "./Errors.ts"
 import { limits } from "./internal/limits.ts"
 import { firstMissing } from "./internal/missing.ts"
 
@@ -71,6 +71,28 @@ export interface LogPage {
   readonly missing?: ReadonlyArray<MissingEvent> | undefined
 }
 
+/**
+ * A position in one history of the database. If a replica is promoted or a backup is restored, the log may lose the
+ * position or give it to another event, and its stamp then differs.
+ */
+export interface Mark {
+  readonly position: number
+  /** Means nothing outside its store. A log that has the same stamp here has the same events up to here. */
+  readonly stamp: string
+}
+
+/** The last position. */
+export interface Head extends Mark {
+  /** The highest position that is among the `rewinds`, or 0. */
+  readonly lostUntil: number
+  /** How often this store has found the log gone back. While it stays the same, each head follows from the one before. */
+  readonly rewindsNoticed: number
+}
+
+/** For stores: the failure of a read whose mark the log no longer has. */
+export const rewound = ({ position }: Mark): StorageError =>
+  new StorageError({ reason: "Rewound", problem: `the log no longer has position ${position} as it was read` })
+
 /** A page ends with the event that brings its payloads and metadata to this size. */
 export const pageBytes = 4 * 1024 * 1024
 
@@ -112,8 +134,17 @@ export class EventStore extends Context.Service<
     ) => Effect.Effect<(Range & { readonly fingerprint: string | null }) | undefined, StorageError>
     /** Numbers all that is committed, and gives the last position. Inside a transaction it numbers nothing. */
     readonly head: Effect.Effect<number, StorageError>
-    /** The wanted events among the first `limit` positions of a range that ends at or below a head. */
-    readonly readLog: (range: Range, limit: number, filter: Filter) => Effect.Effect<LogPage, StorageError>
+    /** `head`, with its stamp. */
+    readonly markedHead: Effect.Effect<Head, StorageError>
+    /** The stamp that any position has now. */
+    readonly stampAt: (position: number) => Effect.Effect<string, StorageError>
+    /** The positions that are known to have been lost. They are not given out again. */
+    readonly rewinds: Effect.Effect<ReadonlyArray<Range>, StorageError>
+    /**
+     * The wanted events among the first `limit` positions of a range that ends at or below a head. Given a mark, it
+     * fails with `rewound` unless the log that it reads has that mark.
+     */
+    readonly readLog: (range: Range, limit: number, filter: Filter, mark?: Mark) => Effect.Effect<LogPage, StorageError>
     /**
      * The position of a committed event, once a head has numbered it. A position at or below `floor` is given as
      * `floor`, so that a store needs no index for this.

@@ -75,6 +75,12 @@ export interface WriteOptions {
   readonly metadata?: Metadata | undefined
 }
 
+/** Options of `append`. */
+export interface AppendOptions extends WriteOptions {
+  /** The id of the event at the expected version. If that has another id, as after a restore, it is a `VersionConflict`. */
+  readonly follows?: string | undefined
+}
+
 /** Options of `execute`. */
 export interface ExecuteOptions extends WriteOptions {
   /** Lets the command start the stream. */
@@ -144,7 +150,7 @@ export interface Repository<State, Ev, E = never, R = never> {
     id: string,
     expectedVersion: number,
     events: ReadonlyArray<Event.Draft<Ev>>,
-    options?: WriteOptions
+    options?: AppendOptions
   ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
 }
 
@@ -245,7 +251,7 @@ export const make = Effect.fnUntraced(function* <
       ),
     save: (id, expected, events, { metadata } = {}) =>
       command("save", id, (stream) => commands.save(stream, expected, events, { metadata })),
-    append: (id, expected, events, { metadata } = {}) =>
-      command("append", id, (stream) => commands.append(stream, expected, events, { metadata }))
+    append: (id, expected, events, { follows, metadata } = {}) =>
+      command("append", id, (stream) => commands.append(stream, expected, events, { follows, metadata }))
   }
 })

@@ -9,5 +9,5 @@ Conformance.suite<SqlClient.SqlClient>("MySQL", {
   layer: (settings) => Layer.provideMerge(SqlStorage.layer(settings), mysqlScratch()),
   concurrentWriters: true,
   raisePositions: (position) =>
-    SqlClient.SqlClient.use((sql) => sql`INSERT INTO eventfold_log VALUES (${position}, '', '', '', 1)`)
+    SqlClient.SqlClient.use((sql) => sql`INSERT INTO eventfold_log VALUES (${position}, '', '', '', 1, 0)`)
 })

@@ -55,8 +55,10 @@ const handleAndMove = Effect.fnUntraced(function* <R>(
   position: number
 ) {
   const moved = yield* change(stores, checkpoint, { position })
-  if (follower.kind === "view") return yield* Effect.as(foldBatch(stores, follower, checkpoint, batch), moved)
-  const rest = batch[yield* handleBatch(follower, batch, stores.settings.handlerTimeout)]
+  const handled = yield* follower.kind === "view"
+    ? foldBatch(stores, follower, checkpoint, batch)
+    : handleBatch(follower, batch, stores.settings.handlerTimeout)
+  const rest = batch[handled]
   return rest === undefined ? moved : yield* change(stores, moved, { position: rest.position - 1 })
 })
 

@@ -13,6 +13,7 @@ import { identify } from "./catalog/editions.ts"
 import {
   changedLayout,
   definitionOf,
+  describeLoss,
   editionOf,
   hasLayout,
   isReadModel,
@@ -24,6 +25,7 @@ import {
 } from "./definition.ts"
 import { findEvent } from "./history.ts"
 import { refuse } from "./limits.ts"
+import { requireMark } from "./rewinds.ts"
 import type { Stores } from "./stores.ts"
 
 /** Someone else changed the checkpoint. Whoever meets this reads it again. */
@@ -122,11 +124,13 @@ const refuseIfPassed = Effect.fnUntraced(function* (
   return yield* mismatch(follower, "Changed", `${problem}. Raise its version`)
 })
 
-/** Why the follower cannot go on from this checkpoint of its own version, whatever is in the log. */
-const unfit = (follower: Follower.Any, { definition }: Checkpoint): FollowerMismatch | undefined => {
+/** Why the follower cannot go on from this checkpoint of its own version, if it cannot. */
+const unfit = (follower: Follower.Any, checkpoint: Checkpoint): FollowerMismatch | undefined => {
+  const { definition } = checkpoint
   const old = outdated(follower, definition)
   if (old !== undefined || definition.version < follower.version) return old
   if (!hasLayout(follower, definition)) return changedLayout(follower)
+  if (checkpoint.isRewound && isReadModel(follower)) return mismatch(follower, "Rewound", describeLoss(checkpoint))
   if (definition.inline.length === 0) return undefined
   if (follower.kind === "projection") {
     return mismatch(
@@ -167,7 +171,7 @@ const open = Effect.fnUntraced(function* (
   }
 
   const definition = definitionOf(follower)
-  const start = seen === undefined && startsNow(follower) ? yield* stores.events.head : 0
+  const start = seen === undefined && startsNow(follower) ? yield* stores.events.markedHead : undefined
   const isFirstBuild = seen === undefined && (yield* needsBuilding(stores, follower))
   const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
@@ -175,7 +179,8 @@ const open = Effect.fnUntraced(function* (
       return yield* mismatch(follower, "Outdated", "it was removed while it ran. A restart would run it as a new one")
     if (current === undefined) {
       const isBuilding = isReadModel(follower) && (all.length > 0 || isFirstBuild)
-      return yield* create(stores, follower.name, definition, isBuilding ? "building" : "live", start)
+      if (start !== undefined) yield* requireMark(stores.events, start)
+      return yield* create(stores, follower.name, definition, isBuilding ? "building" : "live", start?.position)
     }
     yield* refuseUnfit(current)
     if (matches(follower, current.definition)) return current
@@ -200,8 +205,13 @@ export type Open = Effect.Effect<Checkpoint, FollowerFailed | FollowerMismatch |
  * made anew, since it would then act on every event again.
  */
 export const opener = (stores: Stores, follower: Follower.Any): Open => {
-  let isFirst = true
-  return Effect.flatMap(identify(stores, follower), (own) => open(stores, own, isFirst)).pipe(
-    Effect.tap(() => Effect.sync(() => (isFirst = false)))
-  )
+  let last: Checkpoint | undefined
+  return Effect.gen(function* () {
+    const checkpoint = yield* open(stores, yield* identify(stores, follower), last === undefined)
+    if (checkpoint.isRewound && !last?.isRewound && !isReadModel(follower))
+      yield* Effect.logWarning(
+        `Follower "${follower.name}" has acted on events that are gone: ${describeLoss(checkpoint)}`
+      )
+    return (last = checkpoint)
+  })
 }

@@ -1,6 +1,6 @@
 /** Compares a follower with the `Definition` that its checkpoint has recorded. */
 import * as Equal from "effect/Equal"
-import type { Definition } from "../CheckpointStore.ts"
+import type { Checkpoint, Definition } from "../CheckpointStore.ts"
 import { FollowerMismatch } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 
@@ -54,6 +54,13 @@ export const mismatch = (
 
 export const changedLayout = (follower: Follower.Any): FollowerMismatch =>
   mismatch(follower, "Changed", "its indexes or tenancy have changed. Raise its version")
+
+/** Only deleting rows by hand, or restoring some of the tables, leaves a checkpoint that is ahead of its log. */
+export const describeLoss = ({ definition, position }: Pick<Checkpoint, "definition" | "position">): string =>
+  `it has come to position ${position}, and the log has since lost the event there. ` +
+  (definition.kind === "view" || definition.kind === "projection"
+    ? "Put the events back, or rebuild it"
+    : "It goes on with the events that follow")
 
 /** Whether what was built under the stored definition has all that this follower expects of it. */
 export const covers = (follower: Follower.Any, stored: Definition): boolean => {

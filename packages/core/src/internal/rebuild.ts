@@ -4,7 +4,7 @@ import * as Stream from "effect/Stream"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import type { Envelope } from "../Envelope.ts"
 import { describeError } from "../Errors.ts"
-import { readAll } from "../EventStore.ts"
+import { type Mark, readAll } from "../EventStore.ts"
 import type * as Follower from "../Follower.ts"
 import type * as Projection from "../Projection.ts"
 import type * as View from "../View.ts"
@@ -15,6 +15,7 @@ import { startGeneration } from "./generations.ts"
 import { blame, handle, reset, unpositioned } from "./handlers.ts"
 import { decodeWanted, readBatch } from "./history.ts"
 import { refuse } from "./limits.ts"
+import { tiedTo } from "./rewinds.ts"
 import { catchUp, drive, type OnProgress, type Run, silent } from "./runner.ts"
 import { outsideTransaction, type Stores } from "./stores.ts"
 
@@ -31,13 +32,15 @@ const finishGeneration = (stores: Stores, view: View.Any, onProgress: OnProgress
 
 /** Hands an inline projection every committed event of its aggregates, those after `head` too. */
 const replayInline = Effect.fnUntraced(function* <R>(
-  { events, settings }: Stores,
+  stores: Stores,
   projection: Projection.Any<unknown, R>,
   aggregates: ReadonlyArray<string>,
-  head: number,
+  mark: Mark,
   onProgress: OnProgress
 ) {
   const { decoder, name } = projection
+  const { events, settings } = tiedTo(stores, mark)
+  const head = mark.position
   const hand = (envelopes: ReadonlyArray<Envelope<unknown>>) =>
     blame(name)(handle(projection, envelopes.map(unpositioned)))
   for (let position = 0; position < head; yield* onProgress({ position, head })) {
@@ -75,7 +78,7 @@ export const rebuild = Effect.fnUntraced(function* <R>(
     yield* exclusively(stores, follower.name, (all) => startGeneration(stores, follower, all))
     return yield* finishGeneration(stores, follower, onProgress)
   }
-  const head = yield* stores.events.head
+  const head = yield* stores.events.markedHead
   const restart = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
     yield* refuse(current && outdated(follower, current.definition))
@@ -87,7 +90,7 @@ export const rebuild = Effect.fnUntraced(function* <R>(
     return inline.length > 0
   })
   const wasInline = yield* exclusively(stores, follower.name, restart)
-  return wasInline ? { position: head, head } : yield* catchUp(stores, follower, onProgress)
+  return wasInline ? { position: head.position, head: head.position } : yield* catchUp(stores, follower, onProgress)
 })
 
 /** Other code may have appended without the view since it was last followed, as before a release is rolled back. */
@@ -119,7 +122,7 @@ export const ensureInline = Effect.fnUntraced(function* <R>(
   }
 
   yield* outsideTransaction(stores.storage, `Building "${follower.name}" for Repository.make`)
-  const head = yield* stores.events.head
+  const head = yield* stores.events.markedHead
   const hasHistory = yield* needsBuilding(stores, follower)
   const begin = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)

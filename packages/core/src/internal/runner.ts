@@ -17,6 +17,7 @@ import { reset } from "./handlers.ts"
 import { ownerName, withLease } from "./lease.ts"
 import * as metrics from "./metrics.ts"
 import { whileRunByHand } from "./presence.ts"
+import { holds, isRewound, tiedTo } from "./rewinds.ts"
 import type { Stores } from "./stores.ts"
 import { quietly } from "./wake.ts"
 
@@ -51,7 +52,7 @@ const stepFrom = Effect.fnUntraced(
 
 /**
  * Steps up to the present head. The checkpoint comes from `find`, at the start and whenever someone else has moved it;
- * when that finds none, the work is over.
+ * when that finds none, the work is over. If the database goes back in time, it starts again with the new head.
  */
 export const drive = Effect.fnUntraced(function* <R>(
   stores: Stores,
@@ -60,30 +61,34 @@ export const drive = Effect.fnUntraced(function* <R>(
   onProgress: OnProgress,
   maxSteps = Infinity
 ): Effect.fn.Return<Progress, Follower.RunError, R> {
-  const checkpoint = yield* quietly(find)
-  const head = yield* quietly(stores.events.head)
-  if (checkpoint === undefined) return { position: head, head }
-
-  const cursor: Cursor<R> = {
-    stores,
-    follower: yield* identify(stores, follower),
-    checkpoint,
-    size: stores.settings.batchSize,
-    readsAhead: maxSteps > 1,
-    ahead: undefined
-  }
-  if (follower.kind !== "view" && checkpoint.position < head) yield* noteStart(cursor)
+  // The head comes first. If its mark still holds when a batch commits, so does all that was found after it.
+  let mark = yield* quietly(stores.events.markedHead)
   while (true) {
-    if (yield* Effect.catchIf(Effect.as(stepFrom(cursor, head), false), isMoved, () => Effect.succeed(true))) {
-      const found = yield* find
-      if (found === undefined) return { position: head, head }
-      cursor.checkpoint = found
-      cursor.ahead = undefined
-      continue
+    const head = mark.position
+    const checkpoint = yield* quietly(find)
+    if (checkpoint === undefined) return { position: head, head }
+
+    const cursor: Cursor<R> = {
+      stores: tiedTo(stores, mark),
+      follower: yield* identify(stores, follower),
+      checkpoint,
+      size: stores.settings.batchSize,
+      readsAhead: maxSteps > 1,
+      ahead: undefined
     }
-    const progress = { position: cursor.checkpoint.position, head: Math.max(head, cursor.checkpoint.position) }
-    yield* onProgress(progress)
-    if (--maxSteps === 0 || progress.position >= head) return progress
+    if (follower.kind !== "view" && checkpoint.position < head) yield* noteStart(cursor)
+    let step = yield* Effect.result(stepFrom(cursor, head))
+    for (; step._tag === "Success"; step = yield* Effect.result(stepFrom(cursor, head))) {
+      const progress = { position: cursor.checkpoint.position, head: Math.max(head, cursor.checkpoint.position) }
+      yield* onProgress(progress)
+      if (--maxSteps === 0 || progress.position >= head) return progress
+    }
+
+    const { failure } = step
+    if (!isMoved(failure) && !isRewound(failure)) return yield* Effect.fail(failure)
+    if (!(yield* holds(stores.events, mark))) mark = yield* stores.events.markedHead
+    // One connection has led to a server that lags. Whoever runs the follower backs off.
+    else if (!isMoved(failure)) return yield* failure
   }
 })
 

@@ -3,13 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import * as Bytes from "../Bytes.ts"
 import type { Checkpoint } from "../CheckpointStore.ts"
-import type { Envelope, Positioned, StreamId } from "../Envelope.ts"
+import { describeStream, type Envelope, type Positioned, type StreamId } from "../Envelope.ts"
 import { FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
 import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as View from "../View.ts"
 import type { IndexedRow, Row, RowId } from "../ViewStore.ts"
 import { cachedContents, type Contents } from "./catalog/contents.ts"
+import { mismatch } from "./definition.ts"
 import { decodeWanted } from "./history.ts"
 import { limits } from "./limits.ts"
 import { storedKey } from "./storedKey.ts"
@@ -212,6 +213,10 @@ export const foldStream = Effect.fnUntraced(function* (
   const isNew = until === fresh.length
   const [stored] = isNew ? [] : yield* stores.views.get({ generation: checkpoint.id }, [id])
   const gap = { after: stored?.streamVersion ?? 0, until: until - fresh.length }
+  if (fresh.length > 0 && gap.after > gap.until) {
+    const problem = `its row of ${describeStream(stream)} has events that the stream has since lost. Put them back, or rebuild it`
+    return yield* failed(view, mismatch(view, "Rewound", problem))
+  }
   if (gap.after >= until) return
 
   const folding = yield* attempt(view, () => startFolding(view, stored))

@@ -6,7 +6,7 @@ import type * as Follower from "../Follower.ts"
 import { type DurationInput, parseDuration } from "../Settings.ts"
 import { findEdition } from "./catalog/editions.ts"
 import { select } from "./checkpoints.ts"
-import { covers } from "./definition.ts"
+import { covers, isReadModel } from "./definition.ts"
 import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
 import { listen } from "./wake.ts"
@@ -28,6 +28,7 @@ export const waitFor = (
   const isHandled = Effect.gen(function* () {
     const checkpoint = select(yield* findEdition(events, follower), yield* checkpoints.list(follower.name))
     if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
+    if (checkpoint.isRewound && isReadModel(follower)) return false
     if (checkpoint.definition.inline.length > 0) {
       if (follower.kind === "projection") return true
       const [row] = yield* views.get({ generation: checkpoint.id }, [
@@ -35,7 +36,10 @@ export const waitFor = (
       ])
       if (row !== undefined && row.streamVersion >= version) return true
     }
-    target ??= yield* Effect.andThen(events.head, events.positionOf(stream, version, checkpoint.position))
+    if (target !== undefined && checkpoint.position < target) return false
+    // A remembered target is looked up again, since the event gets another position if the database goes back in time.
+    if (target === undefined) yield* events.head
+    target = yield* events.positionOf(stream, version, checkpoint.position)
     return target !== undefined && checkpoint.position >= target
   })
 

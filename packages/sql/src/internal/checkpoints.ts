@@ -12,19 +12,26 @@ type Row = [
   revision: Int,
   error: string | null,
   movedAt: Int | null,
-  failingSince: Int | null
+  failingSince: Int | null,
+  isRewound: Int
 ]
 
 export const makeCheckpointStore = (database: Database): CheckpointStore["Service"] => {
   const { dialect, execute, names, select, sql } = database
   const checkpoints = names("checkpoints")
 
+  const { holds, stampAt, text } = dialect.marks
+  const isRewound = sql.literal(
+    `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
+  )
+
   const list: CheckpointStore["Service"]["list"] = (name) =>
     select<Row>(sql`
-      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since FROM ${checkpoints}
+      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${isRewound}
+      FROM ${checkpoints} c
       WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(
       Effect.map((rows) =>
-        rows.map(([id, name, role, definition, position, revision, error, movedAt, failingSince]) => ({
+        rows.map(([id, name, role, definition, position, revision, error, movedAt, failingSince, isRewound]) => ({
           id,
           name,
           role,
@@ -33,7 +40,8 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
           revision: Number(revision),
           error,
           movedAt: movedAt === null ? null : Number(movedAt),
-          failingSince: failingSince === null ? null : Number(failingSince)
+          failingSince: failingSince === null ? null : Number(failingSince),
+          ...(Number(isRewound) === 1 && { isRewound: true })
         }))
       )
     )
@@ -56,11 +64,20 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
     storage: database.id,
     list,
     lock: (name, mode) => Effect.andThen(database.write(dialect.lockFollower(name, mode)), list(name)),
-    create: (checkpoint) => Effect.asVoid(execute(sql`INSERT INTO ${checkpoints} ${sql.insert(toRow(checkpoint))}`)),
-    compareAndSet: ({ id, position, revision }, next) => {
+    create: (checkpoint) => {
+      const row = toRow(checkpoint)
+      return Effect.asVoid(
+        execute(sql`
+          INSERT INTO ${checkpoints} (${sql.csv(Object.keys(row))}, stamp)
+          VALUES (${sql.csv(Object.values(row).map((value) => sql`${value}`))}, ${stampAt(checkpoint.position)})`)
+      )
+    },
+    compareAndSet: ({ id, position, revision }, next, mark) => {
       const update = sql`
-        UPDATE ${checkpoints} SET ${sql.update(toRow(next), ["id", "name"])}
-        WHERE id = ${id} AND revision_number = ${revision} AND position = ${position}`
+        UPDATE ${checkpoints} SET ${sql.update(toRow(next), ["id", "name"])},
+          stamp = ${next.position === position ? sql`stamp` : stampAt(next.position)}
+        WHERE id = ${id} AND revision_number = ${revision} AND position = ${position}
+          AND ${mark === undefined ? sql`true` : holds(mark)}`
       return Effect.map(database.write(dialect.count(update)), (count) => count > 0)
     },
     remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))

@@ -10,10 +10,11 @@ import type * as Stream from "effect/Stream"
 import type { LockMode } from "eventfold/CheckpointStore"
 import type { StreamId } from "eventfold/Envelope"
 import type { InvalidSetting, StorageError } from "eventfold/Errors"
-import type { Append, Range } from "eventfold/EventStore"
+import type { Append, Mark, Range } from "eventfold/EventStore"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { IndexedRow, RowId } from "eventfold/ViewStore"
 import type { Database } from "./database.ts"
+import type { Marks, StoredHead } from "./marks.ts"
 
 /** Rows as arrays. A whole number may arrive as a bigint. */
 export type Rows<Row extends ReadonlyArray<unknown>> = Effect.Effect<ReadonlyArray<Row>, SqlError>
@@ -116,10 +117,18 @@ export interface Dialect {
   readonly appendOne: ((append: Append) => Effect.Effect<boolean, SqlError>) | undefined
   /** How many shared statements of one kind are worth having in flight. */
   readonly lanes: number
-  /** Numbers all that is committed, and gives the last position. */
-  readonly number: Effect.Effect<number, SqlError>
+  readonly marks: Marks
+  /** Numbers all that is committed, and gives the head. It does neither unless `marks.isIntact(known)` holds. */
+  readonly number: (known: Mark) => Effect.Effect<StoredHead | undefined, SqlError>
   /** The last position that is known to be numbered and committed. */
-  readonly head: Effect.Effect<number, SqlError>
+  readonly head: Effect.Effect<StoredHead, SqlError>
+  /** Gives positions to no event, where a table lists them. It fails as a unique violation if one is taken. */
+  readonly takePositions: ((positions: ReadonlyArray<number>) => Effect.Effect<unknown, SqlError>) | undefined
+  /** Like `run`, but gives nothing unless the server that answers has the mark. The first column is never null. */
+  readonly runAt: <Row extends ReadonlyArray<unknown>>(
+    mark: Mark,
+    select: Statement<object>
+  ) => Effect.Effect<ReadonlyArray<Row> | undefined, SqlError>
   /**
    * The events in a range of positions as a table, with the columns `position` and `hints_at_loss`. If an event of the
    * range is gone, that hint is true in some row, which is an event only if it has an `id`.

@@ -17,6 +17,7 @@ import { makeBatcher } from "./batcher.ts"
 import { makeCatalog } from "./catalog.ts"
 import type { Database } from "./database.ts"
 import { type Int, ofGivenStream, streamColumns } from "./dialect.ts"
+import { makeHead, selectAt } from "./head.ts"
 import { makePageLengths } from "./pageLengths.ts"
 
 type EventRow = readonly [
@@ -65,7 +66,7 @@ const toLoggedEvent = (row: EventRow): LoggedEvent => ({
 })
 
 export const makeEventStore = (database: Database): EventStore["Service"] => {
-  const { dialect, names, read, select, sql } = database
+  const { dialect, names, select, sql } = database
   const events = names("events")
   const size = sql`octet_length(payload) + octet_length(metadata)`
 
@@ -78,6 +79,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
   /** The first statement is usually all it takes. Otherwise it has told the sizes, and a second reads the events that fit. */
   const completePage = Effect.fnUntraced(function* (
+    select: Database["select"],
     rows: ReadonlyArray<EventRow>,
     again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Parameters<typeof select>[0]
   ) {
@@ -101,7 +103,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     const statement = (columns: Fragment, count: number) =>
       dialect.firstEvents(sql`version, ${columns}`, stream, after, count)
     const first = yield* select<EventRow>(statement(firstColumns(limit), Math.max(0, Math.min(limit, until - after))))
-    const { cut, rows } = yield* completePage(first, (columns, fitting) => statement(columns, fitting.length))
+    const { cut, rows } = yield* completePage(select, first, (columns, fitting) => statement(columns, fitting.length))
     const events = rows.map((row) => toEvent(row, stream, row[0]))
     const more = cut || (rows.length === limit && after + limit < until)
     if (more && events.length < wanted)
@@ -140,7 +142,12 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       ...(tenant === undefined ? [] : [sql`tenant = ${tenant}`])
     ])
 
-  const readLogPage = Effect.fnUntraced(function* ({ after, until }: Range, limit: number, filter: Filter) {
+  const readLogPage = Effect.fnUntraced(function* (
+    select: Database["select"],
+    { after, until }: Range,
+    limit: number,
+    filter: Filter
+  ) {
     const statement = (columns: Fragment, until: number, lastColumn: Fragment, condition: Fragment) => sql`
       SELECT position, ${columns}, version, tenant, aggregate, ${lastColumn}
       FROM ${dialect.log({ after, until })} WHERE ${condition} ORDER BY position`
@@ -154,12 +161,14 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     )
     const hinted = first.some((row) => row[12] === null)
     if (hinted) first = yield* select<EventRow>(withoutHints(firstColumns(limit), until))
-    const page = yield* completePage(first, (columns, fitting) => withoutHints(columns, Number(fitting.at(-1)![0])))
+    const page = yield* completePage(select, first, (columns, fitting) =>
+      withoutHints(columns, Number(fitting.at(-1)![0]))
+    )
     return { ...page, hinted }
   })
 
   /** A stream that was deleted whole, or cut short by a restore, lacks no version. */
-  const findMissing = (range: Range, { aggregates, tenant }: Filter) => {
+  const findMissing = (select: Database["select"], range: Range, { aggregates, tenant }: Filter) => {
     const versionFrom = (condition: string) => sql`(
       SELECT version FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version ${sql.literal(condition)} given.version LIMIT 1)`
     return select<[Int, string, string, string, Int]>(sql`
@@ -196,13 +205,12 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
   }
   const findInCompany = inCompany(findCommands)
 
-  const number = makeBatcher(database.background, 1, (callers: ReadonlyArray<void>) =>
-    Effect.map(database.write(dialect.number), (head) => callers.map(() => head))
-  )
+  const { catalog, restore: restoreCatalog } = makeCatalog(database)
 
   return {
     storage: database.id,
-    catalog: makeCatalog(database),
+    catalog,
+    ...makeHead(database, restoreCatalog),
     append: makeAppend(database),
 
     readStream: (stream, range, limit) =>
@@ -214,21 +222,20 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
     findCommand: (stream, key) => findInCompany([stream, key]),
 
-    head: Effect.flatMap(database.inTransaction, (open) => (open ? read(dialect.head) : number())),
-
-    readLog: Effect.fnUntraced(function* ({ after, until }, wanted, filter) {
+    readLog: Effect.fnUntraced(function* ({ after, until }, wanted, filter, mark) {
+      const select = selectAt(database, mark)
       const placeInLog = (position: number): string => JSON.stringify([position, filter])
       const limit = logPages.at(placeInLog(after), wanted)
       const end = Math.max(after, Math.min(until, after + limit))
-      const { cut, hinted, rows } = yield* readLogPage({ after, until: end }, limit, filter)
+      const { cut, hinted, rows } = yield* readLogPage(select, { after, until: end }, limit, filter)
       let position = cut ? Number(rows.at(-1)![0]) : end
       if (rows.length === 0 && end < until) {
         // Positions have a gap where an operator raised them, as after a restore. It is crossed in one step.
         const [next] = yield* select<[Int | null]>(dialect.nextPosition(end))
-        position = Math.max(end, Math.min(until, Number(next![0] ?? Infinity) - 1))
+        position = Math.max(end, Math.min(until, Number(next?.[0] ?? Infinity) - 1))
       }
       if (position < Math.min(until, after + wanted)) logPages.endedEarly(placeInLog(position), position - after)
-      const missing = hinted ? yield* findMissing({ after, until: position }, filter) : undefined
+      const missing = hinted ? yield* findMissing(select, { after, until: position }, filter) : undefined
       return { events: rows.map(toLoggedEvent), position, missing }
     }),
 

@@ -1,4 +1,5 @@
 /** What the second migration does alike on every database. */
+import type { LogText } from "./marks.ts"
 
 /**
  * A process of 0.1.0 checks the format only when it starts, and cannot honour the rules of later releases. Each of its
@@ -18,16 +19,19 @@ interface Types {
   readonly int: string
   readonly name: string
   readonly id: string
+  readonly stamp: string
 }
 
 export const newColumns = ({
   id,
   int,
-  name
+  name,
+  stamp
 }: Types): ReadonlyArray<{ table: string; column: string; type: string }> => [
   { table: "checkpoints", column: "edition", type: `${int} NOT NULL DEFAULT 1` },
   { table: "checkpoints", column: "moved_at", type: int },
   { table: "checkpoints", column: "failing_since", type: int },
+  { table: "checkpoints", column: "stamp", type: stamp },
   { table: "failures", column: "tenant", type: `${name} NOT NULL DEFAULT ''` },
   { table: "failures", column: "aggregate", type: `${name} NOT NULL DEFAULT ''` },
   { table: "failures", column: "stream_id", type: `${id} NOT NULL DEFAULT ''` }
@@ -39,7 +43,7 @@ export const standardChanges = (
   { int, text }: { readonly int: string; readonly text: string }
 ): Array<string> => [
   ...renames.map(({ from, table, to }) => `ALTER TABLE ${p}${table} RENAME COLUMN ${from} TO ${to}`),
-  ...newColumns({ int, name: text, id: text }).map(
+  ...newColumns({ int, name: text, id: text, stamp: text }).map(
     ({ column, table, type }) => `ALTER TABLE ${p}${table} ADD COLUMN ${column} ${type}`
   ),
   `CREATE TABLE ${p}catalog (
@@ -47,8 +51,17 @@ export const standardChanges = (
   entry_index ${int} NOT NULL,
   entry ${text} NOT NULL,
   PRIMARY KEY (subject, entry_index)
+)`,
+  `CREATE TABLE ${p}rewinds (
+  kept_until ${int} NOT NULL,
+  lost_until ${int} NOT NULL PRIMARY KEY,
+  noticed_at ${int} NOT NULL,
+  stamp ${text} NOT NULL
 )`
 ]
+
+export const stampCheckpoints = (p: string, { stampAt }: LogText): string =>
+  `UPDATE ${p}checkpoints SET stamp = ${stampAt(`${p}checkpoints.position`)} WHERE stamp IS NULL`
 
 /** Records each stored aggregate and event name. `entry` makes JSON text of `aggregate`, `tenancy` and `name`. */
 export const fillCatalog = (p: string, entry: string): string => `INSERT INTO ${p}catalog (subject, entry_index, entry)

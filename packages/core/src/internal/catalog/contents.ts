@@ -1,6 +1,7 @@
 /** Which aggregates a storage holds, with their tenancy and the names of their events. */
 import * as Effect from "effect/Effect"
 import type { StorageError } from "../../Errors.ts"
+import type { Catalog } from "../../EventStore.ts"
 import { readEntries, type Store } from "./entries.ts"
 
 /** Whose streams an aggregate has. `both` is a mix that an operator has accepted, or that format 1 held. */
@@ -17,8 +18,8 @@ export type Contents = ReadonlyMap<string, { readonly tenancy: StoredTenancy; re
 
 export const subject = "aggregates"
 
-/** The last reading of each store, so that a follower need not ask again for each batch. */
-const lastRead = new WeakMap<Store, Contents>()
+/** The last reading of each catalog, so that a follower need not ask again for each batch. */
+const lastRead = new WeakMap<Catalog, Contents>()
 
 export const contentsOf = (entries: ReadonlyArray<Entry>): Contents =>
   new Map(
@@ -30,7 +31,7 @@ export const contentsOf = (entries: ReadonlyArray<Entry>): Contents =>
 
 export const remember = (store: Store, entries: ReadonlyArray<Entry>): Contents => {
   const contents = contentsOf(entries)
-  lastRead.set(store, contents)
+  lastRead.set(store.catalog, contents)
   return contents
 }
 
@@ -43,6 +44,6 @@ export const cachedContents = (
   isEnough: (contents: Contents) => boolean
 ): Effect.Effect<Contents, StorageError> =>
   Effect.suspend(() => {
-    const known = lastRead.get(store)
+    const known = lastRead.get(store.catalog)
     return known !== undefined && isEnough(known) ? Effect.succeed(known) : readContents(store)
   })

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type * as Aggregate from "../../Aggregate.ts"
 import { FollowerFailed, type FollowerMismatch, InvalidDefinition, type StorageError } from "../../Errors.ts"
+import type { Catalog } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Storage } from "../../Storage.ts"
 import { mismatch } from "../definition.ts"
@@ -53,8 +54,8 @@ interface Stores {
   readonly events: Store
 }
 
-/** What this process has found out for good, for each store and definition. */
-const settled = memoize((_store: Store) => ({
+/** What this process has found out for good, for each catalog and definition. */
+const settled = memoize((_catalog: Catalog) => ({
   aggregates: new WeakMap<Aggregate.Any, string>(),
   recorded: new WeakMap<Follower.Any, number>(),
   found: new WeakMap<Follower.Any, number>()
@@ -67,7 +68,7 @@ export const foldIdOf = Effect.fnUntraced(function* (
 ): Effect.fn.Return<string, InvalidDefinition | StorageError> {
   const { name, underTrial: fold } = aggregate
   if (fold === undefined) return ""
-  const { aggregates } = settled(store)
+  const { aggregates } = settled(store.catalog)
   if (aggregates.has(aggregate)) return aggregates.get(aggregate)!
   if (yield* storage.inTransaction) return yield* findFoldId(store, aggregate)
   const { id } = yield* record(store, `aggregate/${name}`, `aggregate "${name}"`, fold)
@@ -106,7 +107,7 @@ const withEdition = <F extends Follower.Any>(follower: F, edition: number): F =>
 export const findEdition = <F extends Follower.Any>(store: Store, follower: F): Effect.Effect<F, StorageError> =>
   Effect.suspend(() => {
     if (follower.kind !== "view") return Effect.succeed(follower)
-    const [fold, { found }] = [follower.underTrial, settled(store)]
+    const [fold, { found }] = [follower.underTrial, settled(store.catalog)]
     if (found.has(follower)) return Effect.succeed(withEdition(follower, found.get(follower)!))
     return Effect.map(readEntries<Entry>(store, viewSubject(follower)), (entries) => {
       const edition = editionIn(entries, fold)
@@ -122,7 +123,7 @@ export const identify = Effect.fnUntraced(function* <F extends Follower.Any>(
   follower: F
 ): Effect.fn.Return<F, FollowerFailed | FollowerMismatch | StorageError> {
   if (follower.kind !== "view") return follower
-  const { found, recorded } = settled(store)
+  const { found, recorded } = settled(store.catalog)
   if (recorded.has(follower)) return withEdition(follower, recorded.get(follower)!)
   if (follower.underTrial === undefined) {
     const own = yield* findEdition(store, follower)

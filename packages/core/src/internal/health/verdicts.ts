@@ -3,6 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StorageError } from "../../Errors.ts"
 import { Lock } from "../../Lock.ts"
+import { describeLoss } from "../definition.ts"
 import { leaseName } from "../lease.ts"
 import { type Presence, presenceAt } from "../presence.ts"
 import type { Stores } from "../stores.ts"
@@ -70,7 +71,9 @@ export const judge = Effect.fnUntraced(function* (
   const position = mode === "inline" || subject.startsAtHead ? moment.head : subject.position
   const lag = Math.max(0, moment.head - position)
 
+  const isReadModel = definition.kind === "view" || definition.kind === "projection"
   const trouble =
+    (subject.isRewound && isReadModel ? `cannot run: ${describeLoss(subject)}` : undefined) ??
     whyFailing(moment, subject) ??
     (mode === "inline" ? undefined : yield* whyStalled(moment, subject, presence)) ??
     (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined)

@@ -37,6 +37,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
   const byId = new Map<string, Entry>()
   const commands = new Map<string, Range & { readonly fingerprint: string | null }>()
   let numbered = 0
+  const head = run((_, inTransaction) => (inTransaction ? numbered : (numbered = log.length)))
 
   return {
     storage: storage.id,
@@ -82,7 +83,11 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
     findCommand: (stream, key) => run(() => commands.get(`${streamKey(stream)}\0${key}`)),
 
-    head: run((_, inTransaction) => (inTransaction ? numbered : (numbered = log.length))),
+    head,
+    // Memory never goes back in time, so it needs no stamps.
+    markedHead: Effect.map(head, (position) => ({ position, stamp: "", lostUntil: 0, rewindsNoticed: 0 })),
+    stampAt: () => Effect.succeed(""),
+    rewinds: Effect.succeed([]),
 
     readLog: ({ after, until }, limit, filter) =>
       run(() => {

@@ -16,7 +16,15 @@ import {
 } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
 import type { EventStore } from "../../EventStore.ts"
-import type { Appended, Decision, ExecuteOptions, Receipt, WriteError, WriteOptions } from "../../Repository.ts"
+import type {
+  Appended,
+  AppendOptions,
+  Decision,
+  ExecuteOptions,
+  Receipt,
+  WriteError,
+  WriteOptions
+} from "../../Repository.ts"
 import type { Storage } from "../../Storage.ts"
 import { copy } from "../folds/copies.ts"
 import { badCount, badId, refuse } from "../limits.ts"
@@ -51,7 +59,7 @@ interface Commands<State, Ev, E, R> {
     stream: StreamId,
     expected: number,
     drafts: Drafts<Ev>,
-    options: WriteOptions
+    options: AppendOptions
   ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
 }
 
@@ -165,7 +173,7 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
 
     const planned = yield* Effect.exit(
       Effect.flatMap(run(decide, copy(aggregate.schema, loaded.state)), (drafts) =>
-        foldAndWrite(stream, isGuess ? { ...loaded, follows: loaded.last?.id } : loaded, drafts)
+        foldAndWrite(stream, loaded, drafts)
       )
     )
     if (isGuess && (Exit.isFailure(planned) || planned.value.isEmpty)) {
@@ -236,9 +244,16 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
 
   const append: Commands<State, Ev, E, R>["append"] = Effect.fnUntraced(function* (stream, expected, drafts, options) {
     yield* refuse(badCount("expected version", expected))
+    if (options.follows !== undefined) yield* refuse(badId("event id", options.follows))
     const prepared = yield* encode(stream, drafts)
     if (prepared.length === 0) yield* expectVersion(stream, expected, (yield* load(stream)).version)
-    return yield* write(stream, { version: expected, snapshotVersion: expected, trail: undefined }, prepared, options)
+    const last = options.follows === undefined ? undefined : { id: options.follows }
+    return yield* write(
+      stream,
+      { version: expected, snapshotVersion: expected, trail: undefined, last },
+      prepared,
+      options
+    )
   }, Effect.tapError(countConflict))
 
   return { execute, save, append }

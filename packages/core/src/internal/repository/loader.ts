@@ -24,13 +24,12 @@ export interface Base {
   readonly snapshotVersion: number
   /** All that the load folded, unless that was more than a page. */
   readonly trail: Trail | undefined
-  /** For a guess, the id that the event at `version` must still have. */
-  readonly follows?: string | undefined
+  /** The event at `version`, if it is known. An append requires that it is still there, whatever was restored since. */
+  readonly last: Pick<StoredEvent, "id"> | undefined
 }
 
 export interface Loaded<State> extends Base {
   readonly state: State
-  /** The event at `version`. */
   readonly last: StoredEvent | undefined
 }
 

@@ -58,7 +58,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
     const append: Append = {
       stream,
       expectedVersion: base.version,
-      follows: base.follows,
+      follows: base.last?.id,
       events: prepared,
       metadata: yield* gatherMetadata(contributors, options.metadata, policy),
       recordedAt: Math.floor(yield* Clock.currentTimeMillis),

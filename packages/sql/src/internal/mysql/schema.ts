@@ -3,7 +3,8 @@
  * `log` has a row for each event, since MySQL cannot join a range of versions by an index.
  */
 import type { Vendor } from "../dialect.ts"
-import { fillCatalog, newColumns, renames } from "../format2.ts"
+import { fillCatalog, newColumns, renames, stampCheckpoints } from "../format2.ts"
+import { logText } from "./logText.ts"
 
 /** Text is kept as its UTF-8 bytes, so that no collation or character set has a say in it. */
 const name = "varbinary(255)"
@@ -133,9 +134,18 @@ export const migrations: Vendor["migrations"] = (p) => [
   ],
   [
     ...renames.map(({ from, table, to }) => alterUnlessItHas(p + table, to, `RENAME COLUMN ${from} TO ${to}`)),
-    ...newColumns({ int: "bigint", name, id }).map(({ column, table, type }) =>
+    ...newColumns({ int: "bigint", name, id, stamp: text }).map(({ column, table, type }) =>
       alterUnlessItHas(p + table, column, `ADD COLUMN ${column} ${type}`)
     ),
+    alterUnlessItHas(`${p}log`, "numbered_at", "ADD COLUMN numbered_at bigint NOT NULL DEFAULT 0"),
+    table(
+      `${p}rewinds`,
+      `kept_until bigint NOT NULL,
+  lost_until bigint NOT NULL PRIMARY KEY,
+  noticed_at bigint NOT NULL,
+  stamp ${name} NOT NULL`
+    ),
+    `${stampCheckpoints(p, logText(p))} AND ${notYetRecorded(p, 2)}`,
     table(
       `${p}catalog`,
       `subject ${name} NOT NULL,

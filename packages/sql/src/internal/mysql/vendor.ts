@@ -5,7 +5,7 @@ import { makeAppend } from "./appends.ts"
 import { checkServer } from "./fitness.ts"
 import { guardOf } from "./guard.ts"
 import { makeRowLocks } from "./locks.ts"
-import { makeLog } from "./log.ts"
+import { makeLog, now } from "./log.ts"
 import { migrations, repeatable } from "./schema.ts"
 import { makeSessions, readCommitted } from "./sessions.ts"
 import { makeWire, split, tuples } from "./wire.ts"
@@ -24,7 +24,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names, le
     begin: readCommitted,
     adopt: guardOf,
     configure: sessions.configure,
-    now: sql`(timestampdiff(MICROSECOND, '1970-01-01', utc_timestamp(3)) DIV 1000)`,
+    now: now(sql),
     hasTable: (name) => sql`
       SELECT 1 FROM information_schema.tables WHERE table_schema = database() AND table_name = ${name}`,
     given,
@@ -70,7 +70,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names, le
     append: makeAppend(sql, names, wire, sessions),
     appendOne: undefined,
     lanes: 2,
-    ...makeLog(sql, names, wire, sessions),
+    ...makeLog(sql, prefix, names, wire, sessions),
 
     latestSnapshot: selectSnapshot(sql, names),
     ...makeRowLocks(sql, names, wire, sessions),

@@ -1,7 +1,9 @@
 /** Calls of the function that numbers, each with the hint that the last one left. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
+import type { Mark } from "eventfold/EventStore"
 import type { Dialect, Int, Rows } from "../dialect.ts"
+import { type HeadRow, toHead } from "../marks.ts"
 
 /** The most appends that one call of `number` moves. */
 const numberingBatch = 10_000
@@ -13,7 +15,7 @@ type Hint = readonly [origin: string | null, seen: string | null, done: string |
 
 const noHint: Hint = [null, null, null]
 
-export const makeNumbering = (sql: SqlClient, prefix: string): Pick<Dialect, "number" | "head"> => {
+export const makeNumbering = (sql: SqlClient, prefix: string): Dialect["number"] => {
   const pending = `${prefix}pending`
   let hint = noHint
   let audited = { at: Date.now(), until: 0, pages: 0 }
@@ -36,26 +38,29 @@ export const makeNumbering = (sql: SqlClient, prefix: string): Pick<Dialect, "nu
     audited = { at: Date.now(), until, pages: Number(pages) }
   })
 
-  const call = `SELECT moved, head, origin, seen::text, done::text FROM ${prefix}number($1, $2, $3, $4)`
-  const numberOnce = Effect.suspend(
-    () => sql.unsafe(call, [numberingBatch, ...hint]).values as Rows<[moved: Int, head: Int, ...hint: Hint]>
-  ).pipe(
-    Effect.map((rows) => {
-      const [moved, head, ...next] = rows[0]!
-      hint = next
-      return { head: Number(head), more: Number(moved) === numberingBatch }
-    }),
-    Effect.retry({
-      while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
-      times: 100
-    })
-  )
+  const call = `SELECT moved, head, head_stamp, last_lost, origin, seen::text, done::text
+    FROM ${prefix}number_if_intact($1, $2, $3, $4, $5, $6)`
+  const numberOnce = ({ position, stamp }: Mark) =>
+    Effect.suspend(
+      () =>
+        sql.unsafe(call, [position, stamp, numberingBatch, ...hint]).values as Rows<[moved: Int, ...HeadRow, ...Hint]>
+    ).pipe(
+      Effect.map(([row]) => {
+        // A restore may have put back rows that the hint hides.
+        if (row === undefined) return void (hint = noHint)
+        const [moved, head, headStamp, lastLost, ...next] = row
+        hint = next
+        return { head: toHead([head, headStamp, lastLost]), more: Number(moved) === numberingBatch }
+      }),
+      Effect.retry({
+        while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
+        times: 100
+      })
+    )
 
-  return {
-    number: Effect.suspend(() => (minutesDue() < 1 ? Effect.void : auditHint)).pipe(
-      Effect.andThen(Effect.repeat(numberOnce, { while: ({ more }) => more })),
-      Effect.map(({ head }) => head)
-    ),
-    head: Effect.map(sql.unsafe(`SELECT ${prefix}head()`).values as Rows<[Int]>, (rows) => Number(rows[0]![0]))
-  }
+  return (known) =>
+    Effect.suspend(() => (minutesDue() < 1 ? Effect.void : auditHint)).pipe(
+      Effect.andThen(Effect.repeat(numberOnce(known), { while: (round) => round?.more === true })),
+      Effect.map((round) => round?.head)
+    )
 }

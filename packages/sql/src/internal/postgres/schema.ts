@@ -3,9 +3,11 @@
  * `log`, which gives them positions. So positions follow commits, and an open transaction holds up nobody.
  */
 import type { Vendor } from "../dialect.ts"
-import { fillCatalog, standardChanges } from "../format2.ts"
+import { fillCatalog, stampCheckpoints, standardChanges } from "../format2.ts"
+import { lastCheckpointed, lastLost } from "../marks.ts"
 import { standardTables } from "../standardTables.ts"
 import { appendFunctions, byIndex, snapshotFunction } from "./functions.ts"
+import { logText, stampFunction } from "./logText.ts"
 
 const text = `text COLLATE "C"`
 
@@ -116,6 +118,20 @@ $$`
     `DROP FUNCTION ${p}append, ${p}append_one, ${p}latest_snapshot`,
     ...appendFunctions(p, { suffix: "_v2", sizeColumn: "command_events" }),
     snapshotFunction(p, "checksum"),
+    `ALTER TABLE ${p}log ADD COLUMN numbered_at bigint NOT NULL DEFAULT date_part('epoch', statement_timestamp()) * 1000`,
+    stampFunction(p),
+    stampCheckpoints(p, logText(p)),
+    // Gives no row if the database has gone back in time.
+    `CREATE FUNCTION ${p}number_if_intact(
+  _position bigint, _stamp text, _limit integer, INOUT origin text, INOUT seen pg_snapshot, INOUT done bigint,
+  OUT moved bigint, OUT head bigint, OUT head_stamp text, OUT last_lost bigint
+) RETURNS SETOF record LANGUAGE plpgsql ${byIndex} AS $$
+BEGIN
+  IF ${p}stamp(_position) <> _stamp OR ${lastCheckpointed(p)} > ${logText(p).last} THEN RETURN; END IF;
+  SELECT * INTO origin, seen, done, moved, head FROM ${p}number(_limit, origin, seen, done);
+  SELECT CASE WHEN head = _position THEN _stamp ELSE ${p}stamp(head) END, ${lastLost(p)} INTO head_stamp, last_lost;
+  RETURN NEXT;
+END $$`,
     fillCatalog(
       p,
       `concat('{"aggregate":', to_json(aggregate), ',"tenancy":"', tenancy, '","events":[', to_json(name), ']}')`

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
 import * as Stream from "effect/Stream"
-import type { Range } from "eventfold/EventStore"
+import type { Mark, Range } from "eventfold/EventStore"
 import {
   type Channel,
   type Dialect,
@@ -14,11 +14,13 @@ import {
   type Rows,
   type Vendor
 } from "../dialect.ts"
+import { type HeadRow, makeMarks, toHead } from "../marks.ts"
 import { standard } from "../standard.ts"
 import { makeAppends } from "./appends.ts"
 import { arrayOf } from "./arrays.ts"
 import { canListen, isPgClient } from "./driver.ts"
 import { checkServer } from "./fitness.ts"
+import { logText } from "./logText.ts"
 import { makeNumbering } from "./numbering.ts"
 import { migrations } from "./schema.ts"
 import { begin, configure, millis } from "./timeouts.ts"
@@ -35,6 +37,7 @@ const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): 
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
   yield* checkServer(sql, prefix)
   const [events, log, pending] = [names("events"), names("log"), names("pending")]
+  const marks = makeMarks(sql, prefix, logText(prefix))
   const given: Dialect["given"] = (columns) =>
     sql`unnest(${sql.csv(columns.map(([, type, values]) => sql`${arrayOf(values)}::${sql.literal(type)}[]`))})
       AS given (${sql.csv(columns.map(([name]) => name))})`
@@ -79,7 +82,19 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
       ) found))`,
 
     ...makeAppends(sql, prefix),
-    ...makeNumbering(sql, prefix),
+    marks,
+    number: makeNumbering(sql, prefix),
+    head: Effect.map(run<HeadRow>(sql`${marks.head}`), ([row]) => toHead(row!)),
+    takePositions: (positions) =>
+      run(sql`
+        INSERT INTO ${log} (position, first_version, size, tenant, aggregate, stream_id)
+        SELECT position, 1, 1, '', '', '' FROM ${given([["position", "bigint", positions]])}`),
+    // The join makes a row of nulls of an empty result, so that no row at all can mean that the mark is gone.
+    runAt: <Row extends ReadonlyArray<unknown>>(mark: Mark, select: Statement<object>) =>
+      Effect.map(
+        run<Row>(sql`SELECT found.* FROM (SELECT) one LEFT JOIN (${select}) found ON true WHERE ${marks.holds(mark)}`),
+        (rows) => (rows.length === 0 ? undefined : rows[0]![0] === null ? [] : rows)
+      ),
     lanes: 2,
     // An append with no events leaves a row without one. For a longer append, counting its events tells if some are gone.
     log: ({ after, until }) => {
@@ -91,7 +106,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
         WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
           AND version >= l.first_version + ${skipped} AND version < l.first_version + ${end}`
       return sql`(
-        SELECT found.*, l.position + found.version - l.first_version AS position,
+        SELECT found.*, l.position + coalesce(found.version - l.first_version, 0) AS position,
           found.version IS NULL OR l.is_short AS hints_at_loss
         FROM (
           SELECT *, CASE WHEN size > 1 THEN (SELECT count(*) FROM ${ownEvents}) < ${end} - ${skipped} ELSE false END AS is_short

@@ -1,8 +1,9 @@
 /** SQLite has one writer at a time, so an event's rowid is its position from the start. */
 import type { Vendor } from "../dialect.ts"
-import { fillCatalog, standardChanges } from "../format2.ts"
+import { fillCatalog, stampCheckpoints, standardChanges } from "../format2.ts"
 import { standardTables } from "../standardTables.ts"
 import { unfinished } from "./fingerprints.ts"
+import { logText } from "./logText.ts"
 
 export const migrations: Vendor["migrations"] = (p) => [
   [
@@ -49,6 +50,7 @@ SELECT position, tenant, aggregate, stream_id, previous + 1 FROM (
     lag(version, 1, 0) OVER (PARTITION BY stream_id, aggregate, tenant ORDER BY version) AS previous
   FROM ${p}events
 ) WHERE version > previous + 1`,
+    stampCheckpoints(p, logText(p)),
     `UPDATE ${p}migrations SET name = '${unfinished}'
 WHERE migration_id = 2 AND EXISTS (SELECT 1 FROM ${p}events WHERE command_fingerprint IS NOT NULL)`
   ]

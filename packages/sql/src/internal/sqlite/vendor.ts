@@ -3,6 +3,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import { type StreamId, streamKey } from "eventfold/Envelope"
+import type { Mark } from "eventfold/EventStore"
 import {
   type Dialect,
   idColumns,
@@ -15,9 +16,11 @@ import {
   selectSnapshot,
   type Vendor
 } from "../dialect.ts"
+import { type HeadRow, makeMarks, start, type StoredHead, toHead } from "../marks.ts"
 import { standard } from "../standard.ts"
 import { digestFingerprints } from "./fingerprints.ts"
 import { checkDatabase } from "./fitness.ts"
+import { logText } from "./logText.ts"
 import { migrations } from "./schema.ts"
 
 /** Up to this, a result is so little work that the turns which Effect gives by itself come often enough. */
@@ -43,25 +46,35 @@ const make: Vendor["make"] = (sql, prefix, names) =>
     const versionOf = (stream: StreamId) =>
       scalar(sql`SELECT max(version) FROM ${events} WHERE ${ofStream(sql, stream)}`)
 
+    const marks = makeMarks(sql, prefix, logText(prefix))
+    // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.
+    let numbered: StoredHead = { ...start, lostUntil: 0 }
+
+    // Usually NULL, and SQLite gives out the positions. After a restore, they go on above any that someone has seen.
+    const lastTaken = `(
+      SELECT nullif(iif(seen > last, seen + 1, last), (SELECT coalesce(max(position), 0) FROM ${prefix}events))
+      FROM (SELECT max(?, ${marks.text.lastReferred}) AS seen, ${marks.text.last} AS last))`
+
     // SQLite selects every row before it inserts any, so each is checked against its stream as that was before.
     const insert = `
       INSERT INTO ${prefix}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-        recorded_at, metadata, command_key, command_fingerprint, command_events)
+        recorded_at, metadata, command_key, command_fingerprint, command_events, position)
       WITH a AS MATERIALIZED (
         SELECT value ->> 0 AS tenant, value ->> 1 AS aggregate, value ->> 2 AS stream_id, value ->> 3 AS expected,
           value ->> 4 AS recorded_at, value ->> 5 AS metadata, value ->> 6 AS command_key, value ->> 7 AS fingerprint,
-          value ->> 8 AS size, value ->> 9 AS follows, value -> 10 AS events
+          value ->> 8 AS size, value ->> 9 AS follows, value -> 10 AS events, value ->> 11 AS events_before
         FROM json_each(?)
       )
       SELECT tenant, aggregate, stream_id, expected + key + 1, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
         value ->> 4, recorded_at, metadata, iif(key = 0, command_key, NULL), iif(key = 0, fingerprint, NULL),
-        iif(key = 0, size, NULL)
+        iif(key = 0, size, NULL), ${lastTaken} + events_before + key + 1
       FROM a CROSS JOIN json_each(a.events)
       WHERE expected = coalesce((SELECT iif(id <> a.follows, -1, version) FROM ${prefix}events e
         WHERE e.stream_id = a.stream_id AND e.aggregate = a.aggregate AND e.tenant = a.tenant ORDER BY version DESC LIMIT 1), 0)
       RETURNING tenant, aggregate, stream_id`
 
     const append: Dialect["append"] = Effect.fnUntraced(function* (appends, waits) {
+      let count = 0
       const rows = appends.map(
         ({ command, events, expectedVersion, follows, metadata, recordedAt, stream: { aggregate, id, tenant } }) => [
           tenant,
@@ -80,10 +93,13 @@ const make: Vendor["make"] = (sql, prefix, names) =>
             schemaVersion,
             occurredAt,
             payload
-          ])
+          ]),
+          (count += events.length) - events.length
         ]
       )
-      const stored = yield* run<[string, string, string]>(sql.unsafe(insert, [JSON.stringify(rows)])).pipe(
+      const stored = yield* run<[string, string, string]>(
+        sql.unsafe(insert, [JSON.stringify(rows), numbered.position])
+      ).pipe(
         Effect.catchIf(
           (error) => error.reason._tag === "UniqueViolation",
           () => Effect.undefined
@@ -98,9 +114,6 @@ const make: Vendor["make"] = (sql, prefix, names) =>
       if (appends.length === 1 && written.size === 0) return [yield* versionOf(appends[0]!.stream)]
       return appends.map(({ stream }) => (written.has(streamKey(stream)) ? "written" : "blocked"))
     })
-
-    // A transaction sees its own events, which may yet be rolled back. So there the head is the last one seen outside.
-    let numbered = 0
 
     const lookUp: Dialect["lookUp"] = (given, table, condition) => sql`${given} CROSS JOIN ${table} e ON ${condition}`
 
@@ -127,8 +140,19 @@ const make: Vendor["make"] = (sql, prefix, names) =>
       append,
       appendOne: undefined,
       lanes: 1,
-      number: Effect.map(scalar(sql`SELECT max(position) FROM ${events}`), (head) => (numbered = head)),
+      marks,
+      number: (known) =>
+        Effect.map(
+          run<HeadRow>(sql`${marks.head} WHERE ${marks.isIntact(known)}`),
+          ([row]) => row && (numbered = toHead(row))
+        ),
       head: Effect.sync(() => numbered),
+      takePositions: undefined,
+      // There is one file, so a mark that it has afterwards was there during the statement too.
+      runAt: <Row extends ReadonlyArray<unknown>>(mark: Mark, select: Statement<object>) =>
+        Effect.flatMap(run<Row>(select), (rows) =>
+          Effect.map(scalar(sql`SELECT ${marks.holds(mark)}`), (holds) => (holds ? rows : undefined))
+        ),
       // A hint's other columns mean nothing. Unless they have the events' types, SQLite copies and sorts the page.
       log: ({ after, until }) => sql`(
         SELECT position, tenant, aggregate, stream_id, version, id, name, schema_version, recorded_at, occurred_at,

@@ -167,11 +167,11 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
     Context.add(Lock, wrap("Lock", watchedLock, ["acquire", "release"])),
     Context.add(CheckpointStore, {
       ...wrap("CheckpointStore", checkpoints, ["create", "remove"]),
-      compareAndSet: (expected, next) =>
+      compareAndSet: (expected, next, mark) =>
         statement(
           `CheckpointStore.compareAndSet of "${next.name}" from ${expected.position} to ${next.position}`,
           next.position > expected.position ? "progress" : "write",
-          checkpoints.compareAndSet(expected, next)
+          checkpoints.compareAndSet(expected, next, mark)
         )
     })
   )
