@@ -1,6 +1,7 @@
-/** Takes a database back in time under a running storage, as restoring a backup does. */
+/** Takes a database back in time under a running storage, by restoring a backup or by promoting a replica. */
 import { Effect } from "effect"
 import { SqlClient } from "effect/sql"
+import { ownPostgres, serverFolder, serverTool } from "./ownServers.ts"
 
 const tablesOf = (sql: SqlClient.SqlClient) =>
   sql
@@ -26,3 +27,20 @@ export const backUp = Effect.gen(function* () {
     Effect.andThen(run(`DELETE FROM ${table}`), run(`INSERT INTO ${table} ${overriding} SELECT * FROM ${copy}${table}`))
   return Effect.orDie(sql.withTransaction(Effect.forEach(tables, putBack, { discard: true })))
 }).pipe(Effect.orDie)
+
+/** A PostgreSQL of the test's own, and a replica that can take its address. */
+export const withLaggingReplica = Effect.gen(function* () {
+  const primary = yield* ownPostgres()
+  const data = `${yield* serverFolder}/replica`
+  const options = ["--write-recovery-conf", "--checkpoint=fast", "--no-sync"]
+  return {
+    url: primary.url,
+    /** The replica gets all that is committed now, and nothing later. */
+    stopReplicating: serverTool("pg_basebackup", `--dbname=${primary.url}`, `--pgdata=${data}`, ...options),
+    /** Ends the primary. Its address then leads to the replica, which is read-only until `pg_promote()`. */
+    switchOver: Effect.andThen(
+      primary.stop,
+      ownPostgres({ data, port: primary.port, settings: { primary_conninfo: "" } })
+    )
+  }
+})
