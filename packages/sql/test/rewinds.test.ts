@@ -120,6 +120,16 @@ describe.each([
         expect(seen).toEqual([...kept, ...lost, ...later, 999])
       }))
 
+    test(`a stream of the log fails, and mixes no two histories, when ${who} writes on`, () =>
+      Effect.gen(function* () {
+        const [restore, seen] = [yield* withLostEvents, Array<number>()]
+        const reading = Stream.runForEach(EventLog.stream({ events: [Deposited], limit: 5 }), ({ event }) =>
+          seen.push(event.cents) === 15 ? Effect.andThen(restore, regrow) : Effect.void
+        )
+        expect(yield* Effect.flip(reading)).toMatchObject({ _tag: "StorageError", reason: "Rewound" })
+        expect(seen).toEqual([...kept, ...span(201, 205)])
+      }))
+
     test(`a reader that names its last event cannot resume at a lost one, when ${who} writes on`, () =>
       Effect.gen(function* () {
         const restore = yield* withLostEvents
@@ -226,6 +236,21 @@ describe.each([
       const receipt = yield* (yield* accounts).execute("a", () => Effect.as(rewind, [Deposited.make({ cents: 1 })]))
       expect(receipt.state.balance).toBe(2)
     }))
+
+  for (const from of ["start", "now"] as const) {
+    test(`a running subscriber from "${from}" goes on when the backup is older than its checkpoint`, () =>
+      Effect.gen(function* () {
+        const [restore, seen] = [yield* withLostEvents, Array<number>()]
+        const handle = ({ event }: { event: { cents: number } }) => Effect.sync(() => void seen.push(event.cents))
+        const Mail = Subscriber.make({ name: "mail", from, events: [Deposited], handle })
+        yield* Layer.build(Projector.layer([Mail]))
+        yield* Effect.flatMap(payEach([777]), ([receipt]) => Projector.waitFor(Mail, receipt!))
+        seen.length = 0
+        yield* Effect.andThen(restore, payEach(later))
+        yield* eventually(() => seen.includes(340))
+        expect(seen).toEqual(from === "start" ? [...kept, ...later] : later)
+      }).pipe(Effect.scoped))
+  }
 
   test("what the catalog knew is put back", () =>
     Effect.gen(function* () {

@@ -25,6 +25,7 @@ import {
 } from "./definition.ts"
 import { findEvent } from "./history.ts"
 import { refuse } from "./limits.ts"
+import { extentFrom, lastKept } from "./logPlace.ts"
 import { requireMark } from "./rewinds.ts"
 import type { Stores } from "./stores.ts"
 
@@ -154,12 +155,27 @@ export const needsBuilding = Effect.fnUntraced(function* ({ events }: Stores, fo
   return (yield* findEvent(events, { after: 0, until: yield* events.head }, filter)) !== undefined
 })
 
+/** The catalog's list with one entry for each time that a follower of this name was removed. */
+export const removalsOf = (name: string): string => `removals/${name}`
+
+const countRemovals = ({ events }: Stores, follower: Follower.Any): Effect.Effect<number, StorageError> =>
+  isReadModel(follower)
+    ? Effect.succeed(0)
+    : Effect.map(events.catalog.read(removalsOf(follower.name)), (entries) => entries.length)
+
+/** What a run found when it first opened its checkpoint. */
+interface FirstOpening {
+  readonly position: number
+  readonly removals: number
+}
+
 /** The checkpoint to go on from, after recording in it whatever is new about the follower. */
 const open = Effect.fnUntraced(function* (
   stores: Stores,
   follower: Follower.Any,
-  isFirst: boolean
+  first: FirstOpening | undefined
 ): Effect.fn.Return<Checkpoint, FollowerMismatch | StorageError> {
+  const isFirst = first === undefined
   const refuseUnfit = (checkpoint: Checkpoint) =>
     refuse(unfit(follower, checkpoint) ?? (isFirst ? undefined : overtaken(follower, checkpoint.definition)))
   const seen = select(follower, yield* stores.checkpoints.list(follower.name))
@@ -171,16 +187,17 @@ const open = Effect.fnUntraced(function* (
   }
 
   const definition = definitionOf(follower)
-  const start = seen === undefined && startsNow(follower) ? yield* stores.events.markedHead : undefined
+  const start = seen === undefined && startsNow(follower) ? yield* extentFrom(stores.events, 0) : undefined
   const isFirstBuild = seen === undefined && (yield* needsBuilding(stores, follower))
   const register = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const current = select(follower, all)
-    if (current === undefined && !isFirst && !isReadModel(follower))
+    if (current === undefined && !isFirst && (yield* countRemovals(stores, follower)) > first.removals)
       return yield* mismatch(follower, "Outdated", "it was removed while it ran. A restart would run it as a new one")
     if (current === undefined) {
       const isBuilding = isReadModel(follower) && (all.length > 0 || isFirstBuild)
-      if (start !== undefined) yield* requireMark(stores.events, start)
-      return yield* create(stores, follower.name, definition, isBuilding ? "building" : "live", start?.position)
+      if (start !== undefined) yield* requireMark(stores.events, start.head)
+      const position = start && lastKept(start, Math.min(start.head.position, first?.position ?? Infinity))
+      return yield* create(stores, follower.name, definition, isBuilding ? "building" : "live", position)
     }
     yield* refuseUnfit(current)
     if (matches(follower, current.definition)) return current
@@ -202,12 +219,15 @@ export type Open = Effect.Effect<Checkpoint, FollowerFailed | FollowerMismatch |
 
 /**
  * `open` for one run, which may repeat it. If a subscriber or a relay is removed during the run, its checkpoint is not
- * made anew, since it would then act on every event again.
+ * made anew, since it would then act on every event again. One that the database has lost by going back in time is.
  */
 export const opener = (stores: Stores, follower: Follower.Any): Open => {
+  let first: FirstOpening | undefined
   let last: Checkpoint | undefined
   return Effect.gen(function* () {
-    const checkpoint = yield* open(stores, yield* identify(stores, follower), last === undefined)
+    const removals = first?.removals ?? (yield* countRemovals(stores, follower))
+    const checkpoint = yield* open(stores, yield* identify(stores, follower), first)
+    first ??= { position: checkpoint.position, removals }
     if (checkpoint.isRewound && !last?.isRewound && !isReadModel(follower))
       yield* Effect.logWarning(
         `Follower "${follower.name}" has acted on events that are gone: ${describeLoss(checkpoint)}`

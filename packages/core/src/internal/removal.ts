@@ -3,7 +3,8 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../CheckpointStore.ts"
 import { NotAllowed, type StorageError } from "../Errors.ts"
 import { Lock } from "../Lock.ts"
-import { change, exclusively } from "./checkpoints.ts"
+import { now } from "./attempts.ts"
+import { change, exclusively, removalsOf } from "./checkpoints.ts"
 import { leaseName } from "./lease.ts"
 import { presenceAt, workerOf } from "./presence.ts"
 import type { Stores } from "./stores.ts"
@@ -30,6 +31,11 @@ export const remove = Effect.fnUntraced(function* (
   const retire = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     for (const checkpoint of all) yield* refuseIfRunning(checkpoint)
     for (const checkpoint of all) yield* change(stores, checkpoint, { role: "retired" })
+    if (all.length > 0) {
+      const { catalog } = stores.events
+      const earlier = yield* catalog.read(removalsOf(name))
+      yield* catalog.add(removalsOf(name), earlier.length, JSON.stringify({ removedAt: yield* now }))
+    }
     return all
   })
   const retired = yield* exclusively(stores, name, retire)
