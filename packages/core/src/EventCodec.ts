@@ -8,7 +8,6 @@ import { codecOf, threw } from "./internal/codec.ts"
 import { envelopeOf, headerOf } from "./internal/header.ts"
 import { parseJson } from "./internal/json.ts"
 import { write, writtenVersion } from "./internal/readFirst.ts"
-import { young } from "./internal/young.ts"
 
 /** An event in its stored form, with the value that a reader gets from it. */
 export interface Encoded<Value> {
@@ -59,7 +58,7 @@ const withHeader =
   }
 
 /** The payload has to come from the newest schema of the event with this name. */
-const tagged = <Value>(name: string, payload: object): Value => young({ _tag: name, ...payload }) as Value
+const tagged = <Value>(name: string, payload: object): Value => ({ _tag: name, ...payload }) as Value
 
 const upgraded = <Value>(
   versions: Event.Any["versions"],
@@ -90,8 +89,6 @@ const read = <Value>({ name, versions }: Event.Any, stored: StoredEvent): Result
   }
   const codec = codecOf(written.payload)
   try {
-    // The compiled parser's literal goes straight to its copy, in no wrapper or closure, unless it needs an upgrade.
-    // `young` says why.
     const payload = codec.parse(stored.payload)
     return schemaVersion < versions.length ? upgraded(versions, stored, payload) : Result.succeed(tagged(name, payload))
   } catch (error) {
@@ -149,7 +146,7 @@ export const make = <Value extends Event.Tagged>(
 export const raw: Decoder<Event.Raw> = {
   names: undefined,
   decode: withHeader(({ name, payload, schemaVersion }) =>
-    Result.succeed(young({ _tag: name, schemaVersion, payload: parseJson(payload) }))
+    Result.succeed({ _tag: name, schemaVersion, payload: parseJson(payload) })
   )
 }
 

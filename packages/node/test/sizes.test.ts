@@ -14,8 +14,15 @@ const resultOf = Effect.fnUntraced(function* (url: string, scenario: string, cou
 
 describe.concurrent("in a small heap", () => {
   it.live.each([
+    [
+      "a long history is caught up, rebuilt and loaded",
+      "history",
+      80_000,
+      2,
+      { caughtUp: 80, rebuilt: 80, loaded: 80_000 }
+    ],
     ["a view folds and lists large rows", "rows", 500, 256, { listed: 500 }],
-    ["a row that keeps growing stops its view", "growth", 2000, 256, { position: 32, cause: "LimitExceeded" }],
+    ["a row that keeps growing stops its view", "growth", 2000, 256, { overLimitAt: 32 }],
     ["large events are appended while the broker hangs, and read", "events", 300, 512, { version: 300, inLog: 300 }],
     ["a long append has large metadata", "metadata", 20_000, 15, { notes: 20_000 }]
   ] as const)("%s", ([, scenario, count, kibibytes, expected]) =>

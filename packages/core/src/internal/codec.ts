@@ -13,7 +13,6 @@ import { limits } from "./limits.ts"
 import { carefulDecoder, carefulParser } from "./overlaps.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { withoutUndefined } from "./values.ts"
-import { young } from "./young.ts"
 
 /** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
 interface Codec<A> {
@@ -75,7 +74,7 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
       const text = JSON.stringify(encoded)
       const copy = parse(text)
       if (isEitherTooDeep(text, encoded, copy)) return Result.fail(tooDeep)
-      return equivalent(value, copy) ? Result.succeed(young({ text, copy })) : Result.fail(readBackOtherwise)
+      return equivalent(value, copy) ? Result.succeed({ text, copy }) : Result.fail(readBackOtherwise)
     } catch (error) {
       return Result.fail(describe(error))
     }

@@ -2,7 +2,6 @@ import * as DateTime from "effect/DateTime"
 import type { Envelope, Header } from "../Envelope.ts"
 import type { StoredEvent } from "../EventStore.ts"
 import { parseJson } from "./json.ts"
-import { young } from "./young.ts"
 
 /** Longer metadata is worth sharing. */
 const shortMetadata = 256
@@ -16,7 +15,8 @@ const parseMetadata = (text: string): Header["metadata"] => {
   return { ...lastLong.entries }
 }
 
-const fieldsOf = (stored: StoredEvent): Header => {
+/** The header of a stored event. */
+export const headerOf = (stored: StoredEvent): Header => {
   const recordedAt = DateTime.makeUnsafe(stored.recordedAt)
   return {
     id: stored.id,
@@ -28,8 +28,6 @@ const fieldsOf = (stored: StoredEvent): Header => {
   }
 }
 
-/** The header of a stored event. */
-export const headerOf = (stored: StoredEvent): Header => young(fieldsOf(stored))
-
-/** A stored event's header around its decoded value. It is a copy already, as `young` would make it. */
-export const envelopeOf = <Ev>(stored: StoredEvent, event: Ev): Envelope<Ev> => ({ ...fieldsOf(stored), event })
+/** A stored event's header around its decoded value. */
+export const envelopeOf = <Ev>(stored: StoredEvent, event: Ev): Envelope<Ev> =>
+  Object.assign(headerOf(stored), { event })

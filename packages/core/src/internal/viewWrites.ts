@@ -16,7 +16,6 @@ import { limits } from "./limits.ts"
 import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
 import { entriesOf, failed, finishFolding, foldEvent, invalid, sizeOfRow, startFolding } from "./viewRows.ts"
-import { young } from "./young.ts"
 
 type Batch = ReadonlyArray<Positioned<Event.Tagged>>
 
@@ -28,7 +27,7 @@ const batchBytes = Infinity
 
 /** A row that a batch has events for. */
 interface Target extends RowId {
-  /** The fold's own key, until `useStoredKeys` has run. */
+  /** At first the fold's own key. `loadTargets` puts the stored key in its place. */
   key: string
   fullKey: string | null
   /** The places of its events in the batch. */
@@ -90,10 +89,7 @@ const groupByRow = (view: View.Any, checkpoint: Checkpoint, batch: Batch, byId: 
       const { key, tenant } = row
       const known = byId.get(tenant)?.get(key)
       if (known !== undefined) known.places.push(place)
-      else
-        targets.push(
-          addTo(byId, young({ tenant, key, fullKey: null, places: [place], stored: undefined, unreadBytes: 0 }))
-        )
+      else targets.push(addTo(byId, { tenant, key, fullKey: null, places: [place], stored: undefined, unreadBytes: 0 }))
     }
   } catch (error) {
     throw failed(view, error, batch[place]!.position)
@@ -111,10 +107,12 @@ const loadTargets = Effect.fnUntraced(function* (
   const byId: Targets = new Map()
   const targets = yield* attempt(view, () => groupByRow(view, checkpoint, batch, byId))
   const keys = yield* Effect.forEach(targets, ({ key }) => storedKey(key))
-  const digested = targets.filter(({ key }, index) => key !== keys[index])
-  for (const target of digested) target.fullKey = JSON.stringify(target.key)
-  targets.forEach((target, index) => (target.key = keys[index]!))
-  for (const target of digested) addTo(byId, target)
+  targets.forEach((target, index) => {
+    if (target.key === keys[index]) return
+    target.fullKey = JSON.stringify(target.key)
+    target.key = keys[index]!
+    addTo(byId, target)
+  })
 
   const targetOf = ({ key, tenant }: RowId): Target => byId.get(tenant)!.get(key)!
   const share = Math.floor(limits.viewPageBytes / Math.max(1, targets.length))
@@ -172,14 +170,14 @@ export const foldBatch = Effect.fnUntraced(function* (
       target.stored = undefined
       if (folded === undefined) continue
       const { encoded, lastPlace } = folded
-      const row: IndexedRow = young({
+      const row: IndexedRow = {
         tenant: target.tenant,
         key: target.key,
         fullKey: target.fullKey,
         value: encoded?.text ?? null,
         streamVersion: isInline ? batch[lastPlace]!.version : 0,
         entries: isIndexed ? yield* entriesOf(view, encoded) : undefined
-      })
+      }
       earliestEnd = Math.max(earliestEnd, lastPlace + 1)
       waiting.push(row)
       waitingBytes += sizeOfRow(row)

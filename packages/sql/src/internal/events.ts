@@ -43,10 +43,7 @@ type ReadStream = EventStore["Service"]["readStream"]
 /** What one read may take of a statement that it shares. */
 const share = { events: 64, bytesEach: 4096 }
 
-/** Keeps a page's events out of V8's old generation, as `young` in core does, which is private to that package. */
-const young = <A extends object>(literal: A): A => ({ ...literal })
-
-const fieldsOf = (row: EventRow, stream: StreamId, version: Int): StoredEvent => ({
+const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent => ({
   stream,
   version: Number(version),
   payload: row[2]!,
@@ -58,12 +55,10 @@ const fieldsOf = (row: EventRow, stream: StreamId, version: Int): StoredEvent =>
   occurredAt: row[8] === null ? null : Number(row[8])
 })
 
-const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent => young(fieldsOf(row, stream, version))
-
-const toLoggedEvent = (row: EventRow): LoggedEvent => ({
-  ...fieldsOf(row, young({ tenant: row[10]!, aggregate: row[11]!, id: row[12]! }), row[9]!),
-  position: Number(row[0])
-})
+const toLoggedEvent = (row: EventRow): LoggedEvent =>
+  Object.assign(toEvent(row, { tenant: row[10]!, aggregate: row[11]!, id: row[12]! }, row[9]!), {
+    position: Number(row[0])
+  })
 
 export const makeEventStore = (database: Database): EventStore["Service"] => {
   const { dialect, names, select, sql } = database

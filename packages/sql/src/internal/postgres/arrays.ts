@@ -8,8 +8,5 @@ const element = (value: string | number | null): string | number => {
   return `"${needsEscape.test(value) ? value.replace(escaped, "\\$&") : value}"`
 }
 
-/**
- * An array as the text of one parameter. The driver cannot bind an array whose numbers differ in size, and for each
- * element of any other it makes an object, which in a long catch-up fills V8's old generation.
- */
+/** An array as the text of one parameter. The driver cannot bind an array whose numbers differ in size. */
 export const arrayOf = (values: Column[2]): string => `{${values.map(element).join(",")}}`

@@ -26,7 +26,7 @@ import { migrations } from "./schema.ts"
 /** Up to this, a result is so little work that the turns which Effect gives by itself come often enough. */
 const fewRows = 100
 
-/** The driver is synchronous, so a long read would keep timers, requests and V8's collector waiting from page to page. */
+/** The driver is synchronous, so a long read would keep timers and requests waiting from page to page. */
 const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>): Rows<Row> =>
   Effect.flatMap(statement.values as Rows<Row>, (rows) =>
     rows.length > fewRows ? Effect.as(Effect.yieldNow, rows) : Effect.succeed(rows)
