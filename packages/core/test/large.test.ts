@@ -50,6 +50,30 @@ it.effect("of several events that fail in different rows, the view stops at the 
   }).pipe(Effect.provide(MemoryStorage.layer))
 )
 
+it.effect("a batch ends early once it has read or written 128 MiB of rows, and each event is folded once", () =>
+  Effect.gen(function* () {
+    const text = "x".repeat(4 * 2 ** 20)
+    const Large = View.make({
+      ...options,
+      schema: Schema.Struct({ events: Schema.Int, text: Schema.String }),
+      initial: { events: 0, text: "" },
+      evolve: { touched: ({ events }) => ({ events: events + 1, text }) },
+      indexes: { events: ({ events }) => events }
+    })
+    // Each row's second event comes after the next row's first, so wherever a batch ends, it parts the two of some row.
+    const rows = Array.from({ length: 35 }, (_, n) => `${n}`)
+    const order = ["0", ...rows.slice(1).flatMap((row, n) => [row, `${n}`]), "34"]
+
+    const ends: Array<number> = []
+    for (const id of ["while they are new", "once they are stored"]) {
+      yield* touch(id, order)
+      yield* Projector.catchUp(Large, { onProgress: ({ position }) => Effect.sync(() => ends.push(position)) })
+    }
+    expect(ends).toEqual([65, 70, 133, 140])
+    expect(yield* View.count(Large, { where: { events: 4 } })).toBe(rows.length)
+  }).pipe(Effect.provide(MemoryStorage.layer))
+)
+
 it.effect("index entries count towards the size of a write, also in a verification", () =>
   Effect.gen(function* () {
     const words = Array.from({ length: 5000 }, (_, n) => `${n}`.padEnd(500, "x"))

@@ -23,7 +23,7 @@ type Batch = ReadonlyArray<Positioned<Event.Tagged>>
 const partBytes = 8 * 1024 * 1024
 
 /** The size of the rows after which a batch ends as soon as it can, so that its transaction stays short. */
-const batchBytes = Infinity
+const batchBytes = 128 * 1024 * 1024
 
 /** A row that a batch has events for. */
 interface Target extends RowId {
