@@ -1,8 +1,8 @@
 /** MySQL reads the whole of each text that it measures, so the rows that statements select are a measure of its work. */
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Stream } from "effect"
+import { Effect, Option, Stream } from "effect"
 import { Statement } from "effect/sql"
-import { EventLog, EventStore, Storage, ViewStore } from "eventfold"
+import { EventStore, Storage, ViewStore } from "eventfold"
 import { mysqlScratch, mysqlUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { storageOn } from "./bank.ts"
 
@@ -38,8 +38,14 @@ describe.each([
         const events = [{ id: `${version}`, name: "large", schemaVersion: 1, payload, occurredAt: null }]
         yield* store.append({ stream, expectedVersion: version, events, metadata: "{}", recordedAt: 0 })
       }
-      const readers: Array<Stream.Stream<{ readonly version: number }, unknown, EventStore.EventStore>> = [
-        EventLog.stream({ events: "all" }),
+      const readers: Array<Stream.Stream<{ readonly version: number }, unknown>> = [
+        // With a mark, MySQL would be sent two statements in one, whose rows cannot be counted in this way.
+        Stream.paginate(0, (after) =>
+          Effect.map(store.readLog({ after, until: count }, 1000, {}), ({ events, position }) => [
+            events,
+            position < count ? Option.some(position) : Option.none()
+          ])
+        ),
         EventStore.readAll(store, stream, { after: 0, until: 1000 })
       ]
       for (const reader of readers) {
