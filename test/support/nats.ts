@@ -63,7 +63,7 @@ export const scratchStream = Effect.fnUntraced(function* (url: string, config: P
   const { client, manager } = yield* natsClient(url)
   const name = `eventfold_test_${randomBytes(6).toString("hex")}`
   yield* Effect.acquireRelease(
-    whenElected(Effect.tryPromise(() => manager.streams.add({ name, subjects: [`${name}.>`], ...config }))),
+    Effect.tryPromise(() => manager.streams.add({ name, subjects: [`${name}.>`], ...config })),
     () =>
       Effect.ignore(
         Effect.timeout(
@@ -71,7 +71,7 @@ export const scratchStream = Effect.fnUntraced(function* (url: string, config: P
           "1 second"
         )
       )
-  )
+  ).pipe(whenElected)
   const count = Effect.tryPromise(async () => (await manager.streams.info(name)).state.messages)
   const messages = Effect.flatMap(count, (length) =>
     Effect.forEach(

@@ -1,7 +1,7 @@
 /** A cluster of nats-server 2.10 remembers the id of a message that it failed to store, and calls a resend a duplicate. */
 import { describe, expect, layer } from "@effect/vitest"
 import type { StreamConfig } from "@nats-io/jetstream"
-import { Context, Effect, Layer } from "effect"
+import { Context, Effect, Exit, Layer, Scope } from "effect"
 import { MemoryStorage, Projector, Relay, Repository } from "eventfold"
 import { NatsPublisher } from "eventfold/nats"
 import { server } from "../../../test/support/databases.ts"
@@ -13,15 +13,32 @@ import { message, publishWith } from "./support.ts"
 
 const program = server("EVENTFOLD_TEST_NATS_PROGRAM")
 
-const startCluster = Effect.gen(function* () {
+/** Three nodes, once all of them hold a replica of a stream. */
+const formCluster = Effect.gen(function* () {
   const routes = (yield* Effect.replicateEffect(freePort, 3)).map((port) => `nats://127.0.0.1:${port}`)
-  return yield* Effect.forEach(routes, (route, index) =>
+  const nodes = yield* Effect.forEach(routes, (route, index) =>
     startBroker({
       program: program!,
       flags: ["--name", String(index), "--cluster_name", "test", "--cluster", route, "--routes", routes.join()]
     })
   )
+  const { manager, name } = yield* scratchStream(nodes[0]!.url, { num_replicas: 3 })
+  yield* eventually(
+    Effect.tryPromise(() => manager.streams.info(name)),
+    { cluster: { replicas: [{ current: true }, { current: true }] } }
+  )
+  return nodes
 })
+
+/** A node can be left out for good after the first election. Such a cluster is stopped, and another is formed. */
+const startCluster = Effect.gen(function* () {
+  const scope = yield* Scope.fork(yield* Effect.scope)
+  return yield* formCluster.pipe(
+    Scope.provide(scope),
+    Effect.timeout("20 seconds"),
+    Effect.onError(() => Scope.close(scope, Exit.void))
+  )
+}).pipe(Effect.retry({ times: 4 }))
 
 class Cluster extends Context.Service<Cluster, Effect.Success<typeof startCluster>>()("test/Cluster") {}
 
@@ -37,7 +54,7 @@ const replicatedStream = Effect.fnUntraced(function* (config: Partial<StreamConf
 })
 
 describe.skipIf(program === undefined)("on a NATS cluster", () => {
-  layer(Layer.effect(Cluster, startCluster), { excludeTestServices: true, timeout: "1 minute" })((it) => {
+  layer(Layer.effect(Cluster, startCluster), { excludeTestServices: true, timeout: "2 minutes" })((it) => {
     it.effect.each(["limits", "workqueue"] as const)(
       "a relay stands at a full %s stream, and goes on in order as soon as there is room",
       (retention) =>
