@@ -4,6 +4,7 @@ import type { SqlClient } from "effect/sql"
 import { Projector, View } from "eventfold"
 import { mysql, mysqlAfter, mysqlUrl, query, scratchMysql } from "../../../test/support/databases.ts"
 import { freePort, ownMariaDb } from "../../../test/support/ownServers.ts"
+import { eventually } from "../../../test/support/processes.ts"
 import { problemsOf } from "../src/internal/mysql/variables.ts"
 import { PaidIn, pay, storageOn } from "./bank.ts"
 
@@ -36,6 +37,14 @@ describe.skipIf(mysqlUrl === undefined)("a session on MySQL", () => {
     "character_set_connection = utf32"
   ])("with %s is refused by name", (setting) =>
     expectRefusal(mysqlAfter(`SET ${setting}`, { connections: 1 }), setting.split(" ")[0]!)
+  )
+
+  it.live("with binlog_format = STATEMENT is refused if the server keeps a binary log, and works if not", () =>
+    Effect.gen(function* () {
+      const [logBin] = yield* query(mysqlUrl!, "SHOW VARIABLES LIKE 'log_bin'")
+      const client = mysqlAfter("SET binlog_format = STATEMENT")
+      yield* logBin![1] === "ON" ? expectRefusal(client, "binlog_format") : expectToWork(client)
+    })
   )
 
   it.live("that reads uncommitted rows is refused", () =>
@@ -83,6 +92,23 @@ describe.skipIf(mysqlUrl === undefined)("a session on MySQL", () => {
   )
 })
 
+const freeAddress = Effect.map(freePort, (port) => `127.0.0.1:${port}`)
+
+/** Begins a cluster, or joins that of the node at `peer`. */
+const galeraNode = Effect.fnUntraced(function* (peer = "") {
+  const [address, transfers] = [yield* freeAddress, yield* freeAddress]
+  const settings = {
+    binlog_format: "ROW",
+    wsrep_on: "ON",
+    wsrep_provider: "/usr/lib/galera/libgalera_smm.so",
+    wsrep_cluster_address: `gcomm://${peer}`,
+    wsrep_node_address: address,
+    wsrep_sst_receive_address: yield* freeAddress,
+    wsrep_provider_options: `gmcast.listen_addr=tcp://${address};ist.recv_addr=${transfers};gcache.size=1M`
+  }
+  return { ...(yield* ownMariaDb({ settings })), address }
+})
+
 describe.skipIf(mysqlUrl === undefined).concurrent("a MariaDB server", () => {
   it.live("is refused, or warned of, by the name of each global setting", () =>
     Effect.gen(function* () {
@@ -121,18 +147,23 @@ describe.skipIf(mysqlUrl === undefined).concurrent("a MariaDB server", () => {
   )
 
   it.live("that is a node of a Galera cluster is refused", () =>
-    Effect.gen(function* () {
-      const settings = {
-        binlog_format: "ROW",
-        wsrep_on: "ON",
-        wsrep_provider: "/usr/lib/galera/libgalera_smm.so",
-        wsrep_cluster_address: "gcomm://",
-        wsrep_node_address: "127.0.0.1",
-        wsrep_provider_options: `gmcast.listen_addr=tcp://127.0.0.1:${yield* freePort};gcache.size=1M`
-      }
-      const { url } = yield* ownMariaDb({ settings })
-      yield* expectRefusal(mysql(url), "Galera")
-    })
+    Effect.flatMap(galeraNode(), ({ url }) => expectRefusal(mysql(url), "Galera"))
+  )
+
+  it.live.skipIf(!process.env["EVENTFOLD_TEST_GALERA"])(
+    "in a Galera cluster of two takes no write on either node",
+    () =>
+      Effect.gen(function* () {
+        const first = yield* galeraNode()
+        const nodes = [first, yield* galeraNode(first.address)]
+        for (const { url } of nodes)
+          yield* eventually(query(url, "SHOW STATUS WHERE variable_name IN ('wsrep_cluster_size', 'wsrep_ready')"), [
+            ["wsrep_cluster_size", "2"],
+            ["wsrep_ready", "ON"]
+          ])
+        yield* Effect.forEach(nodes, ({ url }) => expectRefusal(mysql(url), "wsrep_on"), { concurrency: 2 })
+        for (const { url } of nodes) expect(yield* query(url, "SHOW TABLES")).toEqual([])
+      })
   )
 
   it.live("without InnoDB is refused", () =>

@@ -77,6 +77,16 @@ describe.skipIf(postgresUrl === undefined)("at the start on PostgreSQL", () => {
     })
   )
 
+  it.live("a table of the library's that a crash would empty is refused, but not one of the application's", () =>
+    Effect.gen(function* () {
+      const url = yield* scratchDatabase()
+      yield* query(url, "CREATE UNLOGGED TABLE eventfold_notes (n integer)")
+      expect(yield* payOn(postgres(url))).toBe(1)
+      yield* query(url, "ALTER TABLE eventfold_pending SET UNLOGGED")
+      yield* expectRefusal(postgres(url), "ALTER TABLE eventfold_pending SET LOGGED")
+    })
+  )
+
   it.live("the tables are in the first schema of search_path, or the start is refused", () =>
     Effect.gen(function* () {
       const url = yield* scratchDatabase()

@@ -6,6 +6,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import { InvalidSetting, type StorageError } from "eventfold/Errors"
 import { checkDriver } from "../drivers.ts"
 import { toStorageError } from "../errors.ts"
+import { tablesOf } from "../tableNames.ts"
 import { checkEncryption } from "./encryption.ts"
 import { migrations } from "./schema.ts"
 import { isMariaDb, problemsOf, unflushedOf, variableNames, type Variables } from "./variables.ts"
@@ -63,9 +64,7 @@ const checkRowLimits = Effect.fnUntraced(function* (sql: SqlClient, { run }: Wir
 
 /** The tables are made as InnoDB, but a restore or an ALTER can change that. */
 const checkEngines = Effect.fnUntraced(function* (sql: SqlClient, { run }: Wire, prefix: string) {
-  const tables = migrations(prefix)
-    .flat()
-    .flatMap((statement) => /^CREATE TABLE IF NOT EXISTS (\w+)/.exec(statement)?.[1] ?? [])
+  const tables = tablesOf(migrations(prefix))
   const others = yield* run<[string, string]>(sql`
     SELECT table_name, engine FROM information_schema.tables
     WHERE table_schema = database() AND table_name IN ${sql.in(tables)} AND engine <> 'InnoDB'`)

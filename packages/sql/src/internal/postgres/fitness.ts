@@ -5,7 +5,9 @@ import { InvalidSetting, type StorageError } from "eventfold/Errors"
 import type { Rows } from "../dialect.ts"
 import { checkDriver } from "../drivers.ts"
 import { toStorageError } from "../errors.ts"
+import { tablesOf } from "../tableNames.ts"
 import { checkEncryption, type Configured, urlOf } from "./encryption.ts"
+import { migrations } from "./schema.ts"
 
 const settingNames = [
   "server_version_num",
@@ -24,6 +26,8 @@ type Session = Record<(typeof settingNames)[number], string> & {
   readonly schema: string | null
   /** Where `search_path` finds the library's tables. */
   readonly home: string | null
+  /** The unlogged tables in `schema`. */
+  readonly unlogged: ReadonlyArray<string>
 }
 
 const readSession = (sql: SqlClient, prefix: string): Effect.Effect<Session, StorageError> => {
@@ -32,7 +36,9 @@ const readSession = (sql: SqlClient, prefix: string): Effect.Effect<Session, Sto
       SELECT ${sql.csv(settingNames.map((name) => `current_setting('${name}') AS ${name}`))},
         current_user AS role, current_schema() AS schema,
         (SELECT nspname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-          WHERE relname = ${`${prefix}migrations`} AND pg_table_is_visible(c.oid)) AS home
+          WHERE relname = ${`${prefix}migrations`} AND pg_table_is_visible(c.oid)) AS home,
+        ARRAY(SELECT relname FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+          WHERE nspname = current_schema() AND relkind = 'r' AND relpersistence = 'u') AS unlogged
     ) session`
   return (statement.valuesUnprepared as Rows<[string]>).pipe(
     Effect.map((rows): Session => JSON.parse(rows[0]![0])),
@@ -53,6 +59,12 @@ const unfitSetting = (session: Session): string | undefined => {
   return session.synchronous_commit === "off"
     ? "synchronous_commit must not be off, since a crash would then lose acknowledged events. For this application alone: ALTER ROLE <user> SET synchronous_commit = on"
     : undefined
+}
+
+/** The tables are made as logged ones, but a restore or an ALTER can change that. */
+const unfitTable = ({ unlogged }: Session, prefix: string): string | undefined => {
+  const table = tablesOf(migrations(prefix)).find((name) => unlogged.includes(name))
+  return table && `${table} must not be UNLOGGED, since a crash would empty it. Run: ALTER TABLE ${table} SET LOGGED`
 }
 
 /** The names in a `search_path`, as PostgreSQL reads them. */
@@ -99,7 +111,11 @@ export const checkServer = Effect.fnUntraced(function* (
   yield* checkDriver(sql, "pg")
   yield* checkEncryption(sql)
   const session = yield* readSession(sql, prefix)
-  const problem = unfitSetting(session) ?? unfitPath(session, prefix) ?? unmetSchema(session, urlOf(sql))
+  const problem =
+    unfitSetting(session) ??
+    unfitPath(session, prefix) ??
+    unmetSchema(session, urlOf(sql)) ??
+    unfitTable(session, prefix)
   if (problem !== undefined) {
     return yield* new InvalidSetting({ setting: "SqlClient", problem: `on PostgreSQL, ${problem}` })
   }
