@@ -248,6 +248,15 @@ describe.concurrent("on one kind of server", () => {
     }).pipe((body) => Effect.flatMap(scratchMysql, (url) => on(url, { replyTimeout: "10s" }, 1)(body)))
   )
 
+  it.live.skipIf(mysqlUrl === undefined)("a silent MySQL connection does not keep a finished process alive", () =>
+    Effect.gen(function* () {
+      const proxy = yield* lossyProxy(yield* scratchMysql)
+      const connections = yield* on(proxy.url)(Effect.tap(fillPool(4), Effect.sync(proxy.goDown)))
+      const areClosed = Effect.sync(() => connections.map((each) => Object(each).conn.stream.destroyed))
+      yield* eventually(areClosed, [true, true, true, true])
+    }).pipe(quiet)
+  )
+
   it.live.skipIf(postgresUrl === undefined)("wake-ups come again after PostgreSQL's listener has gone silent", () =>
     Effect.gen(function* () {
       const url = yield* scratchDatabase()

@@ -53,5 +53,11 @@ const { version } = createRequire(import.meta.url)("eventfold/package.json")
 reported(loadApp).pipe(
   Effect.flatMap((command) => Command.run(Command.withSharedFlags(command, { app: appFlag }), { version })),
   Effect.provide(NodeServices.layer),
-  NodeRuntime.runMain({ teardown: Cli.teardown })
+  NodeRuntime.runMain({
+    teardown: (exit, done) => {
+      // After a success `runMain` lets the process end by itself, which one socket to a silent server would prevent.
+      setTimeout(() => process.stdout.write("", () => process.exit()), 2000).unref()
+      Cli.teardown(exit, done)
+    }
+  })
 )

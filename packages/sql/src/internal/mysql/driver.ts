@@ -8,11 +8,38 @@ import { connectWith, type Driver, type Socket } from "../pool/driver.ts"
 
 interface Session {
   readonly threadId: number
-  readonly stream: Socket & { readonly destroy: (error: Error) => void }
-  readonly destroy: () => void
+  readonly stream: Socket & { readonly destroy: (error?: Error) => void }
+  readonly _pool: SessionPool | null
+  destroy: () => void
+  /** Says goodbye to the server when the pool ends. */
+  _realEnd: (done: (error: unknown) => void) => void
+}
+
+interface SessionPool {
+  readonly _allConnections: { readonly toArray: () => ReadonlyArray<Session> }
+  readonly on: (event: "connection", listener: (session: Session) => void) => void
 }
 
 const sessionOf = (connection: Connection): Session => (connection as Connection & { conn: Session }).conn
+
+/** `mysql2` waits for the server to close a socket, so a silent one would keep the process from ending. */
+const limitClosing = (session: Session): void => {
+  const { _realEnd, destroy } = session
+  const closeSoon = () => setTimeout(() => session.stream.destroy(), 1000).unref()
+  session.destroy = () => (closeSoon(), destroy.call(session))
+  session._realEnd = (done) => _realEnd.call(session, (error) => (closeSoon(), done(error)))
+}
+
+const adopted = new WeakSet<SessionPool>()
+
+/** One connection leads to its whole pool. */
+const adopt = (connection: Connection): void => {
+  const pool = sessionOf(connection)._pool
+  if (pool === null || adopted.has(pool)) return
+  adopted.add(pool)
+  pool._allConnections.toArray().forEach(limitClosing)
+  pool.on("connection", limitClosing)
+}
 
 export const isMysqlClient = (sql: SqlClient): sql is SqlClient & MysqlClient => sql.driver === "mysql2"
 
@@ -44,6 +71,7 @@ const stillRunning: Driver["stillRunning"] = (over, statements) =>
 export const mysqlDriver = ({ config }: MysqlClient): Driver => ({
   poolSize: poolSizeOf(config),
   socketOf: (connection) => sessionOf(connection).stream,
+  adopt,
   drop: (connection, { message }) => {
     const session = sessionOf(connection)
     // This only takes it out of the pool and says goodbye. The error on its socket is what fails the statements.

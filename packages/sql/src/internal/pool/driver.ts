@@ -24,6 +24,8 @@ export interface Driver {
   /** The connections that statements and transactions can have at once. */
   readonly poolSize: number
   readonly socketOf: (connection: Connection) => Socket
+  /** Is shown each connection that the library uses, to make up for limits that the driver lacks. */
+  readonly adopt?: (connection: Connection) => void
   /** Closes the connection at once, takes it out of the pool, and fails its statements with this error. */
   readonly drop: (connection: Connection, error: SqlError) => void
   /** Opens a client like the application's, with one connection that is not from its pool. */

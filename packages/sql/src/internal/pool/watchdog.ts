@@ -85,6 +85,7 @@ export const makeWatchdog = Effect.fnUntraced(function* (
 
   const watch = (connection: Connection): Connection => {
     if (isWatched in connection) return connection
+    driver.adopt?.(connection)
     const { executeBatch, executeStream } = connection
     for (const method of methods) {
       const send = connection[method].bind(connection) as (...all: Array<unknown>) => Effect.Effect<unknown, SqlError>
@@ -120,7 +121,10 @@ export const makeWatchdog = Effect.fnUntraced(function* (
   /** The pool may be full of the very statements in question. It is asked only if the server admits no one else. */
   const ask = (suspects: ReadonlyArray<Statement>) => {
     const askOver = (client: SqlClient) =>
-      Effect.flatMap(client.reserve, (connection) => driver.stillRunning(connection, suspects))
+      Effect.flatMap(client.reserve, (connection) => {
+        driver.adopt?.(connection)
+        return driver.stillRunning(connection, suspects)
+      })
     return Effect.flatMap(driver.connect, askOver).pipe(
       Effect.catch(() => askOver(sql)),
       Effect.map((running) => running.forEach(noteLife)),
