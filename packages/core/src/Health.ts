@@ -81,7 +81,8 @@ const inspect = Effect.fnUntraced(function* (listed: ReadonlyArray<Follower.Any>
   const unlisted = [...covered.map(ofCheckpoint), ...(yield* missingAgendas(moment, all))].sort(byGeneration)
   const identified = yield* Effect.forEach(listed ?? [], (follower) => findEdition(own.events, follower))
   const subjects = [...identified.map((follower) => ofFollower(follower, all)), ...unlisted]
-  const verdicts = yield* Effect.forEach(subjects, (subject) => judge(moment, subject))
+  // On a busy pool each statement waits its turn, and one after another they would not be done in time.
+  const verdicts = yield* Effect.forEach(subjects, (subject) => judge(moment, subject), { concurrency: 16 })
 
   const followers: Array<FollowerReport> = []
   const problems: Array<string> = []

@@ -25,7 +25,7 @@ const sessionOf = (connection: Connection): Session => (connection as Connection
 /** `mysql2` waits for the server to close a socket, so a silent one would keep the process from ending. */
 const limitClosing = (session: Session): void => {
   const { _realEnd, destroy } = session
-  const closeSoon = () => setTimeout(() => session.stream.destroy(), 1000).unref()
+  const closeSoon = () => void Object(setTimeout(() => session.stream.destroy(), 1000)).unref?.()
   session.destroy = () => (closeSoon(), destroy.call(session))
   session._realEnd = (done) => _realEnd.call(session, (error) => (closeSoon(), done(error)))
 }

@@ -58,14 +58,14 @@ export const makePool = Effect.fnUntraced(function* (
       Effect.withTracerEnabled(false),
       inRealTime
     )
-  const { hasDropped, watch, whileAcquiring } = yield* makeWatchdog(client, driver, replyTimeout, inBackground)
+  const { hasDropped, watch, whileAcquiring, wrap } = yield* makeWatchdog(client, driver, replyTimeout, inBackground)
 
   const { acquirer, borrower, compiler, spanAttributes } = client`` as unknown as Route
   const borrow: Borrower = borrower ?? ((use) => Effect.scoped(Effect.flatMap(acquirer, use)))
   const borrowWatched: Borrower = (use) =>
     Effect.withFiber((fiber) =>
       Context.getOrUndefined(fiber.context, transactionService) === undefined
-        ? whileAcquiring((acquired) => borrow((connection) => (acquired(), use(watch(connection)))))
+        ? whileAcquiring((acquired) => borrow((connection) => (acquired(), use(wrap(connection)))))
         : borrow((connection) => use(watch(connection)))
     )
   const reserveAfter = (gate: Effect.Effect<void, never, Scope.Scope>): Acquirer =>

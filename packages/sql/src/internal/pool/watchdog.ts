@@ -18,6 +18,8 @@ import type { Driver, Unanswered } from "./driver.ts"
 export interface Watchdog {
   /** Watches every statement that is sent over this connection from now on, whoever sends it. */
   readonly watch: (connection: Connection) => Connection
+  /** Watches only what is sent through the result, which is much less work for a single statement. */
+  readonly wrap: (connection: Connection) => Connection
   /** Runs `use`, which waits for a connection and calls `acquired` once it has one. Fails if none will come. */
   readonly whileAcquiring: <A, E, R>(
     use: (acquired: () => void) => Effect.Effect<A, E, R>
@@ -41,8 +43,6 @@ interface Acquisition {
   readonly since: number
   giveUp?: () => void
 }
-
-const methods = ["execute", "executeRaw", "executeUnprepared", "executeValues", "executeValuesUnprepared"] as const
 
 const lost = (message: string): SqlError => new SqlError({ reason: new ConnectionError({ message, cause: undefined }) })
 
@@ -83,32 +83,38 @@ export const makeWatchdog = Effect.fnUntraced(function* (
       })
     })
 
-  const watch = (connection: Connection): Connection => {
-    if (isWatched in connection) return connection
-    driver.adopt?.(connection)
-    const { executeBatch, executeStream } = connection
-    for (const method of methods) {
-      const send = connection[method].bind(connection) as (...all: Array<unknown>) => Effect.Effect<unknown, SqlError>
-      Object.assign(connection, {
-        [method]: (text: string, ...rest: Array<unknown>) => watched(connection, [text], send(text, ...rest))
-      })
-    }
-    const whileStreaming = Effect.acquireRelease(
+  const whileStreaming = (connection: Connection) =>
+    Effect.acquireRelease(
       Effect.sync(() => streaming.push(connection)),
       () => Effect.sync(() => streaming.splice(streaming.indexOf(connection), 1))
     )
-    const others: Pick<Connection, "executeBatch" | "executeStream"> = {
-      executeStream: (...all) => Stream.unwrap(Effect.as(whileStreaming, executeStream.apply(connection, all))),
-      ...(executeBatch && {
+
+  const wrap = (connection: Connection, over: Connection = connection): Connection => {
+    driver.adopt?.(connection)
+    return {
+      execute: (text, values, transform) => watched(connection, [text], over.execute(text, values, transform)),
+      executeRaw: (text, values) => watched(connection, [text], over.executeRaw(text, values)),
+      executeValues: (text, values) => watched(connection, [text], over.executeValues(text, values)),
+      executeUnprepared: (text, values, transform) =>
+        watched(connection, [text], over.executeUnprepared(text, values, transform)),
+      executeValuesUnprepared: (text, values) =>
+        watched(connection, [text], over.executeValuesUnprepared(text, values)),
+      executeStream: (...all) => Stream.unwrap(Effect.as(whileStreaming(connection), over.executeStream(...all))),
+      ...(over.executeBatch && {
         executeBatch: (batch) =>
           watched(
             connection,
             batch.map(([text]) => text),
-            executeBatch.call(connection, batch)
+            over.executeBatch!(batch)
           )
       })
     }
-    return Object.assign(connection, others, { [isWatched]: true })
+  }
+
+  const watch = (connection: Connection): Connection => {
+    if (isWatched in connection) return connection
+    const asItWas: Connection = Object.assign(Object.create(Object.getPrototypeOf(connection)), connection)
+    return Object.assign(connection, wrap(connection, asItWas), { [isWatched]: true })
   }
 
   /** Statements queue on their connection, so what is known of one holds for those behind it. */
@@ -198,5 +204,5 @@ export const makeWatchdog = Effect.fnUntraced(function* (
       })
     })
 
-  return { watch, whileAcquiring, hasDropped }
+  return { watch, wrap, whileAcquiring, hasDropped }
 })
