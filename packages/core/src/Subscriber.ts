@@ -6,7 +6,7 @@ import type { Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { Base } from "./Follower.ts"
 import { aggregateNames, define, defineReader, followerBase } from "./internal/define.ts"
-import { headerOf } from "./internal/header.ts"
+import { envelopeOf } from "./internal/header.ts"
 
 /** What a handler gets besides its event. */
 export interface Delivery {
@@ -57,6 +57,7 @@ export const handler = <const Events extends EventCodec.Selection, E = never, R 
 /** An event as a subscriber reads it: decoded for each of its handlers, in their order. */
 export interface Dispatch<R> {
   readonly _tag: string
+  /** Decoded anew on each access, so that a batch holds one text of each event however many handlers there are. */
   readonly calls: ReadonlyArray<readonly [Handler<R>, Omit<Positioned<unknown>, "position">]>
 }
 
@@ -120,10 +121,18 @@ export const make: {
       ({ aggregates, decoder }) =>
         (decoder.names?.includes(stored.name) ?? true) && (aggregates?.includes(stored.stream.aggregate) ?? true)
     )
-    return Result.map(Result.all(own.map(({ decoder }) => decoder.decode(stored))), (envelopes) => ({
-      ...headerOf(stored),
-      event: { _tag: stored.name, calls: envelopes.map((envelope, index) => [own[index]!, envelope] as const) }
-    }))
+    // No handler runs unless all of them can read the event.
+    for (const { decoder } of own) {
+      const decoded = decoder.decode(stored)
+      if (decoded._tag === "Failure") return Result.fail(decoded.failure)
+    }
+    const dispatch: Dispatch<unknown> = {
+      _tag: stored.name,
+      get calls() {
+        return own.map((each) => [each, Result.getOrThrow(each.decoder.decode(stored))] as const)
+      }
+    }
+    return Result.succeed(envelopeOf(stored, dispatch))
   }
   const events = handlers.flatMap(({ decoder }) => decoder.events ?? [])
   const unrestricted = handlers.filter(({ aggregates }) => aggregates === undefined)

@@ -24,6 +24,7 @@ describe.concurrent("in a small heap", () => {
     ["a view folds and lists large rows", "rows", 500, 256, { listed: 500 }],
     ["a row that keeps growing stops its view", "growth", 2000, 256, { overLimitAt: 32 }],
     ["large events are appended while the broker hangs, and read", "events", 300, 512, { version: 300, inLog: 300 }],
+    ["a subscriber has many handlers for large events", "handlers", 16, 512, { calls: 640 }],
     ["a long append has large metadata", "metadata", 20_000, 15, { notes: 20_000 }]
   ] as const)("%s", ([, scenario, count, kibibytes, expected]) =>
     Effect.gen(function* () {
