@@ -117,7 +117,11 @@ const show = Effect.fnUntraced(function* (config: Given<typeof oneConfig>) {
   const execution = Option.getOrNull(yield* get(config.id))
   const events = Stream.map(history(config.id), ({ event }) => event)
   if (Option.isNone(yield* Stream.runHead(events))) return yield* missing(config)
-  if (config.json) return yield* print(JSON.stringify({ execution, events: yield* Stream.runCollect(events) }))
+  if (config.json) {
+    yield* print(`{"execution":${JSON.stringify(execution)},"events":`)
+    yield* printLines(jsonArray(Stream.map(events, (event) => JSON.stringify(event))))
+    return yield* print("}")
+  }
 
   if (execution !== null) yield* print(...table(header, [row(execution)]), "")
   const rows = Stream.map(events, (event) => [iso(event.at), event._tag.split(".").at(-1)!, ...describe(event)])
