@@ -1,6 +1,6 @@
 /** The `EventStore`, but for its appends. */
 import * as Effect from "effect/Effect"
-import type { Fragment } from "effect/sql/Statement"
+import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Bytes from "eventfold/Bytes"
 import { type StreamId, streamKey } from "eventfold/Envelope"
 import type { StorageError } from "eventfold/Errors"
@@ -74,13 +74,12 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
   /** The first statement is usually all it takes. Otherwise it has told the sizes, and a second reads the events that fit. */
   const completePage = Effect.fnUntraced(function* (
-    select: Database["select"],
     rows: ReadonlyArray<EventRow>,
-    again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Parameters<typeof select>[0]
+    again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Effect.Effect<ReadonlyArray<EventRow>, StorageError>
   ) {
     if (rows.every((row) => row[2] !== null)) return { rows, cut: false }
     const fitting = Bytes.take(rows, pageBytes, (row) => Number(row[1]))
-    return { rows: yield* select<EventRow>(again(columns(2 ** 30), fitting)), cut: fitting.length < rows.length }
+    return { rows: yield* again(columns(2 ** 30), fitting), cut: fitting.length < rows.length }
   })
 
   /** Outside transactions, calls that come together share a statement. */
@@ -98,7 +97,9 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     const statement = (columns: Fragment, count: number) =>
       dialect.firstEvents(sql`version, ${columns}`, stream, after, count)
     const first = yield* select<EventRow>(statement(firstColumns(limit), Math.max(0, Math.min(limit, until - after))))
-    const { cut, rows } = yield* completePage(select, first, (columns, fitting) => statement(columns, fitting.length))
+    const { cut, rows } = yield* completePage(first, (columns, fitting) =>
+      select<EventRow>(statement(columns, fitting.length))
+    )
     const events = rows.map((row) => toEvent(row, stream, row[0]))
     const more = cut || (rows.length === limit && after + limit < until)
     if (more && events.length < wanted)
@@ -143,21 +144,24 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     limit: number,
     filter: Filter
   ) {
+    // The rows come in order or nearly so, which the database cannot know. To sort them, it would copy every payload.
+    const inOrder = (statement: Statement<object>) =>
+      Effect.map(select<EventRow>(statement), (rows) => rows.toSorted((a, b) => Number(a[0]) - Number(b[0])))
     const statement = (columns: Fragment, until: number, lastColumn: Fragment, condition: Fragment) => sql`
       SELECT position, ${columns}, version, tenant, aggregate, ${lastColumn}
-      FROM ${dialect.log({ after, until })} WHERE ${condition} ORDER BY position`
+      FROM ${dialect.log({ after, until })} WHERE ${condition}`
     const withoutHints = (columns: Fragment, until: number) =>
       statement(columns, until, sql`stream_id`, sql`${conditions(filter)} AND id IS NOT NULL`)
 
     // A hint comes whatever the filter says. It is told by a null in place of the stream id, which saves a column.
     const idUnlessHint = sql`CASE WHEN NOT hints_at_loss THEN stream_id END`
-    let first = yield* select<EventRow>(
+    let first = yield* inOrder(
       statement(firstColumns(limit), until, idUnlessHint, sql`${conditions(filter)} OR hints_at_loss`)
     )
     const hinted = first.some((row) => row[12] === null)
-    if (hinted) first = yield* select<EventRow>(withoutHints(firstColumns(limit), until))
-    const page = yield* completePage(select, first, (columns, fitting) =>
-      withoutHints(columns, Number(fitting.at(-1)![0]))
+    if (hinted) first = yield* inOrder(withoutHints(firstColumns(limit), until))
+    const page = yield* completePage(first, (columns, fitting) =>
+      inOrder(withoutHints(columns, Number(fitting.at(-1)![0])))
     )
     return { ...page, hinted }
   })
