@@ -100,7 +100,7 @@ describe.concurrent.each(targets)("on $name", ({ available, name, scratch, sleep
       const { proxy } = yield* proxied
       yield* Effect.gen(function* () {
         yield* Layer.build(Projector.layer([PaidIn]))
-        const texts = [name === "MySQL" ? "0 AS seq" : "eventfold_number(", "INSERT INTO eventfold_leases"]
+        const texts = [name === "MySQL" ? "0 AS seq" : "FROM eventfold_number", "INSERT INTO eventfold_leases"]
         for (const [index, text] of texts.entries()) {
           proxy.silenceReplyTo(text)
           yield* eventually(Effect.sync(proxy.lost), index + 1)
