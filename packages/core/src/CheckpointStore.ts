@@ -24,14 +24,18 @@ export interface Definition {
   readonly layout: string
 }
 
-/** How far a follower, or one generation of a view, has come. */
-export interface Checkpoint {
+/** One build of a follower. A view has several while it is rebuilt or deployed, each with its own rows. */
+export interface Generation {
   /** The follower's name; for a view, `name@version#generation`. */
   readonly id: string
   readonly name: string
   /** Readers see a view's one live generation. A projection is `building` until its `reset` has run. */
   readonly role: "live" | "building" | "retired"
   readonly definition: Definition
+}
+
+/** How far a generation has come through the log, and how the attempts to go further are going. */
+export interface Cursor {
   /** Every event up to here has been handled. */
   readonly position: number
   /** Grows with each change, except a change of only the three fields below. */
@@ -45,6 +49,9 @@ export interface Checkpoint {
   /** Set by a store that reads it: the stamp at `position` is no longer the one that the checkpoint moved to. */
   readonly isRewound?: boolean
 }
+
+/** A generation with its cursor, as they are stored. */
+export interface Checkpoint extends Generation, Cursor {}
 
 /** Shared lockers queue behind an exclusive one, so that fails as `Busy` once it has waited so long. */
 export type LockMode = "shared" | { readonly exclusiveWithin: Duration.Duration }

@@ -7,7 +7,7 @@ import type * as Errors from "./Errors.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import { EventStore } from "./EventStore.ts"
 import { decoderFor } from "./internal/decoder.ts"
-import { decodePage } from "./internal/history.ts"
+import { decodeLogPage } from "./internal/history.ts"
 import { badCount, badId, limits, refuse } from "./internal/limits.ts"
 import { readUntilMissing } from "./internal/missing.ts"
 import { impliedTenant, refuseEmpty, watchSources } from "./internal/logSelection.ts"
@@ -87,7 +87,7 @@ const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Sele
       const excess = found.events[limit]
       const page =
         excess === undefined ? found : { events: found.events.slice(0, limit), position: excess.position - 1 }
-      const { envelopes, position, unreadable } = decodePage(decoder, page)
+      const { envelopes, position, unreadable } = yield* decodeLogPage(decoder, page)
       yield* checkSources(envelopes)
       if (envelopes.length > 0)
         return { envelopes, position: Math.max(envelopes.at(-1)!.position, lastKept(extent, position)) }

@@ -4,7 +4,7 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type * as Errors from "./Errors.ts"
 import { type Failure, type FailureId, FailureStore, type Selection } from "./FailureStore.ts"
-import { decodePage } from "./internal/history.ts"
+import { decodeLogPage } from "./internal/history.ts"
 import { ownerName, withLease } from "./internal/lease.ts"
 import { badCount, badId, limits, refuse } from "./internal/limits.ts"
 import { outsideTransaction, stores } from "./internal/stores.ts"
@@ -67,7 +67,7 @@ export const retry = Effect.fnUntraced(function* <R>(
   const runAgain = Effect.fnUntraced(function* (failure: Failure) {
     const { handler, position } = failure
     if (!(yield* isOpen(failure))) return
-    const { envelopes, unreadable } = decodePage(
+    const { envelopes, unreadable } = yield* decodeLogPage(
       subscriber.decoder,
       yield* all.events.readLog({ after: position - 1, until: position }, 1, {})
     )

@@ -16,6 +16,7 @@ import { leaseName } from "./internal/lease.ts"
 import * as metrics from "./internal/metrics.ts"
 import { presenceAt, workerOf } from "./internal/presence.ts"
 import { type Stores, stores } from "./internal/stores.ts"
+import { traitsOf } from "./internal/traits.ts"
 import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
 import { Storage } from "./Storage.ts"
@@ -59,7 +60,7 @@ export interface Options {
 }
 
 const failuresOf = ({ failures }: Stores, { definition, name }: Pick<Checkpoint, "name" | "definition">) =>
-  definition.kind === "subscriber" ? failures.count({ subscriber: name }) : Effect.succeed(0)
+  traitsOf(definition).recordsFailures ? failures.count({ subscriber: name }) : Effect.succeed(0)
 
 const isInUse = Effect.fnUntraced(function* (own: Stores, checkpoint: Checkpoint) {
   const presence = yield* presenceAt(yield* Lock, leaseName(checkpoint.name, checkpoint.definition))

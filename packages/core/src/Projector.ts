@@ -12,15 +12,16 @@ import * as Errors from "./Errors.ts"
 import type { EventStore } from "./EventStore.ts"
 import type { FailureStore } from "./FailureStore.ts"
 import type * as Follower from "./Follower.ts"
-import { opener } from "./internal/checkpoints.ts"
-import { isReadModel, startsNow } from "./internal/definition.ts"
+import { startsNow } from "./internal/definition.ts"
 import * as generations from "./internal/generations.ts"
+import { policyToRun } from "./internal/kinds/index.ts"
 import { leaseName, ownerName } from "./internal/lease.ts"
-import { whileRunByHand } from "./internal/presence.ts"
-import * as rebuilds from "./internal/rebuild.ts"
+import { opener } from "./internal/opening.ts"
+import type { Policy } from "./internal/policy.ts"
 import * as removal from "./internal/removal.ts"
 import * as runner from "./internal/runner.ts"
 import { outsideTransaction, type Stores, stores } from "./internal/stores.ts"
+import { traitsOf } from "./internal/traits.ts"
 import * as waits from "./internal/waitFor.ts"
 import { supervise } from "./internal/worker.ts"
 import { Lock } from "./Lock.ts"
@@ -73,7 +74,9 @@ export interface Options extends Pick<Settings.Options, "batchSize" | "pollInter
 const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefined => {
   if (!Array.isArray(followers) || followers.some((follower) => follower?.kind === undefined))
     return "expected an array of views, projections, subscribers and relays"
-  const keys = followers.map(({ kind, name, version }) => (kind === "view" ? leaseName(name, { version }) : name))
+  const keys = followers.map(({ kind, name, version }) =>
+    traitsOf({ kind }).hasGenerations ? leaseName(name, { version }) : name
+  )
   const twice = followers.find(
     ({ kind, name }, index) =>
       keys.indexOf(keys[index]!) < index || followers.some((other) => other.name === name && other.kind !== kind)
@@ -115,11 +118,11 @@ export const layer = <F extends Follower.Any>(
             if (Equal.equals(next, SubscriptionRef.getUnsafe(statuses)[index])) return Effect.void
             return SubscriptionRef.update(statuses, (all) => all.with(index, next))
           })
-        const open = opener(own, follower)
+        const open = opener(own)
         // The checkpoint learns of new events before this process can append one, so no older worker passes it.
         // If that fails or takes long, the worker goes on with it and reports what it meets.
         const opening = Effect.catchTag(
-          own.storage.detach(open),
+          own.storage.detach(Effect.flatMap(policyToRun(own, follower), open)),
           ["FollowerMismatch", "FollowerFailed"],
           () => Effect.void
         )
@@ -139,6 +142,13 @@ const byHand = <A, E, R>(operation: string, run: (stores: Stores) => Effect.Effe
     Effect.andThen(outsideTransaction(stores.storage, `Projector.${operation}`), run(stores))
   )
 
+const withPolicy = <F extends Follower.Any, A, E, R>(
+  operation: string,
+  follower: F,
+  run: (stores: Stores, policy: Policy<Follower.Services<F>>) => Effect.Effect<A, E, R>
+) =>
+  byHand(operation, (stores) => Effect.flatMap(policyToRun(stores, needs(follower)), (policy) => run(stores, policy)))
+
 /** Options of a run by hand. */
 export interface RunOptions {
   /** Called after each batch. */
@@ -150,13 +160,13 @@ export const catchUp = <F extends Follower.Any>(
   follower: F,
   { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("catchUp", (stores) => runner.byHand(stores, needs(follower), onProgress))
+  withPolicy("catchUp", follower, (stores, policy) => runner.byHand(stores, policy, onProgress))
 
 /** Handles one batch. */
 export const step = <F extends Follower.Any>(
   follower: F
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("step", (stores) => runner.byHand(stores, needs(follower), runner.silent, 1))
+  withPolicy("step", follower, (stores, policy) => runner.byHand(stores, policy, runner.silent, 1))
 
 /**
  * Builds a read model anew from the start of the log. A view is built beside the live one and swapped in whole. A
@@ -166,15 +176,9 @@ export const rebuild = <F extends Follower.Any>(
   follower: F,
   { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  byHand("rebuild", (stores): Effect.Effect<Progress, Follower.RunError, Lock | Follower.Services<F>> => {
-    const own = needs(follower)
-    if (isReadModel(own)) return whileRunByHand(stores, own, rebuilds.rebuild(stores, own, onProgress))
-    return Effect.fail(
-      new Errors.NotAllowed({
-        operation: "A rebuild",
-        problem: `for ${own.kind} "${own.name}", since it would act on every event again`
-      })
-    )
+  withPolicy("rebuild", follower, (stores, { rebuild }) => {
+    const problem = `for ${follower.kind} "${follower.name}", since it would act on every event again`
+    return rebuild?.(stores, onProgress) ?? Effect.fail(new Errors.NotAllowed({ operation: "A rebuild", problem }))
   })
 
 /** Drops the rows of a view's lower versions and earlier folds, once this one is live. Gives the number of generations dropped. */

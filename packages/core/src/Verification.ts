@@ -74,7 +74,7 @@ export const run = ({
     const shapes = new Map<string, string>()
     for (const aggregate of aggregates.filter(({ snapshot }) => snapshot.every > 0))
       shapes.set(aggregate.name, shapeOf(aggregate, yield* findFoldId(stores.events, aggregate)))
-    const checkEvent = makeEventCheck(byName, followers)
+    const checkEvents = makeEventCheck(byName, followers)
     const checkVersions = makeVersionCheck(stores.events)
     const checkTenancy = yield* makeTenancyCheck(stores.events, byName)
 
@@ -95,7 +95,7 @@ export const run = ({
           findings: [
             ...events.flatMap(checkTenancy),
             ...(yield* checkVersions(events)),
-            ...events.flatMap(checkEvent),
+            ...(yield* checkEvents(events)),
             ...checked.flatMap(({ findings }) => findings)
           ],
           events: events.length,

@@ -18,10 +18,10 @@ export const now: Effect.Effect<number> = Effect.map(Clock.currentTimeMillis, Ma
 export const progressAt = (movedAt: number): Notes => ({ movedAt, error: null, failingSince: null })
 
 /** Does nothing if someone has moved the checkpoint since. A note is not worth failing for. */
-const note = (cursor: AtCheckpoint, notes: Partial<Notes>): Effect.Effect<void> => {
-  const next = { ...cursor.checkpoint, ...notes }
-  return cursor.stores.checkpoints.compareAndSet(cursor.checkpoint, next).pipe(
-    Effect.map((isNoted) => void (isNoted && (cursor.checkpoint = next))),
+const note = (run: AtCheckpoint, notes: Partial<Notes>): Effect.Effect<void> => {
+  const next = { ...run.checkpoint, ...notes }
+  return run.stores.checkpoints.compareAndSet(run.checkpoint, next).pipe(
+    Effect.map((isNoted) => void (isNoted && (run.checkpoint = next))),
     Effect.ignore
   )
 }
@@ -30,24 +30,24 @@ const note = (cursor: AtCheckpoint, notes: Partial<Notes>): Effect.Effect<void> 
 const shortPause = ({ settings }: Stores): number => Duration.toMillis(settings.leaseDuration) / 2
 
 /** A run of failures keeps its start, whichever worker meets the next one. */
-export const noteFailure = (cursor: AtCheckpoint, error: unknown): Effect.Effect<void> =>
+export const noteFailure = (run: AtCheckpoint, error: unknown): Effect.Effect<void> =>
   Effect.flatMap(now, (time) => {
-    const since = cursor.checkpoint.error === null ? null : cursor.checkpoint.failingSince
-    return note(cursor, { error: describeError(error), failingSince: since ?? time })
+    const since = run.checkpoint.error === null ? null : run.checkpoint.failingSince
+    return note(run, { error: describeError(error), failingSince: since ?? time })
   })
 
-export const noteProgress = (cursor: AtCheckpoint): Effect.Effect<void> =>
-  Effect.flatMap(now, (time) => note(cursor, progressAt(time)))
+export const noteProgress = (run: AtCheckpoint): Effect.Effect<void> =>
+  Effect.flatMap(now, (time) => note(run, progressAt(time)))
 
 /**
  * Notes that work begins after a pause, so that a slow first handler gets its full time. Only the first attempt is
  * noted: a worker that crashes at each start must not look busy for ever.
  */
-export const noteStart = (cursor: AtCheckpoint): Effect.Effect<void> =>
+export const noteStart = (run: AtCheckpoint): Effect.Effect<void> =>
   Effect.flatMap(now, (time) => {
-    const { failingSince, movedAt } = cursor.checkpoint
-    const isNews = failingSince === null && time - (movedAt ?? 0) > shortPause(cursor.stores)
-    return isNews ? note(cursor, { failingSince: time }) : Effect.void
+    const { failingSince, movedAt } = run.checkpoint
+    const isNews = failingSince === null && time - (movedAt ?? 0) > shortPause(run.stores)
+    return isNews ? note(run, { failingSince: time }) : Effect.void
   })
 
 /** Hears of a subscriber's handlers, of which many may run, and be retried, before the checkpoint moves. */
@@ -59,12 +59,12 @@ export interface Attempts {
 export const unwatched: Attempts = { succeeded: Effect.void, failed: () => Effect.void }
 
 /** For one batch. */
-export const watchAttempts = (cursor: AtCheckpoint): Effect.Effect<Attempts> =>
+export const watchAttempts = (run: AtCheckpoint): Effect.Effect<Attempts> =>
   Effect.map(now, (start) => ({
     succeeded: Effect.flatMap(now, (time) => {
-      const { error, movedAt } = cursor.checkpoint
-      const isNews = error !== null || time - Math.max(start, movedAt ?? 0) > shortPause(cursor.stores)
-      return isNews ? noteProgress(cursor) : Effect.void
+      const { error, movedAt } = run.checkpoint
+      const isNews = error !== null || time - Math.max(start, movedAt ?? 0) > shortPause(run.stores)
+      return isNews ? noteProgress(run) : Effect.void
     }),
-    failed: (error) => (cursor.checkpoint.error === null ? noteFailure(cursor, error) : Effect.void)
+    failed: (error) => (run.checkpoint.error === null ? noteFailure(run, error) : Effect.void)
   }))

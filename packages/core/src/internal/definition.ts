@@ -3,10 +3,13 @@ import * as Equal from "effect/Equal"
 import type { Checkpoint, Definition } from "../CheckpointStore.ts"
 import { FollowerMismatch } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
+import { traitsOf } from "./traits.ts"
 
-/** Subscribers and relays act on the world, so they are never rewound. */
-export const isReadModel = <R>(follower: Follower.Any<R>): follower is Follower.ReadModel<R> =>
-  follower.kind === "view" || follower.kind === "projection"
+export const isInline = ({ inline }: Definition): boolean => inline.length > 0
+
+/** The aggregates whose events a generation holds, or `undefined` for all. */
+export const sourcesOf = (definition: Definition): ReadonlyArray<string> | undefined =>
+  isInline(definition) ? definition.inline : definition.aggregates
 
 export const startsNow = (follower: Follower.Any): boolean => "from" in follower && follower.from === "now"
 
@@ -44,6 +47,10 @@ export const matches = (follower: Follower.Any, stored: Definition): boolean => 
   )
 }
 
+/** Whether the appends to an aggregate write this very definition inline. */
+export const isWrittenBy = (aggregate: string, follower: Follower.Any, stored: Definition): boolean =>
+  stored.inline.includes(aggregate) && matches(follower, stored)
+
 export const editionOf = ({ edition = 1 }: Pick<Definition, "edition">): number => edition
 
 export const mismatch = (
@@ -52,15 +59,10 @@ export const mismatch = (
   problem: string
 ): FollowerMismatch => new FollowerMismatch({ follower: follower.name, reason, problem })
 
-export const changedLayout = (follower: Follower.Any): FollowerMismatch =>
-  mismatch(follower, "Changed", "its indexes or tenancy have changed. Raise its version")
-
 /** Only deleting rows by hand, or restoring some of the tables, leaves a checkpoint that is ahead of its log. */
 export const describeLoss = ({ definition, position }: Pick<Checkpoint, "definition" | "position">): string =>
   `it has come to position ${position}, and the log has since lost the event there. ` +
-  (definition.kind === "view" || definition.kind === "projection"
-    ? "Put the events back, or rebuild it"
-    : "It goes on with the events that follow")
+  (traitsOf(definition).isReadModel ? "Put the events back, or rebuild it" : "It goes on with the events that follow")
 
 /** Whether what was built under the stored definition has all that this follower expects of it. */
 export const covers = (follower: Follower.Any, stored: Definition): boolean => {

@@ -1,20 +1,20 @@
 /** Builds a view's generations beside the live one, swaps them in and drops the old ones. */
 import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../CheckpointStore.ts"
-import type { FollowerMismatch, StorageError } from "../Errors.ts"
+import type * as Follower from "../Follower.ts"
 import { Lock } from "../Lock.ts"
+import type { Progress } from "../Projector.ts"
 import type * as View from "../View.ts"
-import { advanceTo, type BatchError, type Cursor } from "./batches.ts"
+import { advanceTo } from "./batches.ts"
 import { findEdition } from "./catalog/editions.ts"
-import { change, create, exclusively, Moved, ofVersion } from "./checkpoints.ts"
-import { definitionOf, editionOf, outdated } from "./definition.ts"
+import { change, exclusively, Moved, retire } from "./checkpoints.ts"
+import { editionOf, matches, mismatch, outdated } from "./definition.ts"
 import { leaseName } from "./lease.ts"
 import { refuse } from "./limits.ts"
+import { ofVersion } from "./plan.ts"
+import type { BatchError, OnProgress, Policy, Run } from "./policy.ts"
+import { drive } from "./runner.ts"
 import type { Stores } from "./stores.ts"
-import { foldStream } from "./viewWrites.ts"
-
-const retire = (stores: Stores, checkpoints: ReadonlyArray<Checkpoint>) =>
-  Effect.forEach(checkpoints, (checkpoint) => change(stores, checkpoint, { role: "retired" }), { discard: true })
 
 /** The checkpoint goes last, so that a crash leaves something to find the remaining rows by. */
 const dropRetired = Effect.fnUntraced(function* ({ checkpoints, views }: Stores, name: string) {
@@ -23,52 +23,51 @@ const dropRetired = Effect.fnUntraced(function* ({ checkpoints, views }: Stores,
   }
 })
 
-/** Starts an empty generation, in place of any unfinished one. It is inline for `inline`, or as the live one is. */
-export const startGeneration = (
+/** Finishes whichever generation is being built, so that two rebuilds at once share the work. */
+export const finishGeneration = <R>(
   stores: Stores,
-  view: View.Any,
-  all: ReadonlyArray<Checkpoint>,
-  inline?: ReadonlyArray<string>
-): Effect.Effect<Checkpoint, FollowerMismatch | StorageError | Moved> =>
-  Effect.gen(function* () {
-    const own = ofVersion(view, all)
-    for (const { definition } of own) yield* refuse(outdated(view, definition))
-    yield* retire(
-      stores,
-      own.filter(({ role }) => role === "building")
-    )
-    const wasInline = own.find(({ role }) => role === "live")?.definition.inline ?? []
-    return yield* create(stores, view.name, definitionOf(view, inline ?? wasInline), "building")
+  policy: Policy<R>,
+  onProgress: OnProgress
+): Effect.Effect<Progress, Follower.RunError, R> => {
+  const { follower } = policy
+  const find = Effect.flatMap(stores.checkpoints.list(follower.name), (all) => {
+    const building = ofVersion(follower, all).find(({ role }) => role === "building")
+    return building === undefined || matches(follower, building.definition)
+      ? Effect.succeed(building)
+      : Effect.fail(mismatch(follower, "Outdated", "a rebuild by other code has replaced this one"))
   })
+  return drive(stores, policy, find, onProgress)
+}
 
-/** Makes a generation the live one, once it holds all that readers have seen of the one before. */
+/**
+ * Makes a generation the live one, once it holds all that readers have seen of the one before. `complete` adds what the
+ * log cannot give it, while writers wait.
+ */
 export const promote = Effect.fnUntraced(function* <R>(
-  cursor: Cursor<R>,
-  view: View.Any
+  run: Run<R>,
+  complete: (checkpoint: Checkpoint) => Effect.Effect<void, BatchError>
 ): Effect.fn.Return<void, BatchError, R> {
-  const { stores } = cursor
+  const [{ stores }, { follower }] = [run, run.policy]
   const swap = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
-    const own = ofVersion(view, all)
-    const building = own.find(({ id, role }) => id === cursor.checkpoint.id && role === "building")
+    const own = ofVersion(follower, all)
+    const building = own.find(({ id, role }) => id === run.checkpoint.id && role === "building")
     if (building === undefined) return undefined
 
-    const next = { ...cursor, checkpoint: building, readsAhead: false, ahead: undefined }
+    const next = { ...run, checkpoint: building, readsAhead: false, ahead: undefined }
     const live = own.filter(({ role }) => role === "live")
     for (const { definition, position } of live) {
-      yield* refuse(outdated(view, definition))
+      yield* refuse(outdated(follower, definition))
       yield* advanceTo(next, position)
     }
-    const { inline } = building.definition
-    const tail = inline.length === 0 ? [] : yield* stores.events.appendedAfter(next.checkpoint.position, inline)
-    for (const { stream, until } of tail) yield* foldStream(stores, view, building, stream, until, [])
+    yield* complete(next.checkpoint)
     yield* retire(stores, live)
     return yield* change(stores, next.checkpoint, { role: "live" })
   })
 
-  const promoted = yield* exclusively(stores, view.name, swap)
+  const promoted = yield* exclusively(stores, follower.name, swap)
   if (promoted === undefined) return yield* new Moved()
-  cursor.checkpoint = promoted
-  yield* dropRetired(stores, view.name)
+  run.checkpoint = promoted
+  yield* dropRetired(stores, follower.name)
 })
 
 /** Whether the live generation has taken the place of another. A later edition is left over if its release was taken back. */

@@ -6,9 +6,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Envelope, Positioned } from "../Envelope.ts"
 import { FollowerFailed, InvalidDefinition, InvalidInput, NotAllowed } from "../Errors.ts"
+import type { EventStore } from "../EventStore.ts"
 import type * as Projection from "../Projection.ts"
 import { actAs } from "../TenantResolver.ts"
 import { asProgress, whileInTransaction } from "./activity.ts"
+import { findEvent } from "./history.ts"
 import { linkTo } from "./metadata.ts"
 import { ProvidedMetadata } from "./references.ts"
 import { metTenant } from "./tenant.ts"
@@ -156,3 +158,9 @@ export const unpositioned = <Ev>(envelope: Envelope<Ev>): Positioned<Ev> =>
       })
     }
   })
+
+/** Whether the log holds any of a projection's events. If so, it may have handled them under another name. */
+export const hasEventsInLog = Effect.fnUntraced(function* (events: EventStore["Service"], projection: Projection.Any) {
+  const filter = { names: projection.decoder.names, aggregates: projection.aggregateNames }
+  return (yield* findEvent(events, { after: 0, until: yield* events.head }, filter)) !== undefined
+})

@@ -1,49 +1,32 @@
-/** Reads and decodes pages of stored events. */
+/** Reads pages of the log. */
 import * as Effect from "effect/Effect"
-import * as Result from "effect/Result"
 import type { Mutable } from "effect/Types"
-import type { Envelope, Positioned } from "../Envelope.ts"
+import type { Positioned } from "../Envelope.ts"
 import type { StorageError, UnreadableEvent } from "../Errors.ts"
 import type { Decoder } from "../EventCodec.ts"
-import {
-  type EventStore,
-  type Filter,
-  type LoggedEvent,
-  pageBytes,
-  type Range,
-  type StoredEvent
-} from "../EventStore.ts"
+import { type EventStore, type Filter, type LoggedEvent, pageBytes, type Range } from "../EventStore.ts"
+import { decodePage } from "./decode.ts"
 import { limits } from "./limits.ts"
 import { type CheckedPage, readUntilMissing } from "./missing.ts"
 
 export const lastVersion = Number.MAX_SAFE_INTEGER
 
-/** Decodes those of the events that the decoder asks for. */
-export const decodeWanted = <Ev>(
-  decoder: Decoder<Ev>,
-  events: ReadonlyArray<StoredEvent>
-): Effect.Effect<Array<Envelope<Ev>>, UnreadableEvent> =>
-  Effect.fromResult(Result.all(events.filter(({ name }) => decoder.names?.includes(name) ?? true).map(decoder.decode)))
-
 /** The log up to `position`, which stops short of an event that cannot be read. */
-export interface Decoded<Ev> {
+export interface DecodedPage<Ev> {
   readonly envelopes: Array<Positioned<Ev>>
   readonly position: number
   readonly unreadable?: UnreadableEvent | undefined
 }
 
 /** Decodes a page of the log as far as it can be read. */
-export const decodePage = <Ev>(decoder: Decoder<Ev>, page: CheckedPage): Decoded<Ev> => {
-  const envelopes: Array<Positioned<Ev>> = []
-  for (const stored of page.events) {
-    const decoded = decoder.decode(stored)
-    if (decoded._tag === "Failure") return { envelopes, position: stored.position - 1, unreadable: decoded.failure }
-    const envelope = decoded.success as Mutable<Positioned<Ev>> // it is new, and gets its position here
-    envelope.position = stored.position
-    envelopes.push(envelope)
-  }
-  return { envelopes, position: page.position, unreadable: page.unreadable }
-}
+export const decodeLogPage = <Ev>(decoder: Decoder<Ev>, page: CheckedPage): Effect.Effect<DecodedPage<Ev>> =>
+  Effect.map(decodePage(decoder.decode, page.events), ({ unreadable, values }) => {
+    const envelopes = values as Array<Mutable<Positioned<Ev>>> // they are new, and get their positions here
+    envelopes.forEach((envelope, index) => (envelope.position = page.events[index]!.position))
+    return unreadable === undefined
+      ? { envelopes, position: page.position, unreadable: page.unreadable }
+      : { envelopes, position: page.events[envelopes.length]!.position - 1, unreadable }
+  })
 
 /** The first event in a range of the log that passes the filter and the test. */
 export const findEvent = Effect.fnUntraced(function* (
@@ -69,14 +52,14 @@ export const readBatch = Effect.fnUntraced(function* <Ev>(
   aggregates: Filter["aggregates"],
   { after, until }: Range,
   size: number
-): Effect.fn.Return<Decoded<Ev>, StorageError> {
+): Effect.fn.Return<DecodedPage<Ev>, StorageError> {
   const filter = { names: decoder.names, aggregates }
   const envelopes: Array<Positioned<Ev>> = []
   let [position, characters] = [after, 0]
   for (let left = size; left > 0 && position < until && characters < pageBytes / 2; left -= limits.pageRows) {
     const page = yield* readUntilMissing(store, { after: position, until }, Math.min(left, limits.pageRows), filter)
     for (const event of page.events) characters += event.payload.length + event.metadata.length
-    const decoded = decodePage(decoder, page)
+    const decoded = yield* decodeLogPage(decoder, page)
     envelopes.push(...decoded.envelopes)
     if (decoded.unreadable !== undefined) return { ...decoded, envelopes }
     position = decoded.position

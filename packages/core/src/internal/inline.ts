@@ -7,69 +7,57 @@ import { type Append, type EventStore, type StoredEvent, storedEventsOf } from "
 import type * as Follower from "../Follower.ts"
 import type { WriteError } from "../Repository.ts"
 import { type Storage, Unshared } from "../Storage.ts"
-import { identify } from "./catalog/editions.ts"
-import { select } from "./checkpoints.ts"
-import { matches, mismatch } from "./definition.ts"
-import { handle, unpositioned } from "./handlers.ts"
-import { decodeWanted } from "./history.ts"
-import { refuse } from "./limits.ts"
-import { ensureInline } from "./rebuild.ts"
+import { isWrittenBy } from "./definition.ts"
+import { policyToRun } from "./kinds/index.ts"
+import { select } from "./plan.ts"
+import type { Inline } from "./policy.ts"
 import { type Stores, stores as allStores } from "./stores.ts"
-import { metTenant } from "./tenant.ts"
-import { foldStream } from "./viewWrites.ts"
 
 type Write<E, R> = (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>
 
-const whyNotInline = (aggregate: Aggregate.Any, follower: Follower.ReadModel, twice: boolean): string | undefined => {
-  if (twice) return "it is listed twice"
-  if (follower.aggregateNames?.includes(aggregate.name) === false) return "that is not among its aggregates"
-  const foreign = follower.decoder.names?.filter((name) => !aggregate.codec.names.includes(name))
-  if (follower.kind === "projection") {
-    if (aggregate.tenancy === true && !follower.tenancy) return metTenant
-    return foreign !== undefined && foreign.length === follower.decoder.names?.length
-      ? "it handles none of its events"
-      : undefined
-  }
-  if ((follower.tenancy === true) !== (aggregate.tenancy === true)) return "their tenancy differs"
-  return foreign?.[0] === undefined ? undefined : `"${foreign[0]}" is not one of its events`
+interface InlineFollower {
+  readonly follower: Follower.Any
+  readonly inline: Inline<unknown>
 }
+
+const check = Effect.fnUntraced(function* (
+  stores: Stores,
+  aggregate: Aggregate.Any,
+  listed: Follower.Any,
+  isRepeated: boolean
+) {
+  const refusal = (why: string): InvalidDefinition =>
+    new InvalidDefinition({
+      definition: `${listed.kind} "${listed.name}"`,
+      problem: `it cannot be inline for aggregate "${aggregate.name}": ${why}`
+    })
+  const { follower, inline } = yield* policyToRun(stores, listed)
+  if (inline === undefined) return yield* refusal("only views and projections can")
+  if (isRepeated) return yield* refusal("it is listed twice")
+  if (follower.aggregateNames?.includes(aggregate.name) === false)
+    return yield* refusal("that is not among its aggregates")
+  const why = inline.whyNot(aggregate)
+  return why === undefined ? { follower, inline } : yield* refusal(why)
+})
 
 const writeOne = Effect.fnUntraced(function* (
   stores: Stores,
-  follower: Follower.ReadModel,
+  { follower, inline }: InlineFollower,
   events: ReadonlyArray<StoredEvent>
 ) {
-  const { stream, version } = events.at(-1)!
   // The lock keeps a rebuild from finishing between this read and the commit.
-  const checkpoint = select(follower, yield* stores.checkpoints.lock(follower.name, "shared"))
-  const isOurs =
-    checkpoint?.role === "live" &&
-    matches(follower, checkpoint.definition) &&
-    checkpoint.definition.inline.includes(stream.aggregate)
-  // A view's row knows its stream version, so the code that has taken it over fills the gap. A projection's does not.
-  if (follower.kind === "view")
-    return isOurs ? yield* foldStream(stores, follower, checkpoint, stream, version, events) : undefined
-  if (!isOurs) return yield* mismatch(follower, "Outdated", "other code has taken over this inline projection")
-  yield* handle(follower, (yield* decodeWanted(follower.decoder, events)).map(unpositioned))
+  const current = select(follower, yield* stores.checkpoints.lock(follower.name, "shared"))
+  const isOurs = current?.role === "live" && isWrittenBy(events[0]!.stream.aggregate, follower, current.definition)
+  yield* inline.write(stores, isOurs ? current : undefined, events)
 })
 
 const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, listed: ReadonlyArray<Follower.ReadModel>) {
   const stores = yield* allStores
-  const followers = yield* Effect.forEach(listed, (follower) => identify(stores, follower))
   const { events, storage } = stores
-  for (const [index, follower] of followers.entries()) {
-    const why = whyNotInline(aggregate, follower, followers.findIndex(({ name }) => name === follower.name) < index)
-    const definition = `${follower.kind} "${follower.name}"`
-    yield* refuse(
-      why === undefined
-        ? undefined
-        : new InvalidDefinition({
-            definition,
-            problem: `it cannot be inline for aggregate "${aggregate.name}": ${why}`
-          })
-    )
-  }
-  for (const follower of followers) yield* ensureInline(stores, follower, aggregate.name)
+  const followers = yield* Effect.forEach(listed, (follower, index) =>
+    check(stores, aggregate, follower, listed.findIndex(({ name }) => name === follower.name) < index)
+  )
+  for (const { inline } of followers) yield* inline.setUp(stores, aggregate.name)
 
   return Effect.fnUntraced(function* (append: Append) {
     const isOwn = !(yield* storage.inTransaction)

@@ -12,8 +12,8 @@ import type * as Follower from "../Follower.ts"
 import type { Lock } from "../Lock.ts"
 import { CurrentShare } from "../Storage.ts"
 import { type Activity, CurrentActivity, makeActivity, realNow } from "./activity.ts"
-import { isReadModel } from "./definition.ts"
 import type { Stores } from "./stores.ts"
+import { traitsOf } from "./traits.ts"
 import { listen, quietly } from "./wake.ts"
 
 /** Each version and edition has its own, so that an old and a new deployment run side by side. */
@@ -54,7 +54,7 @@ const keep = Effect.fnUntraced(function* (
     if (isStalled && !wasStalled)
       yield* Effect.logWarning(`Follower "${follower.name}" makes no progress, and gives up its lease`)
     // A read model may be in a long statement that has to finish. Its checkpoint keeps it from doing any harm.
-    if (isStalled && !isReadModel(follower)) return
+    if (isStalled && !traitsOf(follower).isReadModel) return
     // The lease counts from the start of a renewal, and so does the pause.
     const paused = yield* Effect.forkChild(pause)
     if (!isStalled) {

@@ -6,6 +6,7 @@ import type * as Follower from "../Follower.ts"
 import { Lock } from "../Lock.ts"
 import { type Holder, leaseName, ownerName } from "./lease.ts"
 import type { Stores } from "./stores.ts"
+import { traitsOf } from "./traits.ts"
 import { quietly } from "./wake.ts"
 
 /** Who is busy with one version of a follower. Only the follower's own lease keeps others out. */
@@ -54,10 +55,10 @@ export const showPresence = (
 /** Shows a projection's run by hand, once it has taken a while. A view has no slow handlers, so its checkpoint shows enough. */
 export const whileRunByHand = Effect.fnUntraced(function* <A, E, R>(
   stores: Stores,
-  follower: Follower.ReadModel,
+  follower: Follower.Any,
   run: Effect.Effect<A, E, R>
 ): Effect.fn.Return<A, E, R | Lock> {
-  if (follower.kind === "view") return yield* run
+  if (!traitsOf(follower).runsHandlers) return yield* run
   const show = showPresence(stores, { lock: yield* Lock, owner: ownerName("by-hand") }, follower, "byHand")
   return yield* Effect.raceFirst(run, Effect.delay(show, Duration.toMillis(stores.settings.leaseDuration) / 3))
 })

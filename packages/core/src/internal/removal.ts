@@ -4,10 +4,11 @@ import type { Checkpoint } from "../CheckpointStore.ts"
 import { NotAllowed, type StorageError } from "../Errors.ts"
 import { Lock } from "../Lock.ts"
 import { now } from "./attempts.ts"
-import { change, exclusively, removalsOf } from "./checkpoints.ts"
+import { exclusively, retire } from "./checkpoints.ts"
 import { leaseName } from "./lease.ts"
 import { presenceAt, workerOf } from "./presence.ts"
 import type { Stores } from "./stores.ts"
+import { traitsOf } from "./traits.ts"
 
 const refuseIfRunning = Effect.fnUntraced(function* ({ definition, name }: Checkpoint) {
   const worker = workerOf(yield* presenceAt(yield* Lock, leaseName(name, definition)))
@@ -17,6 +18,13 @@ const refuseIfRunning = Effect.fnUntraced(function* ({ definition, name }: Check
     problem: `while "${worker}" runs it. Stop that worker first, or wait for its lease to run out if it has crashed`
   })
 })
+
+/** The catalog's list with one entry for each time that a follower of this name was removed. */
+const removalsOf = (name: string): string => `removals/${name}`
+
+/** Lets a worker whose checkpoint is gone tell a removal from a database that has gone back in time. */
+export const countRemovals = ({ events }: Stores, name: string): Effect.Effect<number, StorageError> =>
+  Effect.map(events.catalog.read(removalsOf(name)), (entries) => entries.length)
 
 const isRetired = ({ role }: Checkpoint): boolean => role === "retired"
 
@@ -28,22 +36,19 @@ export const remove = Effect.fnUntraced(function* (
   stores: Stores,
   name: string
 ): Effect.fn.Return<number, NotAllowed | StorageError, Lock> {
-  const retire = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+  const takeOutOfUse = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     for (const checkpoint of all) yield* refuseIfRunning(checkpoint)
-    for (const checkpoint of all) yield* change(stores, checkpoint, { role: "retired" })
-    if (all.length > 0) {
-      const { catalog } = stores.events
-      const earlier = yield* catalog.read(removalsOf(name))
-      yield* catalog.add(removalsOf(name), earlier.length, JSON.stringify({ removedAt: yield* now }))
-    }
+    yield* retire(stores, all)
+    const entry = JSON.stringify({ removedAt: yield* now })
+    if (all.length > 0) yield* stores.events.catalog.add(removalsOf(name), yield* countRemovals(stores, name), entry)
     return all
   })
-  const retired = yield* exclusively(stores, name, retire)
-  for (const { definition, id } of retired) if (definition.kind === "view") yield* stores.views.drop(id)
+  const retired = yield* exclusively(stores, name, takeOutOfUse)
+  for (const { definition, id } of retired) if (traitsOf(definition).hasGenerations) yield* stores.views.drop(id)
 
   // A new follower may have taken the name meanwhile, and what belongs to that one stays.
   const forget = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
-    const isInUse = all.some((checkpoint) => checkpoint.definition.kind === "subscriber" && !isRetired(checkpoint))
+    const isInUse = all.some((checkpoint) => traitsOf(checkpoint.definition).recordsFailures && !isRetired(checkpoint))
     if (!isInUse) yield* stores.failures.remove(name)
     for (const { id } of all.filter(isRetired)) {
       if (retired.some((checkpoint) => checkpoint.id === id)) yield* stores.checkpoints.remove(id)

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import * as Bytes from "../Bytes.ts"
-import type { Checkpoint } from "../CheckpointStore.ts"
+import type { Generation } from "../CheckpointStore.ts"
 import { describeStream, type Envelope, type Positioned, type StreamId } from "../Envelope.ts"
 import { FollowerFailed, type StorageError, type UnreadableEvent } from "../Errors.ts"
 import type * as Event from "../Event.ts"
@@ -10,8 +10,8 @@ import { readAll, type StoredEvent } from "../EventStore.ts"
 import type * as View from "../View.ts"
 import type { IndexedRow, Row, RowId } from "../ViewStore.ts"
 import { cachedContents, type Contents } from "./catalog/contents.ts"
-import { mismatch } from "./definition.ts"
-import { decodeWanted } from "./history.ts"
+import { decodeWanted } from "./decode.ts"
+import { isInline, mismatch } from "./definition.ts"
 import { limits } from "./limits.ts"
 import { storedKey } from "./storedKey.ts"
 import type { Stores } from "./stores.ts"
@@ -53,10 +53,10 @@ const attempt = <A>(view: View.Any, work: () => A): Effect.Effect<A, FollowerFai
   Effect.try({ try: work, catch: (error) => (error instanceof FollowerFailed ? error : failed(view, error)) })
 
 /** The row of an event. An inline view's has to be that of the event's own stream. */
-const rowOf = (view: View.Any, { definition }: Checkpoint, envelope: Envelope<Event.Tagged>): RowId | undefined => {
+const rowOf = (view: View.Any, { definition }: Generation, envelope: Envelope<Event.Tagged>): RowId | undefined => {
   const row = view.rowOf(envelope)
   const { aggregate, id } = envelope.stream
-  if (row === undefined || definition.inline.length === 0) return row
+  if (row === undefined || !isInline(definition)) return row
   if (!definition.inline.includes(aggregate)) return undefined
   if (row.key !== id) throw invalid(view, "it is inline, so its key must be stream.id")
   return row
@@ -79,12 +79,12 @@ const refuseUnreadableRows = Effect.fnUntraced(function* ({ events }: Stores, vi
 })
 
 /** The rows of a batch, in the order of their first events. */
-const groupByRow = (view: View.Any, checkpoint: Checkpoint, batch: Batch, byId: Targets): Array<Target> => {
+const groupByRow = (view: View.Any, generation: Generation, batch: Batch, byId: Targets): Array<Target> => {
   const targets: Array<Target> = []
   let place = 0
   try {
     for (; place < batch.length; place++) {
-      const row = rowOf(view, checkpoint, batch[place]!)
+      const row = rowOf(view, generation, batch[place]!)
       if (row === undefined) continue
       const { key, tenant } = row
       const known = byId.get(tenant)?.get(key)
@@ -101,11 +101,11 @@ const groupByRow = (view: View.Any, checkpoint: Checkpoint, batch: Batch, byId: 
 const loadTargets = Effect.fnUntraced(function* (
   { views }: Stores,
   view: View.Any,
-  checkpoint: Checkpoint,
+  generation: Generation,
   batch: Batch
 ) {
   const byId: Targets = new Map()
-  const targets = yield* attempt(view, () => groupByRow(view, checkpoint, batch, byId))
+  const targets = yield* attempt(view, () => groupByRow(view, generation, batch, byId))
   const keys = yield* Effect.forEach(targets, ({ key }) => storedKey(key))
   targets.forEach((target, index) => {
     if (target.key === keys[index]) return
@@ -116,7 +116,7 @@ const loadTargets = Effect.fnUntraced(function* (
 
   const targetOf = ({ key, tenant }: RowId): Target => byId.get(tenant)!.get(key)!
   const share = Math.floor(limits.viewPageBytes / Math.max(1, targets.length))
-  for (const found of yield* views.getOrMeasure(checkpoint.id, targets, share)) {
+  for (const found of yield* views.getOrMeasure(generation.id, targets, share)) {
     if ("bytes" in found) targetOf(found).unreadBytes = found.bytes
     else targetOf(found).stored = found
   }
@@ -144,12 +144,12 @@ const foldTarget = (view: View.Any, { places, stored }: Target, batch: Batch, en
 export const foldBatch = Effect.fnUntraced(function* (
   stores: Stores,
   view: View.Any,
-  checkpoint: Checkpoint,
+  generation: Generation,
   batch: Batch
 ): Effect.fn.Return<number, FollowerFailed | StorageError> {
   yield* refuseUnreadableRows(stores, view, batch)
-  const { targetOf, targets } = yield* loadTargets(stores, view, checkpoint, batch)
-  const [isInline, isIndexed] = [checkpoint.definition.inline.length > 0, hasIndexes(view)]
+  const { targetOf, targets } = yield* loadTargets(stores, view, generation, batch)
+  const [keepsVersions, isIndexed] = [isInline(generation.definition), hasIndexes(view)]
   const unreadBytes = (target: Target): number => target.unreadBytes
 
   const firstLeftOut = targets[Bytes.take(targets, batchBytes, unreadBytes).length]
@@ -162,7 +162,7 @@ export const foldBatch = Effect.fnUntraced(function* (
   for (const part of Bytes.split(targets, partBytes, unreadBytes)) {
     const unread = part.filter(({ places, unreadBytes }) => unreadBytes > 0 && places[0]! < end)
     if (unread.length > 0)
-      for (const row of yield* stores.views.get({ generation: checkpoint.id }, unread)) targetOf(row).stored = row
+      for (const row of yield* stores.views.get({ generation: generation.id }, unread)) targetOf(row).stored = row
 
     for (const target of part) {
       if (target.places[0]! >= end) break
@@ -175,7 +175,7 @@ export const foldBatch = Effect.fnUntraced(function* (
         key: target.key,
         fullKey: target.fullKey,
         value: encoded?.text ?? null,
-        streamVersion: isInline ? batch[lastPlace]!.version : 0,
+        streamVersion: keepsVersions ? batch[lastPlace]!.version : 0,
         entries: isIndexed ? yield* entriesOf(view, encoded) : undefined
       }
       earliestEnd = Math.max(earliestEnd, lastPlace + 1)
@@ -183,14 +183,14 @@ export const foldBatch = Effect.fnUntraced(function* (
       waitingBytes += sizeOfRow(row)
       if (waitingBytes < partBytes) continue
 
-      yield* stores.views.put(checkpoint.id, waiting)
+      yield* stores.views.put(generation.id, waiting)
       writtenBytes += waitingBytes
       waiting = []
       waitingBytes = 0
       if (writtenBytes >= batchBytes) end = earliestEnd
     }
   }
-  if (waiting.length > 0) yield* stores.views.put(checkpoint.id, waiting)
+  if (waiting.length > 0) yield* stores.views.put(generation.id, waiting)
   return end
 })
 
@@ -201,7 +201,7 @@ export const foldBatch = Effect.fnUntraced(function* (
 export const foldStream = Effect.fnUntraced(function* (
   stores: Stores,
   view: View.Any,
-  checkpoint: Checkpoint,
+  generation: Generation,
   stream: StreamId,
   until: number,
   fresh: ReadonlyArray<StoredEvent>
@@ -209,7 +209,7 @@ export const foldStream = Effect.fnUntraced(function* (
   const id = { tenant: stream.tenant, key: yield* storedKey(stream.id) }
   // Until a stream's first events are committed, nobody else can fold them.
   const isNew = until === fresh.length
-  const [stored] = isNew ? [] : yield* stores.views.get({ generation: checkpoint.id }, [id])
+  const [stored] = isNew ? [] : yield* stores.views.get({ generation: generation.id }, [id])
   const gap = { after: stored?.streamVersion ?? 0, until: until - fresh.length }
   if (fresh.length > 0 && gap.after > gap.until) {
     const problem = `its row of ${describeStream(stream)} has events that the stream has since lost. Put them back, or rebuild it`
@@ -221,7 +221,7 @@ export const foldStream = Effect.fnUntraced(function* (
   const fold = (events: ReadonlyArray<StoredEvent>) =>
     Effect.flatMap(decodeWanted(view.decoder, events), (envelopes) =>
       attempt(view, () => {
-        for (const envelope of envelopes) if (rowOf(view, checkpoint, envelope)) foldEvent(view, folding, envelope)
+        for (const envelope of envelopes) if (rowOf(view, generation, envelope)) foldEvent(view, folding, envelope)
       })
     )
   if (gap.after < gap.until) yield* Stream.runForEachArray(readAll(stores.events, stream, gap), fold)
@@ -236,5 +236,5 @@ export const foldStream = Effect.fnUntraced(function* (
     entries: hasIndexes(view) ? yield* entriesOf(view, encoded) : undefined,
     isNew
   }
-  yield* stores.views.put(checkpoint.id, [row])
+  yield* stores.views.put(generation.id, [row])
 })

@@ -5,14 +5,14 @@ import { InvalidSetting, type StorageError, WaitTimeout } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
 import { type DurationInput, parseDuration } from "../Settings.ts"
 import { findEdition } from "./catalog/editions.ts"
-import { select } from "./checkpoints.ts"
-import { covers, isReadModel } from "./definition.ts"
-import { storedKey } from "./storedKey.ts"
+import { covers, isInline } from "./definition.ts"
+import { policyOf } from "./kinds/index.ts"
+import { hasLostEvents, select } from "./plan.ts"
 import type { Stores } from "./stores.ts"
 import { listen } from "./wake.ts"
 
 export const waitFor = (
-  { checkpoints, events, settings, storage, views }: Stores,
+  stores: Stores,
   follower: Follower.Any,
   stream: StreamId,
   version: number,
@@ -23,19 +23,20 @@ export const waitFor = (
     const problem = `expected a duration with its unit, such as "500ms", "30s" or "5 minutes"`
     return Effect.fail(new InvalidSetting({ setting: "timeout", problem }))
   }
+  const { checkpoints, events, settings, storage } = stores
+  const { inline } = policyOf(follower)
   let target: number | undefined
 
   const isHandled = Effect.gen(function* () {
     const checkpoint = select(yield* findEdition(events, follower), yield* checkpoints.list(follower.name))
     if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
-    if (checkpoint.isRewound && isReadModel(follower)) return false
-    if (checkpoint.definition.inline.length > 0) {
-      if (follower.kind === "projection") return true
-      const [row] = yield* views.get({ generation: checkpoint.id }, [
-        { tenant: stream.tenant, key: yield* storedKey(stream.id) }
-      ])
-      if (row !== undefined && row.streamVersion >= version) return true
-    }
+    if (hasLostEvents(checkpoint)) return false
+    if (
+      inline &&
+      isInline(checkpoint.definition) &&
+      (yield* inline.hasWritten(stores, checkpoint, { stream, version }))
+    )
+      return true
     if (target !== undefined && checkpoint.position < target) return false
     // A remembered target is looked up again, since the event gets another position if the database goes back in time.
     if (target === undefined) yield* events.head

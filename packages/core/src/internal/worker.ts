@@ -9,14 +9,17 @@ import type * as Follower from "../Follower.ts"
 import type { Progress, State } from "../Projector.ts"
 import { asProgress, madeProgress } from "./activity.ts"
 import { noteFailure } from "./attempts.ts"
-import { identify } from "./catalog/editions.ts"
-import { type Open, select } from "./checkpoints.ts"
-import { isReadModel } from "./definition.ts"
+import { isInline } from "./definition.ts"
+import { policyToRun } from "./kinds/index.ts"
 import { type Holder, leaseName, withLease } from "./lease.ts"
 import * as metrics from "./metrics.ts"
+import type { Open } from "./opening.ts"
+import { select } from "./plan.ts"
+import type { Policy } from "./policy.ts"
 import { showPresence } from "./presence.ts"
 import { drive } from "./runner.ts"
 import type { Stores } from "./stores.ts"
+import { traitsOf } from "./traits.ts"
 import { listen, quietly } from "./wake.ts"
 
 const backOff = (failures: number): Effect.Effect<void> =>
@@ -30,7 +33,7 @@ const noteRefusal = Effect.fnUntraced(function* (
   refusal: FollowerMismatch
 ) {
   const checkpoint = select(follower, yield* stores.checkpoints.list(follower.name))
-  if (checkpoint === undefined || checkpoint.error !== null || checkpoint.definition.inline.length > 0) return
+  if (checkpoint === undefined || checkpoint.error !== null || isInline(checkpoint.definition)) return
   const owner = yield* lock.owner(leaseName(checkpoint.name, checkpoint.definition))
   if (owner === undefined) yield* noteFailure({ stores, checkpoint }, refusal)
 })
@@ -58,14 +61,14 @@ export const supervise = Effect.fnUntraced(function* <R>(
       )
     })
 
-  const follow = Effect.gen(function* () {
+  const follow = Effect.fnUntraced(function* (policy: Policy<R>) {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
     if (failures === 0) yield* setState({ status: "catching-up" })
     while (true) {
-      yield* drive(stores, follower, open, onProgress)
+      yield* drive(stores, policy, open(policy), onProgress)
       yield* asProgress()(wakeUp)
     }
-  }).pipe(Effect.scoped)
+  }, Effect.scoped)
 
   const recover = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
     yield* FiberHandle.run(retrying, showPresence(stores, holder, follower, "retrying"), { onlyIfMissing: true })
@@ -73,7 +76,7 @@ export const supervise = Effect.fnUntraced(function* <R>(
     if (error !== lastError)
       yield* Effect.logError(
         `Follower "${follower.name}" stopped, and will retry. ${error}`,
-        ...(isReadModel(follower) ? [cause] : [])
+        ...(traitsOf(follower).isReadModel ? [cause] : [])
       )
     lastError = error
     yield* Metric.update(Metric.withAttributes(metrics.failures, { follower: follower.name }), 1)
@@ -82,12 +85,14 @@ export const supervise = Effect.fnUntraced(function* <R>(
   })
 
   // A failing worker gives up its lease, in case another has the code that can go on.
-  return yield* quietly(identify(stores, follower)).pipe(
+  return yield* quietly(policyToRun(stores, follower)).pipe(
     // From here on, its leases are those of its own edition.
-    Effect.map((identified) => (follower = identified)),
-    Effect.andThen(quietly(open)),
+    Effect.tap((policy) => Effect.sync(() => (follower = policy.follower))),
+    Effect.tap((policy) => quietly(open(policy))),
     Effect.tapErrorTag("FollowerMismatch", (refusal) => Effect.ignore(noteRefusal(stores, holder, follower, refusal))),
-    Effect.andThen(() => withLease(stores, holder, follower, setState({ status: "standing-by" }), follow)),
+    Effect.flatMap((policy) =>
+      withLease(stores, holder, follower, setState({ status: "standing-by" }), follow(policy))
+    ),
     Effect.catchCause(recover),
     Effect.forever
   )

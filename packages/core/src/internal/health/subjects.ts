@@ -1,8 +1,8 @@
 /** Chooses what a health check looks at: the followers that it is given, or every checkpoint. */
 import type { Checkpoint, Definition } from "../../CheckpointStore.ts"
 import type * as Follower from "../../Follower.ts"
-import { select } from "../checkpoints.ts"
-import { covers, definitionOf, editionOf, isReadModel, startsNow } from "../definition.ts"
+import { covers, definitionOf, editionOf, startsNow } from "../definition.ts"
+import { plan } from "../plan.ts"
 
 /** A checkpoint, or the stand-in for one that does not exist yet. */
 export interface Subject extends Omit<Checkpoint, "id" | "revision"> {
@@ -31,24 +31,16 @@ export const neverStarted = (name: string, definition: Definition): Subject => (
 })
 
 const standingOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Subject => {
-  const checkpoint = select(follower, own)
+  const planned = plan(follower, own, "start")
   const unstarted = neverStarted(follower.name, definitionOf(follower))
-  if (checkpoint === undefined) {
-    const isBuilding = follower.kind === "view" || own.length > 0
-    return { ...unstarted, role: isBuilding ? "building" : "live", startsAtHead: startsNow(follower) }
-  }
+  if (planned._tag === "Create") return { ...unstarted, role: planned.role, startsAtHead: startsNow(follower) }
+  if (planned._tag === "Rewind") return unstarted
 
+  const { checkpoint } = planned
   const { kind, version } = checkpoint.definition
   if (kind !== follower.kind) return { ...unstarted, role: "building", error: `Its name belongs to a ${kind}` }
-  if (covers(follower, checkpoint.definition)) return ofCheckpoint(checkpoint)
-  if (version === follower.version)
-    return {
-      ...ofCheckpoint(checkpoint),
-      role: "building",
-      error: "Its checkpoint was made for other events or indexes"
-    }
-  // A new version of a read model starts over. Any other goes on from the old version's checkpoint.
-  return isReadModel(follower) ? unstarted : ofCheckpoint(checkpoint)
+  if (version !== follower.version || covers(follower, checkpoint.definition)) return ofCheckpoint(checkpoint)
+  return { ...ofCheckpoint(checkpoint), role: "building", error: "Its checkpoint was made for other events or indexes" }
 }
 
 /** Where a follower that the caller has named stands. */

@@ -3,10 +3,12 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StorageError } from "../../Errors.ts"
 import { Lock } from "../../Lock.ts"
-import { describeLoss } from "../definition.ts"
+import { describeLoss, isInline } from "../definition.ts"
 import { leaseName } from "../lease.ts"
+import { hasLostEvents } from "../plan.ts"
 import { type Presence, presenceAt } from "../presence.ts"
 import type { Stores } from "../stores.ts"
+import { traitsOf } from "../traits.ts"
 import type { Subject } from "./subjects.ts"
 
 /** The storage at the moment of a check. */
@@ -50,7 +52,7 @@ const whyStalled = Effect.fnUntraced(function* (moment: Moment, subject: Subject
   const { handlerTimeout, leaseDuration, pollInterval } = moment.stores.settings
   const worker = owner ?? byHand
   // A worker may be waiting for its next poll, and then for a handler, of which a view has none.
-  const turn = subject.definition.kind === "view" ? pollInterval : Duration.max(pollInterval, handlerTimeout)
+  const turn = traitsOf(subject.definition).runsHandlers ? Duration.max(pollInterval, handlerTimeout) : pollInterval
   const allowed = Duration.toMillis(leaseDuration) + (worker === null ? 0 : Duration.toMillis(turn))
   const workedAt = Math.max(subject.movedAt ?? -Infinity, subject.failingSince ?? -Infinity)
   if (subject.position >= moment.head || moment.now - workedAt < allowed) return undefined
@@ -67,13 +69,12 @@ export const judge = Effect.fnUntraced(function* (
   const { definition, isListed, name, role } = subject
   const { maxLag } = moment.stores.settings
   const presence = yield* presenceAt(yield* Lock, leaseName(name, definition))
-  const mode = role === "building" ? "building" : definition.inline.length > 0 ? "inline" : "async"
+  const mode = role === "building" ? "building" : isInline(definition) ? "inline" : "async"
   const position = mode === "inline" || subject.startsAtHead ? moment.head : subject.position
   const lag = Math.max(0, moment.head - position)
 
-  const isReadModel = definition.kind === "view" || definition.kind === "projection"
   const trouble =
-    (subject.isRewound && isReadModel ? `cannot run: ${describeLoss(subject)}` : undefined) ??
+    (hasLostEvents(subject) ? `cannot run: ${describeLoss(subject)}` : undefined) ??
     whyFailing(moment, subject) ??
     (mode === "inline" ? undefined : yield* whyStalled(moment, subject, presence)) ??
     (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined)
@@ -93,7 +94,7 @@ export const isAbandoned = ({ presence, subject }: Verdict, all: ReadonlyArray<V
     const isLive = other.subject.role === "live"
     if (isLive && ahead > 0) return true
     // Inline generations have no worker to show which of them is in use, but one that is not built cannot be.
-    const isUnbuiltInline = subject.role === "building" && subject.definition.inline.length > 0
+    const isUnbuiltInline = subject.role === "building" && isInline(subject.definition)
     return (
       !isTried &&
       (other.presence.owner !== null || (isLive && ahead === 0) || (isUnbuiltInline && other.mode === "inline"))

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Fnv1a from "effect/encoding/Fnv1a"
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import * as Aggregate from "../../Aggregate.ts"
 import { describeStream, type Envelope, type StreamId } from "../../Envelope.ts"
 import { describeError, type StorageError, type UnreadableEvent } from "../../Errors.ts"
@@ -12,6 +12,7 @@ import type * as Event from "../../Event.ts"
 import { type EventStore, type Range, readAll, type StoredEvent } from "../../EventStore.ts"
 import type { Snapshot, SnapshotStore } from "../../SnapshotStore.ts"
 import { codecOf, threw } from "../codec.ts"
+import { decodeAll, decodeStream } from "../decode.ts"
 import { lastVersion } from "../history.ts"
 import { limits, overBytes, refuse } from "../limits.ts"
 import { firstMissing } from "../missing.ts"
@@ -90,15 +91,12 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     events: ReadonlyArray<StoredEvent>,
     trail?: Trail
   ): Load<State> => {
-    let { state } = from
-    for (const stored of events) {
-      if (stored.version <= from.version) continue
-      const event = aggregate.codec.decodeEvent(stored)
-      if (event._tag === "Failure") return Effect.fail(event.failure)
-      state = aggregate.evolve(state, event.success)
-    }
+    const unfolded = events.filter(({ version }) => version > from.version)
     const last = events.at(-1) ?? from.last
-    return Effect.succeed({ state, version: last?.version ?? 0, snapshotVersion: from.snapshotVersion, last, trail })
+    return Effect.map(decodeAll(aggregate.codec.decodeEvent, unfolded), (decoded) => {
+      const state = decoded.reduce((state, event) => aggregate.evolve(state, event), from.state)
+      return { state, version: last?.version ?? 0, snapshotVersion: from.snapshotVersion, last, trail }
+    })
   }
 
   const guess: Loader<State, Ev>["guess"] = (trail) => {
@@ -171,8 +169,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     load,
     guess,
     resume,
-    history: (stream, range) =>
-      Stream.mapEffect(readAll(store, stream, range), (stored) => Effect.fromResult(aggregate.codec.decode(stored))),
+    history: (stream, range) => decodeStream(aggregate.codec.decode, readAll(store, stream, range)),
     snapshotIfDue: (stream, before, version) => {
       if (every === 0) return undefined
       const passedMultiple = Math.floor(version / every) > Math.floor(before.version / every)

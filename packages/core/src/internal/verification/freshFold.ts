@@ -11,6 +11,7 @@ import type { FollowerFailed, StorageError, UnreadableEvent } from "../../Errors
 import type * as Event from "../../Event.ts"
 import type * as View from "../../View.ts"
 import type { IndexedRow, RowId, ViewStore } from "../../ViewStore.ts"
+import { sourcesOf } from "../definition.ts"
 import { readBatch } from "../history.ts"
 import { limits, refuse } from "../limits.ts"
 import { storedKey } from "../storedKey.ts"
@@ -121,8 +122,7 @@ export const freshFold = Effect.fnUntraced(function* (
   })
 
   const foldPage = Effect.fnUntraced(function* (until: number) {
-    const { inline } = checkpoint.definition
-    const aggregates = inline.length > 0 ? inline : checkpoint.definition.aggregates
+    const aggregates = sourcesOf(checkpoint.definition)
     const page = yield* readBatch<Event.Tagged>(
       stores.events,
       view.decoder,

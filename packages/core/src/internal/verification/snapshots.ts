@@ -1,13 +1,16 @@
 /** Compares snapshots with a replay. */
+import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "../../Aggregate.ts"
 import { describeStream, type StreamId } from "../../Envelope.ts"
+import type * as Event from "../../Event.ts"
 import { EventStore, pageBytes, readAll, type StoredEvent } from "../../EventStore.ts"
 import { type Snapshot, SnapshotStore } from "../../SnapshotStore.ts"
 import type { Finding } from "../../Verification.ts"
 import { codecOf, threw } from "../codec.ts"
+import { decodeEach } from "../decode.ts"
 import { lastVersion } from "../history.ts"
 import { sealOf } from "../repository/loader.ts"
 import { isSame } from "../values.ts"
@@ -44,8 +47,7 @@ export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate
   let state: unknown = aggregate.initial
   let stopped = false
 
-  const step = (stored: StoredEvent): boolean => {
-    const event = aggregate.codec.decodeEvent(stored)
+  const step = (stored: StoredEvent, event: Result.Result<Event.Tagged, unknown>): boolean => {
     // The pass over the log reports this event.
     if (Result.isFailure(event)) return false
     try {
@@ -72,8 +74,13 @@ export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate
   })
 
   yield* readAll(yield* EventStore, stream, { after: 0, until: waiting[0]!.version }).pipe(
-    Stream.runForEachWhile((stored) => {
-      stopped = !step(stored)
+    Stream.mapArrayEffect((page) =>
+      Effect.map(decodeEach(aggregate.codec.decodeEvent, page), (events) =>
+        Arr.map(page, (stored, index) => [stored, events[index]!] as const)
+      )
+    ),
+    Stream.runForEachWhile(([stored, event]) => {
+      stopped = !step(stored, event)
       const isDue = !stopped && waiting.at(-1)?.version === stored.version
       return isDue ? Effect.as(compare(stored), true) : Effect.succeed(!stopped)
     }),

@@ -9,6 +9,7 @@ import { Lock } from "../../Lock.ts"
 import type { Finding } from "../../Verification.ts"
 import type * as View from "../../View.ts"
 import type { Entry, Row, RowId } from "../../ViewStore.ts"
+import { isInline } from "../definition.ts"
 import { leaseName } from "../lease.ts"
 import type { Stores } from "../stores.ts"
 import { isSame } from "../values.ts"
@@ -150,7 +151,7 @@ export const compareRows = Effect.fnUntraced(function* (
   subject: Subject,
   ids: ReadonlyArray<RowId>
 ): Effect.fn.Return<ReadonlyArray<Finding>, CompareError, Lock> {
-  const readPairs = subject.checkpoint.definition.inline.length > 0 ? inlinePairs : pairsAtCheckpoint
+  const readPairs = isInline(subject.checkpoint.definition) ? inlinePairs : pairsAtCheckpoint
   const findings: Array<Finding> = []
   for (let attempt = 0; attempt < 5 && ids.length > 0; attempt++) {
     const inFlux: Array<RowId> = []

@@ -11,9 +11,9 @@ import type { Lock } from "../../Lock.ts"
 import type { Finding } from "../../Verification.ts"
 import type * as View from "../../View.ts"
 import type { RowId } from "../../ViewStore.ts"
-import { select } from "../checkpoints.ts"
+import { select } from "../plan.ts"
 import { threw } from "../codec.ts"
-import { matches } from "../definition.ts"
+import { matches, isInline } from "../definition.ts"
 import { limits } from "../limits.ts"
 import type { Stores } from "../stores.ts"
 import { sizeOfRow } from "../viewRows.ts"
@@ -69,9 +69,7 @@ const compareParts = Effect.fnUntraced(function* (
 ) {
   for (let hashes = allHashes; hashes.from < allHashes.to;) {
     // Appends write an inline view, so its rows are ahead of its checkpoint.
-    const until = yield* checkpoint.definition.inline.length > 0
-      ? stores.events.head
-      : currentPosition(stores, checkpoint)
+    const until = yield* isInline(checkpoint.definition) ? stores.events.head : currentPosition(stores, checkpoint)
     const fold = yield* freshFold(stores, view, checkpoint, until, hashes, partSize)
     yield* comparePart({ stores, view, checkpoint, fold }, report)
     const { from, to } = fold.hashes

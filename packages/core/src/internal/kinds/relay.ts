@@ -1,20 +1,23 @@
-/** Hands a relay's batch to the `Publisher`. */
+/** A relay hands its batch to the `Publisher`. Its checkpoint then moves past what the broker has acknowledged. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import type { Positioned } from "../Envelope.ts"
-import { FollowerFailed, PublishError } from "../Errors.ts"
-import * as Message from "../Message.ts"
-import { Publisher } from "../Publisher.ts"
-import type { Outgoing, Relay } from "../Relay.ts"
-import { actAs } from "../TenantResolver.ts"
-import { blame, turnMillis, withinTimeout } from "./handlers.ts"
-import type { Stores } from "./stores.ts"
+import type { Positioned } from "../../Envelope.ts"
+import { FollowerFailed, PublishError } from "../../Errors.ts"
+import * as Message from "../../Message.ts"
+import { Publisher } from "../../Publisher.ts"
+import type { Outgoing, Relay } from "../../Relay.ts"
+import { actAs } from "../../TenantResolver.ts"
+import { atLeastOnce } from "../deliveries.ts"
+import { blame, turnMillis, withinTimeout } from "../handlers.ts"
+import type { Policy } from "../policy.ts"
+import type { Stores } from "../stores.ts"
+import { startFrom } from "./start.ts"
 
 /** The most messages in one call, and so the most that a timeout or a stop causes to be sent again. */
 const slice = 1000
 
 /** Publishes the start of a batch, or all of it, and tells `done` how many of its events the checkpoint may pass. */
-export const publish = Effect.fnUntraced(function* (
+const publish = Effect.fnUntraced(function* (
   { settings }: Stores,
   { destination, name: follower }: Relay<unknown>,
   batch: ReadonlyArray<Positioned<Outgoing>>,
@@ -54,4 +57,14 @@ export const publish = Effect.fnUntraced(function* (
   done(stop?.place ?? batch.length)
   if (stop !== undefined)
     return yield* new FollowerFailed({ follower, position: batch[stop.place]!.position, cause: stop.cause })
+})
+
+export const relayPolicy = <R>(relay: Relay<R>): Policy<R> => ({
+  follower: relay,
+  start: startFrom(relay.from),
+  delivery: atLeastOnce(({ stores }, batch, onDone) => {
+    // The batch came from this relay's own decoder, and a relay's `R` is its publisher.
+    const publishing = publish(stores, relay, batch as ReadonlyArray<Positioned<Outgoing>>, onDone)
+    return publishing as Effect.Effect<void, FollowerFailed, R>
+  })
 })
