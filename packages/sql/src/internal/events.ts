@@ -23,7 +23,8 @@ import { makePageLengths } from "./pageLengths.ts"
 type EventRow = readonly [
   /** The version or the position, whichever the page is ordered by. */
   place: Int,
-  bytes: Int,
+  /** Only of an event whose texts were left out. */
+  bytes: Int | null,
   payload: string | null,
   metadata: string | null,
   id: string,
@@ -60,12 +61,15 @@ const toLoggedEvent = (row: EventRow): LoggedEvent =>
     position: Number(row[0])
   })
 
+const sizeOfRow = ([, bytes, payload, metadata]: EventRow): number =>
+  bytes === null ? payload!.length + metadata!.length : Number(bytes)
+
 export const makeEventStore = (database: Database): EventStore["Service"] => {
   const { dialect, names, select, sql } = database
   const events = names("events")
   const size = sql`octet_length(payload) + octet_length(metadata)`
 
-  const columns = (maxBytes: number): Fragment => sql`${size},
+  const columns = (maxBytes: number): Fragment => sql`CASE WHEN ${size} > ${maxBytes} THEN ${size} END,
     CASE WHEN ${size} <= ${maxBytes} THEN payload END, CASE WHEN ${size} <= ${maxBytes} THEN metadata END,
     id, name, schema_version, recorded_at, occurred_at`
 
@@ -78,7 +82,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Effect.Effect<ReadonlyArray<EventRow>, StorageError>
   ) {
     if (rows.every((row) => row[2] !== null)) return { rows, cut: false }
-    const fitting = Bytes.take(rows, pageBytes, (row) => Number(row[1]))
+    const fitting = Bytes.take(rows, pageBytes, sizeOfRow)
     return { rows: yield* again(columns(2 ** 30), fitting), cut: fitting.length < rows.length }
   })
 
