@@ -9,9 +9,9 @@ import * as Option from "effect/Option"
 import type { Definition } from "../CheckpointStore.ts"
 import { describeError, type StorageError } from "../Errors.ts"
 import type * as Follower from "../Follower.ts"
-import type { Lock } from "../Lock.ts"
+import { type Lock, StallClock } from "../Lock.ts"
 import { CurrentShare } from "../Storage.ts"
-import { type Activity, CurrentActivity, makeActivity, realNow } from "./activity.ts"
+import { type Activity, CurrentActivity, makeActivity, nowOn } from "./activity.ts"
 import type { Stores } from "./stores.ts"
 import { traitsOf } from "./traits.ts"
 import { listen, quietly } from "./wake.ts"
@@ -34,7 +34,7 @@ export interface Holder {
  */
 const renewalOverdue = (activity: Activity, leaseMillis: number): Effect.Effect<void> =>
   Effect.repeat(Effect.sleep(leaseMillis / 2), { while: () => activity.transactions > 0 }).pipe(
-    Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
+    Effect.provideService(Clock.Clock, activity.clock)
   )
 
 /** Renews a lease, and ends once it is lost. A worker that has made no progress for a lease's length lets it run out. */
@@ -50,7 +50,7 @@ const keep = Effect.fnUntraced(function* (
   yield* pause
   while (true) {
     const wasStalled = isStalled
-    isStalled = realNow() > activity.accountedUntil + leaseMillis
+    isStalled = nowOn(activity.clock) > activity.accountedUntil + leaseMillis
     if (isStalled && !wasStalled)
       yield* Effect.logWarning(`Follower "${follower.name}" makes no progress, and gives up its lease`)
     // A read model may be in a long statement that has to finish. Its checkpoint keeps it from doing any harm.
@@ -85,7 +85,7 @@ export const withLease = <A, E, R, E2>(
   }).pipe(Effect.scoped)
   const hold = Effect.gen(function* () {
     // A renewal that hangs takes a while to cancel. The work stops first.
-    const [renewals, activity] = [yield* FiberHandle.make(), makeActivity()]
+    const [renewals, activity] = [yield* FiberHandle.make(), makeActivity(yield* StallClock)]
     const lost = keep(follower, acquire, renewals, activity, Duration.toMillis(settings.leaseDuration))
     return yield* Effect.raceFirst(
       work.pipe(

@@ -3,6 +3,7 @@ import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as TestClock from "effect/testing/TestClock"
+import { StallClock } from "eventfold/Lock"
 
 export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
 
@@ -16,6 +17,7 @@ export const simulate = <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect
     () => Effect.delay(effect, 1),
     Fiber.interrupt
   ).pipe(
+    Effect.provideServiceEffect(StallClock, Clock.Clock),
     // With a shorter delay, the clock would stop waiting for a fiber on a busy machine.
     Effect.provide(TestClock.layer({ warningDelay: "1 day" }), { local: true })
   )
