@@ -1,7 +1,7 @@
 // The database goes back in time while a process stays up.
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer, Logger, Option, Schedule, Stream } from "effect"
-import type { SqlClient } from "effect/sql"
+import { SqlClient } from "effect/sql"
 import { EventLog, EventStore, Failures, Health, Projector, Repository, Subscriber, View } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
@@ -224,6 +224,24 @@ describe.each([
       expect(seen).toEqual([...kept, 999])
       expect(yield* Stream.runCount(EventLog.stream({ events: "all" }))).toBe(11)
     }))
+
+  if (name === "PostgreSQL") {
+    test("a restore that is committed in the middle of a numbering is noticed", (lines) =>
+      Effect.gen(function* () {
+        const [sql, restore, isLocked] = [yield* SqlClient.SqlClient, yield* withLostEvents, Latch.makeUnsafe()]
+        yield* Effect.andThen(EventLog.head, payEach([999]))
+        const numbering = yield* Effect.forkChild(Effect.andThen(isLocked.await, EventLog.head))
+        const waiting = rows("SELECT 1 FROM pg_locks WHERE classid = 'eventfold_log'::regclass AND NOT granted")
+        yield* Effect.all([
+          rows("SELECT pg_advisory_xact_lock('eventfold_log'::regclass::oid::integer, 0)::text"),
+          isLocked.open,
+          Effect.repeat(waiting, { until: (found) => found.length > 0 }),
+          restore
+        ]).pipe(sql.withTransaction)
+        expect(yield* Fiber.join(numbering)).toBe(41)
+        expect(String(lines)).toContain("Positions 11 to 40 are lost")
+      }))
+  }
 
   test("a command is not stored on top of other events than those it was decided on", () =>
     Effect.gen(function* () {

@@ -129,7 +129,10 @@ $$`
 BEGIN
   IF ${p}stamp(_position) <> _stamp OR ${lastCheckpointed(p)} > ${logText(p).last} THEN RETURN; END IF;
   SELECT * INTO origin, seen, done, moved, head FROM ${p}number(_limit, origin, seen, done);
-  SELECT CASE WHEN head = _position THEN _stamp ELSE ${p}stamp(head) END, ${lastLost(p)} INTO head_stamp, last_lost;
+  -- Each statement sees more than the last, so a restore may have been committed since the check above.
+  SELECT CASE WHEN head = _position AND moved = 0 THEN _stamp WHEN ${p}stamp(_position) = _stamp THEN ${p}stamp(head) END,
+    ${lastLost(p)} INTO head_stamp, last_lost;
+  IF head_stamp IS NULL THEN RAISE serialization_failure; END IF;
   RETURN NEXT;
 END $$`,
     fillCatalog(
