@@ -19,7 +19,7 @@ export class Lock extends Context.Service<
 >()("eventfold/Lock") {}
 
 /**
- * The clock by which a worker judges that its work has stalled, or that a renewal hangs. It is the real one, so that a
+ * The clock by which a worker judges that its work has stalled, or that a wait is overdue. It is the real one, so that a
  * leap of a test's clock stalls nothing. `Faults.simulate` gives its own, since a simulation must not depend on real time.
  */
 export const StallClock = Context.Reference<Clock.Clock>("eventfold/StallClock", {

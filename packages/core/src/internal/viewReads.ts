@@ -1,5 +1,4 @@
 /** Reads a view's live generation. */
-import * as Clock from "effect/Clock"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
@@ -9,6 +8,7 @@ import { CheckpointStore } from "../CheckpointStore.ts"
 import { InvalidInput, LimitExceeded, type StorageError, ViewUnavailable } from "../Errors.ts"
 import type * as Event from "../Event.ts"
 import { EventStore } from "../EventStore.ts"
+import { StallClock } from "../Lock.ts"
 import { Storage } from "../Storage.ts"
 import type { Any, ListOptions, Page, Tenancy, View } from "../View.ts"
 import { type Row, type Source, ViewStore } from "../ViewStore.ts"
@@ -70,7 +70,7 @@ const waitBriefly = Effect.fnUntraced(function* <A, E, R>(attempt: Effect.Effect
   const wakeUp = yield* listen(storage, "checkpoints", betweenLooks)
   const looking = Effect.repeat(Effect.andThen(wakeUp, attempt), { until: Option.isSome })
   // Nobody advances a test's clock for a read, so real time ends the wait too.
-  const timeUp = Effect.raceFirst(Effect.sleep(patience), Clock.Clock.defaultValue().sleep(patience))
+  const timeUp = Effect.raceFirst(Effect.sleep(patience), (yield* StallClock).sleep(patience))
   const found = yield* attempt
   return Option.isSome(found) ? found : yield* Effect.raceFirst(looking, Effect.as(timeUp, Option.none<A>()))
 }, Effect.scoped)
