@@ -11,12 +11,20 @@ const exit = Schema.String
 /** A value by which an execution can be found. */
 export const Attribute = Schema.Union([Schema.String, Schema.Finite, Schema.Boolean])
 
+/**
+ * The key of the last result that the body had got, or `""` before the first. Branches write at their own pace, so the
+ * order of the events alone does not tell this.
+ */
+const after = Schema.optionalKey(Schema.String)
+
 /** Where in a workflow's code something began. It is stored for what every replay has to reach again. */
 export const Origin = Schema.Struct({
-  /** The races that it is within. Once one of them has ended, a replay may pass it over. */
-  races: Schema.Array(Schema.String),
+  /** The races that it is within, if any. Once one of them has ended, a replay may pass it over. */
+  races: Schema.optionalKey(Schema.Array(Schema.String)),
   /** For a part of a compensation or another finalizer: how many of those the body had added. */
-  finalizers: Schema.optionalKey(Schema.Int)
+  finalizers: Schema.optionalKey(Schema.Int),
+  /** Only in a body that has several branches. */
+  after
 })
 
 /** A value of the schema `Origin`. */
@@ -39,7 +47,9 @@ export const StatusChanged = Event.make("eventfold.workflow.status-changed", {
   at,
   status: Schema.Literals(["pending", "running", "suspended"]),
   worker: Schema.NullOr(Schema.String),
-  error: Schema.NullOr(Schema.String)
+  error: Schema.NullOr(Schema.String),
+  /** Of a suspension: when the next timer is due, or `null` if there is none. Version 0.1.0 did not store it. */
+  dueAt: Schema.optionalKey(Schema.NullOr(Schema.Int))
 })
 
 /** An attempt of an activity began. It is stored with the result, or within a poll interval if that takes longer. */
@@ -75,6 +85,8 @@ export const SignalReceived = Event.make("eventfold.workflow.signal-received", {
   name: Schema.String,
   exit,
   origin,
+  /** Of a race. */
+  after,
   /** Of a race whose branches added compensations: the results that they got, by which a replay rebuilds those. */
   branchResults: Schema.optionalKey(Schema.Array(Schema.String))
 })

@@ -13,7 +13,7 @@ import { racesOf } from "./races.ts"
 import { cancellationName, outcomeOf, type Step, stepKey } from "./state.ts"
 import { now } from "./time.ts"
 import { graceMillis } from "./timeline.ts"
-import { awaitEndOfRecord, isUnwinding } from "./turns.ts"
+import { awaitEndOfRecord, CurrentTransaction, InActivity, isUnwinding, waitOutside } from "./turns.ts"
 
 /** A cancellation is stored as the result of this step. */
 const markerOf = (fiber: Fiber.Fiber<unknown, unknown>, { attempt, step }: Step): Step => ({
@@ -48,8 +48,15 @@ export const awaitCancellation = (pass: Pass, step: Step): Effect.Effect<void> =
     const marker = outcomeOf(pass.recorder.state(), key)
     if (marker === undefined || pass.phase !== "body" || pass.cancelled.has(key)) return Effect.void
     pass.cancelled.add(key)
-    const wait = pass.timeline.allowFor(Effect.sleep(Number(successText(marker.exit)) + graceMillis))
-    return Effect.flatMap(pass.inTransaction, (isOpen) =>
-      isOpen ? Effect.void : Effect.andThen(wait, awaitEndOfRecord(pass))
+    const millis = Number(successText(marker.exit as string)) // an exit this small is always kept as text
+    const wait = Effect.acquireUseRelease(
+      Effect.sync(pass.timeline.allow),
+      () => Effect.sleep(millis + graceMillis),
+      Effect.sync
     )
+    const [hold, transaction] = [Effect.andThen(wait, awaitEndOfRecord(pass)), fiber.getRef(CurrentTransaction)]
+    return Effect.flatMap(pass.inTransaction, (isOpen) => {
+      if (!isOpen) return hold
+      return transaction === undefined || fiber.getRef(InActivity) ? Effect.void : waitOutside(transaction, hold)
+    })
   })

@@ -3,14 +3,11 @@ import * as Aggregate from "eventfold/Aggregate"
 import type { Envelope } from "eventfold/Envelope"
 import * as View from "eventfold/View"
 import * as Events from "../ExecutionEvent.ts"
-import { evolve, initial, State } from "./state.ts"
 import { blank, dueAt, isInFlight, summarize, Summary } from "./summary.ts"
 
 type Ev = Events.ExecutionEvent
 
 export const aggregateName = "eventfold.workflow"
-
-export const snapshotEvery = 200
 
 /** Where an execution is stored. */
 export interface Ref {
@@ -59,13 +56,13 @@ export const define = (tenancy: boolean) => {
   const prefix = tenancy ? "eventfold.tenant-workflows" : "eventfold.workflows"
   const isOurs = ({ stream }: Envelope<unknown>): boolean => (stream.tenant !== "") === tenancy
 
+  /** The journal folds the events itself. It takes no snapshots, since one would have to hold every step's result. */
   const aggregate = Aggregate.make({
     name: aggregateName,
     events: Events.all,
-    schema: State,
-    initial,
-    evolve: forEach(Events.all, evolve),
-    snapshot: { version: 1, every: snapshotEvery, keep: 1 },
+    schema: Summary,
+    initial: blank,
+    evolve: forEach(Events.all, summarize),
     tenancy,
     publish: false,
     trials: false

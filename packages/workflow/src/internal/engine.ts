@@ -10,16 +10,17 @@ import { InvalidInput, NotAllowed } from "eventfold/Errors"
 import * as Metadata from "eventfold/Metadata"
 import { ParentJoined, Requested, SignalReceived, Started, StepRecorded, StepStarted } from "../ExecutionEvent.ts"
 import { decodeExit, encodeExit, encodeValue, noSchemas, voidExit } from "./codecs.ts"
+import type { Ref } from "./definitions.ts"
 import type { Copy, Journal, JournalError } from "./journal.ts"
 import { CurrentPass, type Pass } from "./pass.ts"
 import { droppedFields } from "./payloads.ts"
 import { currentRaces } from "./races.ts"
 import { persistently } from "./retry.ts"
 import { type AnyDeferred, readSignal, sendSignal, setTimer, sleepInMemory } from "./signals.ts"
-import { childSignal, isTimer, outcomeOf, signalKey, type State, stepKey } from "./state.ts"
+import { childSignal, isTimer, outcomeOf, signalKey, type State, type Step, stepKey } from "./state.ts"
 import { type AnyActivity, executeActivity } from "./steps.ts"
 import { now } from "./time.ts"
-import { awaitEndOfRecord, deliver, justRecorded, originOf, park } from "./turns.ts"
+import { awaitEndOfRecord, awaitOutcome, deliver, justRecorded, originOf, park } from "./turns.ts"
 import type { Worker } from "./worker.ts"
 
 type Result = Workflow.Result<unknown, unknown>
@@ -90,7 +91,9 @@ export const makeEngine = (
   /** Starts the execution unless it has been. */
   const start = Effect.fnUntraced(function* (copy: Copy, workflow: Workflow.Any, call: Call, pass?: Pass) {
     const [dropped] = droppedFields(workflow.payloadSchema.ast)
-    if (dropped !== undefined && (yield* journal.read(copy)).payload === null) {
+    // A copy may show a start that a rewind has taken.
+    const known = dropped !== undefined || copy.known.version > 0 ? yield* journal.read(copy) : copy.known.state
+    if (dropped !== undefined && known.payload === null) {
       const problem = `a union in its schema would drop the field "${String(dropped)}". Put the member with more fields first`
       return yield* new InvalidInput({ input: "workflow payload", problem })
     }
@@ -109,39 +112,66 @@ export const makeEngine = (
     return yield* new InvalidInput({ input: "execution id", problem })
   })
 
+  /**
+   * A rewind may take a child's start just before its parent records it, and the parent would then wait for ever. This
+   * is run once that record is stored.
+   */
+  const childCheck = (pass: Pass, workflow: Workflow.Any, call: Call, ref: Ref) =>
+    Effect.gen(function* () {
+      const { result } = yield* start(yield* journal.open(ref), workflow, call, pass)
+      if (result === null || call.detached) return
+      yield* journal.change(pass.copy, (_, at) => [
+        SignalReceived.make({ at, name: childSignal(ref.stream), exit: result })
+      ])
+    }).pipe(Effect.scoped)
+
+  const startChild = Effect.fnUntraced(function* (
+    pass: Pass,
+    workflow: Workflow.Any,
+    call: Call,
+    ref: Ref,
+    step: Step
+  ) {
+    const { recorder } = pass
+    // A run that has lost its execution gets no further.
+    yield* recorder.record(StepStarted.make({ ...step, at: yield* now, ...(yield* originOf(pass)) }))
+    const child = yield* withCopy(call.executionId, (copy) =>
+      Effect.flatMap(start(copy, workflow, call, pass), (state) =>
+        // A child that waits for room may be waiting for the parent's.
+        call.discard ? Effect.succeed(state) : journal.until(copy, ({ summary }) => summary.status !== "running")
+      )
+    )
+    const at = yield* now
+    // A child that had finished before sends no signal.
+    if (child.result !== null && !call.detached)
+      yield* recorder.record(SignalReceived.make({ at, name: childSignal(ref.stream), exit: child.result }))
+    const done = StepRecorded.make({ ...step, at, exit: voidExit })
+    const isOpen = yield* storage.inTransaction
+    yield* isOpen ? recorder.record(done) : recorder.note(done)
+    if (!isOpen && child.result === null)
+      pass.childChecks.add(Effect.setContext(childCheck(pass, workflow, call, ref), yield* Effect.context()))
+    return child
+  })
+
   /** Starting a child is a step, and its result a signal, so a replay reads nothing. */
   const executeChild = Effect.fnUntraced(function* (pass: Pass, workflow: Workflow.Any, call: Call) {
-    const { recorder } = pass
-    const name = childSignal((yield* Effect.orDie(journal.locate(call.executionId))).stream)
+    const ref = yield* Effect.orDie(journal.locate(call.executionId))
+    const name = childSignal(ref.stream)
     const step = { step: call.detached ? `Detached${name}` : name, attempt: 1 }
     let child: State | undefined
     pass.timeline.reach(stepKey(step))
-    if (outcomeOf(recorder.state(), stepKey(step)) === undefined) {
+    if (outcomeOf(pass.recorder.state(), stepKey(step)) === undefined) {
       yield* awaitEndOfRecord(pass, stepKey(step))
-      // A run that has lost its execution gets no further.
-      yield* recorder.record(StepStarted.make({ ...step, at: yield* now, ...(yield* originOf(pass)) }))
-      child = yield* withCopy(call.executionId, (copy) =>
-        Effect.flatMap(start(copy, workflow, call, pass), (state) =>
-          // A child that waits for room may be waiting for the parent's.
-          call.discard ? Effect.succeed(state) : journal.until(copy, ({ summary }) => summary.status !== "running")
-        )
-      )
-      const at = yield* now
-      // A child that had finished before sends no signal.
-      if (child.result !== null && !call.detached)
-        yield* recorder.record(SignalReceived.make({ at, name, exit: child.result }))
-      const done = StepRecorded.make({ ...step, at, exit: voidExit })
-      yield* (yield* storage.inTransaction) ? recorder.record(done) : recorder.note(done)
+      child = yield* pass.timeline.stoppable(startChild(pass, workflow, call, ref, step))
     }
     if (call.discard) {
       const started = justRecorded(pass, stepKey(step), voidExit)
       return yield* Effect.asVoid(deliver(pass, stepKey(step), noSchemas, started, "step"))
     }
     const key = signalKey(name)
-    if (outcomeOf(recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)
-    const result = outcomeOf(recorder.state(), key)
+    const result = yield* awaitOutcome(pass, name)
     if (result === undefined) {
-      pass.missedChildren.set(name, yield* currentRaces)
+      pass.missedChildren.add({ name, races: yield* currentRaces })
       return park(pass, child && suspended(child))
     }
     return new Workflow.Complete({ exit: yield* deliver(pass, key, workflow, result, "signal") })
@@ -154,8 +184,13 @@ export const makeEngine = (
     return yield* withCopy(
       call.executionId,
       Effect.fnUntraced(function* (copy) {
-        yield* start(copy, workflow, call)
-        return call.discard ? undefined : yield* resultOf(workflow, yield* journal.until(copy, isAtRest))
+        // If a rewind takes the start, the caller starts the execution again.
+        while (true) {
+          yield* start(copy, workflow, call)
+          if (call.discard) return undefined
+          const state = yield* journal.until(copy, (state) => isAtRest(state) || state.payload === null)
+          if (state.payload !== null) return yield* resultOf(workflow, state)
+        }
       })
     )
   })
@@ -219,7 +254,7 @@ export const makeEngine = (
       withCopy(id, (copy) =>
         Effect.andThen(
           journal.read(copy),
-          journal.until(copy, ({ result }) => result !== null)
+          journal.until(copy, ({ payload, result }) => result !== null || payload === null)
         )
       ).pipe(Effect.asVoid),
     interrupt: request("interrupt"),

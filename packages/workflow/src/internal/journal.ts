@@ -5,19 +5,22 @@ import * as Option from "effect/Option"
 import * as RcMap from "effect/RcMap"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
-import * as Stream from "effect/Stream"
-import type { Envelope, Header } from "eventfold/Envelope"
+import type * as Stream from "effect/Stream"
+import type { Envelope } from "eventfold/Envelope"
 import * as Errors from "eventfold/Errors"
-import { EventStore, readAll, type StoredEvent } from "eventfold/EventStore"
+import { EventStore } from "eventfold/EventStore"
 import * as Metadata from "eventfold/Metadata"
 import * as Repository from "eventfold/Repository"
 import { Storage } from "eventfold/Storage"
 import * as TenantResolver from "eventfold/TenantResolver"
-import { type ExecutionEvent, SignalReceived, Started } from "../ExecutionEvent.ts"
+import { type ExecutionEvent, SignalReceived } from "../ExecutionEvent.ts"
 import type { LayerError } from "../Executions.ts"
-import { aggregateName, define, type Definitions, keyOf, type Ref, refOf, snapshotEvery } from "./definitions.ts"
+import { makeCache } from "./cache.ts"
+import { define, type Definitions, keyOf, type Ref, refOf } from "./definitions.ts"
+import { textLength } from "./limits.ts"
+import { type Known, makeReader, nothingKnown, type Reader } from "./reader.ts"
 import { makeRefresher } from "./refresher.ts"
-import { childSignal, evolve, initial, type State } from "./state.ts"
+import { bytesOf, childSignal, evolve, type State } from "./state.ts"
 import type { Summary } from "./summary.ts"
 import { now } from "./time.ts"
 
@@ -26,33 +29,20 @@ export type JournalError = Repository.WriteError | LayerError
 /** Proposes events. Those that do not count are left out, and after a conflict it is asked again. */
 export type Decide = (state: State, at: number) => ReadonlyArray<ExecutionEvent>
 
-interface Known extends Repository.Versioned<State> {
-  /** The event that started the execution, if it was among those that this process has read or written. */
-  readonly start?: Header | undefined
-}
-
-const isStart = ({ event }: Envelope<ExecutionEvent>): boolean => event._tag === Started.name
-
-const foldIn = ({ start, state }: Known, envelope: Envelope<ExecutionEvent>): Known => ({
-  state: evolve(state, envelope.event),
-  version: envelope.version,
-  start: start ?? (isStart(envelope) ? envelope : undefined)
-})
-
-/** What this process knows of an execution. It only ever holds what is committed. */
+/** What this process knows of an execution. It only holds what was committed, which a rewind may since have undone. */
 export interface Copy extends Ref {
   known: Known
   readonly turn: Semaphore.Semaphore
   readonly waiters: Set<() => void>
 }
 
-export interface Journal extends Definitions {
+export interface Journal extends Definitions, Pick<Reader, "load"> {
   readonly storage: Storage["Service"]
   /** The caller's tenant, which is `""` without tenancy. */
   readonly tenant: Effect.Effect<string, Errors.TenantMissing | Errors.NotAllowed>
   /** Where the caller's execution with this id is. */
   readonly locate: (id: string) => Effect.Effect<Ref, Errors.TenantMissing | Errors.NotAllowed>
-  /** Reads nothing, so the copy may be behind or empty. */
+  /** Reads nothing, so the copy may be behind, empty or from before a rewind. */
   readonly open: (ref: Ref) => Effect.Effect<Copy, never, Scope.Scope>
   readonly read: (copy: Copy) => Effect.Effect<State, JournalError>
   /** Decides on the copy as it is, and gives the state afterwards. It joins the caller's transaction. */
@@ -61,14 +51,18 @@ export interface Journal extends Definitions {
   readonly until: (copy: Copy, holds: (state: State) => boolean) => Effect.Effect<State>
   readonly history: (ref: Ref) => Stream.Stream<Envelope<ExecutionEvent>, Repository.ReadError>
   /** Runs work in a context made from the execution alone: its tenant, and its start as the cause. */
-  readonly asExecution: (copy: Copy) => <A, E>(work: Effect.Effect<A, E>) => Effect.Effect<A, E | JournalError>
+  readonly asExecution: (copy: Copy) => <A, E>(work: Effect.Effect<A, E>) => Effect.Effect<A, E>
   /** Makes the storage ready for executions, which writes to it. The first change does so too. */
   readonly prepare: Effect.Effect<unknown, LayerError>
   /** Told of each change that this process commits. */
   readonly observers: Set<(summary: Summary) => void>
 }
 
-const lastVersion = Number.MAX_SAFE_INTEGER
+/** An execution with this many events is worth keeping in memory while nobody uses it. */
+const longVersion = 100
+
+/** An append takes several times its size in memory, so large ones wait until they fit into this many characters. */
+const largeAppends = { from: 64 * 1024, together: 8 * 1024 * 1024 }
 
 const callersTenant = Effect.fnUntraced(function* (tenancy: TenantResolver.Tenancy | undefined) {
   const tenant =
@@ -109,71 +103,74 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
   )
   const observers: Journal["observers"] = new Set()
 
+  const { advance, history, load, readOn } = makeReader(store, definitions, storage.settings.cacheBytes)
+  const idle = makeCache<Known>(storage.settings.cacheBytes, ({ state }) => bytesOf(state))
+  const inUse = new Map<string, Copy>()
   const copies = yield* RcMap.make({
     lookup: (key: string) =>
-      Effect.sync((): Copy => {
-        return {
-          ...refOf(key),
-          known: { state: initial, version: 0 },
-          turn: Semaphore.makeUnsafe(1),
-          waiters: new Set()
-        }
-      })
+      Effect.acquireRelease(
+        Effect.sync((): Copy => {
+          const known = idle.get(key) ?? nothingKnown
+          idle.delete(key)
+          const copy: Copy = { ...refOf(key), known, turn: Semaphore.makeUnsafe(1), waiters: new Set() }
+          inUse.set(key, copy)
+          return copy
+        }),
+        (copy) =>
+          Effect.sync(() => {
+            if (inUse.get(key) === copy) inUse.delete(key)
+            if (copy.known.version >= longVersion && copy.known.state.result === null) idle.set(key, copy.known)
+          })
+      )
   })
   const open: Journal["open"] = (ref) => RcMap.get(copies, keyOf(ref))
 
   const learn = (copy: Copy, known: Known): void => {
-    if (known.version <= copy.known.version) return
+    const rewinds = known.state.rewinds - copy.known.state.rewinds
+    if (rewinds < 0 || (rewinds === 0 && known.version <= copy.known.version)) return
     copy.known = known
     for (const check of copy.waiters) check()
   }
 
-  const ifOpen = <E>(key: string, use: (copy: Copy) => Effect.Effect<unknown, E>) =>
-    Effect.scoped(
-      Effect.flatMap(RcMap.getOption(copies, key), (copy) => (copy._tag === "Some" ? use(copy.value) : Effect.void))
-    )
-
-  const streamOf = ({ stream: id, tenant }: Ref) => ({ tenant, aggregate: aggregateName, id })
-  const decode = (stored: StoredEvent) => Effect.fromResult(aggregate.codec.decode(stored))
-
-  const history = (ref: Ref, after = 0) =>
-    Stream.mapEffect(readAll(store, streamOf(ref), { after, until: lastVersion }), decode)
-
-  /** A short stream takes one read. Of a long one, the first page gives the start, and a snapshot the most of the rest. */
-  const readOn = Effect.fnUntraced(function* (ref: Ref, from: Known): Effect.fn.Return<Known, JournalError> {
-    const page = yield* store.readStream(streamOf(ref), { after: from.version, until: lastVersion }, snapshotEvery)
-    const known = (yield* Effect.forEach(page.events, decode)).reduce(foldIn, from)
-    if (!page.more) return known
-    if (from.version > 0 || made === undefined)
-      return yield* Stream.runFold(history(ref, known.version), () => known, foldIn)
-    const found = yield* TenantResolver.actAs(ref.tenant)(made.unlisted.find(ref.stream))
-    return { ...known, ...Option.getOrUndefined(found) }
-  })
-
-  const asExecution: Journal["asExecution"] = (copy) =>
-    Effect.fnUntraced(function* (work) {
-      const start =
-        copy.known.start ?? Option.getOrUndefined(yield* Stream.runHead(Stream.filter(history(copy), isStart)))
+  const asExecution: Journal["asExecution"] = (copy) => (work) =>
+    Effect.suspend(() => {
+      const { start } = copy.known
       const cause = { id: start?.id ?? copy.stream, metadata: { correlationId: copy.stream, ...start?.metadata } }
-      return yield* work.pipe(Metadata.causedBy(cause), TenantResolver.actAs(copy.tenant))
+      return work.pipe(Metadata.causedBy(cause), TenantResolver.actAs(copy.tenant))
     })
 
   const read: Journal["read"] = Effect.fnUntraced(function* (copy) {
-    const known = yield* readOn(copy, copy.known)
-    if (!(yield* storage.inTransaction)) learn(copy, known)
+    const from = copy.known
+    const known = yield* readOn(copy, from)
+    if (yield* storage.inTransaction) return known.state
+    // What the copy has learnt meanwhile may be from before a rewind, which this read could not have found.
+    if (copy.known !== from && known.version > copy.known.version) return yield* read(copy)
+    learn(copy, known)
     return known.state
   })
 
   /** A child's result and its parents' signals commit together. */
   const write = (ref: Ref, from: Known, events: ReadonlyArray<ExecutionEvent>, state: State, at: number) => {
     const append = Effect.flatMap(repositories, ({ listed, unlisted }) =>
-      (state.summary === from.state.summary ? unlisted : listed).append(ref.stream, from.version, events)
+      (state.summary === from.state.summary ? unlisted : listed).append(ref.stream, from.version, events, {
+        follows: from.lastId
+      })
     ).pipe(TenantResolver.actAs(ref.tenant))
     if (state.result === null || from.state.result !== null || state.parents.length === 0) return append
     const signal = SignalReceived.make({ at, name: childSignal(ref.stream), exit: state.result })
     const tell = (stream: string) =>
       Effect.scoped(Effect.flatMap(open({ ...ref, stream }), (parent) => change(parent, () => [signal])))
     return storage.transaction(Effect.tap(append, Effect.forEach(state.parents, tell)))
+  }
+
+  const room = Semaphore.makeUnsafe(largeAppends.together)
+  /** A transaction does not wait for room, since those who have it may be waiting for the transaction. */
+  const inRoom = <A, E>(events: ReadonlyArray<ExecutionEvent>, append: Effect.Effect<A, E>): Effect.Effect<A, E> => {
+    const length = events.reduce((sum, event) => sum + textLength(event), 0)
+    if (length < largeAppends.from) return append
+    return Effect.flatMap(storage.inTransaction, (isOpen) =>
+      isOpen ? append : room.withPermits(Math.min(length, largeAppends.together))(append)
+    )
   }
 
   const compete = Effect.fnUntraced(function* (ref: Ref, from: Known, decide: Decide) {
@@ -183,38 +180,45 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
       const events = decide(state, at).filter((event) => state !== (state = evolve(state, event)))
       if (events.length === 0) return from
 
-      const outcome = yield* Effect.result(write(ref, from, events, state, at))
-      if (outcome._tag === "Success") {
-        const { envelopes, version } = outcome.success
-        return { state, version, start: from.start ?? envelopes.find(isStart) }
-      }
+      const outcome = yield* Effect.result(inRoom(events, write(ref, from, events, state, at)))
+      if (outcome._tag === "Success")
+        return outcome.success.envelopes.reduce((known, each) => advance(known, known.state, each), { ...from, state })
       const newer = outcome.failure._tag === "VersionConflict" ? yield* readOn(ref, from) : from
-      // A transaction's isolation may hide the winner, and a restored database may be behind the copy.
-      if (newer.version === from.version) return yield* outcome.failure
+      // A transaction's isolation may hide the winner.
+      if (newer.lastId === from.lastId) return yield* outcome.failure
       from = newer
     }
   })
 
-  const committed = (copy: Copy, known: Known): void => {
+  const committed = (copy: Copy, known: Known): State => {
     learn(copy, known)
     for (const observe of observers) observe(known.state.summary)
+    return known.state
   }
 
-  const change: Journal["change"] = Effect.fnUntraced(function* (copy, decide) {
-    if (!(yield* storage.inTransaction)) {
-      const inTurn = Effect.suspend(() => compete(copy, copy.known, decide))
-      return yield* copy.turn.withPermit(Effect.map(inTurn, (known) => (committed(copy, known), known.state)))
-    }
-    // A transaction may not wait for a turn, since whoever has it may be waiting for the transaction.
-    const known = yield* compete(copy, yield* readOn(copy, copy.known), decide)
-    yield* storage.afterCommit(Effect.scoped(Effect.map(open(copy), (copy) => committed(copy, known))))
+  /** A transaction may not wait for a turn, since whoever has it may be waiting for the transaction. */
+  const changeInTransaction = Effect.fnUntraced(function* (copy: Copy, decide: Decide) {
+    const copied = copy.known
+    const seen = yield* readOn(copy, copied)
+    // Events that the transaction's isolation hides look like events that a rewind has taken. An append tells which.
+    const onCopy = seen.version < copied.version ? yield* compete(copy, copied, decide) : copied
+    const known = onCopy === copied ? yield* compete(copy, seen, decide) : onCopy
+    // So it is left to a later read to find a rewind.
+    const withoutRewind = (copy: Copy) => (known.state.rewinds === copy.known.state.rewinds ? known : copy.known)
+    yield* storage.afterCommit(
+      Effect.scoped(Effect.map(open(copy), (copy) => void committed(copy, withoutRewind(copy))))
+    )
     return known.state
   })
 
-  const whileFollowing = yield* makeRefresher({
-    open: Effect.map(RcMap.keys(copies), (keys) => Array.from(keys)),
-    refresh: (key, version) => ifOpen(key, (copy) => (copy.known.version < version ? read(copy) : Effect.void))
-  })
+  const change: Journal["change"] = (copy, decide) =>
+    Effect.flatMap(storage.inTransaction, (isOpen) => {
+      if (isOpen) return changeInTransaction(copy, decide)
+      const inTurn = Effect.suspend(() => compete(copy, copy.known, decide))
+      return copy.turn.withPermit(Effect.map(inTurn, (known) => committed(copy, known)))
+    })
+
+  const whileRefreshed = yield* makeRefresher(inUse, read)
 
   const until: Journal["until"] = (copy, holds) =>
     Effect.callback<State>((resume) => {
@@ -228,7 +232,7 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
       copy.waiters.add(check)
       check()
       return Effect.sync(() => void copy.waiters.delete(check))
-    }).pipe(whileFollowing)
+    }).pipe(whileRefreshed)
 
   const locate: Journal["locate"] = (id) => Effect.all({ tenant, stream: Repository.idFor(id) })
   const journal: Journal = {
@@ -241,6 +245,7 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
     change,
     until,
     history,
+    load,
     asExecution,
     prepare: repositories,
     observers

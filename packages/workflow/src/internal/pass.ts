@@ -14,13 +14,15 @@ import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import { describeError } from "eventfold/Errors"
 import { Finished, Interrupting, SignalReceived, type StepRecorded } from "../ExecutionEvent.ts"
 import { type AnyExit, decodeValue, defectExit, encodeExit } from "./codecs.ts"
-import type { Copy, Journal } from "./journal.ts"
+import type { Copy, Journal, JournalError } from "./journal.ts"
 import { oneCommandPerKey } from "./keys.ts"
 import { countFinalizers, type Race } from "./races.ts"
 import { interruptSelf, type Recorder } from "./recorder.ts"
 import { childSignal, outcomeOf, signalKey, type State } from "./state.ts"
 import { now } from "./time.ts"
 import { makeTimeline, type Timeline } from "./timeline.ts"
+import { withTransactionsInTurn } from "./transactions.ts"
+import { makeWatchlist, type Wait, type Watchlist } from "./watchlist.ts"
 
 export interface Definition {
   readonly workflow: Workflow.Any
@@ -40,9 +42,9 @@ export interface Pass {
   /** `ending` is from when the body has its outcome, while compensations and finalizers run. */
   phase: "body" | "suspending" | "ending" | "over"
   /** The signals that were asked for, and had not come. */
-  readonly missed: Set<string>
+  readonly missed: Watchlist<Wait>
   /** The signals of the children that had not finished when they were asked for, each with the races around it. */
-  readonly missedChildren: Map<string, ReadonlyArray<Race>>
+  readonly missedChildren: Watchlist<Wait & { readonly races: ReadonlyArray<Race> }>
   /** Interrupts the body, to replay it at once. It does nothing once the body has ended. */
   readonly preempt: () => void
   /** Whether a branch of the body is waiting for the others, to suspend. */
@@ -62,8 +64,12 @@ export interface Pass {
   /** The failures of steps in transactions. Each rolls its own record back, and yet decides what the body does next. */
   readonly failures: Array<typeof StepRecorded.Type>
   readonly timers: FiberMap.FiberMap<string>
-  /** The in-memory sleeps under way, by signal name. Each latch opens when its sleep has ended or was cut off. */
-  readonly sleeps: Map<string, Latch.Latch>
+  /** The branches that wait for a signal in memory, as a short sleep does. A latch opens when its wait has ended. */
+  readonly sleeps: Watchlist<Wait & { readonly ended: Latch.Latch }>
+  /** Waits for a signal, whichever process stores it. */
+  readonly untilSignal: (name: string) => Effect.Effect<unknown>
+  /** For each child that was started and has not finished, what starts it again if a rewind has taken it. */
+  readonly childChecks: Set<Effect.Effect<void, JournalError>>
   /** How often the body has set each group of attributes. */
   readonly attributeCalls: Map<string, number>
 }
@@ -92,6 +98,7 @@ export const runPass = Effect.fnUntraced(function* (
   { execute, workflow }: Definition,
   copy: Copy,
   recorder: Recorder,
+  childChecks: Pass["childChecks"],
   isRedoing: boolean
 ): Effect.fn.Return<Outcome, never, Scope.Scope> {
   const began = recorder.state()
@@ -109,14 +116,14 @@ export const runPass = Effect.fnUntraced(function* (
   const pass: Pass = {
     copy,
     recorder,
-    timeline: yield* makeTimeline(recorder, settings.leaseDuration),
+    timeline: yield* makeTimeline(recorder, settings.leaseDuration, (fiber) => fiber === bodyFiber),
     instance,
     inTransaction,
     afterCommit,
     lease: settings.leaseDuration,
     phase: "body",
-    missed: new Set(),
-    missedChildren: new Map(),
+    missed: makeWatchlist(recorder.state),
+    missedChildren: makeWatchlist(recorder.state),
     preempt: () => {
       if (pass.phase !== "body") return
       isPreempted = instance.suspended = true
@@ -131,7 +138,9 @@ export const runPass = Effect.fnUntraced(function* (
     isRedoing,
     failures: [],
     timers: yield* FiberMap.make<string>(),
-    sleeps: new Map(),
+    sleeps: makeWatchlist(recorder.state),
+    untilSignal: (name) => journal.until(copy, (state) => outcomeOf(state, signalKey(name)) !== undefined),
+    childChecks,
     attributeCalls: new Map()
   }
 
@@ -173,10 +182,12 @@ export const runPass = Effect.fnUntraced(function* (
     const hasCome = (name: string): boolean => outcomeOf(state, signalKey(name)) !== undefined
     return (
       (state.interrupt === "certain" && state.requests > began.requests) ||
-      [...pass.missed].some((name) => instance.awaitedDeferreds.has(name) && hasCome(name)) ||
-      [...pass.missedChildren].some(
-        ([name, races]) => races.length > 0 && races.every(({ isOpen }) => isOpen) && hasCome(name)
-      )
+      pass.missed.findBefore(Infinity, ({ name }) => instance.awaitedDeferreds.has(name) && hasCome(name)) !==
+        undefined ||
+      pass.missedChildren.findBefore(
+        Infinity,
+        ({ races }) => races.length > 0 && races.every(({ isOpen }) => isOpen)
+      ) !== undefined
     )
   }
 
@@ -189,6 +200,7 @@ export const runPass = Effect.fnUntraced(function* (
     Effect.tap((value) => encode(Exit.succeed(value))),
     Effect.onExit(conclude),
     Workflow.intoResult,
+    withTransactionsInTurn(pass, journal.storage.id),
     Effect.provideService(WorkflowInstance, instance),
     Effect.provideService(CurrentPass, pass)
   )

@@ -27,6 +27,8 @@ export interface Race {
   readonly rerun: Rerun | undefined
   /** The keys of the results that its branches have got in this pass. */
   readonly results: Array<string>
+  /** How many results the body had got when it began. */
+  readonly since: number
   isOpen: boolean
   /** Whether a branch has added a compensation or another finalizer to the workflow. */
   hasFinalizers: boolean
@@ -55,14 +57,13 @@ export const rerunOf = (results: ReadonlyArray<string>, hadWinner: boolean): Rer
 export const enterRace = (race: Race): Effect.Effect<void> =>
   Effect.withFiberSucceed((fiber) => fiber.setContext(Context.add(fiber.context, Races, [...racesOf(fiber), race])))
 
-/** Gives the races around it. A replay passes over a race that added no finalizer, and so over its branches' results. */
-export const leaveRace = (race: Race): Effect.Effect<ReadonlyArray<Race>> =>
+/** A replay passes over a race that added no finalizer, and so over its branches' results in the races around it. */
+export const leaveRace = (race: Race): Effect.Effect<void> =>
   Effect.withFiberSucceed((fiber) => {
     race.isOpen = false
-    const outer = racesOf(fiber)
-    if (race.hasFinalizers) return outer
-    for (const { results } of outer) for (const key of race.results) results.splice(results.lastIndexOf(key), 1)
-    return outer
+    if (race.hasFinalizers) return
+    for (const { results } of racesOf(fiber))
+      for (const key of race.results) results.splice(results.lastIndexOf(key), 1)
   })
 
 /** Whether a race that was run again has left out a result, and so perhaps a compensation. */

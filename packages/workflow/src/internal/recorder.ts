@@ -2,13 +2,13 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import * as Semaphore from "effect/Semaphore"
+import * as Latch from "effect/Latch"
 import { describeError, type LimitExceeded, NotAllowed, StorageError } from "eventfold/Errors"
 import type { ExecutionEvent, StepRecorded } from "../ExecutionEvent.ts"
 import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
-import { within } from "./limits.ts"
+import { textLength, within } from "./limits.ts"
 import { persistently } from "./retry.ts"
-import { evolve, type State } from "./state.ts"
+import { evolve, type State, type StoredExit } from "./state.ts"
 
 /** Why an execution cannot go on with this code. */
 export interface Departure {
@@ -21,7 +21,10 @@ export interface Recorder {
   readonly current: Effect.Effect<State>
   /** Whether nothing has stopped the run. */
   readonly isGoing: () => boolean
+  /** Whether the run still has the execution. A rewind takes it away, since the run's results may be gone. */
   readonly isOurs: (state: State) => boolean
+  /** Reads an exit that the state does not hold. If that cannot be done, it stops the run. */
+  readonly load: (exit: StoredExit) => Effect.Effect<string>
   /** Fails for an event that is too large. `note` and `record` die for one. */
   readonly fits: (event: ExecutionEvent) => Effect.Effect<void, LimitExceeded>
   /** Keeps an event for the next write. */
@@ -45,34 +48,64 @@ export const interruptSelf: Effect.Effect<never> = Effect.withFiber((fiber) =>
   Effect.interruptible(Effect.andThen(Fiber.interrupt(fiber), Effect.never))
 )
 
-/** Keeps an append of the largest results within the storage's limit. */
-const maxBatch = 20
+/** An append ends with the event that brings it to one of these. */
+const batchLimits = { events: 500, length: 1024 * 1024 }
+
+const firstBatchOf = (events: Iterable<ExecutionEvent>): Array<ExecutionEvent> => {
+  const batch = []
+  let length = 0
+  for (const event of events) {
+    length += textLength(event)
+    if (batch.push(event) === batchLimits.events || length >= batchLimits.length) break
+  }
+  return batch
+}
 
 export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Recorder => {
   const { storage } = journal
-  const noted: Array<ExecutionEvent> = []
-  const writing = Semaphore.makeUnsafe(1)
+  const noted = new Set<ExecutionEvent>()
+  /** Closed during a write. */
+  const idle = Latch.makeUnsafe(true)
+  /** The noted events that a branch waits for. */
+  const awaited = new WeakSet<ExecutionEvent>()
   const stopped = Deferred.makeUnsafe<Departure | undefined, JournalError>()
   const state = (): State => copy.known.state
   const isGoing = (): boolean => !Deferred.isDoneUnsafe(stopped)
-  const isOurs = ({ summary }: State): boolean => summary.worker === worker
+  const { rewinds } = state()
+  const isOurs = (state: State): boolean => state.summary.worker === worker && state.rewinds === rewinds
+  const forget = (batch: ReadonlyArray<ExecutionEvent>): void => batch.forEach((event) => noted.delete(event))
 
   const write = (events: ReadonlyArray<ExecutionEvent>, last?: Decide) =>
     journal.change(copy, (state, at) =>
       isOurs(state) ? [...events, ...(last?.(events.reduce(evolve, state), at) ?? [])] : []
     )
 
-  /** Steps that end together share an append. Events stay noted until it succeeds, even if their step is interrupted. */
-  const writeNoted = Effect.fnUntraced(function* (last?: Decide) {
-    for (let left = noted.length; left > 0 || last !== undefined;) {
-      const batch = noted.slice(0, Math.min(left, maxBatch))
-      left -= batch.length
-      yield* write(batch, left === 0 ? last : undefined)
-      noted.splice(0, batch.length)
-      if (left === 0) return
-    }
-  })
-  const flush: Recorder["flush"] = (last) => persistently(writing.withPermit(writeNoted(last)), isGoing)
+  /**
+   * Writes the oldest noted events, or else waits for the write in progress. It says whether it wrote them all, and so
+   * `last` too. Events stay noted until their append succeeds, even if their step is interrupted.
+   */
+  const writeOrWait = (last?: Decide): Effect.Effect<boolean, JournalError> =>
+    Effect.acquireUseRelease(
+      Effect.sync(() => (idle.closeUnsafe() ? firstBatchOf(noted) : undefined)),
+      (batch) => {
+        if (batch === undefined) return Effect.as(idle.await, false)
+        const isAll = batch.length === noted.size
+        return Effect.map(write(batch, isAll ? last : undefined), () => (forget(batch), isAll))
+      },
+      (batch) => (batch === undefined ? Effect.void : idle.open)
+    )
+
+  /** Steps that end together share an append, and all go on as soon as it is stored. */
+  const writeWhile = (isNeeded: () => boolean, last?: Decide): Effect.Effect<void, JournalError> =>
+    Effect.suspend(() =>
+      isNeeded()
+        ? Effect.flatMap(persistently(writeOrWait(last), isGoing), (isAll) =>
+            isAll ? Effect.void : writeWhile(isNeeded, last)
+          )
+        : Effect.void
+    )
+
+  const flush: Recorder["flush"] = (last) => writeWhile(() => last !== undefined || noted.size > 0, last)
 
   const halt: Recorder["halt"] = (error) =>
     Effect.andThen(
@@ -92,25 +125,29 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
 
   const note: Recorder["note"] = (event) =>
     Effect.suspend(() =>
-      isGoing() ? Effect.map(Effect.orDie(fits(event)), () => void noted.push(event)) : interruptSelf
+      isGoing() ? Effect.map(Effect.orDie(fits(event)), () => void noted.add(event)) : interruptSelf
     )
 
   /**
    * Writes an event in the caller's transaction, and says whether it counted. A rollback must drop the event, so it is
-   * not noted. The noted events go with it and stay noted, so that a later write repeats them after a rollback.
+   * not noted. The noted events that no branch waits for go with it, and stay noted until it commits.
    */
   const joinTransaction = Effect.fnUntraced(function* (event: ExecutionEvent) {
     if (!isGoing()) return yield* interruptSelf
     yield* Effect.orDie(fits(event))
     let counts = false
     const last: Decide = (state) => ((counts = evolve(state, event) !== state), [event])
-    return isOurs(yield* write(noted.slice(0, maxBatch), last)) ? counts : yield* halt()
+    const batch = firstBatchOf(noted).filter((each) => !awaited.has(each))
+    if (!isOurs(yield* write(batch, last))) return yield* halt()
+    yield* storage.afterCommit(Effect.sync(() => forget(batch)))
+    return counts
   }, Effect.catch(halt))
 
   const record: Recorder["record"] = Effect.fnUntraced(function* (event) {
     if (yield* storage.inTransaction) return yield* Effect.asVoid(joinTransaction(event))
     yield* note(event)
-    yield* flush()
+    awaited.add(event)
+    yield* writeWhile(() => noted.has(event))
     if (!isOurs(state())) yield* halt()
   }, Effect.catch(halt))
 
@@ -124,5 +161,10 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
     open ? Effect.catch(journal.read(copy), halt) : Effect.sync(state)
   )
 
-  return { state, current, isGoing, isOurs, fits, note, record, recordOnce, flush, halt, depart, stopped }
+  const load: Recorder["load"] = Effect.fnUntraced(function* (exit) {
+    const isOpen = yield* storage.inTransaction
+    return (yield* persistently(journal.load(copy, exit), () => !isOpen && isGoing())) ?? (yield* halt())
+  }, Effect.catch(halt))
+
+  return { state, current, isGoing, isOurs, load, fits, note, record, recordOnce, flush, halt, depart, stopped }
 }

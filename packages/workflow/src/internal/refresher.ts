@@ -1,57 +1,83 @@
-/** Follows the log for what other processes do to executions, so that one read serves any number of waiters. */
+/**
+ * Keeps the copies of executions current while anyone waits. It follows the log for what other processes do, so that one
+ * read serves any number of waiters. The log does not show what a rewind has taken, so that is checked separately.
+ */
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { describeError } from "eventfold/Errors"
-import { EventStore } from "eventfold/EventStore"
+import { EventStore, type StoredEvent } from "eventfold/EventStore"
 import { Storage } from "eventfold/Storage"
 import { Finished, Requested, SignalReceived, StatusChanged } from "../ExecutionEvent.ts"
 import { aggregateName, keyOf } from "./definitions.ts"
+import type { Known } from "./reader.ts"
 import { supervised } from "./retry.ts"
-import { listen } from "./time.ts"
+import { listen, pause } from "./time.ts"
 
 const filter = {
   aggregates: [aggregateName],
   names: [StatusChanged, SignalReceived, Requested, Finished].map(({ name }) => name)
 }
 
-interface Copies {
-  /** The keys of those in use. */
-  readonly open: Effect.Effect<ReadonlyArray<string>>
-  /** Reads on, if that copy is in use and below this version. */
-  readonly refresh: (key: string, version: number) => Effect.Effect<unknown, { readonly _tag: string }>
-}
-
-/** Gives the wrapper for a wait. The log is followed only while there is one. */
-export const makeRefresher = Effect.fnUntraced(function* (copies: Copies) {
+/** Gives a wrapper for waits. The `copies` are those in use, by `keyOf`, and are kept current only while there is a wait. */
+export const makeRefresher = Effect.fnUntraced(function* <Copy extends { readonly known: Known }>(
+  copies: ReadonlyMap<string, Copy>,
+  read: (copy: Copy) => Effect.Effect<unknown, { readonly _tag: string }>
+) {
   const [storage, store] = [yield* Storage, yield* EventStore]
   const wanted = Latch.makeUnsafe()
   let waits = 0
 
   /** One execution that cannot be read must not keep the others from being refreshed. */
-  const refresh = (versions: Iterable<readonly [string, number]>) =>
+  const refresh = (stale: Iterable<Copy>) =>
     Effect.forEach(
-      versions,
-      ([key, version]) =>
-        Effect.catch(copies.refresh(key, version), (error) =>
+      stale,
+      (copy) =>
+        Effect.catch(read(copy), (error) =>
           error._tag === "StorageError" ? Effect.fail(error) : Effect.logError(describeError(error))
         ),
       { concurrency: 16, discard: true }
     )
 
+  const behind = ({ stream, version }: StoredEvent): Array<Copy> => {
+    const copy = copies.get(keyOf({ ...stream, stream: stream.id }))
+    return copy !== undefined && copy.known.version < version ? [copy] : []
+  }
+
+  /** Ends when nobody waits, or after a rewind. */
   const follow = Effect.gen(function* () {
     yield* wanted.await
     const wakeUp = yield* listen(storage)
-    let after = yield* store.head
-    yield* refresh((yield* copies.open).map((key) => [key, Infinity]))
+    const first = yield* store.markedHead
+    let after = first.position
+    yield* refresh([...copies.values()])
     for (yield* wakeUp; waits > 0; yield* wakeUp) {
-      for (const until = yield* store.head; after < until;) {
+      const { position: until, rewindsNoticed } = yield* store.markedHead
+      if (rewindsNoticed !== first.rewindsNoticed) return
+      while (after < until) {
         const { events, position } = yield* store.readLog({ after, until }, 1000, filter)
-        yield* refresh(new Map(events.map(({ stream, version }) => [keyOf({ ...stream, stream: stream.id }), version])))
+        yield* refresh(new Set(events.flatMap(behind)))
         after = position
       }
     }
   })
+
+  /**
+   * The store notices the loss of an event only if one of its heads has included that event. So a copy that stays as it is
+   * gets read once more after a head. From then on, it cannot be rewound unnoticed, and waiting for it costs nothing.
+   */
+  const confirmed = new WeakSet<Known>()
+  const confirm = Effect.gen(function* () {
+    yield* wanted.await
+    const doubtful = new Set([...copies.values()].map(({ known }) => known).filter((known) => !confirmed.has(known)))
+    yield* pause(storage.settings.pollInterval)
+    const unchanged = [...copies.values()].filter(({ known }) => doubtful.has(known))
+    if (unchanged.length === 0) return
+    yield* Effect.andThen(store.head, refresh(unchanged))
+    for (const { known } of unchanged) if (doubtful.has(known)) confirmed.add(known)
+  })
+
   yield* Effect.forkScoped(storage.detach(supervised("Following executions", Effect.scoped(follow))))
+  yield* Effect.forkScoped(storage.detach(supervised("Checking executions", confirm)))
 
   return <A>(wait: Effect.Effect<A>): Effect.Effect<A> =>
     Effect.acquireUseRelease(

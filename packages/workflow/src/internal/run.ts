@@ -6,9 +6,10 @@ import { SignalReceived, StatusChanged } from "../ExecutionEvent.ts"
 import { voidExit } from "./codecs.ts"
 import type { Ref } from "./definitions.ts"
 import { type Decide, type Journal } from "./journal.ts"
-import { type Definition, runPass } from "./pass.ts"
+import { type Definition, type Pass, runPass } from "./pass.ts"
 import { makeRecorder } from "./recorder.ts"
-import { dueTimers, type State } from "./state.ts"
+import { persistently } from "./retry.ts"
+import { dueTimers, nextDueAt, type State } from "./state.ts"
 import { now, pause } from "./time.ts"
 
 export const giveUp: Decide = (_, at) => [StatusChanged.make({ at, status: "pending", worker: null, error: null })]
@@ -19,24 +20,36 @@ export const fireTimers: Decide = (state, at) =>
 /** Whatever came during the pass may be what it waits for. Then the execution is kept, for another pass. */
 const suspend =
   (began: State, error: string | null): Decide =>
-  ({ requests, signals }, at) =>
-    requests > began.requests || (error === null && signals > began.signals)
+  (state, at) =>
+    state.requests > began.requests || (error === null && state.signals > began.signals)
       ? []
-      : [StatusChanged.make({ at, status: "suspended", worker: null, error })]
+      : [StatusChanged.make({ at, status: "suspended", worker: null, error, dueAt: nextDueAt(state) })]
 
 export const run = Effect.fnUntraced(function* (journal: Journal, definition: Definition, ref: Ref, worker: string) {
   const copy = yield* journal.open(ref)
   const recorder = makeRecorder(journal, copy, worker)
   const { flush, isOurs, state, stopped } = recorder
-  const { summary, wasCutOff } = state()
+  const { rewinds, summary, wasCutOff } = state()
   let began = state()
   const warn = Effect.logWarning(`Workflow ${JSON.stringify(summary.workflow)} failed, and waits to be resumed`)
+
+  const childChecks: Pass["childChecks"] = new Set()
+
+  /** Stores what is noted. The children whose starts that records are checked afterwards. */
+  const flushAndCheck = Effect.gen(function* () {
+    const checks = [...childChecks]
+    yield* flush()
+    if (state().rewinds !== rewinds) return
+    const runCheck = (check: (typeof checks)[number]) =>
+      Effect.map(persistently(check), () => childChecks.delete(check))
+    yield* Effect.forEach(checks, runCheck, { concurrency: 16, discard: true })
+  })
 
   const passes = Effect.gen(function* () {
     for (let isRedoing = wasCutOff; isOurs(state());) {
       if (dueTimers(state(), yield* now).length > 0) yield* flush(fireTimers)
       began = state()
-      const outcome = yield* runPass(journal, definition, copy, recorder, isRedoing)
+      const outcome = yield* runPass(journal, definition, copy, recorder, childChecks, isRedoing)
       isRedoing = outcome._tag === "preempted"
       if (outcome._tag === "finished") yield* flush(() => [outcome.event])
       else if (outcome._tag === "preempted") yield* flush()
@@ -46,7 +59,7 @@ export const run = Effect.fnUntraced(function* (journal: Journal, definition: De
       }
     }
   })
-  const showSlowSteps = Effect.forever(Effect.andThen(pause(journal.storage.settings.pollInterval), flush()))
+  const showSlowSteps = Effect.forever(Effect.andThen(pause(journal.storage.settings.pollInterval), flushAndCheck))
   const taken = journal.until(copy, (state) => !isOurs(state))
   const leave = Effect.fnUntraced(function* () {
     const departure = yield* Effect.orElseSucceed(Deferred.await(stopped), () => undefined)
@@ -66,6 +79,7 @@ export const run = Effect.fnUntraced(function* (journal: Journal, definition: De
 
   yield* Effect.raceAllFirst([passes, Deferred.await(stopped), taken, showSlowSteps]).pipe(
     Effect.ensuring(Effect.suspend(() => (isOurs(state()) ? handOver : Effect.void))),
+    Effect.andThen(() => (childChecks.size > 0 ? flushAndCheck : Effect.void)),
     journal.asExecution(copy),
     Effect.annotateLogs({ executionId: ref.stream })
   )

@@ -4,13 +4,12 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as FiberMap from "effect/FiberMap"
-import * as Latch from "effect/Latch"
 import * as Option from "effect/Option"
 import { CurrentAttempt } from "effect/workflow/Activity"
 import type { DurableClock } from "effect/workflow/DurableClock"
 import * as Workflow from "effect/workflow/Workflow"
 import { SignalReceived, TimerSet } from "../ExecutionEvent.ts"
-import { type ExitSchemas, isSuccess, noSchemas, voidExit } from "./codecs.ts"
+import { type ExitSchemas, noSchemas, voidExit } from "./codecs.ts"
 import type { Pass } from "./pass.ts"
 import {
   currentRaces,
@@ -25,10 +24,20 @@ import {
   watchForFinalizers
 } from "./races.ts"
 import { noteUse, refuseRepeat } from "./repeats.ts"
-import { entryOf, isTimer, outcomeOf, signalKey, stepKey } from "./state.ts"
+import { entryOf, hasSucceeded, isTimer, outcomeOf, signalKey, stepKey } from "./state.ts"
 import type { AnyActivity } from "./steps.ts"
 import { now, sleepUntil } from "./time.ts"
-import { awaitEndOfRecord, deliver, justRecorded, mayStart, originOf, park } from "./turns.ts"
+import {
+  asSleep,
+  awaitEndOfRecord,
+  awaitOutcome,
+  awaitResultsTurn,
+  deliver,
+  justRecorded,
+  mayStart,
+  originOf,
+  park
+} from "./turns.ts"
 
 export type AnyDeferred = ExitSchemas & { readonly name: string }
 
@@ -43,10 +52,9 @@ const noteRung = (pass: Pass, name: string): Effect.Effect<void> =>
 /** Gives a signal's exit, or none if the branch has to suspend. */
 const awaitSignal = Effect.fnUntraced(function* (pass: Pass, name: string, schemas: ExitSchemas) {
   const key = signalKey(name)
-  if (outcomeOf(pass.recorder.state(), key) === undefined) yield* awaitEndOfRecord(pass)
-  const outcome = outcomeOf(pass.recorder.state(), key)
+  const outcome = yield* awaitOutcome(pass, name)
   if (outcome === undefined) {
-    pass.missed.add(name)
+    pass.missed.add({ name })
     park(pass)
     return Option.none()
   }
@@ -68,8 +76,14 @@ const beginRace = Effect.fnUntraced(function* (pass: Pass, deferred: AnyDeferred
     const exit = yield* deliver(pass, key, deferred, outcome, "signal")
     return yield* Effect.as(noteUse(pass, use), Option.some(exit))
   }
-  const rerun = outcome && branchResults && rerunOf(branchResults, isSuccess(outcome.exit))
-  const race: Race = { name, rerun, results: [], isOpen: true, hasFinalizers: false }
+  const rerun = outcome && branchResults && rerunOf(branchResults, hasSucceeded(outcome))
+  const since = pass.timeline.progress.count()
+  const race: Race = { name, rerun, results: [], since, isOpen: true, hasFinalizers: false }
+  if (rerun !== undefined) {
+    pass.timeline.claim(key)
+    // An outer race may cut it off.
+    yield* Effect.withFiberSucceed((fiber) => fiber.addObserver(() => pass.timeline.release(key)))
+  }
   watchForFinalizers(pass.instance.scope)
   pass.races.add(race)
   return yield* Effect.as(enterRace(race), Option.none())
@@ -85,18 +99,25 @@ export const sendSignal = Effect.fnUntraced(function* (pass: Pass, signal: typeo
   const race = (yield* currentRaces).findLast((race) => race.name === name)
   if (race === undefined) return yield* recorder.record(signal)
 
-  const outer = yield* leaveRace(race)
+  yield* leaveRace(race)
   pass.races.delete(race)
   timeline.skipRace(name)
   const [key, use] = [signalKey(name), yield* useOf(name)]
   yield* Effect.andThen(refuseRepeat(pass, use), noteUse(pass, use))
   if (race.rerun === undefined) {
     const rebuilding = race.hasFinalizers && { branchResults: race.results }
-    const record = recorder.record({ ...signal, ...(yield* originOf(pass)), ...rebuilding })
-    // An outer race must not be won by a later signal while this one's result is being stored.
-    yield* outer.length === 0 ? record : timeline.pauseFor(record)
-  } else if (outcomeOf(recorder.state(), key)?.exit !== exit || hasSkippedResults(race))
-    return yield* departFromRace(pass, race)
+    // In a transaction, the results of its branches have not had their turns.
+    const after = !(yield* pass.inTransaction) && { after: timeline.progress.latestSince(race.since) }
+    // An outer race must not be won by a later result while this one's is being stored.
+    yield* timeline.pauseFor(recorder.record({ ...signal, ...(yield* originOf(pass)), ...after, ...rebuilding }))
+  } else {
+    const recorded = outcomeOf(recorder.state(), key)!.exit
+    const text = typeof recorded === "string" ? recorded : yield* timeline.pauseFor(recorder.load(recorded))
+    if (text !== exit || hasSkippedResults(race)) return yield* departFromRace(pass, race)
+  }
+  // A replay gives the race's result in its turn, and so must this pass, since the race may be a branch of another.
+  yield* Effect.exit(Effect.interruptible(awaitResultsTurn(pass, "signal", key, justRecorded(pass, key, exit).place)))
+  timeline.release(key)
   yield* noteResult(pass, key)
 })
 
@@ -107,8 +128,8 @@ const never = 8.64e15
 const startTimer = Effect.fnUntraced(function* (pass: Pass, name: string, duration: Duration.Duration) {
   const { recorder } = pass
   const at = yield* now
-  const earlier = recorder.state().summary.timers.find((timer) => timer.name === name)
-  const dueAt = earlier?.dueAt ?? Math.min(never, at + Math.ceil(Duration.toMillis(duration)))
+  const earlier = entryOf(recorder.state(), signalKey(name))?.dueAt
+  const dueAt = earlier ?? Math.min(never, at + Math.ceil(Duration.toMillis(duration)))
   // It is stored with the suspension that follows, or else with the next write.
   if (earlier === undefined) yield* recorder.note(TimerSet.make({ at, name, dueAt, ...(yield* originOf(pass)) }))
   const fire = Effect.flatMap(now, (at) => recorder.record(SignalReceived.make({ at, name, exit: voidExit })))
@@ -136,14 +157,6 @@ const durationOf = (sleep: AnyActivity): Effect.Effect<Duration.Duration> =>
     return Effect.map(Effect.provideService(execute, Clock.Clock, listening), () => asked)
   })
 
-/** Lists the wait in `pass.sleeps` while it lasts. */
-const asSleep = ({ sleeps }: Pass, name: string, wait: Effect.Effect<void>): Effect.Effect<void> =>
-  Effect.acquireUseRelease(
-    Effect.tap(Latch.make(), (ended) => Effect.sync(() => sleeps.set(name, ended))),
-    () => wait,
-    (ended) => (sleeps.delete(name), ended.open)
-  )
-
 /** A short sleep does not suspend the execution. It is a timer all the same, so that a crash leaves its deadline. */
 export const sleepInMemory = Effect.fnUntraced(function* (pass: Pass, sleep: AnyActivity, attempt: number) {
   const name = attempt === 1 ? sleep.name : `${sleep.name} (attempt ${attempt})`
@@ -155,7 +168,8 @@ export const sleepInMemory = Effect.fnUntraced(function* (pass: Pass, sleep: Any
     outcomeOf(pass.recorder.state(), stepKey({ step: sleep.name, attempt })) ?? outcomeOf(pass.recorder.state(), key)
   if (rung() === undefined) {
     if (!(yield* mayStart(pass, key))) return park(pass)
-    yield* asSleep(pass, name, yield* startTimer(pass, name, yield* durationOf(sleep)))
+    const ring = yield* startTimer(pass, name, yield* durationOf(sleep))
+    yield* asSleep(pass, name, pass.timeline.stoppable(ring))
     pass.isRedoing = false
   }
   yield* deliver(pass, key, noSchemas, rung() ?? justRecorded(pass, key, voidExit), "signal")

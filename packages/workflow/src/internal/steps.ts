@@ -13,9 +13,9 @@ import type { Pass } from "./pass.ts"
 import { Races } from "./races.ts"
 import { interruptSelf } from "./recorder.ts"
 import { exclusively, noteUse, refuseRepeat } from "./repeats.ts"
-import { describeKey, evolve, outcomeOf, stepKey } from "./state.ts"
+import { describeKey, evolve, outcomeOf, type Step, stepKey } from "./state.ts"
 import { now } from "./time.ts"
-import { deliver, InActivity, justRecorded, mayStart, originOf, park } from "./turns.ts"
+import { CurrentTransaction, deliver, InActivity, justRecorded, mayStart, originOf, park } from "./turns.ts"
 
 export type AnyActivity = Pick<Activity.Any, "name"> &
   ExitSchemas & { readonly execute: Effect.Effect<unknown, unknown, unknown> }
@@ -46,11 +46,8 @@ const refuseUnstorable = ({ recorder }: Pass, { successSchema }: AnyActivity, ke
 }
 
 /** Gives the outcome once it is recorded, or else what the caller gets in its place. */
-const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, attempt: number, key: string) {
+const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, step: Step, key: string) {
   const { failures, recorder } = pass
-  const step = { step: activity.name, attempt }
-  yield* awaitCancellation(pass, step)
-  if (!(yield* mayStart(pass, key))) return park(pass)
   yield* refuseUnstorable(pass, activity, key)
   const started = StepStarted.make({ ...step, at: yield* now, ...(yield* originOf(pass)) })
   // A failure that was only noted is stored before anything is done about it.
@@ -71,8 +68,9 @@ const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, 
   if (result._tag === "Suspended") return park(pass, result)
   // An interrupted step has no result, and runs again.
   if (result.exit._tag === "Failure" && Cause.hasInterruptsOnly(result.exit.cause)) return result
-  const event = yield* recorded(pass, activity, attempt, result.exit)
+  const event = yield* recorded(pass, activity, step.attempt, result.exit)
   const inTransaction = yield* pass.inTransaction
+  pass.timeline.claim(key)
   yield* inTransaction ? recorder.recordOnce(event) : recorder.record(event)
   if (inTransaction && result.exit._tag === "Failure") {
     failures.push(event)
@@ -82,15 +80,35 @@ const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, 
   return justRecorded(pass, key, event.exit)
 })
 
-export const executeActivity = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, attempt: number) {
-  const key = stepKey({ step: activity.name, attempt })
+const performInTurn = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, step: Step, key: string) {
+  yield* awaitCancellation(pass, step)
+  return (yield* mayStart(pass, key)) ? yield* pass.timeline.stoppable(perform(pass, activity, step, key)) : park(pass)
+})
+
+const answer = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, step: Step, key: string) {
   yield* refuseRepeat(pass, key)
   pass.timeline.reach(key)
   const outcome =
     outcomeOf(pass.failures.reduce(evolve, yield* pass.recorder.current), key) ??
-    (yield* exclusively(pass, key, perform(pass, activity, attempt, key)))
+    (yield* exclusively(pass, key, performInTurn(pass, activity, step, key)))
   if (!("place" in outcome)) return outcome
   const exit = yield* deliver(pass, key, activity, outcome, "step")
   yield* noteUse(pass, key)
   return new Workflow.Complete({ exit })
 })
+
+/** In a transaction, a step has its turn only after the commit, so its claim lasts as long as the transaction. */
+export const executeActivity = (pass: Pass, activity: AnyActivity, attempt: number) =>
+  Effect.flatMap(CurrentTransaction, (transaction) => {
+    const step = { step: activity.name, attempt }
+    const key = stepKey(step)
+    const result = answer(pass, activity, step, key)
+    if (transaction === undefined)
+      return Effect.ensuring(
+        result,
+        Effect.sync(() => pass.timeline.release(key))
+      )
+    pass.timeline.claim(key)
+    transaction.claims.push(key)
+    return result
+  })

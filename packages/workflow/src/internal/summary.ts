@@ -1,9 +1,12 @@
 /** What queries and the scheduler know of an execution. It is a part of the state, and by itself the views' fold. */
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
-import { Attribute, type ExecutionEvent } from "../ExecutionEvent.ts"
+import { Attribute, type ExecutionEvent, type TimerSet } from "../ExecutionEvent.ts"
 
 export const statuses = ["pending", "running", "suspended", "completed", "failed", "interrupted"] as const
+
+const Timer = Schema.Struct({ name: Schema.String, dueAt: Schema.Int })
+export type Timer = typeof Timer.Type
 
 export const Summary = Schema.Struct({
   id: Schema.String,
@@ -17,8 +20,8 @@ export const Summary = Schema.Struct({
   /** In whole seconds, so that most steps leave the summary as it is, and need no write to its view. */
   progressAt: Schema.Int,
   finishedAt: Schema.NullOr(Schema.Int),
-  /** Those that have not fired. */
-  timers: Schema.Array(Schema.Struct({ name: Schema.String, dueAt: Schema.Int })),
+  /** Those that have not fired. One with an empty name stands for any number, and is due no later than they are. */
+  timers: Schema.Array(Timer),
   attributes: Schema.Record(Schema.String, Attribute)
 })
 export type Summary = typeof Summary.Type
@@ -57,6 +60,20 @@ export const withAttributes = (
   changes: Readonly<Record<string, typeof Attribute.Type | null>>
 ): Summary["attributes"] => Record.filter({ ...attributes, ...changes }, (value) => value !== null)
 
+/** How many timers a summary lists by name. */
+const listedTimers = 8
+
+/**
+ * A view's row must not grow with the number of timers, so all but the first few are merged, and a suspension says itself
+ * when the next is due. A timer without an origin is always listed, as it is in the rows that version 0.1.0 stored.
+ */
+const withTimer = (summary: Summary, { dueAt, name, origin }: typeof TimerSet.Type): Summary => {
+  const { timers } = summary
+  if (timers.length < listedTimers || origin === undefined) return { ...summary, timers: [...timers, { name, dueAt }] }
+  if (timers.some((timer) => timer.name === "" && timer.dueAt <= dueAt)) return summary
+  return { ...summary, timers: [...timers.filter((timer) => timer.name !== ""), { name: "", dueAt }] }
+}
+
 /** Gives the same object if the event changes nothing. */
 export const summarize = (summary: Summary, event: ExecutionEvent): Summary => {
   const progressAt = wholeSeconds(event.at)
@@ -66,16 +83,19 @@ export const summarize = (summary: Summary, event: ExecutionEvent): Summary => {
       const { at: startedAt, id, parent, workflow } = event
       return { ...woken(), id, workflow, parent, startedAt }
     }
-    case "eventfold.workflow.status-changed":
-      return { ...summary, status: event.status, worker: event.worker, error: event.error, progressAt }
+    case "eventfold.workflow.status-changed": {
+      const { dueAt, error, status, worker } = event
+      const timers = dueAt === undefined ? summary.timers : dueAt === null ? [] : [{ name: "", dueAt }]
+      return { ...summary, status, worker, error, progressAt, timers }
+    }
     case "eventfold.workflow.step-started":
     case "eventfold.workflow.step-recorded":
       return progressAt <= summary.progressAt ? summary : { ...summary, progressAt }
     case "eventfold.workflow.timer-set":
-      return { ...summary, timers: [...summary.timers, { name: event.name, dueAt: event.dueAt }] }
+      return withTimer(summary, event)
     case "eventfold.workflow.signal-received": {
       const next = summary.status === "suspended" && summary.error === null ? woken() : summary
-      const timers = summary.timers.filter(({ name }) => name !== event.name)
+      const timers = summary.timers.filter(({ name }) => name === "" || name !== event.name)
       return timers.length === summary.timers.length ? next : { ...next, timers }
     }
     case "eventfold.workflow.attributes-changed":

@@ -8,6 +8,9 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import { branchOf, watchStop } from "./branches.ts"
+import { makeClaims } from "./claims.ts"
+import { makeProgress, type Progress } from "./progress.ts"
 import { interruptSelf, type Recorder } from "./recorder.ts"
 import { describeKey, type Milestone, milestonesOf } from "./state.ts"
 import { inRealTime } from "./time.ts"
@@ -16,10 +19,14 @@ import { inRealTime } from "./time.ts"
 export interface Turn {
   /** `start` is permission to do something that is not on record. The others are results: a signal, or a step's success or failure. */
   readonly kind: "start" | "signal" | "success" | "failure"
+  /** Of a result. */
+  readonly key?: string
   /** Its place in the record, which is `Infinity` for a start. */
   readonly place: number
   /** Whether the branch also waits until the code has reached the milestones before that place. */
   readonly followsMilestones: boolean
+  /** Whether it is asked for from within a step. */
+  readonly isNested: boolean
 }
 
 export interface Timeline {
@@ -30,12 +37,27 @@ export interface Timeline {
   readonly awaitTurn: (turn: Turn) => Effect.Effect<void>
   /** Like `awaitTurn`, but does not wait for the results of other branches. */
   readonly awaitMilestones: (turn: Turn) => Effect.Effect<void>
-  /** Whether a branch has yet to get a result that is on record. */
+  /** Whether the code has yet to reach a milestone. */
+  readonly isReplaying: () => boolean
+  /** Whether a branch has yet to get a result that an earlier pass recorded. */
   readonly isBehind: () => boolean
+  /** Says that a branch will ask for this result. Once it is stored, the turns after it wait for that. */
+  readonly claim: (key: string) => void
+  readonly release: (key: string) => void
+  readonly progress: Progress
+  /** Whether one branch alone has asked for anything so far. */
+  readonly isSequential: () => boolean
   /** No branch gets a result meanwhile. */
   readonly pauseFor: <A>(effect: Effect.Effect<A>) => Effect.Effect<A>
-  /** No milestone counts as missing meanwhile, since the caller may be on its way to it. */
-  readonly allowFor: <A>(effect: Effect.Effect<A>) => Effect.Effect<A>
+  /**
+   * Wraps work that may take a while to stop when it is interrupted. A race waits for that, and in a replay it does not, so
+   * no branch gets a result until the work has stopped.
+   */
+  readonly stoppable: <A, E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
+  /** No milestone counts as missing until the returned function is called, since the caller may be on its way to it. */
+  readonly allow: () => () => void
+  /** Like `allow`. While milestones are missing, no step starts meanwhile, since it may have lost to this branch. */
+  readonly enterTransaction: () => () => void
   /** Checks that the body has reached all its milestones, and from then on expects those of its finalizers. */
   readonly endBody: (finalizers: number) => Effect.Effect<void>
 }
@@ -44,21 +66,33 @@ interface Waiter extends Turn {
   readonly resume: () => void
 }
 
+type Leave = () => void
+
 /** How much longer than it first took a branch may be on its way to a milestone. */
 export const graceMillis = 2000
 
-export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lease: Duration.Duration) {
+/** `isWholeBody` says that a fiber is no branch of a race. */
+export const makeTimeline = Effect.fnUntraced(function* (
+  recorder: Recorder,
+  lease: Duration.Duration,
+  isWholeBody: (fiber: object) => boolean
+) {
+  const leaseMillis = Duration.toMillis(lease)
   const milestones = milestonesOf(recorder.state())
-  const isFirstPass = recorder.state().places === 0
+  const recordedPlaces = recorder.state().places
+  const [claims, progress] = [makeClaims(recorder.state), makeProgress()]
   /** The milestones that the code has yet to reach, latest first. */
   let expected = milestones.filter(({ origin }) => origin.finalizers === undefined)
   const [reached, skippedRaces] = [new Set<string>(), new Set<string>()]
   /** In the order of their places. */
   let waiters: Array<Waiter> = []
-  let lastServed: Fiber.Fiber<unknown, unknown> | undefined
-  let firstToAsk: Fiber.Fiber<unknown, unknown> | undefined
+  let lastServed: object | undefined
+  let firstToAsk: object | undefined
   let hasBranches = false
-  let [pauses, allowances, changes] = [0, 0, 0]
+  let firstInTurn: object | undefined
+  let isSequential = true
+  let [pauses, changes] = [0, 0]
+  const [allowances, transactions, stopping] = [new Set<Leave>(), new Set<Leave>(), new Set<Leave>()]
   const changed = Latch.makeUnsafe()
 
   const noteChange = (): void => {
@@ -68,13 +102,21 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
 
   const firstMissing = (): Milestone | undefined => {
     const isDone = ({ key, origin }: Milestone) =>
-      reached.has(key) || origin.races.some((race) => skippedRaces.has(race))
+      reached.has(key) || origin.races?.some((race) => skippedRaces.has(race))
     while (expected.length > 0 && isDone(expected.at(-1)!)) expected.pop()
     return expected.at(-1)
   }
 
   const isReady = ({ followsMilestones, place }: Turn): boolean =>
     !followsMilestones || place <= (firstMissing()?.place ?? Infinity)
+
+  const isDue = (turn: Turn): boolean =>
+    isReady(turn) &&
+    turn.place <= claims.firstPlace() &&
+    (turn.kind !== "start" || transactions.size === 0 || firstMissing() === undefined)
+
+  /** A step that is being stopped may itself need a turn, for a finalizer's step. */
+  const isPaused = (): boolean => pauses > 0 || (stopping.size > 0 && !waiters.some(({ isNested }) => isNested))
 
   const departFrom = ({ key }: Milestone): Effect.Effect<void> =>
     recorder.depart(
@@ -83,9 +125,9 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
 
   /** A step's failure ends the branches beside it. They get their successes first, so that those are compensated. */
   const takeNext = (): ReadonlyArray<Waiter> => {
-    const first = pauses === 0 ? waiters.find(isReady) : undefined
-    if (first === undefined) return []
-    const success = first.kind === "failure" && waiters.find((waiter) => waiter.kind === "success" && isReady(waiter))
+    const first = isPaused() ? undefined : waiters.find(isReady)
+    if (first === undefined || !isDue(first)) return []
+    const success = first.kind === "failure" && waiters.find((waiter) => waiter.kind === "success" && isDue(waiter))
     if (first.kind !== "start") return waiters.splice(waiters.indexOf(success || first), 1)
     const starts = waiters.filter(isReady)
     waiters = waiters.filter((waiter) => !isReady(waiter))
@@ -101,11 +143,18 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
       for (const { resume } of next) resume()
       if (next.length > 0 || waiters.length === 0) continue
 
-      const [missing, seen] = [pauses + allowances === 0 ? firstMissing() : undefined, changes]
+      const isExcused = pauses + allowances.size + transactions.size > 0
+      const [missing, seen] = [isExcused ? undefined : firstMissing(), changes]
+      const isHeldUp = stopping.size > 0 || claims.firstPlace() < Infinity
       changed.closeUnsafe()
-      const patience = missing === undefined ? Infinity : graceMillis + Math.min(missing.lead, Duration.toMillis(lease))
+      const patience =
+        isHeldUp || missing === undefined ? leaseMillis : graceMillis + Math.min(missing.lead, leaseMillis)
       yield* inRealTime(Effect.timeoutOption(changed.await, patience))
-      if (missing !== undefined && seen === changes) return yield* departFrom(missing)
+      if (seen !== changes) continue
+      if (!isHeldUp && missing !== undefined) return yield* departFrom(missing)
+      // Changed code may never ask for what it has claimed, and a step may never stop.
+      claims.dropStored()
+      stopping.clear()
     }
   })
   // A finalizer cannot be interrupted, so one that waits has to be told that the run is over.
@@ -126,15 +175,30 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
       waiters.splice(waiters.findLastIndex(({ place }) => place <= turn.place) + 1, 0, waiter)
       noteChange()
       return Effect.sync(() => {
-        waiters = waiters.filter((other) => other !== waiter)
+        const index = waiters.indexOf(waiter)
+        if (index >= 0) waiters.splice(index, 1)
         noteChange()
       })
     })
 
+  const served = (branch: object, { key, place }: Turn): Effect.Effect<void> => {
+    lastServed = branch
+    if (key !== undefined) progress.note(key, place)
+    return recorder.isGoing() ? Effect.void : interruptSelf
+  }
+
+  const enter = (set: Set<Leave>) => (): Leave => {
+    const leave = (): void => void (set.delete(leave) && noteChange())
+    set.add(leave)
+    noteChange()
+    return leave
+  }
+
   const timeline: Timeline = {
     reach: (key) => {
       if (milestones.length > 0) reached.add(key)
-      hasBranches ||= (firstToAsk ??= Fiber.getCurrent()) !== Fiber.getCurrent()
+      const branch = branchOf(Fiber.getCurrent()!)
+      hasBranches ||= (firstToAsk ??= branch) !== branch
       noteChange()
     },
     skipRace: (name) => {
@@ -143,30 +207,36 @@ export const makeTimeline = Effect.fnUntraced(function* (recorder: Recorder, lea
     },
     awaitTurn: (turn) =>
       Effect.withFiber((fiber) => {
+        if (turn.key !== undefined) timeline.release(turn.key)
+        const branch = branchOf(fiber)
+        isSequential &&= (firstInTurn ??= branch) === branch
         // Steps that follow each other in one branch, with no other branch waiting, need no queue.
         const isNext =
-          turn.kind === "start" ? isFirstPass || fiber === lastServed : turn.kind === "success" && fiber === lastServed
-        const served = Effect.suspend(() => ((lastServed = fiber), recorder.isGoing() ? Effect.void : interruptSelf))
-        if (isNext && waiters.length === 0 && pauses === 0 && isReady(turn)) return served
+          turn.kind === "start"
+            ? recordedPlaces === 0 || branch === lastServed
+            : turn.kind === "success" && branch === lastServed
+        if (isNext && waiters.length === 0 && !isPaused() && isDue(turn)) return served(branch, turn)
         return Effect.andThen(
           Effect.andThen(Effect.uninterruptible(Effect.setContext(startServing, context)), queue(turn)),
-          served
+          () => served(branch, turn)
         )
       }),
     awaitMilestones: (turn) => Effect.suspend(() => (isReady(turn) ? Effect.void : timeline.awaitTurn(turn))),
-    isBehind: () => waiters.some(({ kind }) => kind !== "start"),
+    isReplaying: () => firstMissing() !== undefined,
+    isBehind: () => Math.min(waiters[0]?.place ?? Infinity, claims.firstPlace()) < recordedPlaces,
+    claim: claims.add,
+    release: (key) => void (claims.remove(key) && noteChange()),
+    progress,
+    isSequential: () => isSequential && !hasBranches,
     pauseFor: (effect) =>
       Effect.acquireUseRelease(
         Effect.sync(() => pauses++),
         () => effect,
         () => Effect.sync(() => (pauses--, noteChange()))
       ),
-    allowFor: (effect) =>
-      Effect.acquireUseRelease(
-        Effect.sync(() => (allowances++, noteChange())),
-        () => effect,
-        () => Effect.sync(() => (allowances--, noteChange()))
-      ),
+    stoppable: (work) => Effect.withFiber((fiber) => (isWholeBody(fiber) ? work : watchStop(work, enter(stopping)))),
+    allow: enter(allowances),
+    enterTransaction: enter(transactions),
     endBody: (finalizers) =>
       Effect.suspend(() => {
         const missing = firstMissing()

@@ -1,54 +1,94 @@
 /** When a branch of the body gets a recorded result, and when it may start something new. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
 import * as Workflow from "effect/workflow/Workflow"
 import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import type { Origin } from "../ExecutionEvent.ts"
-import { decodeExit, type ExitSchemas, isSuccess } from "./codecs.ts"
+import { type AnyExit, decodeExit, type ExitSchemas } from "./codecs.ts"
 import type { Pass } from "./pass.ts"
-import { loseAgain, noteResult, racesOf } from "./races.ts"
+import { loseAgain, noteResult, type Race, racesOf } from "./races.ts"
 import { interruptSelf } from "./recorder.ts"
-import { describeKey, entryOf, type Outcome, outcomeOf, signalKey } from "./state.ts"
+import { describeKey, entryOf, hasSucceeded, type Outcome, outcomeOf, signalKey } from "./state.ts"
+import { inRealTime } from "./time.ts"
 import type { Turn } from "./timeline.ts"
 
 export const InActivity = Context.Reference<boolean>("eventfold/workflow/InActivity", { defaultValue: () => false })
+
+/** One attempt at a transaction that the body has opened with `Storage.transaction`. */
+export interface Transaction {
+  /** The races around it. */
+  readonly races: ReadonlyArray<Race>
+  /** Opened when the other branches need no longer wait for it before they suspend. */
+  readonly ended: Latch.Latch
+  /** Whether the other branches have had the results that a new step in it has to wait for. */
+  mayStart: boolean
+  /** The keys of its steps. */
+  readonly claims: Array<string>
+  /** If this is set, it is rolled back, and run again after this wait. */
+  first: Effect.Effect<void> | undefined
+  /** The turns of its steps' failures, which are waited for after the rollback. */
+  readonly failures: Array<Effect.Effect<void>>
+}
+
+export const CurrentTransaction = Context.Reference<Transaction | undefined>("eventfold/workflow/Transaction", {
+  defaultValue: () => undefined
+})
+
+/** To wait in a transaction could keep the other branches from what is waited for. */
+export const waitOutside = (transaction: Transaction, wait: Effect.Effect<void>): Effect.Effect<never> =>
+  Effect.suspend(() => ((transaction.first ??= wait), Effect.interrupt))
 
 /** Whether the caller is a handler that runs because its branch is being suspended. A later pass may not run it. */
 export const isUnwinding = (pass: Pass, context: Context.Context<never>): boolean =>
   pass.instance.suspended ||
   (pass.phase === "body" && Context.getOrUndefined(context, WorkflowInstance)?.suspended === true)
 
-const isBefore = ({ recorder }: Pass, signal: string, place: number): boolean =>
-  (entryOf(recorder.state(), signalKey(signal))?.place ?? Infinity) < place
-
 /** Whether a child that a parked branch waits for finished before this place. */
 const hasMissedChild = (pass: Pass, place: number): boolean =>
-  [...pass.missedChildren].some(([name, races]) => races.every(({ isOpen }) => isOpen) && isBefore(pass, name, place))
+  pass.missedChildren.findBefore(place, ({ races }) => races.every(({ isOpen }) => isOpen)) !== undefined
 
 /**
  * Where the caller is in the code, if every replay has to get there. That is not so inside a step, which need not run
- * the same way twice. Nor is it while another branch has yet to get an earlier result, which may end this branch sooner.
+ * the same way twice. Nor is it while a parked branch has yet to get a child's result, which may end this branch sooner.
  */
 export const originOf = (pass: Pass): Effect.Effect<{ readonly origin?: Origin }> =>
   Effect.withFiberSucceed((fiber) => {
-    const isBehind = pass.timeline.isBehind() || (pass.phase === "body" && hasMissedChild(pass, Infinity))
-    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context) || isBehind) return {}
+    const { finalizers, phase, timeline } = pass
+    if (fiber.getRef(InActivity) || isUnwinding(pass, fiber.context)) return {}
+    if (phase === "body" && hasMissedChild(pass, Infinity)) return {}
     const races = racesOf(fiber).map(({ name }) => name)
-    return { origin: pass.finalizers === undefined ? { races } : { races, finalizers: pass.finalizers } }
+    const origin: Origin = {
+      ...(races.length > 0 && { races }),
+      ...(finalizers !== undefined && { finalizers }),
+      ...(!timeline.isSequential() && { after: timeline.progress.latestSince(0) })
+    }
+    return { origin }
   })
 
-const awaitTurn = (pass: Pass, kind: Turn["kind"], place: number, followsMilestones: boolean): Effect.Effect<void> =>
+const awaitStart = (pass: Pass, followsMilestones: boolean): Effect.Effect<void> =>
   Effect.withFiber((fiber) => {
-    const settled = kind === "start" ? racesOf(fiber).find(({ rerun }) => rerun !== undefined) : undefined
-    if (settled !== undefined) return loseAgain(pass, settled)
+    const { timeline } = pass
+    const transaction = fiber.getRef(CurrentTransaction)
+    const settled = racesOf(fiber).find(({ rerun }) => rerun !== undefined)
+    if (settled !== undefined)
+      return transaction?.races.includes(settled)
+        ? waitOutside(transaction, loseAgain(pass, settled))
+        : loseAgain(pass, settled)
     if (isUnwinding(pass, fiber.context)) return Effect.void
-    const turn = { kind, place, followsMilestones: followsMilestones && !fiber.getRef(InActivity) }
+    const isNested = fiber.getRef(InActivity)
+    const follows = followsMilestones && !isNested
+    const turn: Turn = { kind: "start", place: Infinity, followsMilestones: follows, isNested }
     return Effect.flatMap(pass.inTransaction, (isOpen) => {
-      if (!isOpen) return pass.timeline.awaitTurn(turn)
-      // A transaction may hold up the branches whose turn comes first. So it takes its results at once, and waits for
-      // their turns after the commit.
-      if (kind === "start") return pass.timeline.awaitMilestones(turn)
-      return pass.afterCommit(Effect.asVoid(Effect.exit(Effect.interruptible(pass.timeline.awaitTurn(turn)))))
+      if (!isOpen) return timeline.awaitTurn(turn)
+      if (transaction === undefined) return timeline.awaitMilestones(turn)
+      const isEarly = timeline.isReplaying()
+        ? follows || !transaction.mayStart
+        : !transaction.mayStart && timeline.isBehind()
+      if (isEarly) return waitOutside(transaction, timeline.awaitTurn(turn))
+      transaction.mayStart = true
+      return Effect.void
     })
   })
 
@@ -57,7 +97,7 @@ const awaitTurn = (pass: Pass, kind: Turn["kind"], place: number, followsMilesto
  * that an earlier pass began is nothing new, so it only waits for the other branches' results.
  */
 export const awaitEndOfRecord = (pass: Pass, step?: string): Effect.Effect<void> =>
-  awaitTurn(pass, "start", Infinity, step === undefined || entryOf(pass.recorder.state(), step) === undefined)
+  awaitStart(pass, step === undefined || entryOf(pass.recorder.state(), step) === undefined)
 
 /** An outcome that is only noted, or within a transaction, has no place yet. */
 export const justRecorded = ({ recorder }: Pass, key: string, exit: string): Outcome =>
@@ -70,32 +110,64 @@ export const justRecorded = ({ recorder }: Pass, key: string, exit: string): Out
  */
 const needsReplay = (pass: Pass, place: number): boolean =>
   pass.phase === "body" &&
-  ([...pass.missed].some((name) => pass.instance.awaitedDeferreds.has(name) && isBefore(pass, name, place)) ||
+  (pass.missed.findBefore(place, ({ name }) => pass.instance.awaitedDeferreds.has(name)) !== undefined ||
     (pass.running.size === 0 && hasMissedChild(pass, place)))
 
 /** A sleep that was due before this place goes first, although it may not have woken yet. */
 const awaitDueSleeps = Effect.fnUntraced(function* (pass: Pass, place: number) {
-  if (yield* pass.inTransaction) return
-  for (const [name, ended] of pass.sleeps) if (isBefore(pass, name, place)) yield* ended.await
+  for (let sleep; (sleep = pass.sleeps.findBefore(place)) !== undefined;) yield* sleep.ended.await
 })
+
+const resultsTurn = (pass: Pass, kind: Turn["kind"], key: string, place: number): Effect.Effect<void> =>
+  Effect.withFiber((fiber) => {
+    const isNested = fiber.getRef(InActivity)
+    const turn: Turn = { kind, key, place, followsMilestones: !isNested, isNested }
+    const wait = Effect.flatMap(isUnwinding(pass, fiber.context) ? Effect.void : pass.timeline.awaitTurn(turn), () =>
+      needsReplay(pass, place) ? Effect.andThen(Effect.sync(pass.preempt), interruptSelf) : Effect.void
+    )
+    return pass.sleeps.findBefore(place) === undefined ? wait : Effect.andThen(awaitDueSleeps(pass, place), wait)
+  })
+
+/**
+ * Waits until this result is the next that the body gets. A transaction may hold up the branches whose turn comes first,
+ * so it takes its results at once, and waits for their turns when it has ended.
+ */
+export const awaitResultsTurn = (pass: Pass, kind: Turn["kind"], key: string, place: number): Effect.Effect<void> =>
+  Effect.flatMap(pass.inTransaction, (isOpen) => {
+    if (!isOpen) return resultsTurn(pass, kind, key, place)
+    const later = Effect.suspend(() => resultsTurn(pass, kind, key, justRecorded(pass, key, "").place))
+    return Effect.flatMap(CurrentTransaction, (transaction) => {
+      if (kind === "failure") transaction?.failures.push(later)
+      return pass.afterCommit(Effect.asVoid(Effect.exit(Effect.interruptible(later))))
+    })
+  })
 
 /** Gives a branch a recorded exit in its turn. To fail on one that no longer decodes would skip compensations. */
 export const deliver = Effect.fnUntraced(function* (
   pass: Pass,
   key: string,
   schemas: ExitSchemas,
-  { exit: text, place }: Outcome,
+  outcome: Outcome,
   kind: "step" | "signal"
 ) {
-  const exit = yield* Effect.catch(decodeExit(schemas, text), (problem) =>
-    Effect.andThen(
-      pass.recorder.depart(`The result of ${describeKey(key)} no longer fits its schema: ${problem}.`),
-      interruptSelf
+  const { recorder, timeline } = pass
+  const decode = (text: string) =>
+    Effect.catch(decodeExit(schemas, text), (problem) =>
+      Effect.andThen(
+        recorder.depart(`The result of ${describeKey(key)} no longer fits its schema: ${problem}.`),
+        interruptSelf
+      )
     )
-  )
-  if (pass.sleeps.size > 0) yield* awaitDueSleeps(pass, place)
-  yield* awaitTurn(pass, kind === "signal" ? kind : isSuccess(text) ? "success" : "failure", place, true)
-  if (needsReplay(pass, place)) return yield* Effect.andThen(Effect.sync(pass.preempt), interruptSelf)
+  const turn = kind === "signal" ? kind : hasSucceeded(outcome) ? "success" : "failure"
+  let exit: AnyExit
+  if (typeof outcome.exit === "string") {
+    exit = yield* decode(outcome.exit)
+    yield* awaitResultsTurn(pass, turn, key, outcome.place)
+  } else {
+    // A stored exit is read only in its turn, so that many waiting branches do not each hold one.
+    yield* awaitResultsTurn(pass, turn, key, outcome.place)
+    exit = yield* timeline.pauseFor(Effect.flatMap(recorder.load(outcome.exit), decode))
+  }
   // A parked branch suspends the workflow once no other is within a step. The runtime may pause a busy fiber anywhere,
   // so each pauses here instead, while it still counts as within one.
   if (pass.isParked && kind === "step") yield* Effect.yieldNow
@@ -103,8 +175,39 @@ export const deliver = Effect.fnUntraced(function* (
   return exit
 })
 
+/** Lists a wait for a signal in `pass.sleeps` while it lasts. */
+export const asSleep = <A>({ sleeps }: Pass, name: string, wait: Effect.Effect<A>): Effect.Effect<A> =>
+  Effect.acquireUseRelease(
+    Effect.sync(() => {
+      const sleep = { name, ended: Latch.makeUnsafe() }
+      sleeps.add(sleep)
+      return sleep
+    }),
+    () => wait,
+    (sleep) => (sleeps.remove(sleep), sleep.ended.open)
+  )
+
+/** From this many places on, a branch waits this long for each before it suspends. A replay takes less than that. */
+const lingering = { fromPlaces: 100, millisEach: 0.5, maxMillis: 5000 }
+
+/**
+ * Gives a signal's outcome, unless the branch has to suspend for it. Each suspension costs a replay, so a long execution
+ * first waits in memory for a while. Otherwise one that gets signal after signal would take quadratic time.
+ */
+export const awaitOutcome = Effect.fnUntraced(function* (pass: Pass, name: string) {
+  const outcome = () => outcomeOf(pass.recorder.state(), signalKey(name))
+  if (outcome() === undefined) yield* awaitEndOfRecord(pass)
+  const { interrupt, places } = pass.recorder.state()
+  if (outcome() !== undefined || places < lingering.fromPlaces || interrupt !== "none") return outcome()
+  if (pass.isParked || isUnwinding(pass, yield* Effect.context()) || (yield* pass.inTransaction)) return outcome()
+  const millis = Math.min(lingering.maxMillis, places * lingering.millisEach)
+  yield* asSleep(pass, name, inRealTime(Effect.timeoutOption(pass.untilSignal(name), millis)))
+  return outcome()
+})
+
 export const park = (pass: Pass, suspended = new Workflow.Suspended({})): Workflow.Suspended => {
   pass.isParked = true
+  Fiber.getCurrent()?.getRef(CurrentTransaction)?.ended.openUnsafe()
   // A compensation from within a race would suspend only that race's copy of the instance.
   if (pass.phase === "ending") pass.instance.suspended = true
   return suspended

@@ -1,0 +1,68 @@
+/**
+ * Transactions that the body opens. Effect does not see them, and they hold a connection, or the storage's only writer,
+ * that other branches may need. So a branch never waits for its turn inside one.
+ */
+import * as Context from "effect/Context"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as Workflow from "effect/workflow/Workflow"
+import { WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import type { StorageError } from "eventfold/Errors"
+import { Storage, type TransactionOptions } from "eventfold/Storage"
+import type { Pass } from "./pass.ts"
+import { currentRaces } from "./races.ts"
+import { CurrentTransaction, InActivity, type Transaction } from "./turns.ts"
+
+/** Until the latch opens it counts as a step, so a branch beside it that is ready to suspend waits for it. */
+const holdUntil = Effect.fnUntraced(function* (pass: Pass, latch: Latch.Latch) {
+  const instance = Context.getOrUndefined(yield* Effect.context<never>(), WorkflowInstance) ?? pass.instance
+  const hold = Workflow.wrapActivityResult(latch.await, () => false)
+  yield* Effect.forkChild(Effect.provideService(hold, WorkflowInstance, instance), { startImmediately: true })
+})
+
+const inTurn = Effect.fnUntraced(function* <A, E, R>(
+  pass: Pass,
+  storage: Storage["Service"],
+  body: Effect.Effect<A, E, R>,
+  options: TransactionOptions | undefined,
+  ended: Latch.Latch
+): Effect.fn.Return<A, E | StorageError, R> {
+  const { timeline } = pass
+  const races = yield* currentRaces
+  for (let hasWaited = false; ; hasWaited = true) {
+    const transaction: Transaction = { races, ended, mayStart: hasWaited, claims: [], first: undefined, failures: [] }
+    const work = Effect.provideService(body, CurrentTransaction, transaction).pipe(
+      // It must not commit, even if its body has caught the interruption.
+      Effect.tap(() => (transaction.first === undefined ? Effect.void : Effect.interrupt))
+    )
+    const exit = yield* Effect.acquireUseRelease(
+      Effect.sync(timeline.enterTransaction),
+      (leave) =>
+        Effect.exit(storage.transaction(Effect.andThen(storage.afterCommit(Effect.sync(leave)), work), options)),
+      (leave) => Effect.sync(() => (leave(), transaction.claims.forEach(timeline.release)))
+    )
+    if (transaction.first !== undefined) {
+      yield* transaction.first
+      continue
+    }
+    if (exit._tag === "Failure") yield* Effect.all(transaction.failures, { discard: true })
+    return yield* exit
+  }
+})
+
+/** Gives the body a `Storage` whose transactions keep to the record, if it is the one that holds the executions. */
+export const withTransactionsInTurn =
+  (pass: Pass, storageId: string) =>
+  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
+    Effect.updateContext(effect, (context: Context.Context<R>) => {
+      const storage = Context.getOrUndefined(context, Storage)
+      if (storage?.id !== storageId) return context
+      const transaction: typeof storage.transaction = Effect.fnUntraced(function* (body, options) {
+        const isBodys = pass.phase !== "over" && !(yield* InActivity) && !(yield* storage.inTransaction)
+        if (!isBodys) return yield* storage.transaction(body, options)
+        const ended = Latch.makeUnsafe()
+        const work = pass.timeline.stoppable(inTurn(pass, storage, body, options, ended))
+        return yield* Effect.ensuring(Effect.andThen(holdUntil(pass, ended), work), ended.open)
+      })
+      return Context.add(context, Storage, { ...storage, transaction })
+    })

@@ -1,0 +1,101 @@
+/** Correct workflows, made from a seed, whose branches end at nearly the same time. None of them may be stopped. */
+import { expect } from "@effect/vitest"
+import { Effect, Option, Random, Schema, type Scope } from "effect"
+import { DurableClock, DurableDeferred, type WorkflowEngine } from "effect/workflow"
+import { Storage } from "eventfold"
+import type { Executions } from "eventfold/workflow"
+import { eventually } from "../../../test/support/processes.ts"
+import { Answer, define, durableSleep, engine, makeSteps, onEachStorage, start } from "./support.ts"
+
+type Body = Effect.Effect<
+  string,
+  string,
+  WorkflowEngine.WorkflowEngine | WorkflowEngine.WorkflowInstance | Scope.Scope | Storage.Storage
+>
+
+/** The text says what the body is, for the report of a failure. */
+type Program = { readonly text: string; readonly body: Body }
+
+const { step, undoable } = makeSteps()
+
+const leaves: Record<string, (name: string, millis: number) => Body> = {
+  step: (name, millis) => step(name, Effect.sleep(millis)),
+  undoable: (name, millis) => undoable(name, Effect.sleep(millis)),
+  transaction: (name, millis) => Effect.orDie(Storage.transaction(step(name, Effect.sleep(millis)))),
+  stubborn: (name, millis) => step(name, Effect.uninterruptible(Effect.sleep(5 * millis))),
+  caught: (name, millis) => Effect.orElseSucceed(step(name, Effect.delay(Effect.fail("no"), millis)), () => name),
+  nap: (name, millis) => Effect.as(DurableClock.sleep({ name, duration: millis + 1 }), name),
+  sleep: (name, millis) => Effect.as(durableSleep(name, millis + 1), name)
+}
+
+/** The step after a race is named for its winner, so a replay with another winner departs from the record. */
+const thenWinner = (name: string, race: Body): Body => Effect.tap(race, (winner) => step(`${name} won by ${winner}`))
+
+const nodes: Record<string, (name: string, a: Body, b: Body) => Body> = {
+  sequence: (_, a, b) => Effect.andThen(a, b),
+  all: (_, a, b) => Effect.map(Effect.all([a, b], { concurrency: 2 }), String),
+  race: (name, a, b) => thenWinner(name, Effect.race(a, b)),
+  durableRace: (name, a, b) =>
+    DurableDeferred.raceAll({ name, success: Schema.String, error: Schema.String, effects: [a, b] })
+}
+
+const pick = <A>(table: Record<string, A>) => Effect.map(Random.shuffle(Object.entries(table)), ([first]) => first!)
+
+const generate = Effect.fnUntraced(function* (name: string, depth: number): Effect.fn.Return<Program> {
+  if (depth === 0 || (depth < 3 && (yield* Random.next) < 0.3)) {
+    const [[kind, make], millis] = [yield* pick(leaves), yield* Random.nextIntBetween(0, 2)]
+    return { text: `${kind} ${name} ${millis}`, body: make(name, millis) }
+  }
+  const [kind, make] = yield* pick(nodes)
+  const [a, b] = [yield* generate(`${name}a`, depth - 1), yield* generate(`${name}b`, depth - 1)]
+  return { text: `${kind} ${name}(${a.text}, ${b.text})`, body: make(name, a.body, b.body) }
+})
+
+const Main = define("main")
+const count = Number(process.env["EVENTFOLD_TEST_WORKFLOWS"] ?? 20)
+
+const transactional = (name: string, millis = 0) => leaves["transaction"]!(name, millis)
+
+/** Gives the result after a replay, or the error with which the execution was suspended. */
+const afterReplay = Effect.fnUntraced(function* (body: Body) {
+  const { executions, here } = yield* engine(Main.toLayer(() => Effect.tap(body, DurableDeferred.await(Answer))))
+  const id = yield* Effect.tap(here(start(Main)), executions.settled)
+  yield* executions.signal(id, Answer, "go on")
+  return Option.getOrThrow(yield* executions.settled(id)).error ?? (yield* here(Main.execute({ key: "k" })))
+})
+
+onEachStorage(({ test }) => {
+  test("a new transactional step does not keep the writer from a branch that is being replayed", function* () {
+    const waiting = Effect.andThen(DurableDeferred.await(Answer), transactional("new"))
+    const recorded = Effect.all(["a", "b", "c"].map((name) => transactional(name)))
+    const both = Effect.all([waiting, recorded], { concurrency: 2 })
+    expect(yield* afterReplay(Effect.map(both, String))).toBe("new,a,b,c")
+  })
+
+  test("a race whose loser is slow to stop wins an outer race in every pass", function* () {
+    const inner = Effect.race(step("first"), step("stubborn", Effect.uninterruptible(Effect.sleep(300))))
+    const outer = Effect.race(inner, step("second", Effect.sleep(100)))
+    expect(yield* afterReplay(thenWinner("outer", outer))).toBe("first")
+  })
+
+  test("a durable race wins an outer race although its own result is stored after the rival's", function* () {
+    const inner = nodes["durableRace"]!("inner", step("first"), step("never", Effect.never))
+    expect(yield* afterReplay(thenWinner("outer", Effect.race(inner, step("second"))))).toBe("first")
+  })
+
+  test("generated workflows with near ties are replayed as they ran", function* () {
+    const seeds = Array.from({ length: count }, (_, seed) => seed)
+    const programs = yield* Effect.forEach(seeds, (seed) => Random.withSeed(generate("n", 3), seed))
+    const { executions, here } = yield* engine(
+      Main.toLayer(({ key }) => Effect.tap(thenWinner("all", programs[Number(key)]!.body), durableSleep("replay", 20)))
+    )
+    const isOver = Option.exists<Executions.Execution>(({ error, finishedAt }) => error !== null || finishedAt !== null)
+    const run = Effect.fnUntraced(function* (seed: number) {
+      const id = yield* here(start(Main, `${seed}`))
+      yield* Effect.ignore(eventually(Effect.map(executions.get(id), isOver), true))
+      const { error, status } = Option.getOrThrow(yield* executions.get(id))
+      return status === "completed" ? [] : [{ seed, status, error, program: programs[seed]!.text }]
+    })
+    expect((yield* Effect.forEach(seeds, run, { concurrency: 10 })).flat()).toEqual([])
+  })
+})
