@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import type { InvalidInput, NotAllowed, StorageError } from "./Errors.ts"
 import { EventStore } from "./EventStore.ts"
-import * as aggregates from "./internal/catalog/aggregates.ts"
-import { outsideTransaction } from "./internal/stores.ts"
+import * as aggregates from "./internal/command/registration.ts"
+import { outsideTransaction } from "./internal/context/stores.ts"
 import { Storage } from "./Storage.ts"
 
 /**

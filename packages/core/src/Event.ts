@@ -7,9 +7,9 @@ import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import type { Header } from "./Envelope.ts"
 import { InvalidEvent } from "./Errors.ts"
-import { codecOf, explain, parseOptions } from "./internal/codec.ts"
-import { define } from "./internal/define.ts"
-import { isStackOverflow, tooDeep } from "./internal/depth.ts"
+import { codecOf, explain, parseOptions } from "./internal/codec/codec.ts"
+import { isStackOverflow, tooDeep } from "./internal/codec/depth.ts"
+import { define } from "./internal/model/define.ts"
 
 /** The fields of an event. Their schemas may not need services. */
 export type Fields = { readonly [name: string]: Schema.ConstraintCodec<unknown, unknown> }

@@ -4,10 +4,10 @@ import type { Envelope } from "./Envelope.ts"
 import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { StoredEvent } from "./EventStore.ts"
-import { codecOf, threw } from "./internal/codec.ts"
-import { envelopeOf, headerOf } from "./internal/header.ts"
-import { parseJson } from "./internal/json.ts"
-import { write, writtenVersion } from "./internal/readFirst.ts"
+import { codecOf, threw } from "./internal/codec/codec.ts"
+import { envelopeOf, headerOf } from "./internal/codec/header.ts"
+import { parseJson } from "./internal/codec/json.ts"
+import { write, writtenVersion } from "./internal/codec/readFirst.ts"
 
 /** An event in its stored form, with the value that a reader gets from it. */
 export interface Encoded<Value> {

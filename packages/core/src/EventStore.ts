@@ -5,8 +5,8 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { type StreamId, streamKey } from "./Envelope.ts"
 import { DuplicateEventId, StorageError, type UnreadableEvent, VersionConflict } from "./Errors.ts"
-import { limits } from "./internal/limits.ts"
-import { firstMissing } from "./internal/missing.ts"
+import { firstMissing } from "./internal/log/missing.ts"
+import { limits } from "./internal/model/limits.ts"
 
 /** An event to store. Times are milliseconds since the epoch. */
 export interface NewEvent {

@@ -5,7 +5,7 @@ import * as Layer from "effect/Layer"
 import * as PubSub from "effect/PubSub"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import { byteBounded } from "./internal/byteBounded.ts"
+import { byteBounded } from "./internal/shared/byteBounded.ts"
 import type { Message } from "./Message.ts"
 import { Publisher } from "./Publisher.ts"
 

@@ -6,8 +6,8 @@ import { type Envelope, type Header, streamKey } from "./Envelope.ts"
 import { InvalidInput, type UnreadableEvent } from "./Errors.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { StoredEvent } from "./EventStore.ts"
-import { decoderFor } from "./internal/decoder.ts"
-import { headerOf } from "./internal/header.ts"
+import { decoderFor } from "./internal/codec/decoder.ts"
+import { headerOf } from "./internal/codec/header.ts"
 
 /** What a `Publisher` sends. */
 export interface Message {

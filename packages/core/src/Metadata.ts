@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import type { Header, Metadata } from "./Envelope.ts"
-import { CausingEvent, contextWith, ProvidedMetadata } from "./internal/references.ts"
+import { CausingEvent, contextWith, ProvidedMetadata } from "./internal/context/references.ts"
 
 export type { Metadata }
 

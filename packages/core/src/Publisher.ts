@@ -10,7 +10,7 @@ import * as Stream from "effect/Stream"
 import * as Bytes from "./Bytes.ts"
 import { describeError, type PublishError } from "./Errors.ts"
 import { pageBytes, type StoredEvent } from "./EventStore.ts"
-import { sizeOfEvent, sizeOfEvents } from "./internal/sizes.ts"
+import { sizeOfEvent, sizeOfEvents } from "./internal/model/sizes.ts"
 import * as Message from "./Message.ts"
 
 /** A broker. */

@@ -2,8 +2,8 @@
 import * as Result from "effect/Result"
 import type { StoredEvent } from "./EventStore.ts"
 import type { Base } from "./Follower.ts"
-import { define, followerBase } from "./internal/define.ts"
-import { envelopeOf } from "./internal/header.ts"
+import { envelopeOf } from "./internal/codec/header.ts"
+import { define, followerBase } from "./internal/model/define.ts"
 import type * as Message from "./Message.ts"
 import type { Publisher } from "./Publisher.ts"
 

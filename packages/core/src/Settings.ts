@@ -6,7 +6,7 @@ import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Str from "effect/String"
 import { InvalidSetting } from "./Errors.ts"
-import { limits } from "./internal/limits.ts"
+import { limits } from "./internal/model/limits.ts"
 
 /** The settings of a storage, and of everything that runs on it. */
 export interface Settings {

@@ -5,8 +5,8 @@ import type * as Schedule from "effect/Schedule"
 import type { Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { Base } from "./Follower.ts"
-import { aggregateNames, define, defineReader, followerBase } from "./internal/define.ts"
-import { envelopeOf } from "./internal/header.ts"
+import { envelopeOf } from "./internal/codec/header.ts"
+import { aggregateNames, define, defineReader, followerBase } from "./internal/model/define.ts"
 
 /** What a handler gets besides its event. */
 export interface Delivery {

@@ -3,7 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
-import { NamedTenant } from "./internal/references.ts"
+import { NamedTenant } from "./internal/context/references.ts"
 
 /** Asked on each call, in the caller's fiber. No answer fails the call with `TenantMissing`. */
 export class TenantResolver extends Context.Service<

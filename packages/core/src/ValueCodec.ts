@@ -5,8 +5,8 @@
 import type * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type * as Schema from "effect/Schema"
-import { effectCodecOf } from "./internal/codec.ts"
-import { schemaShapeOf } from "./internal/schemaShape.ts"
+import { effectCodecOf } from "./internal/codec/codec.ts"
+import { schemaShapeOf } from "./internal/codec/schemaShape.ts"
 
 const shapeOf = memoize(schemaShapeOf)
 

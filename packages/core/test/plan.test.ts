@@ -4,8 +4,8 @@ import { Effect } from "effect"
 import { Projection, Relay, Subscriber, View } from "eventfold"
 import type { Checkpoint } from "eventfold/CheckpointStore"
 import type * as Follower from "eventfold/Follower"
-import { definitionOf } from "../src/internal/definition.ts"
-import { plan, type Plan, type Purpose } from "../src/internal/plan.ts"
+import { definitionOf } from "../src/internal/model/storedDefinition.ts"
+import { plan, type Plan, type Purpose } from "../src/internal/model/checkpointPlan.ts"
 import { Deposited, Opened, paidInOptions } from "./account.ts"
 
 const [name, handle] = ["one", () => Effect.void]

@@ -13,7 +13,7 @@ it.live("keys and fingerprints get the same digests in a runtime with neither no
       delete process.getBuiltinModule
       Object.defineProperty(crypto, "subtle", { value: undefined })
       const { runSync } = await import("effect/Effect")
-      const { storedFingerprint } = await import("./packages/core/src/internal/storedKey.ts")
+      const { storedFingerprint } = await import("./packages/core/src/internal/model/storedKey.ts")
       console.log(JSON.stringify(texts.map((text) => runSync(storedFingerprint(text)))))`
     const { stderr, stdout } = yield* run(["--input-type=module", "--eval", program], { input: JSON.stringify(texts) })
     expect(stderr).toBe("")

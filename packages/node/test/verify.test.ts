@@ -14,8 +14,8 @@ import {
 } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
-import { stores } from "../../core/src/internal/stores.ts"
-import { verifyView } from "../../core/src/internal/verification/views.ts"
+import { stores } from "../../core/src/internal/context/stores.ts"
+import { verifyView } from "../../core/src/internal/operations/verification/views.ts"
 
 const Paid = Event.make("paid", { cents: Schema.Int })
 const Noted = Event.make("noted", { text: Schema.String })

@@ -9,10 +9,10 @@ import { FollowerFailed, type FollowerMismatch, InvalidDefinition, type StorageE
 import type { Catalog } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Storage } from "../../Storage.ts"
-import { mismatch } from "../definition.ts"
-import { foldsAlike } from "../folds/compare.ts"
-import { findingsOf, type Sample } from "../folds/sample.ts"
-import type { Fold } from "../folds/trials.ts"
+import { foldsAlike } from "../model/folds/compare.ts"
+import { findingsOf, type Sample } from "../model/folds/sample.ts"
+import type { Fold } from "../model/folds/trials.ts"
+import { mismatch } from "../model/storedDefinition.ts"
 import { completeEntries, readEntries, type Store } from "./entries.ts"
 
 /** Editions count from 1. Rows that format 1 stored have no sample, and belong to whichever code comes first. */

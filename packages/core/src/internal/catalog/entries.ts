@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { StorageError } from "../../Errors.ts"
 import type { EventStore } from "../../EventStore.ts"
-import { parseJson } from "../json.ts"
+import { parseJson } from "../codec/json.ts"
 
 export type Store = EventStore["Service"]
 

@@ -4,7 +4,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import * as SchemaTransformation from "effect/SchemaTransformation"
-import { parseJson } from "../json.ts"
+import { parseJson } from "../codec/json.ts"
 import { type LockFile, mapNodes, mapVersions, type Node, own } from "./file.ts"
 
 const byKey = (_: string, value: unknown): unknown =>

@@ -5,7 +5,7 @@ import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as SchemaTransformation from "effect/SchemaTransformation"
 import * as Struct from "effect/Struct"
-import { parseJson } from "../json.ts"
+import { parseJson } from "../codec/json.ts"
 import type { Limits } from "./limits.ts"
 
 type Named<A> = { readonly [name: string]: A }

@@ -1,6 +1,6 @@
 /** Finds the limits of a custom check by trying values on it, and later finds a value within them that it refuses. */
 import * as Rec from "effect/Record"
-import { parseJson } from "../json.ts"
+import { parseJson } from "../codec/json.ts"
 import { type Variation, variationsOf } from "./variations.ts"
 
 /** For each variation of a stored text, the numbers that are taken, such as `-5..-1 1..99 200`. */

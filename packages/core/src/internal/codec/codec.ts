@@ -1,0 +1,142 @@
+/** Compiles a schema's way to JSON text and back, once. */
+import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
+import * as AST from "effect/SchemaAST"
+import * as SchemaIssue from "effect/SchemaIssue"
+import * as SchemaParser from "effect/SchemaParser"
+import { limits } from "../model/limits.ts"
+import { isStackOverflow, isTooDeep, tooDeep } from "./depth.ts"
+import { parseJson } from "./json.ts"
+import { carefulDecoder, carefulParser } from "./overlaps.ts"
+import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
+import { withoutUndefined } from "./values.ts"
+
+/** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
+interface Codec<A> {
+  readonly shape: SchemaShape
+  /** The text, and the copy that a reader gets from it. Fails unless that copy equals `value`, and is not too deep. */
+  readonly encode: (value: A) => Result.Result<{ readonly text: string; readonly copy: A }, string>
+  readonly decode: (text: string) => Result.Result<A, string>
+  readonly validate: (value: unknown) => Result.Result<A, string>
+  /** `decode` without a wrapper around the value. `describe` turns what it throws into the failure. */
+  readonly parse: (text: string) => A
+  readonly describe: (error: unknown) => string
+}
+
+const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
+
+/** The keys of a record are payload too, so a path shows only what the schema declares. */
+export const explain = ({ fields }: SchemaShape, issue: SchemaIssue.Issue): string => {
+  const { message, path = [] } = listIssues(issue).issues[0]!
+  const keys = path.map((key) => (typeof key === "number" || fields.has(String(key)) ? String(key) : "*"))
+  return keys.length === 0 ? message : `${message} at ${keys.join(".")}`
+}
+
+/** A thrown message may quote the payload, so only the kind of error is reported. */
+export const threw = (error: unknown): string => `it threw ${error instanceof Error ? error.name : "a value"}`
+
+const describeThrown = (error: unknown): string => (isStackOverflow(error) ? tooDeep : threw(error))
+
+/** A schema may store a part as a string of JSON, or a flat value as nested JSON, so both sides are looked at. */
+const isEitherTooDeep = (text: string, json: unknown, copy: unknown): boolean =>
+  text.length > 2 * limits.depth && (isTooDeep(json) || isTooDeep(copy))
+
+/** Where members of a union overlap, ignoring extra keys would let the first one win and drop the other's fields. */
+export const parseOptions = ({ overlaps }: SchemaShape): AST.ParseOptions | undefined =>
+  overlaps ? { onExcessProperty: "error" } : undefined
+
+const readBackOtherwise = "it would be read back as another value. Is a union ambiguous in JSON, like String | Date?"
+
+const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
+  const shape = schemaShapeOf(schema.ast)
+  // A schema with a problem is refused by its definition, and may not even have a JSON codec.
+  const json = shape.problem === undefined ? Schema.toCodecJson(schema) : schema
+  for (const ast of [json.ast, AST.flip(json.ast)]) SchemaJITCompiler.enable(ast)
+  const options = parseOptions(shape)
+  const toJson = SchemaParser.encodeUnknownSync(json, options)
+  const fromJson = SchemaParser.decodeUnknownSync(json)
+  const fromType = SchemaParser.decodeUnknownSync(Schema.toType(schema), options)
+  const equivalent = Schema.toEquivalence(schema)
+
+  const parse = shape.overlaps ? carefulParser(json) : (text: string): A => fromJson(parseJson(text))
+
+  const describe = (error: unknown): string => {
+    const issue = Object(error).cause
+    return SchemaIssue.isIssue(issue) ? explain(shape, issue) : describeThrown(error)
+  }
+
+  const roundTrip: Codec<A>["encode"] = (value) => {
+    try {
+      const encoded = toJson(value)
+      const text = JSON.stringify(encoded)
+      const copy = parse(text)
+      if (isEitherTooDeep(text, encoded, copy)) return Result.fail(tooDeep)
+      return equivalent(value, copy) ? Result.succeed({ text, copy }) : Result.fail(readBackOtherwise)
+    } catch (error) {
+      return Result.fail(describe(error))
+    }
+  }
+
+  return {
+    shape,
+    parse,
+    describe,
+    decode: (text) => Result.try({ try: () => parse(text), catch: describe }),
+    // JSON writes `undefined` as `null`. Where a field allows both, only leaving its key out keeps them apart.
+    encode: (value) =>
+      Result.orElse(roundTrip(value), (problem) =>
+        Result.try(() => withoutUndefined(value) as A).pipe(
+          Result.flatMap(roundTrip),
+          Result.mapError(() => problem)
+        )
+      ),
+    validate: (value) => Result.try({ try: () => fromType(value), catch: describe })
+  }
+}
+
+export const codecOf = memoize(makeCodec) as <A>(schema: Schema.Codec<A, unknown>) => Codec<A> // `memoize` drops generics
+
+/** The same codec and checks, as effects. It allows schemas that wait or need services, and compiles nothing. */
+export const effectCodecOf = memoize((given: Schema.Top) => {
+  const schema = given as Schema.Codec<unknown, unknown> // the signatures in `ValueCodec` ask for its services
+  const shape = schemaShapeOf(schema.ast)
+  const json = Schema.toCodecJson(schema)
+  const toJson = SchemaParser.encodeUnknownEffect(json, parseOptions(shape))
+  const fromJson = shape.overlaps ? carefulDecoder(json) : SchemaParser.decodeUnknownEffect(json)
+  const equivalent = Schema.toEquivalence(schema)
+
+  const described = <A>(work: () => Effect.Effect<A, SchemaIssue.Issue | string>): Effect.Effect<A, string> =>
+    Effect.suspend(work).pipe(
+      Effect.mapError((issue) => (typeof issue === "string" ? issue : explain(shape, issue))),
+      Effect.catchDefect((error) => Effect.fail(describeThrown(error)))
+    )
+
+  const roundTrip = Effect.fnUntraced(function* (value: unknown) {
+    const encoded = yield* toJson(value)
+    const text = JSON.stringify(encoded)
+    const copy = yield* fromJson(parseJson(text))
+    if (isEitherTooDeep(text, encoded, copy)) return yield* Effect.fail(tooDeep)
+    if (equivalent(value, copy)) return text
+    // What `Schema.Defect` holds loses its class by design, so it only has to be stored the same way a second time.
+    if (shape.isLossy && JSON.stringify(yield* toJson(copy)) === text) return text
+    return yield* Effect.fail(readBackOtherwise)
+  })
+
+  return {
+    decode: (text: string): Effect.Effect<unknown, string> => described(() => fromJson(parseJson(text))),
+    encode: (value: unknown): Effect.Effect<string, string> =>
+      shape.problem !== undefined
+        ? Effect.fail(`its ${shape.problem}`)
+        : Effect.catch(
+            described(() => roundTrip(value)),
+            (problem) =>
+              Effect.mapError(
+                described(() => roundTrip(withoutUndefined(value))),
+                () => problem
+              )
+          )
+  }
+})

@@ -1,0 +1,27 @@
+/**
+ * How deep a parser can go depends on how warm its process is, so a value that one process has read back may be too deep
+ * for the next. Writes are therefore held to a fixed depth. Reads are not: they take whatever the stack allows.
+ */
+import * as Cause from "effect/Cause"
+import { limits } from "../model/limits.ts"
+import { isRecord } from "./values.ts"
+
+export const tooDeep = `it is nested more than ${limits.depth} levels deep. Store such a tree as a list of its nodes`
+
+const exceeds = (value: unknown, levels: number, isField: boolean): boolean => {
+  if (Array.isArray(value)) {
+    const left = isField ? levels : levels - 1
+    return left < 0 || value.some((item) => exceeds(item, left, false))
+  }
+  return isRecord(value) && (levels === 0 || Object.values(value).some((field) => exceeds(field, levels - 1, true)))
+}
+
+/** Each object or array is a level, but an array in a field counts with its object, as a node's children do. */
+export const isTooDeep = (value: unknown): boolean => exceeds(value, limits.depth, false)
+
+export const isStackOverflow = (error: unknown): boolean => {
+  // Effect's parsers wrap what is thrown inside them.
+  const { cause } = Object(error)
+  const thrown = Cause.isCause(cause) ? Cause.squash(cause) : error
+  return thrown instanceof RangeError && thrown.message.includes("call stack")
+}

@@ -1,0 +1,86 @@
+/** Checks what is to be appended, before any store sees it. */
+import * as DateTime from "effect/DateTime"
+import * as Predicate from "effect/Predicate"
+import * as Result from "effect/Result"
+import type { StreamId } from "../../Envelope.ts"
+import { DuplicateEventId, InvalidEvent, InvalidInput, LimitExceeded } from "../../Errors.ts"
+import * as Event from "../../Event.ts"
+import type { EventCodec } from "../../EventCodec.ts"
+import type { NewEvent } from "../../EventStore.ts"
+import { badId, limits, overBytes } from "../model/limits.ts"
+import { eventIds } from "./ids.ts"
+
+type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
+
+/** A checked event in its stored form, with the value that a later read gives. */
+export interface Prepared<Ev> extends NewEvent {
+  readonly event: Ev
+}
+
+const isDraft = (draft: unknown): boolean =>
+  Predicate.isObject(draft) && ("_tag" in draft || Predicate.isObject(draft["event"]))
+
+/** Whole milliseconds, or `NaN` for what no `Date` can hold. */
+const millisOf = (time: unknown): number =>
+  DateTime.isDateTime(time)
+    ? new Date(DateTime.toEpochMillis(time)).getTime()
+    : time instanceof Date
+      ? time.getTime()
+      : Number.NaN
+
+/** Checks and encodes the events of one append. */
+export const prepare = <Ev extends Event.Tagged>(
+  codec: EventCodec<Ev>,
+  stream: StreamId,
+  drafts: ReadonlyArray<Event.Draft<Ev>>,
+  maxEventBytes: number
+): Result.Result<Array<Prepared<Ev>>, DraftError> => {
+  if (!Array.isArray(drafts) || !drafts.every(isDraft)) {
+    return Result.fail(
+      new InvalidInput({ input: "events", problem: "expected an array of events, as in [Deposited.make({ cents })]" })
+    )
+  }
+  if (drafts.length > limits.appendEvents) {
+    return Result.fail(
+      new LimitExceeded({ limit: "the events of one append", max: limits.appendEvents, actual: drafts.length })
+    )
+  }
+
+  const prepared: Array<Prepared<Ev>> = []
+  const givenIds = new Set<string>()
+  const idAt = eventIds(Date.now())
+  let size = 0
+  for (const draft of drafts as ReadonlyArray<Event.Draft<Ev>>) {
+    const encoded = codec.encode(Event.unwrap(draft))
+    if (encoded._tag === "Failure") return Result.fail(encoded.failure)
+    const { event, name, payload, schemaVersion } = encoded.success
+    const given: { readonly id?: string | undefined; readonly occurredAt?: unknown } = "_tag" in draft ? {} : draft
+    const occurredAt = given.occurredAt === undefined ? null : millisOf(given.occurredAt)
+
+    const error =
+      overBytes(`an event ("${name}", setting maxEventBytes)`, payload, maxEventBytes) ??
+      (given.id === undefined ? undefined : badId("event id", given.id))
+    if (error !== undefined) return Result.fail(error)
+    if (Number.isNaN(occurredAt))
+      return Result.fail(new InvalidEvent({ event: name, problem: "occurredAt is not a valid time" }))
+    if (given.id !== undefined) {
+      if (givenIds.has(given.id)) return Result.fail(new DuplicateEventId({ stream, id: given.id }))
+      givenIds.add(given.id)
+    }
+    size += payload.length
+    if (size > limits.appendSize) {
+      return Result.fail(
+        new LimitExceeded({ limit: "the characters of one append", max: limits.appendSize, actual: size })
+      )
+    }
+    prepared.push({
+      id: given.id ?? idAt(prepared.length),
+      name,
+      schemaVersion,
+      payload,
+      occurredAt,
+      event
+    })
+  }
+  return Result.succeed(prepared)
+}

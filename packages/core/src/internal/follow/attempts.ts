@@ -1,0 +1,70 @@
+/** Notes on a checkpoint how the attempts to move it are going, so that a health check in any process can tell. */
+import * as Clock from "effect/Clock"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { Checkpoint } from "../../CheckpointStore.ts"
+import { describeError } from "../../Errors.ts"
+import type { Stores } from "../context/stores.ts"
+
+type Notes = Pick<Checkpoint, "error" | "movedAt" | "failingSince">
+
+interface AtCheckpoint {
+  readonly stores: Stores
+  checkpoint: Checkpoint
+}
+
+export const now: Effect.Effect<number> = Effect.map(Clock.currentTimeMillis, Math.floor)
+
+export const progressAt = (movedAt: number): Notes => ({ movedAt, error: null, failingSince: null })
+
+/** Does nothing if someone has moved the checkpoint since. A note is not worth failing for. */
+const note = (run: AtCheckpoint, notes: Partial<Notes>): Effect.Effect<void> => {
+  const next = { ...run.checkpoint, ...notes }
+  return run.stores.checkpoints.compareAndSet(run.checkpoint, next).pipe(
+    Effect.map((isNoted) => void (isNoted && (run.checkpoint = next))),
+    Effect.ignore
+  )
+}
+
+/** Pauses shorter than this are not noted, so that a busy follower pays nothing. Health allows for them. */
+const shortPause = ({ settings }: Stores): number => Duration.toMillis(settings.leaseDuration) / 2
+
+/** A run of failures keeps its start, whichever worker meets the next one. */
+export const noteFailure = (run: AtCheckpoint, error: unknown): Effect.Effect<void> =>
+  Effect.flatMap(now, (time) => {
+    const since = run.checkpoint.error === null ? null : run.checkpoint.failingSince
+    return note(run, { error: describeError(error), failingSince: since ?? time })
+  })
+
+export const noteProgress = (run: AtCheckpoint): Effect.Effect<void> =>
+  Effect.flatMap(now, (time) => note(run, progressAt(time)))
+
+/**
+ * Notes that work begins after a pause, so that a slow first handler gets its full time. Only the first attempt is
+ * noted: a worker that crashes at each start must not look busy for ever.
+ */
+export const noteStart = (run: AtCheckpoint): Effect.Effect<void> =>
+  Effect.flatMap(now, (time) => {
+    const { failingSince, movedAt } = run.checkpoint
+    const isNews = failingSince === null && time - (movedAt ?? 0) > shortPause(run.stores)
+    return isNews ? note(run, { failingSince: time }) : Effect.void
+  })
+
+/** Hears of a subscriber's handlers, of which many may run, and be retried, before the checkpoint moves. */
+export interface Attempts {
+  readonly succeeded: Effect.Effect<void>
+  readonly failed: (error: unknown) => Effect.Effect<void>
+}
+
+export const unwatched: Attempts = { succeeded: Effect.void, failed: () => Effect.void }
+
+/** For one batch. */
+export const watchAttempts = (run: AtCheckpoint): Effect.Effect<Attempts> =>
+  Effect.map(now, (start) => ({
+    succeeded: Effect.flatMap(now, (time) => {
+      const { error, movedAt } = run.checkpoint
+      const isNews = error !== null || time - Math.max(start, movedAt ?? 0) > shortPause(run.stores)
+      return isNews ? noteProgress(run) : Effect.void
+    }),
+    failed: (error) => (run.checkpoint.error === null ? noteFailure(run, error) : Effect.void)
+  }))

@@ -1,0 +1,107 @@
+/** Moves a checkpoint by one batch. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Metric from "effect/Metric"
+import { FollowerFailed, type FollowerMismatch, type StorageError } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type { Range } from "../../EventStore.ts"
+import { ambiguity } from "../catalog/sources.ts"
+import { linkTo } from "../context/metadata.ts"
+import * as metrics from "../context/metrics.ts"
+import { readBatch } from "../log/pages.ts"
+import { isInline, mismatch, sourcesOf } from "../model/storedDefinition.ts"
+import { change } from "./checkpoints.ts"
+import type { Batch, BatchError, Run } from "./policy.ts"
+
+/** The most links that tracing back ends keep by default. */
+const maxLinks = 128
+
+const commit = Effect.fnUntraced(function* <R>(run: Run<R>, batch: Batch, position: number) {
+  const { delivery, follower } = run.policy
+  const { storage } = run.stores
+  if (position === run.checkpoint.position) return
+
+  if (batch.length === 0) {
+    run.checkpoint = yield* change(run.stores, run.checkpoint, { position })
+  } else {
+    yield* Effect.withSpan(delivery.commit(run, batch, position), "eventfold.batch", {
+      attributes: {
+        "eventfold.follower": follower.name,
+        "eventfold.events": batch.length,
+        "eventfold.position": position
+      },
+      // Whoever runs a follower by hand has no part in its events.
+      root: true,
+      links: batch.slice(0, maxLinks).flatMap(({ metadata }) => linkTo(metadata)),
+      captureStackTrace: false
+    })
+  }
+  const attributes = { follower: follower.name }
+  const count = batch.findLastIndex((envelope) => envelope.position <= run.checkpoint.position) + 1
+  yield* Metric.update(Metric.withAttributes(metrics.batches, attributes), 1)
+  yield* Metric.update(Metric.withAttributes(metrics.handled, attributes), count)
+  yield* storage.afterCommit(storage.notify("checkpoints"))
+})
+
+/** Every attempt reads its own envelopes, since a failed one may have changed them. */
+const read = Effect.fnUntraced(function* <R>(run: Run<R>, until: number) {
+  const { ahead, checkpoint, policy, stores } = run
+  const readLog = (range: Range) =>
+    readBatch<Event.Tagged>(stores.events, policy.follower.decoder, sourcesOf(checkpoint.definition), range, run.size)
+
+  const isAhead = ahead?.range.after === checkpoint.position && ahead.range.until === until
+  const page = yield* isAhead ? Fiber.join(ahead.page) : readLog({ after: checkpoint.position, until })
+  const range = { after: page.position, until }
+  run.ahead =
+    run.readsAhead && range.after < until && page.unreadable === undefined
+      ? { range, page: yield* Effect.forkChild(readLog(range), { startImmediately: true }) }
+      : undefined
+  return page
+})
+
+/** An inline follower needs no such check, since it reads only the aggregates that it is inline for. */
+export const refuseAmbiguous = <R>(
+  { checkpoint, policy: { follower }, stores }: Run<R>,
+  batch: Batch
+): Effect.Effect<void, FollowerMismatch | StorageError> =>
+  isInline(checkpoint.definition)
+    ? Effect.void
+    : Effect.flatMap(ambiguity(stores.events, follower.fromAnyAggregate, batch), (problem) =>
+        problem === undefined ? Effect.void : Effect.fail(mismatch(follower, "Ambiguous", problem))
+      )
+
+/** Commits one batch of the events up to `until`. When an event fails, everything before it is committed first. */
+export const advance = Effect.fnUntraced(function* <R>(
+  run: Run<R>,
+  until: number
+): Effect.fn.Return<void, BatchError, R> {
+  const { envelopes, position, unreadable } = yield* read(run, until)
+  yield* refuseAmbiguous(run, envelopes)
+  const positions = envelopes.map(({ position }) => position)
+  const from = run.checkpoint.position
+  const outcome = yield* Effect.result(commit(run, envelopes, position))
+  if (outcome._tag === "Success") {
+    const reached = run.checkpoint.position
+    run.size = Math.min(run.stores.settings.batchSize, 2 * (reached < position ? reached - from : run.size))
+    if (unreadable !== undefined && reached === position) return yield* unreadable
+    return
+  }
+
+  const { failure } = outcome
+  if (failure._tag !== "FollowerFailed") return yield* failure
+  // A batch that is part of a larger transaction cannot be undone by itself.
+  const wasRolledBack =
+    run.policy.delivery.checkpointMoves === "with the batch" && !(yield* run.stores.storage.inTransaction)
+  if (!wasRolledBack) return yield* failure
+  const culprit = failure.position ?? (positions.length === 1 ? positions[0] : undefined)
+  if (culprit === undefined) {
+    // The batch failed as a whole, so its halves are tried in turn until one event is left.
+    yield* advanceTo(run, positions[positions.length >> 1]! - 1)
+    return yield* advanceTo(run, position)
+  }
+  yield* advanceTo(run, culprit - 1)
+  return yield* new FollowerFailed({ follower: failure.follower, position: culprit, cause: failure.cause })
+})
+
+export const advanceTo = <R>(run: Run<R>, until: number): Effect.Effect<void, BatchError, R> =>
+  Effect.whileLoop({ while: () => run.checkpoint.position < until, body: () => advance(run, until), step: () => {} })

@@ -1,0 +1,89 @@
+/** Creates and changes checkpoints. */
+import * as SecureRandom from "effect/crypto/SecureRandom"
+import * as Data from "effect/Data"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { Checkpoint, Generation } from "../../CheckpointStore.ts"
+import type { FollowerMismatch, StorageError } from "../../Errors.ts"
+import type { Stores } from "../context/stores.ts"
+import type { Plan } from "../model/checkpointPlan.ts"
+import { traitsOf } from "../model/followerTraits.ts"
+import { now, progressAt } from "./attempts.ts"
+
+/** Someone else changed the checkpoint. Whoever meets this reads it again. */
+export class Moved extends Data.TaggedError("Moved") {}
+
+export const isMoved = (error: unknown): error is Moved => error instanceof Moved
+
+/** Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. */
+export const change = Effect.fnUntraced(function* (
+  { checkpoints }: Stores,
+  from: Checkpoint,
+  changes: Partial<Pick<Checkpoint, "position" | "role" | "definition">>
+): Effect.fn.Return<Checkpoint, Moved | StorageError> {
+  const next = { ...from, ...changes, ...progressAt(yield* now), revision: from.revision + 1 }
+  return (yield* checkpoints.compareAndSet(from, next)) ? next : yield* new Moved()
+})
+
+/** Takes checkpoints out of use. Their rows are dropped afterwards, which can take long. */
+export const retire = (stores: Stores, all: ReadonlyArray<Checkpoint>): Effect.Effect<void, Moved | StorageError> =>
+  Effect.forEach(all, (checkpoint) => change(stores, checkpoint, { role: "retired" }), { discard: true })
+
+const create = Effect.fnUntraced(function* (
+  { checkpoints, failures }: Stores,
+  { definition, name, role }: Omit<Generation, "id">,
+  position: number
+): Effect.fn.Return<Checkpoint, StorageError> {
+  const { hasGenerations, recordsFailures } = traitsOf(definition)
+  // Generations are never named alike, so that dropping an old one can never touch a new one.
+  const id = hasGenerations ? `${name}@${definition.version}#${SecureRandom.randomHexUnsafe(4)}` : name
+  // A removal that was cut off leaves a retired checkpoint, or failures that would pass for the new follower's.
+  if (!hasGenerations) yield* checkpoints.remove(id)
+  if (recordsFailures) yield* failures.remove(name)
+  const checkpoint = { id, name, role, definition, position, revision: 0, ...progressAt(yield* now) }
+  yield* checkpoints.create(checkpoint)
+  return checkpoint
+})
+
+/** Stores what a plan asks for. Call it in `exclusively`. A checkpoint that is created starts at `position`. */
+export const carryOut = (
+  stores: Stores,
+  name: string,
+  plan: Plan,
+  position = 0
+): Effect.Effect<Checkpoint, FollowerMismatch | StorageError | Moved> => {
+  switch (plan._tag) {
+    case "Use":
+      return Effect.succeed(plan.checkpoint)
+    case "Create":
+      return Effect.andThen(retire(stores, plan.replaces), create(stores, { ...plan, name }, position))
+    case "Widen":
+      return change(stores, plan.checkpoint, { definition: plan.definition })
+    case "Rewind":
+      return change(stores, plan.checkpoint, { definition: plan.definition, role: plan.role, position: 0 })
+    case "Refuse":
+      return Effect.fail(plan.error)
+  }
+}
+
+/**
+ * Runs `body` in a transaction that has the follower's checkpoints to itself, so that no change of them can fail. It
+ * waits for as long as inline writers hold them.
+ */
+export const exclusively = Effect.fnUntraced(function* <A, E, R>(
+  { checkpoints, settings, storage }: Stores,
+  name: string,
+  body: (all: ReadonlyArray<Checkpoint>) => Effect.Effect<A, E | Moved, R>
+): Effect.fn.Return<A, Exclude<E, Moved> | StorageError, R> {
+  for (let wait = 200; ; wait = Math.min(2 * wait, 10_000)) {
+    const lock = Effect.mapError(checkpoints.lock(name, { exclusiveWithin: Duration.millis(wait) }), (error) =>
+      error.reason === "Busy" ? new Moved() : error
+    )
+    const attempt = storage.transaction(Effect.flatMap(lock, body), { abandonAfter: settings.leaseDuration })
+    const outcome = yield* Effect.catchIf(Effect.asSome(attempt), isMoved, () => Effect.succeedNone)
+    if (outcome._tag === "Some") return yield* Effect.as(storage.notify("checkpoints"), outcome.value)
+    if (wait > 1000)
+      yield* Effect.logWarning(`Follower "${name}" is waiting for open transactions that write it inline`)
+    yield* Effect.sleep(2 * wait)
+  }
+})

@@ -1,0 +1,139 @@
+/** Hands events to a subscriber's handlers, and records their failures. */
+import * as Cause from "effect/Cause"
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import { describeStream, type Positioned } from "../../Envelope.ts"
+import { describeError, FollowerFailed, type StorageError } from "../../Errors.ts"
+import * as Metadata from "../../Metadata.ts"
+import type { Dispatch, Handler, Subscriber } from "../../Subscriber.ts"
+import { actAs } from "../../TenantResolver.ts"
+import { watchKeys } from "../context/keyUse.ts"
+import * as metrics from "../context/metrics.ts"
+import type { Stores } from "../context/stores.ts"
+import { storedKey } from "../model/storedKey.ts"
+import { asProgress } from "../shared/activity.ts"
+import { type Attempts, unwatched } from "./attempts.ts"
+import { handleOne, turnMillis, withinTimeout } from "./handlers.ts"
+
+/** One handler on one event, with its retries. A defect counts as a failure like any other. */
+const call = Effect.fnUntraced(function* <R>(
+  { settings }: Stores,
+  subscriber: string,
+  handler: Handler<R>,
+  envelope: Positioned<unknown>,
+  attempts: Attempts
+) {
+  const { id, position, stream } = envelope
+  const delivery = { idempotencyKey: yield* storedKey(JSON.stringify([subscriber, handler.name, stream.tenant, id])) }
+  const once = Effect.suspend(() =>
+    handleOne(subscriber, (envelope) => handler.handle(envelope, delivery), envelope)
+  ).pipe(
+    withinTimeout(settings.handlerTimeout),
+    Effect.catchCause((cause) => Effect.fail(Cause.squash(cause))),
+    watchKeys((key) => key.includes(delivery.idempotencyKey))
+  )
+  const noteFailure = (cause: unknown) => attempts.failed(new FollowerFailed({ follower: subscriber, position, cause }))
+  // The pauses between retries are the handler's own choice, and no stall.
+  const all =
+    handler.retry === undefined ? once : asProgress()(Effect.retry(Effect.tapError(once, noteFailure), handler.retry))
+  yield* all.pipe(Metadata.causedBy(envelope), actAs(stream.tenant))
+  yield* attempts.succeeded
+})
+
+/**
+ * Runs those of an event's handlers that `isDue`, and gives the errors. They are recorded only when every handler has
+ * had its turn, so a stored failure also says that the others need not run again.
+ */
+const dispatch = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  { name: subscriber }: Subscriber<R>,
+  { event, position, stream }: Positioned<Dispatch<R>>,
+  isDue: (handler: string) => boolean,
+  attempts: Attempts
+): Effect.fn.Return<ReadonlyMap<string, unknown>, StorageError, R> {
+  const errors = new Map<string, unknown>()
+  for (const [handler, envelope] of event.calls) {
+    if (!isDue(handler.name)) continue
+    const outcome = yield* Effect.result(call(stores, subscriber, handler, { ...envelope, position }, attempts))
+    if (outcome._tag === "Failure") errors.set(handler.name, outcome.failure)
+  }
+  if (errors.size === 0) return errors
+
+  const failedAt = Math.floor(yield* Clock.currentTimeMillis)
+  const failures = [...errors].map(([handler, error]) => ({
+    subscriber,
+    position,
+    handler,
+    event: event._tag,
+    stream: { ...stream },
+    error: describeError(error),
+    failedAt
+  }))
+  for (const { error, handler } of failures) {
+    yield* Effect.logError(
+      `Handler "${handler}" of subscriber "${subscriber}" failed at position ${position}, on ${describeStream(stream)}. ${error}`
+    )
+  }
+  yield* Metric.update(Metric.withAttributes(metrics.handlerFailures, { follower: subscriber }), failures.length)
+  yield* stores.failures.record(failures)
+  return errors
+})
+
+/** Runs the handlers that have open failures on an event, and closes the failures of those that now succeed. */
+export const redispatch = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  subscriber: Subscriber<R>,
+  envelope: Positioned<Dispatch<R>>,
+  open: ReadonlyArray<string>,
+  attempts: Attempts = unwatched
+) {
+  const errors = yield* dispatch(stores, subscriber, envelope, (handler) => open.includes(handler), attempts).pipe(
+    // The trace of whoever asked for the retry is not that of the event.
+    Effect.withSpan("eventfold.retry", { root: true, captureStackTrace: false })
+  )
+  const mended = envelope.event.calls
+    .map(([{ name }]) => name)
+    .filter((name) => open.includes(name) && !errors.has(name))
+  for (const handler of mended)
+    yield* stores.failures.close({ subscriber: subscriber.name, position: envelope.position, handler })
+  return { errors, mended }
+})
+
+/** Delivers the start of a batch, or all of it, and tells `done` of each event that the checkpoint may pass. */
+export const deliver = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  subscriber: Subscriber<R>,
+  batch: ReadonlyArray<Positioned<Dispatch<R>>>,
+  done: (count: number) => void,
+  attempts: Attempts
+): Effect.fn.Return<void, FollowerFailed | StorageError, R> {
+  const blocks = subscriber.onFailure === "block"
+  const known = Map.groupBy(
+    yield* stores.failures.above(subscriber.name, batch[0]!.position - 1),
+    ({ position }) => position
+  )
+  const deadline = (yield* Clock.currentTimeMillis) + turnMillis
+
+  for (const [index, envelope] of batch.entries()) {
+    const open = known.get(envelope.position)?.flatMap(({ handler, open }) => (open && blocks ? [handler] : []))
+    const errors =
+      open === undefined
+        ? yield* dispatch(stores, subscriber, envelope, () => true, attempts)
+        : (yield* redispatch(stores, subscriber, envelope, open, attempts)).errors
+    if (blocks && errors.size > 0) {
+      return yield* new FollowerFailed({
+        follower: subscriber.name,
+        position: envelope.position,
+        cause: [...errors.values()][0]
+      })
+    }
+    const orphan = open?.find((name) => !envelope.event.calls.some(([handler]) => handler.name === name))
+    if (orphan !== undefined) {
+      const cause = `handler "${orphan}" has an open failure here, and no longer takes this event. Dismiss it`
+      return yield* new FollowerFailed({ follower: subscriber.name, position: envelope.position, cause })
+    }
+    done(index + 1)
+    if ((yield* Clock.currentTimeMillis) >= deadline) return
+  }
+})

@@ -1,0 +1,100 @@
+/** Builds a view's generations beside the live one, swaps them in and drops the old ones. */
+import * as Effect from "effect/Effect"
+import type { Checkpoint } from "../../CheckpointStore.ts"
+import type * as Follower from "../../Follower.ts"
+import { Lock } from "../../Lock.ts"
+import type { Progress } from "../../Projector.ts"
+import type * as View from "../../View.ts"
+import { findEdition } from "../catalog/editions.ts"
+import type { Stores } from "../context/stores.ts"
+import { ofVersion } from "../model/checkpointPlan.ts"
+import { refuse } from "../model/limits.ts"
+import { editionOf, matches, mismatch, outdated } from "../model/storedDefinition.ts"
+import { advanceTo } from "./batches.ts"
+import { change, exclusively, Moved, retire } from "./checkpoints.ts"
+import { leaseName } from "./lease.ts"
+import type { BatchError, OnProgress, Policy, Run } from "./policy.ts"
+import { drive } from "./runner.ts"
+
+/** The checkpoint goes last, so that a crash leaves something to find the remaining rows by. */
+const dropRetired = Effect.fnUntraced(function* ({ checkpoints, views }: Stores, name: string) {
+  for (const { id, role } of yield* checkpoints.list(name)) {
+    if (role === "retired") yield* Effect.andThen(views.drop(id), checkpoints.remove(id))
+  }
+})
+
+/** Finishes whichever generation is being built, so that two rebuilds at once share the work. */
+export const finishGeneration = <R>(
+  stores: Stores,
+  policy: Policy<R>,
+  onProgress: OnProgress
+): Effect.Effect<Progress, Follower.RunError, R> => {
+  const { follower } = policy
+  const find = Effect.flatMap(stores.checkpoints.list(follower.name), (all) => {
+    const building = ofVersion(follower, all).find(({ role }) => role === "building")
+    return building === undefined || matches(follower, building.definition)
+      ? Effect.succeed(building)
+      : Effect.fail(mismatch(follower, "Outdated", "a rebuild by other code has replaced this one"))
+  })
+  return drive(stores, policy, find, onProgress)
+}
+
+/**
+ * Makes a generation the live one, once it holds all that readers have seen of the one before. `complete` adds what the
+ * log cannot give it, while writers wait.
+ */
+export const promote = Effect.fnUntraced(function* <R>(
+  run: Run<R>,
+  complete: (checkpoint: Checkpoint) => Effect.Effect<void, BatchError>
+): Effect.fn.Return<void, BatchError, R> {
+  const [{ stores }, { follower }] = [run, run.policy]
+  const swap = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+    const own = ofVersion(follower, all)
+    const building = own.find(({ id, role }) => id === run.checkpoint.id && role === "building")
+    if (building === undefined) return undefined
+
+    const next = { ...run, checkpoint: building, readsAhead: false, ahead: undefined }
+    const live = own.filter(({ role }) => role === "live")
+    for (const { definition, position } of live) {
+      yield* refuse(outdated(follower, definition))
+      yield* advanceTo(next, position)
+    }
+    yield* complete(next.checkpoint)
+    yield* retire(stores, live)
+    return yield* change(stores, next.checkpoint, { role: "live" })
+  })
+
+  const promoted = yield* exclusively(stores, follower.name, swap)
+  if (promoted === undefined) return yield* new Moved()
+  run.checkpoint = promoted
+  yield* dropRetired(stores, follower.name)
+})
+
+/** Whether the live generation has taken the place of another. A later edition is left over if its release was taken back. */
+const replaces = Effect.fnUntraced(function* (live: Checkpoint, { definition, name, position }: Checkpoint) {
+  const own = live.definition
+  if (definition.version !== own.version) return definition.version < own.version
+  if (editionOf(definition) <= editionOf(own)) return editionOf(definition) < editionOf(own)
+  return position < live.position && (yield* (yield* Lock).owner(leaseName(name, definition))) === undefined
+})
+
+/** Drops the generations that this code has replaced, and whatever a crash left behind. Gives the number dropped. */
+export const prune = Effect.fnUntraced(function* (stores: Stores, definition: View.Any) {
+  const view = yield* findEdition(stores.events, definition)
+  const count = yield* exclusively(
+    stores,
+    view.name,
+    Effect.fnUntraced(function* (all) {
+      // Until this code's generation is live, the older ones are all that readers have.
+      const live = ofVersion(view, all).find(({ role }) => role === "live")
+      const old = yield* Effect.filter(all, (other) =>
+        other.role === "retired" || live === undefined
+          ? Effect.succeed(other.role === "retired")
+          : replaces(live, other)
+      )
+      return yield* Effect.as(retire(stores, old), old.length)
+    })
+  )
+  yield* dropRetired(stores, view.name)
+  return count
+})

@@ -1,0 +1,87 @@
+/** What the runner needs to know of a follower. Each file in `kinds` gives the answers for one kind. */
+import type * as Effect from "effect/Effect"
+import type * as Fiber from "effect/Fiber"
+import type * as Aggregate from "../../Aggregate.ts"
+import type { Checkpoint, Generation } from "../../CheckpointStore.ts"
+import type { Positioned, StreamId } from "../../Envelope.ts"
+import type { FollowerFailed, FollowerMismatch, StorageError, UnreadableEvent } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type { Mark, Range, StoredEvent } from "../../EventStore.ts"
+import type * as Follower from "../../Follower.ts"
+import type { Lock } from "../../Lock.ts"
+import type { Progress } from "../../Projector.ts"
+import type { Stores } from "../context/stores.ts"
+import type { DecodedPage } from "../log/pages.ts"
+import type { Moved } from "./checkpoints.ts"
+
+export type Batch = ReadonlyArray<Positioned<Event.Tagged>>
+
+export type BatchError = FollowerFailed | FollowerMismatch | UnreadableEvent | StorageError | Moved
+
+export type OnProgress = (progress: Progress) => Effect.Effect<void>
+
+/** A follower on its way from its checkpoint to a head of the log. */
+export interface Run<R> {
+  readonly stores: Stores
+  readonly policy: Policy<R>
+  /** Each committed batch replaces it. */
+  checkpoint: Checkpoint
+  /** The positions to read next. Slow handlers get through few in one turn, and the rest would be read in vain. */
+  size: number
+  /** Whether to read the next page while this one is handled. */
+  readonly readsAhead: boolean
+  ahead: { readonly range: Range; readonly page: Fiber.Fiber<DecodedPage<Event.Tagged>, StorageError> } | undefined
+}
+
+/** Where a follower that has no checkpoint begins. */
+export interface Start {
+  readonly position: number
+  /** The head that the position was taken from. The log must still have it when the checkpoint is stored. */
+  readonly mark?: Mark
+  /** Whether it has to be reset first, since it may have handled the log's events under another name. */
+  readonly mayHaveRows?: boolean
+}
+
+/** How a batch reaches a follower. `deliveries.ts` has the two ways. */
+export interface Delivery<R> {
+  /** With the batch, both are in one transaction, so each event counts exactly once. After it, at least once. */
+  readonly checkpointMoves: "with the batch" | "after the batch"
+  /** Handles a batch that reaches up to `position`, or the start of it, and moves the checkpoint as far. */
+  readonly commit: (run: Run<R>, batch: Batch, position: number) => Effect.Effect<void, BatchError, R>
+}
+
+/** How the appends to an aggregate write a read model, in their own transaction. */
+export interface Inline<R> {
+  /** Why the appends to this aggregate cannot write it, if they cannot. */
+  readonly whyNot: (aggregate: Aggregate.Any) => string | undefined
+  /** Builds it from the aggregate's history, unless the appends have been writing it all along. */
+  readonly setUp: (stores: Stores, aggregate: string) => Effect.Effect<void, Follower.RunError, R>
+  /** Writes the events of one append. There is no generation if other code has taken the follower over. */
+  readonly write: (
+    stores: Stores,
+    generation: Generation | undefined,
+    events: ReadonlyArray<StoredEvent>
+  ) => Effect.Effect<void, unknown, R>
+  /** Whether an append that has committed is known to have written it. */
+  readonly hasWritten: (
+    stores: Stores,
+    generation: Generation,
+    write: { readonly stream: StreamId; readonly version: number }
+  ) => Effect.Effect<boolean, StorageError>
+}
+
+export interface Policy<R> {
+  /** It has its edition. */
+  readonly follower: Follower.Any<R>
+  /** `startedAt` is the position at which this run found the checkpoint, if the database has lost it since. */
+  readonly start: (stores: Stores, startedAt: number | undefined) => Effect.Effect<Start, StorageError>
+  readonly delivery: Delivery<R>
+  /** Makes a checkpoint live that is `building`: before its first batch, or once it has reached the head. */
+  readonly goLive?: {
+    readonly when: "before the first batch" | "at the head"
+    readonly run: (run: Run<R>) => Effect.Effect<void, BatchError, R>
+  }
+  /** Only a read model has the last two. */
+  readonly rebuild?: (stores: Stores, onProgress: OnProgress) => Effect.Effect<Progress, Follower.RunError, R | Lock>
+  readonly inline?: Inline<R>
+}

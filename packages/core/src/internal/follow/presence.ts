@@ -1,0 +1,64 @@
+/** Shows other processes who is busy with a follower, also at times when nobody holds its lease. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { StorageError } from "../../Errors.ts"
+import type * as Follower from "../../Follower.ts"
+import { Lock } from "../../Lock.ts"
+import type { Stores } from "../context/stores.ts"
+import { traitsOf } from "../model/followerTraits.ts"
+import { quietly } from "../shared/wakeUps.ts"
+import { type Holder, leaseName, ownerName } from "./lease.ts"
+
+/** Who is busy with one version of a follower. Only the follower's own lease keeps others out. */
+export interface Presence {
+  /** The worker that holds the follower's lease. */
+  readonly owner: string | null
+  /** A worker that has failed, has given up the lease, and will try again. */
+  readonly retrying: string | null
+  /** A long run of a projection by hand, which takes no lease. */
+  readonly byHand: string | null
+}
+
+export const workerOf = ({ byHand, owner, retrying }: Presence): string | null => owner ?? retrying ?? byHand
+
+type Activity = Exclude<keyof Presence, "owner">
+
+const markOf = (lease: string, activity: Activity): string => `${lease}/${activity}`
+
+/** `lease` is the name of the follower's own lease. */
+export const presenceAt = (lock: Lock["Service"], lease: string): Effect.Effect<Presence, StorageError> => {
+  const ownerOf = (name: string) => Effect.map(lock.owner(name), (owner) => owner ?? null)
+  return Effect.all({
+    owner: ownerOf(lease),
+    retrying: ownerOf(markOf(lease, "retrying")),
+    byHand: ownerOf(markOf(lease, "byHand"))
+  })
+}
+
+/** Shows an activity until it is interrupted. If someone else shows the same one, that serves as well. */
+export const showPresence = (
+  { settings: { leaseDuration } }: Stores,
+  { lock, owner }: Holder,
+  follower: Follower.Any,
+  activity: Activity
+): Effect.Effect<never> => {
+  const mark = markOf(leaseName(follower.name, follower), activity)
+  return Effect.ignore(lock.acquire(mark, owner, leaseDuration)).pipe(
+    Effect.andThen(Effect.sleep(Duration.toMillis(leaseDuration) / 3)),
+    Effect.forever,
+    // A mark that cannot be taken back runs out by itself.
+    Effect.ensuring(lock.release(mark, owner).pipe(Effect.interruptible, Effect.timeout("2 seconds"), Effect.ignore)),
+    quietly
+  )
+}
+
+/** Shows a projection's run by hand, once it has taken a while. A view has no slow handlers, so its checkpoint shows enough. */
+export const whileRunByHand = Effect.fnUntraced(function* <A, E, R>(
+  stores: Stores,
+  follower: Follower.Any,
+  run: Effect.Effect<A, E, R>
+): Effect.fn.Return<A, E, R | Lock> {
+  if (!traitsOf(follower).runsHandlers) return yield* run
+  const show = showPresence(stores, { lock: yield* Lock, owner: ownerName("by-hand") }, follower, "byHand")
+  return yield* Effect.raceFirst(run, Effect.delay(show, Duration.toMillis(stores.settings.leaseDuration) / 3))
+})

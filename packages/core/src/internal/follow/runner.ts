@@ -1,0 +1,113 @@
+/** Drives a follower along the log, a batch at a time. It knows the follower only by its `Policy`. */
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import * as Option from "effect/Option"
+import type { Checkpoint } from "../../CheckpointStore.ts"
+import type * as Follower from "../../Follower.ts"
+import { Lock } from "../../Lock.ts"
+import type { Progress } from "../../Projector.ts"
+import * as metrics from "../context/metrics.ts"
+import type { Stores } from "../context/stores.ts"
+import { holds, isRewound, tiedTo } from "../log/rewinds.ts"
+import { traitsOf } from "../model/followerTraits.ts"
+import { quietly } from "../shared/wakeUps.ts"
+import { noteFailure, noteProgress, noteStart } from "./attempts.ts"
+import { advance, refuseAmbiguous } from "./batches.ts"
+import { isMoved } from "./checkpoints.ts"
+import { ownerName, withLease } from "./lease.ts"
+import { opener } from "./opening.ts"
+import type { OnProgress, Policy, Run } from "./policy.ts"
+import { whileRunByHand } from "./presence.ts"
+
+export const silent: OnProgress = () => Effect.void
+
+/** One batch towards `head`. */
+const step = Effect.fnUntraced(
+  function* <R>(run: Run<R>, head: number) {
+    const { follower, goLive } = run.policy
+    const isBuilding = (): boolean => run.checkpoint.role === "building"
+    yield* refuseAmbiguous(run, [])
+    if (goLive?.when === "before the first batch" && isBuilding()) yield* goLive.run(run)
+    if (run.checkpoint.position < head) yield* advance(run, head)
+    else if (run.checkpoint.error !== null) yield* noteProgress(run)
+    const lag = Math.max(0, head - run.checkpoint.position)
+    if (goLive?.when === "at the head" && isBuilding() && lag === 0) yield* goLive.run(run)
+    yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: follower.name }), lag)
+  },
+  (effect, run) => Effect.tapError(effect, (error) => (isMoved(error) ? Effect.void : noteFailure(run, error)))
+)
+
+/**
+ * Steps up to the present head. The checkpoint comes from `find`, at the start and whenever someone else has moved it;
+ * when that finds none, the work is over. If the database goes back in time, it starts again with the new head.
+ */
+export const drive = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  policy: Policy<R>,
+  find: Effect.Effect<Checkpoint | undefined, Follower.RunError>,
+  onProgress: OnProgress,
+  maxSteps = Infinity
+): Effect.fn.Return<Progress, Follower.RunError, R> {
+  // The head comes first. If its mark still holds when a batch commits, so does all that was found after it.
+  let mark = yield* quietly(stores.events.markedHead)
+  while (true) {
+    const head = mark.position
+    const checkpoint = yield* quietly(find)
+    if (checkpoint === undefined) return { position: head, head }
+
+    const run: Run<R> = {
+      stores: tiedTo(stores, mark),
+      policy,
+      checkpoint,
+      size: stores.settings.batchSize,
+      readsAhead: maxSteps > 1,
+      ahead: undefined
+    }
+    if (traitsOf(policy.follower).runsHandlers && checkpoint.position < head) yield* noteStart(run)
+    let outcome = yield* Effect.result(step(run, head))
+    for (; outcome._tag === "Success"; outcome = yield* Effect.result(step(run, head))) {
+      const progress = { position: run.checkpoint.position, head: Math.max(head, run.checkpoint.position) }
+      yield* onProgress(progress)
+      if (--maxSteps === 0 || progress.position >= head) return progress
+    }
+
+    const { failure } = outcome
+    if (!isMoved(failure) && !isRewound(failure)) return yield* Effect.fail(failure)
+    if (!(yield* holds(stores.events, mark))) mark = yield* stores.events.markedHead
+    // One connection has led to a server that lags. Whoever runs the follower backs off.
+    else if (!isMoved(failure)) return yield* failure
+  }
+})
+
+export const catchUp = <R>(
+  stores: Stores,
+  policy: Policy<R>,
+  onProgress: OnProgress
+): Effect.Effect<Progress, Follower.RunError, R> => drive(stores, policy, opener(stores)(policy), onProgress)
+
+/**
+ * A run by hand. Where the checkpoint moves after the batch, nothing keeps two runs from both acting on an event, so
+ * they take the lease. If a worker has it, they wait for that worker to reach the head.
+ */
+export const byHand = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  policy: Policy<R>,
+  onProgress: OnProgress,
+  maxSteps?: number
+) {
+  const open = opener(stores)(policy)
+  const work = drive(stores, policy, open, onProgress, maxSteps)
+  if (policy.delivery.checkpointMoves === "with the batch") return yield* whileRunByHand(stores, policy.follower, work)
+  const holder = { lock: yield* Lock, owner: ownerName("by-hand") }
+  const head = yield* stores.events.head
+  const standBy = Effect.flatMap(open, ({ position }) =>
+    position >= head || maxSteps !== undefined
+      ? Effect.fail({ _tag: "Overtaken", position, head: Math.max(head, position) } as const)
+      : Effect.void
+  )
+  return yield* withLease(stores, holder, policy.follower, standBy, work).pipe(
+    Effect.repeat({ until: Option.isSome }),
+    Effect.map((done) => Option.getOrThrow(done)),
+    Effect.catchTag("Overtaken", ({ head, position }) => Effect.succeed<Progress>({ position, head }))
+  )
+})

@@ -1,0 +1,57 @@
+/** Waits until a follower has handled a write. */
+import * as Effect from "effect/Effect"
+import type { StreamId } from "../../Envelope.ts"
+import { InvalidSetting, type StorageError, WaitTimeout } from "../../Errors.ts"
+import type * as Follower from "../../Follower.ts"
+import { type DurationInput, parseDuration } from "../../Settings.ts"
+import { findEdition } from "../catalog/editions.ts"
+import type { Stores } from "../context/stores.ts"
+import { hasLostEvents, select } from "../model/checkpointPlan.ts"
+import { covers, isInline } from "../model/storedDefinition.ts"
+import { listen } from "../shared/wakeUps.ts"
+import { policyOf } from "./kinds/index.ts"
+
+export const waitFor = (
+  stores: Stores,
+  follower: Follower.Any,
+  stream: StreamId,
+  version: number,
+  timeout: DurationInput
+): Effect.Effect<void, WaitTimeout | InvalidSetting | StorageError> => {
+  const duration = parseDuration(timeout)
+  if (duration._tag === "None") {
+    const problem = `expected a duration with its unit, such as "500ms", "30s" or "5 minutes"`
+    return Effect.fail(new InvalidSetting({ setting: "timeout", problem }))
+  }
+  const { checkpoints, events, settings, storage } = stores
+  const { inline } = policyOf(follower)
+  let target: number | undefined
+
+  const isHandled = Effect.gen(function* () {
+    const checkpoint = select(yield* findEdition(events, follower), yield* checkpoints.list(follower.name))
+    if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
+    if (hasLostEvents(checkpoint)) return false
+    if (
+      inline &&
+      isInline(checkpoint.definition) &&
+      (yield* inline.hasWritten(stores, checkpoint, { stream, version }))
+    )
+      return true
+    if (target !== undefined && checkpoint.position < target) return false
+    // A remembered target is looked up again, since the event gets another position if the database goes back in time.
+    if (target === undefined) yield* events.head
+    target = yield* events.positionOf(stream, version, checkpoint.position)
+    return target !== undefined && checkpoint.position >= target
+  })
+
+  return Effect.gen(function* () {
+    const wakeUp = yield* listen(storage, "checkpoints", settings.pollInterval)
+    while (version > 0 && !(yield* isHandled)) yield* wakeUp
+  }).pipe(
+    Effect.scoped,
+    Effect.timeoutOrElse({
+      duration: duration.value,
+      orElse: () => Effect.fail(new WaitTimeout({ follower: follower.name, stream, version }))
+    })
+  )
+}

@@ -1,0 +1,99 @@
+/** Keeps one follower running: takes its lease, follows the log, and starts over after a failure. */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as FiberHandle from "effect/FiberHandle"
+import * as Metric from "effect/Metric"
+import * as Random from "effect/Random"
+import { describeError, type FollowerMismatch } from "../../Errors.ts"
+import type * as Follower from "../../Follower.ts"
+import type { Progress, State } from "../../Projector.ts"
+import * as metrics from "../context/metrics.ts"
+import type { Stores } from "../context/stores.ts"
+import { select } from "../model/checkpointPlan.ts"
+import { traitsOf } from "../model/followerTraits.ts"
+import { isInline } from "../model/storedDefinition.ts"
+import { asProgress, madeProgress } from "../shared/activity.ts"
+import { listen, quietly } from "../shared/wakeUps.ts"
+import { noteFailure } from "./attempts.ts"
+import { policyToRun } from "./kinds/index.ts"
+import { type Holder, leaseName, withLease } from "./lease.ts"
+import type { Open } from "./opening.ts"
+import type { Policy } from "./policy.ts"
+import { showPresence } from "./presence.ts"
+import { drive } from "./runner.ts"
+
+const backOff = (failures: number): Effect.Effect<void> =>
+  Effect.flatMap(Random.nextBetween(0.5, 1), (jitter) => Effect.sleep(jitter * Math.min(10_000, 50 * 2 ** failures)))
+
+/** Puts a refusal where health checks see it, unless other code is running the follower, or has failed on it. */
+const noteRefusal = Effect.fnUntraced(function* (
+  stores: Stores,
+  { lock }: Holder,
+  follower: Follower.Any,
+  refusal: FollowerMismatch
+) {
+  const checkpoint = select(follower, yield* stores.checkpoints.list(follower.name))
+  if (checkpoint === undefined || checkpoint.error !== null || isInline(checkpoint.definition)) return
+  const owner = yield* lock.owner(leaseName(checkpoint.name, checkpoint.definition))
+  if (owner === undefined) yield* noteFailure({ stores, checkpoint }, refusal)
+})
+
+export const supervise = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  holder: Holder,
+  follower: Follower.Any<R>,
+  open: Open,
+  setState: (state: State) => Effect.Effect<void>
+) {
+  const { settings, storage } = stores
+  const retrying = yield* FiberHandle.make()
+  let failures = 0
+  let lastError: string | undefined
+
+  /** Only a committed step ends a run of failures. Standing by does not, or two workers would take turns at full speed. */
+  const onProgress = ({ head, position }: Progress) =>
+    Effect.suspend(() => {
+      failures = 0
+      lastError = undefined
+      return madeProgress.pipe(
+        Effect.andThen(FiberHandle.clear(retrying)),
+        Effect.andThen(setState({ status: position < head ? "catching-up" : "live" }))
+      )
+    })
+
+  const follow = Effect.fnUntraced(function* (policy: Policy<R>) {
+    const wakeUp = yield* listen(storage, "events", settings.pollInterval)
+    if (failures === 0) yield* setState({ status: "catching-up" })
+    while (true) {
+      yield* drive(stores, policy, open(policy), onProgress)
+      yield* asProgress()(wakeUp)
+    }
+  }, Effect.scoped)
+
+  const recover = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
+    yield* FiberHandle.run(retrying, showPresence(stores, holder, follower, "retrying"), { onlyIfMissing: true })
+    const error = describeError(Cause.squash(cause))
+    if (error !== lastError)
+      yield* Effect.logError(
+        `Follower "${follower.name}" stopped, and will retry. ${error}`,
+        ...(traitsOf(follower).isReadModel ? [cause] : [])
+      )
+    lastError = error
+    yield* Metric.update(Metric.withAttributes(metrics.failures, { follower: follower.name }), 1)
+    yield* setState({ status: "failing", error })
+    yield* backOff(++failures)
+  })
+
+  // A failing worker gives up its lease, in case another has the code that can go on.
+  return yield* quietly(policyToRun(stores, follower)).pipe(
+    // From here on, its leases are those of its own edition.
+    Effect.tap((policy) => Effect.sync(() => (follower = policy.follower))),
+    Effect.tap((policy) => quietly(open(policy))),
+    Effect.tapErrorTag("FollowerMismatch", (refusal) => Effect.ignore(noteRefusal(stores, holder, follower, refusal))),
+    Effect.flatMap((policy) =>
+      withLease(stores, holder, follower, setState({ status: "standing-by" }), follow(policy))
+    ),
+    Effect.catchCause(recover),
+    Effect.forever
+  )
+}, Effect.scoped)

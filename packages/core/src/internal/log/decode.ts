@@ -1,0 +1,65 @@
+/** The one step at which stored events become values, whoever reads them. */
+import * as Effect from "effect/Effect"
+import type * as Result from "effect/Result"
+import * as Stream from "effect/Stream"
+import type { Envelope } from "../../Envelope.ts"
+import type { UnreadableEvent } from "../../Errors.ts"
+import type { Decoder } from "../../EventCodec.ts"
+import type { StoredEvent } from "../../EventStore.ts"
+
+/** One of a codec's functions: `decode` for envelopes, or `decodeEvent` for the events alone. */
+type Decode<A> = (stored: StoredEvent) => Result.Result<A, UnreadableEvent>
+
+/** The values of a page's first events. If there are fewer values than events, the next event is `unreadable`. */
+export interface Decoded<A> {
+  readonly values: Array<A>
+  readonly unreadable?: UnreadableEvent
+}
+
+/** Decodes each event of a page. It is an effect, so that whatever decoding needs can be fetched once for the page. */
+export const decodeEach = <A>(
+  decode: Decode<A>,
+  events: ReadonlyArray<StoredEvent>
+): Effect.Effect<Array<Result.Result<A, UnreadableEvent>>> => Effect.sync(() => events.map((stored) => decode(stored)))
+
+/** Decodes a page as far as it can be read. */
+export const decodePage = <A>(decode: Decode<A>, events: ReadonlyArray<StoredEvent>): Effect.Effect<Decoded<A>> =>
+  Effect.map(decodeEach(decode, events), (results) => {
+    const values: Array<A> = []
+    for (const result of results) {
+      if (result._tag === "Failure") return { values, unreadable: result.failure }
+      values.push(result.success)
+    }
+    return { values }
+  })
+
+/** Decodes a whole page, or fails. */
+export const decodeAll = <A>(
+  decode: Decode<A>,
+  events: ReadonlyArray<StoredEvent>
+): Effect.Effect<Array<A>, UnreadableEvent> =>
+  Effect.flatMap(decodePage(decode, events), ({ unreadable, values }) =>
+    unreadable === undefined ? Effect.succeed(values) : Effect.fail(unreadable)
+  )
+
+/** Decodes those of the events that the decoder asks for, or fails. */
+export const decodeWanted = <Ev>(
+  { decode, names }: Decoder<Ev>,
+  events: ReadonlyArray<StoredEvent>
+): Effect.Effect<Array<Envelope<Ev>>, UnreadableEvent> =>
+  decodeAll(
+    decode,
+    events.filter(({ name }) => names?.includes(name) ?? true)
+  )
+
+/** Decodes a stream page by page. It gives the events before an unreadable one, and then fails. */
+export const decodeStream = <A, E, R>(
+  decode: Decode<A>,
+  events: Stream.Stream<StoredEvent, E, R>
+): Stream.Stream<A, E | UnreadableEvent, R> =>
+  Stream.chunks(events).pipe(
+    Stream.mapEffect((page) => decodePage(decode, page)),
+    Stream.flatMap(({ unreadable, values }) =>
+      Stream.concat(Stream.fromArray(values), unreadable === undefined ? Stream.empty : Stream.fail(unreadable))
+    )
+  )

@@ -1,0 +1,68 @@
+/** Reads pages of the log. */
+import * as Effect from "effect/Effect"
+import type { Mutable } from "effect/Types"
+import type { Positioned } from "../../Envelope.ts"
+import type { StorageError, UnreadableEvent } from "../../Errors.ts"
+import type { Decoder } from "../../EventCodec.ts"
+import { type EventStore, type Filter, type LoggedEvent, pageBytes, type Range } from "../../EventStore.ts"
+import { limits } from "../model/limits.ts"
+import { decodePage } from "./decode.ts"
+import { type CheckedPage, readUntilMissing } from "./missing.ts"
+
+export const lastVersion = Number.MAX_SAFE_INTEGER
+
+/** The log up to `position`, which stops short of an event that cannot be read. */
+export interface DecodedPage<Ev> {
+  readonly envelopes: Array<Positioned<Ev>>
+  readonly position: number
+  readonly unreadable?: UnreadableEvent | undefined
+}
+
+/** Decodes a page of the log as far as it can be read. */
+export const decodeLogPage = <Ev>(decoder: Decoder<Ev>, page: CheckedPage): Effect.Effect<DecodedPage<Ev>> =>
+  Effect.map(decodePage(decoder.decode, page.events), ({ unreadable, values }) => {
+    const envelopes = values as Array<Mutable<Positioned<Ev>>> // they are new, and get their positions here
+    envelopes.forEach((envelope, index) => (envelope.position = page.events[index]!.position))
+    return unreadable === undefined
+      ? { envelopes, position: page.position, unreadable: page.unreadable }
+      : { envelopes, position: page.events[envelopes.length]!.position - 1, unreadable }
+  })
+
+/** The first event in a range of the log that passes the filter and the test. */
+export const findEvent = Effect.fnUntraced(function* (
+  store: EventStore["Service"],
+  { after, until }: Range,
+  filter: Filter,
+  holds: (event: LoggedEvent) => boolean = () => true
+): Effect.fn.Return<LoggedEvent | undefined, StorageError> {
+  // It is often among the very first, so the first page is short.
+  for (let limit = 16; after < until; limit = limits.pageRows) {
+    const page = yield* store.readLog({ after, until }, limit, filter)
+    const found = page.events.find(holds)
+    if (found !== undefined) return found
+    after = page.position
+  }
+  return undefined
+})
+
+/** Reads and decodes pages of the log until they span `size` positions, or hold half the bytes that one page may. */
+export const readBatch = Effect.fnUntraced(function* <Ev>(
+  store: EventStore["Service"],
+  decoder: Decoder<Ev>,
+  aggregates: Filter["aggregates"],
+  { after, until }: Range,
+  size: number
+): Effect.fn.Return<DecodedPage<Ev>, StorageError> {
+  const filter = { names: decoder.names, aggregates }
+  const envelopes: Array<Positioned<Ev>> = []
+  let [position, characters] = [after, 0]
+  for (let left = size; left > 0 && position < until && characters < pageBytes / 2; left -= limits.pageRows) {
+    const page = yield* readUntilMissing(store, { after: position, until }, Math.min(left, limits.pageRows), filter)
+    for (const event of page.events) characters += event.payload.length + event.metadata.length
+    const decoded = yield* decodeLogPage(decoder, page)
+    envelopes.push(...decoded.envelopes)
+    if (decoded.unreadable !== undefined) return { ...decoded, envelopes }
+    position = decoded.position
+  }
+  return { envelopes, position }
+})

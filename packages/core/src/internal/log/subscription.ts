@@ -1,0 +1,89 @@
+/**
+ * Follows the log without end. If the database goes back in time, it reads again from a position that is still there,
+ * and leaves out the events that it has already given.
+ */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
+import type { Positioned } from "../../Envelope.ts"
+import { describeError, LogRewound, StorageError } from "../../Errors.ts"
+import type { Page, ReadError } from "../../EventLog.ts"
+import type { EventStore, Mark } from "../../EventStore.ts"
+import { quietly } from "../shared/wakeUps.ts"
+import { type Extent, extentFrom } from "./lostPositions.ts"
+import { holds, isRewound, requireMark } from "./rewinds.ts"
+
+/** What was read from a mark on, up to the next section's mark. */
+interface Section {
+  readonly from: Mark
+  readonly eventKeys: Array<string>
+}
+
+/** So a subscription can go back by 10,000 positions at least. */
+const [sectionLength, sectionsKept] = [5000, 3]
+
+const keyOf = ({ id, stream }: Positioned<unknown>): string => `${stream.tenant}\0${id}`
+
+const isPassing = (error: unknown): boolean =>
+  isRewound(error) || (error instanceof StorageError && error.reason === "Unavailable")
+
+export const follow = Effect.fnUntraced(function* <Ev>(
+  events: EventStore["Service"],
+  readPage: (after: number, extent: Extent) => Effect.Effect<Page<Ev>, ReadError>,
+  wakeUp: Effect.Effect<void>,
+  start: { readonly after: number; readonly extent: Extent }
+): Effect.fn.Return<Stream.Stream<Positioned<Ev>, ReadError>, StorageError> {
+  let { after, extent } = start
+  const givenBeforeRewind = new Set<string>()
+
+  const newSection = Effect.gen(function* (): Effect.fn.Return<Section, StorageError> {
+    if (after === extent.head.position) return { from: extent.head, eventKeys: [] }
+    const stamp = yield* events.stampAt(after)
+    yield* requireMark(events, extent.head)
+    return { from: { position: after, stamp }, eventKeys: [] }
+  })
+  let sections = [yield* newSection]
+
+  const goBack = Effect.gen(function* () {
+    const { from } = (yield* Effect.filter(sections, ({ from }) => holds(events, from))).at(-1) ?? {}
+    if (from === undefined) return yield* new LogRewound({ position: after })
+    const fresh = yield* extentFrom(events, from.position)
+    yield* requireMark(events, from)
+    for (const { eventKeys } of sections) for (const key of eventKeys) givenBeforeRewind.add(key)
+    sections = [...sections.filter((section) => section.from.position < from.position), { from, eventKeys: [] }]
+    after = from.position
+    extent = fresh
+  })
+
+  /** Whether the last attempt failed, so that the head which it read by is in doubt. */
+  let hasFailed = false
+
+  const nextPage = Effect.gen(function* () {
+    while (hasFailed || extent.head.position <= after) {
+      const fresh = yield* quietly(extentFrom(events, after))
+      if (fresh.head.rewindsNoticed === extent.head.rewindsNoticed) extent = fresh
+      else yield* goBack
+      hasFailed = false
+      if (extent.head.position <= after) yield* wakeUp
+    }
+    if (after - sections.at(-1)!.from.position >= sectionLength)
+      sections = [...sections, yield* newSection].slice(-sectionsKept)
+
+    const { envelopes, position } = yield* readPage(after, extent)
+    after = position
+    const keys = envelopes.map(keyOf)
+    sections.at(-1)!.eventKeys.push(...keys)
+    return givenBeforeRewind.size === 0 ? envelopes : envelopes.filter((_, n) => !givenBeforeRewind.has(keys[n]!))
+  })
+
+  const waitItOut = Effect.fnUntraced(function* (error: ReadError) {
+    if (!hasFailed) yield* Effect.logWarning(`A subscription to the log is waiting. ${describeError(error)}`)
+    hasFailed = true
+    yield* wakeUp
+    return []
+  })
+
+  return Stream.paginate(undefined, () =>
+    Effect.map(Effect.catchIf(nextPage, isPassing, waitItOut), (envelopes) => [envelopes, Option.some(undefined)])
+  )
+})

@@ -1,0 +1,156 @@
+/** Decides what a follower's code does with the checkpoints that it finds. `follow/checkpoints.ts` carries the plan out. */
+import * as Data from "effect/Data"
+import type { Checkpoint, Definition, Generation } from "../../CheckpointStore.ts"
+import type { FollowerMismatch } from "../../Errors.ts"
+import type * as Follower from "../../Follower.ts"
+import { traitsOf } from "./followerTraits.ts"
+import {
+  definitionOf,
+  describeLoss,
+  editionOf,
+  hasLayout,
+  isInline,
+  isWrittenBy,
+  matches,
+  mismatch,
+  outdated,
+  overtaken
+} from "./storedDefinition.ts"
+
+/** Why a checkpoint is wanted. */
+export type Purpose =
+  /** To follow the log, in a run that begins now. */
+  | "start"
+  /** To follow the log, in a run that has used the checkpoint before. */
+  | "continue"
+  | "rebuild"
+  /** To be written by each append to this aggregate. */
+  | { readonly inlineFor: string }
+
+export type Plan = Data.TaggedEnum<{
+  /** Go on from the checkpoint as it is. */
+  Use: { readonly checkpoint: Checkpoint }
+  /** Add a checkpoint, and retire the unfinished generations that it `replaces`. */
+  Create: {
+    readonly definition: Definition
+    readonly role: Generation["role"]
+    readonly replaces: ReadonlyArray<Checkpoint>
+  }
+  /** Record a new definition and keep the position. A read model may not have passed an event that this adds. */
+  Widen: { readonly checkpoint: Checkpoint; readonly definition: Definition }
+  /** Record a new definition and go back to the start of the log. */
+  Rewind: { readonly checkpoint: Checkpoint; readonly definition: Definition; readonly role: Generation["role"] }
+  Refuse: { readonly checkpoint: Checkpoint; readonly error: FollowerMismatch }
+}>
+
+const { Create, Refuse, Rewind, Use, Widen } = Data.taggedEnum<Plan>()
+
+/** Those of a follower's checkpoints that are in use for this code. */
+export const ofVersion = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Array<Checkpoint> =>
+  all.filter(({ definition, role }) => {
+    const areSideBySide = traitsOf(definition).hasGenerations && traitsOf(follower).hasGenerations
+    const isSameCode = definition.version === follower.version && editionOf(definition) === follower.edition
+    return role !== "retired" && (isSameCode || !areSideBySide)
+  })
+
+/** The checkpoint that a worker moves: the live one, or else the one that is to become the first. */
+export const select = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Checkpoint | undefined => {
+  const own = ofVersion(follower, all)
+  return own.find(({ role }) => role === "live") ?? own[0]
+}
+
+/** A read model that is ahead of its log holds what the lost events did. */
+export const hasLostEvents = (checkpoint: Pick<Checkpoint, "definition" | "isRewound">): boolean =>
+  checkpoint.isRewound === true && traitsOf(checkpoint.definition).isReadModel
+
+const changedLayout = (follower: Follower.Any): FollowerMismatch =>
+  mismatch(follower, "Changed", "its indexes or tenancy have changed. Raise its version")
+
+/** Why a worker cannot go on from this checkpoint, if it cannot. */
+const whyUnfit = (follower: Follower.Any, checkpoint: Checkpoint): FollowerMismatch | undefined => {
+  const { definition } = checkpoint
+  const old = outdated(follower, definition)
+  if (old !== undefined || definition.version < follower.version) return old
+  if (!hasLayout(follower, definition)) return changedLayout(follower)
+  if (hasLostEvents(checkpoint)) return mismatch(follower, "Rewound", describeLoss(checkpoint))
+  if (!isInline(definition)) return undefined
+  // A generation's rows know which events they hold, so a worker can fill their gaps. Other rows would get events twice.
+  if (!traitsOf(follower).hasGenerations) {
+    const problem = "it is inline, so appends write it. To run it in a worker instead, raise its version"
+    return mismatch(follower, "Changed", problem)
+  }
+  return matches(follower, definition)
+    ? undefined
+    : mismatch(follower, "Changed", "it is inline, and its events have changed. Rebuild it")
+}
+
+const toFollow = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, isRunning: boolean): Plan => {
+  const { hasGenerations, isReadModel } = traitsOf(follower)
+  const [checkpoint, definition] = [select(follower, all), definitionOf(follower)]
+  if (checkpoint === undefined) {
+    // A view stays out of sight until it has caught up. A projection is reset if its name has been used before.
+    const isBuilding = hasGenerations || (isReadModel && all.length > 0)
+    return Create({ definition, role: isBuilding ? "building" : "live", replaces: [] })
+  }
+
+  const stored = checkpoint.definition
+  const error = whyUnfit(follower, checkpoint) ?? (isRunning ? overtaken(follower, stored) : undefined)
+  if (error !== undefined) return Refuse({ checkpoint, error })
+  if (matches(follower, stored)) return Use({ checkpoint })
+  if (stored.version < follower.version)
+    return isReadModel ? Rewind({ checkpoint, definition, role: "building" }) : Widen({ checkpoint, definition })
+  const dropped = [...new Set([...stored.dropped, ...definition.dropped])]
+  return Widen({ checkpoint, definition: { ...definition, dropped } })
+}
+
+/** Starts from nothing: in a new generation beside the live one, or else in the one checkpoint. */
+const startOver = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, inline: ReadonlyArray<string>): Plan => {
+  const own = ofVersion(follower, all)
+  for (const checkpoint of own) {
+    const error = outdated(follower, checkpoint.definition)
+    if (error !== undefined) return Refuse({ checkpoint, error })
+  }
+  const definition = definitionOf(follower, inline)
+  if (traitsOf(follower).hasGenerations)
+    return Create({ definition, role: "building", replaces: own.filter(({ role }) => role === "building") })
+  // An inline projection is built in the transaction that carries out this plan, so it is live at once.
+  const [checkpoint, role] = [own[0], isInline(definition) ? "live" : "building"] as const
+  return checkpoint === undefined
+    ? Create({ definition, role, replaces: [] })
+    : Rewind({ checkpoint, definition, role })
+}
+
+const toRebuild = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Plan => {
+  const current = select(follower, all)
+  const isInUse = current?.role === "live" && current.definition.version === follower.version
+  return startOver(follower, all, isInUse ? current.definition.inline : [])
+}
+
+const toBeInline = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, aggregate: string): Plan => {
+  const isWritten = ({ definition }: Checkpoint): boolean => isWrittenBy(aggregate, follower, definition)
+  const checkpoint = select(follower, all)
+  if (checkpoint === undefined) return startOver(follower, all, [aggregate])
+  if (checkpoint.role === "live" && isWritten(checkpoint)) return Use({ checkpoint })
+
+  const others = checkpoint.definition.inline.filter((name) => name !== aggregate)
+  if (!traitsOf(follower).hasGenerations) return startOver(follower, all, [...others, aggregate])
+
+  const error = outdated(follower, checkpoint.definition)
+  // Older code goes on without a view, whose rows newer code repairs.
+  if (error?.reason === "Outdated" && checkpoint.role === "live") return Use({ checkpoint })
+  if (error !== undefined) return Refuse({ checkpoint, error })
+  // Old and new code would each rebuild it their own way at every start.
+  if (!hasLayout(follower, checkpoint.definition)) return Refuse({ checkpoint, error: changedLayout(follower) })
+  if (others.length > 0) {
+    const problem = `it is inline for aggregate "${others[0]}" already`
+    return Refuse({ checkpoint, error: mismatch(follower, "Changed", problem) })
+  }
+  const begun = ofVersion(follower, all).find(isWritten)
+  return begun === undefined ? startOver(follower, all, [aggregate]) : Use({ checkpoint: begun })
+}
+
+/** `all` are the checkpoints that have the follower's name. */
+export const plan = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, purpose: Purpose): Plan => {
+  if (purpose === "start" || purpose === "continue") return toFollow(follower, all, purpose === "continue")
+  return purpose === "rebuild" ? toRebuild(follower, all) : toBeInline(follower, all, purpose.inlineFor)
+}

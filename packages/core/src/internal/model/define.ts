@@ -1,0 +1,66 @@
+/** The checks behind every `make`. Each throws `InvalidDefinition`, naming what is being defined. */
+import { InvalidDefinition } from "../../Errors.ts"
+import type { Decoder, Selected, Selection } from "../../EventCodec.ts"
+import type * as Follower from "../../Follower.ts"
+import { decoderFor } from "../codec/decoder.ts"
+import { isCount, limits } from "./limits.ts"
+
+/** Throws `InvalidDefinition` unless the condition holds. */
+export type Ensure = (condition: boolean, problem: string) => void
+
+/** Checks a definition's name, and returns the means to check the rest of it. */
+export const define = (kind: string, name: string): Ensure => {
+  const ensure: Ensure = (condition, problem) => {
+    if (!condition) throw new InvalidDefinition({ definition: `${kind} ${JSON.stringify(name)}`, problem })
+  }
+  ensure(
+    typeof name === "string" && /^[\w-]+(\.[\w-]+)*$/.test(name),
+    `a name is ASCII letters, digits, "_" and "-", in parts joined by dots`
+  )
+  ensure(name.length <= limits.nameBytes, `a name has at most ${limits.nameBytes} bytes`)
+  return ensure
+}
+
+/** Checks the name and the events of something that reads events, and gives its decoder. */
+export const defineReader = <Events extends Selection>(
+  kind: string,
+  { events, name }: { readonly name: string; readonly events: Events }
+): Decoder<Selected<Events>> => {
+  const ensure = define(kind, name)
+  ensure(events === "all" || (Array.isArray(events) && events.length > 0), "it lists no events")
+  return decoderFor(events, `${kind} "${name}"`)
+}
+
+/** Checks the option `aggregates`, and gives the sorted names. */
+export const aggregateNames = (
+  ensure: Ensure,
+  aggregates: Follower.BaseOptions<Selection>["aggregates"]
+): Array<string> | undefined => {
+  if (aggregates === undefined) return undefined
+  const isList = Array.isArray(aggregates) && aggregates.length > 0
+  ensure(
+    isList && aggregates.every((each) => typeof each?.name === "string"),
+    "aggregates is a list of one or more aggregates"
+  )
+  return [...new Set(aggregates.map(({ name }) => name))].sort()
+}
+
+/** Checks and gives the part of a definition that every follower has. */
+export const followerBase = <Ev>(
+  ensure: Ensure,
+  { aggregates, dropped = [], name, version }: Omit<Follower.BaseOptions<Selection>, "events">,
+  decoder: Decoder<Ev>
+): Follower.Base<Ev> => {
+  ensure(isCount(version, 1), "version is a whole number from 1")
+  for (const event of dropped) ensure(decoder.names?.includes(event) === false, `it both handles and drops "${event}"`)
+  const fromAnyAggregate = aggregates === undefined ? (decoder.names ?? []) : []
+  return {
+    name,
+    version,
+    edition: 1,
+    decoder,
+    dropped,
+    aggregateNames: aggregateNames(ensure, aggregates),
+    fromAnyAggregate
+  }
+}

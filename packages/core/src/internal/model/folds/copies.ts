@@ -1,0 +1,109 @@
+/** Deep copies, which keep one stream's state from being changed by way of another's. */
+import * as BigDecimal from "effect/BigDecimal"
+import * as Chunk from "effect/Chunk"
+import * as DateTime from "effect/DateTime"
+import * as Duration from "effect/Duration"
+import { memoize } from "effect/Function"
+import * as HashMap from "effect/HashMap"
+import * as HashSet from "effect/HashSet"
+import * as Option from "effect/Option"
+import * as Redacted from "effect/Redacted"
+import * as Result from "effect/Result"
+import type * as Schema from "effect/Schema"
+import { isRecord, isSame, withEntries } from "../../codec/values.ts"
+import { uncheckedCodec } from "./unchecked.ts"
+
+const immutable = [
+  DateTime.isDateTime,
+  Duration.isDuration,
+  BigDecimal.isBigDecimal,
+  HashSet.isHashSet,
+  Redacted.isRedacted
+]
+
+/** Whether a class, or one that it extends, is built in or has private fields. No copy of its properties has those. */
+const hidesData = memoize((prototype: object): boolean => {
+  const parent = Object.getPrototypeOf(prototype)
+  if (parent === null) return false
+  const source = Object.hasOwn(prototype, "constructor") ? String(prototype.constructor) : ""
+  return /this\.#|\[native code\]/.test(source) || hidesData(parent)
+})
+
+/** Copies an instance of a class that the library does not know, or throws. */
+type CopyUnknown = (instance: object, copyEntries: () => Array<[string, unknown]>) => unknown
+
+const refuseUnknown: CopyUnknown = () => {
+  throw new TypeError("The value cannot be copied part by part")
+}
+
+/** A function in a field may be bound to the original. */
+const copyProperties: CopyUnknown = (instance, copyEntries) => {
+  const prototype = Object.getPrototypeOf(instance)
+  if (hidesData(prototype) || Object.values(instance).some((field) => typeof field === "function"))
+    return refuseUnknown(instance, copyEntries)
+  return Object.assign(Object.create(prototype), Object.fromEntries(copyEntries()))
+}
+
+const makeCopier = (copyUnknown: CopyUnknown): ((value: unknown) => unknown) => {
+  const copyInstance = (value: object): unknown => {
+    const prototype = Object.getPrototypeOf(value)
+    const copyEntries = (): Array<[string, unknown]> =>
+      Object.entries(value).map(([key, field]) => [key, copyPart(field)])
+    if (isRecord(value)) return withEntries(value, copyEntries())
+    if (prototype === Map.prototype)
+      return new Map(Array.from(value as Map<unknown, unknown>, ([key, item]) => [key, copyPart(item)]))
+    if (prototype === Set.prototype) return new Set(Array.from(value as Set<unknown>, copyPart))
+    if (value instanceof Date) return new Date(value)
+    if (value instanceof Uint8Array) return Uint8Array.prototype.slice.call(value)
+    if (Option.isOption(value)) return Option.map(value, copyPart)
+    if (Result.isResult(value)) return Result.mapBoth(value, { onFailure: copyPart, onSuccess: copyPart })
+    if (HashMap.isHashMap(value)) return HashMap.map(value, copyPart)
+    if (Chunk.isChunk(value)) return Chunk.map(value, copyPart)
+    return immutable.some((is) => is(value)) ? value : copyUnknown(value, copyEntries)
+  }
+
+  const copyPart = (value: unknown): unknown => {
+    if (typeof value !== "object" || value === null) return value
+    if (Array.isArray(value)) return value.map(copyPart)
+    if (Object.getPrototypeOf(value) !== Object.prototype) return copyInstance(value)
+    const fields: Record<string, unknown> = { ...value }
+    for (const key in fields) if (typeof fields[key] === "object") fields[key] = copyPart(fields[key])
+    return fields
+  }
+  return copyPart
+}
+
+/** A copy of plain data and of Effect's own types. It throws at an instance of any other class. */
+export const copyParts = makeCopier(refuseUnknown)
+const copyPartsAndProperties = makeCopier(copyProperties)
+
+/**
+ * A copy that shares nothing which could be changed. An instance of the application's own class goes through the schema,
+ * which knows how to construct it. If the schema does not describe the class, its properties are copied.
+ */
+export const tryCopy = <A>(schema: Schema.Codec<A, unknown>, value: A): Option.Option<A> => {
+  // Each way gives the type that it took.
+  try {
+    return Option.some(copyParts(value) as A)
+  } catch {
+    const { decode, encode } = uncheckedCodec(schema)
+    return Option.liftThrowable(() => decode(encode(value)))().pipe(
+      Option.filter((copy) => isSame(value, copy)),
+      Option.orElse(Option.liftThrowable(() => copyPartsAndProperties(value) as A))
+    )
+  }
+}
+
+/** A copy, or the value itself if there is no way to copy it. */
+export const copy = <A>(schema: Schema.Codec<A, unknown>, value: A): A =>
+  typeof value === "object" ? Option.getOrElse(tryCopy(schema, value), () => value) : value
+
+/** The objects in a value that a fold could change in place. */
+export const mutablePartsOf = (value: unknown, found = new Set<unknown>()): Set<unknown> => {
+  if (typeof value !== "object" || value === null || found.has(value) || immutable.some((is) => is(value))) return found
+  const isWrapper = Option.isOption(value) || HashMap.isHashMap(value) || Chunk.isChunk(value)
+  if (!isWrapper) found.add(value)
+  const isCollection = value instanceof Map || value instanceof Set || HashMap.isHashMap(value) || Chunk.isChunk(value)
+  for (const part of isCollection ? value : Object.values(value)) mutablePartsOf(part, found)
+  return found
+}

@@ -1,0 +1,64 @@
+/**
+ * A step may return a constant, and a later step may change its state in place. Together they would change the constant
+ * for every stream. So where a fold may change states in place, whatever a step adds to the state is copied.
+ */
+import * as Chunk from "effect/Chunk"
+import * as HashMap from "effect/HashMap"
+import type * as Schema from "effect/Schema"
+import type * as Event from "../../../Event.ts"
+import { copy, copyParts } from "./copies.ts"
+import { type Findings, findingsOf } from "./sample.ts"
+import type { Fold } from "./trials.ts"
+
+/** `next`, with a copy in place of each part that `previous` does not have in the same place. */
+const withNewPartsCopied = (next: unknown, previous: unknown): unknown => {
+  if (next === previous || typeof next !== "object" || next === null) return next
+  if (HashMap.isHashMap(previous) || Chunk.isChunk(previous)) return next
+  const before = Object(previous)
+  if (Array.isArray(next)) return next.map((item, index) => withNewPartsCopied(item, before[index]))
+  if (next instanceof Map && previous instanceof Map)
+    return new Map(Array.from(next, ([key, item]) => [key, withNewPartsCopied(item, previous.get(key))]))
+  return Object.getPrototypeOf(next) === Object.prototype ? copyNewFields({ ...next }, before) : copyParts(next)
+}
+
+const copyNewFields = (fields: Record<string, unknown>, before: Record<string, unknown>): unknown => {
+  for (const key of Object.keys(fields))
+    if (fields[key] !== before[key]) fields[key] = withNewPartsCopied(fields[key], before[key])
+  return fields
+}
+
+/** The step's result, with nothing in it that another stream could have too. `before` is the state's own fields. */
+const ownResult = (schema: Schema.Codec<unknown, unknown>, state: unknown, before: unknown, next: object): unknown => {
+  try {
+    const isInPlace = next === state && !Array.isArray(next)
+    return isInPlace ? copyNewFields(Object(next), Object(before)) : withNewPartsCopied(next, before)
+  } catch {
+    return copy(schema, next)
+  }
+}
+
+type Step<State, Ev, Extra, Next> = (state: State, event: Ev, extra: Extra) => Next
+
+/** Wraps a fold's step. Without trials, any fold may change states in place. `marker` is a result that is no state. */
+export const guarded = <State, Ev extends Event.Tagged, Extra, Next>(
+  schema: Schema.Codec<State, unknown>,
+  fold: Fold | undefined,
+  step: Step<State, Ev, Extra, Next>,
+  marker?: unknown
+): Step<State, Ev, Extra, Next> => {
+  let findings: Findings | undefined
+  return (state, event, extra) => {
+    const isObject = typeof state === "object"
+    // A fold of numbers or texts has nothing to share, and needs no trials for this.
+    if (isObject && fold !== undefined) findings ??= findingsOf(fold)
+    if (findings?.changesInPlace === false) return step(state, event, extra)
+
+    const before = isObject && !Array.isArray(state) ? { ...state } : state
+    const next = step(state, event, extra)
+    if (typeof next !== "object" || next === null || next === marker) return next
+    // A copy has the type of its original.
+    return (
+      findings?.sharesAt.has(event._tag) ? copy<unknown>(schema, next) : ownResult(schema, state, before, next)
+    ) as Next
+  }
+}

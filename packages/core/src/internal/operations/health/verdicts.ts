@@ -1,0 +1,104 @@
+/** Decides whether a follower is failing, stalled or too far behind. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { StorageError } from "../../../Errors.ts"
+import { Lock } from "../../../Lock.ts"
+import type { Stores } from "../../context/stores.ts"
+import { leaseName } from "../../follow/lease.ts"
+import { type Presence, presenceAt } from "../../follow/presence.ts"
+import { hasLostEvents } from "../../model/checkpointPlan.ts"
+import { traitsOf } from "../../model/followerTraits.ts"
+import { describeLoss, isInline } from "../../model/storedDefinition.ts"
+import type { Subject } from "./subjects.ts"
+
+/** The storage at the moment of a check. */
+export interface Moment {
+  readonly stores: Stores
+  readonly head: number
+  readonly now: number
+}
+
+export interface Verdict {
+  readonly subject: Subject
+  readonly presence: Presence
+  readonly mode: "async" | "inline" | "building"
+  readonly position: number
+  readonly lag: number
+  /** What is wrong, as a sentence that lacks the follower's name at its start. */
+  readonly problem: string | undefined
+}
+
+/** A length of time for a person, in whole seconds once it is over one. */
+export const describeSpan = (millis: number): string =>
+  Duration.format(Duration.millis(millis < 1000 ? millis : millis - (millis % 1000)))
+
+/** When the first event after a position was recorded. */
+const nextEventTime = Effect.fnUntraced(function* ({ head, now, stores }: Moment, after: number) {
+  while (after < head) {
+    const page = yield* stores.events.readLog({ after, until: head }, 1, {})
+    if (page.events[0] !== undefined) return page.events[0].recordedAt
+    after = page.position
+  }
+  return now
+})
+
+const whyFailing = ({ now, stores }: Moment, { error, failingSince }: Subject): string | undefined =>
+  error !== null && failingSince !== null && now - failingSince >= Duration.toMillis(stores.settings.leaseDuration)
+    ? `has been failing for ${describeSpan(now - failingSince)}: ${error}`
+    : undefined
+
+/** Time counts from the last sign of work or from the oldest event that waits, whichever is later. */
+const whyStalled = Effect.fnUntraced(function* (moment: Moment, subject: Subject, { byHand, owner }: Presence) {
+  const { handlerTimeout, leaseDuration, pollInterval } = moment.stores.settings
+  const worker = owner ?? byHand
+  // A worker may be waiting for its next poll, and then for a handler, of which a view has none.
+  const turn = traitsOf(subject.definition).runsHandlers ? Duration.max(pollInterval, handlerTimeout) : pollInterval
+  const allowed = Duration.toMillis(leaseDuration) + (worker === null ? 0 : Duration.toMillis(turn))
+  const workedAt = Math.max(subject.movedAt ?? -Infinity, subject.failingSince ?? -Infinity)
+  if (subject.position >= moment.head || moment.now - workedAt < allowed) return undefined
+  const waited = moment.now - Math.max(workedAt, yield* nextEventTime(moment, subject.position))
+  if (waited < allowed) return undefined
+  const reason = worker === null ? "no worker runs it" : `"${worker}" makes no progress`
+  return `has been stalled for ${describeSpan(waited)}: events are waiting, and ${reason}`
+})
+
+export const judge = Effect.fnUntraced(function* (
+  moment: Moment,
+  subject: Subject
+): Effect.fn.Return<Verdict, StorageError, Lock> {
+  const { definition, isListed, name, role } = subject
+  const { maxLag } = moment.stores.settings
+  const presence = yield* presenceAt(yield* Lock, leaseName(name, definition))
+  const mode = role === "building" ? "building" : isInline(definition) ? "inline" : "async"
+  const position = mode === "inline" || subject.startsAtHead ? moment.head : subject.position
+  const lag = Math.max(0, moment.head - position)
+
+  const trouble =
+    (hasLostEvents(subject) ? `cannot run: ${describeLoss(subject)}` : undefined) ??
+    whyFailing(moment, subject) ??
+    (mode === "inline" ? undefined : yield* whyStalled(moment, subject, presence)) ??
+    (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined)
+  const unbuilt = isListed && mode === "building" ? `has not been built yet for this code` : undefined
+  return { subject, presence, mode, position, lag, problem: trouble ?? unbuilt }
+})
+
+/**
+ * Whether a view's generation has merely been left behind, by a deployment, a rollback or a killed rebuild, while
+ * another generation works. One that a worker keeps failing on is not, unless a higher version has replaced it.
+ */
+export const isAbandoned = ({ presence, subject }: Verdict, all: ReadonlyArray<Verdict>): boolean => {
+  const isTried = subject.error !== null && presence.retrying !== null
+  const replaces = (other: Verdict): boolean => {
+    if (other.subject === subject || other.subject.name !== subject.name || other.problem !== undefined) return false
+    const ahead = other.subject.definition.version - subject.definition.version
+    const isLive = other.subject.role === "live"
+    if (isLive && ahead > 0) return true
+    // Inline generations have no worker to show which of them is in use, but one that is not built cannot be.
+    const isUnbuiltInline = subject.role === "building" && isInline(subject.definition)
+    return (
+      !isTried &&
+      (other.presence.owner !== null || (isLive && ahead === 0) || (isUnbuiltInline && other.mode === "inline"))
+    )
+  }
+  return !subject.isListed && all.some(replaces)
+}

@@ -1,0 +1,61 @@
+/** Decodes stored events as their aggregates and followers would. */
+import * as Effect from "effect/Effect"
+import type * as Aggregate from "../../../Aggregate.ts"
+import { describeStream } from "../../../Envelope.ts"
+import type * as Event from "../../../Event.ts"
+import * as EventCodec from "../../../EventCodec.ts"
+import type { StoredEvent } from "../../../EventStore.ts"
+import type * as Follower from "../../../Follower.ts"
+import type { Finding } from "../../../Verification.ts"
+import { decodeEach } from "../../log/decode.ts"
+
+export const makeEventCheck = (
+  byName: ReadonlyMap<string, Aggregate.Any>,
+  followers: ReadonlyArray<Follower.Any>
+): ((page: ReadonlyArray<StoredEvent>) => Effect.Effect<ReadonlyArray<Finding>>) => {
+  const unknown = new Set<string>()
+  const readers = new Map<Event.Any, { readonly owner: string; readonly decoder: EventCodec.Decoder<unknown> }>()
+  for (const { decoder, kind, name } of followers)
+    for (const event of decoder.events ?? [])
+      readers.set(event, { owner: `${kind} "${name}"`, decoder: EventCodec.make([event]) })
+
+  return Effect.fnUntraced(function* (page) {
+    const findings = new Map(page.map((stored) => [stored, Array<Finding>()]))
+    /** Notes the events that cannot be decoded, and gives the others. */
+    const tryDecoding = Effect.fnUntraced(function* (
+      { decode }: EventCodec.Decoder<unknown>,
+      events: ReadonlyArray<StoredEvent>,
+      suffix: string
+    ) {
+      const results = yield* decodeEach(decode, events)
+      return events.filter((stored, index) => {
+        const [{ stream, version }, result] = [stored, results[index]!]
+        if (result._tag === "Success") return true
+        findings
+          .get(stored)!
+          .push({ kind: "UnreadableEvent", stream, version, message: result.failure.message + suffix })
+        return false
+      })
+    })
+
+    for (const [name, events] of Map.groupBy(page, ({ stream }) => stream.aggregate)) {
+      const aggregate = byName.get(name)
+      if (aggregate === undefined && !unknown.has(name)) {
+        unknown.add(name)
+        const { stream, version } = events[0]!
+        const message = `No aggregate is named ${JSON.stringify(name)}, so nothing can load ${describeStream(stream)} or its like`
+        findings.get(events[0]!)!.push({ kind: "UnknownAggregate", stream, version, message })
+      }
+      const readable = aggregate === undefined ? events : yield* tryDecoding(aggregate.codec, events, "")
+      for (const [event, { decoder, owner }] of readers) {
+        if (aggregate?.events.includes(event)) continue
+        yield* tryDecoding(
+          decoder,
+          readable.filter((stored) => stored.name === event.name),
+          ` (in ${owner})`
+        )
+      }
+    }
+    return [...findings.values()].flat()
+  })
+}

@@ -1,0 +1,98 @@
+/** One row of a view on its way through a fold: from its stored text, through events, and back to text. */
+import * as Arr from "effect/Array"
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import type { Envelope } from "../../Envelope.ts"
+import { FollowerFailed, InvalidDefinition } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type * as View from "../../View.ts"
+import type { IndexedRow, Row } from "../../ViewStore.ts"
+import { encodeWhole } from "../codec/states.ts"
+import { limits, overBytes } from "../model/limits.ts"
+import { estimateSize } from "../model/sizes.ts"
+import { storedEntry } from "./indexes.ts"
+import { decodeRow } from "./reads.ts"
+
+export const failed = (view: View.Any, cause: unknown, position?: number): FollowerFailed =>
+  new FollowerFailed({ follower: view.name, position, cause })
+
+export const invalid = (view: View.Any, problem: string): InvalidDefinition =>
+  new InvalidDefinition({ definition: `view "${view.name}"`, problem })
+
+/** A row's value while events are folded into it. The functions on it throw `FollowerFailed`. */
+export interface Folding {
+  value: Option.Option<unknown>
+  /** How many more events it may take before its size is looked at. */
+  eventsToNextLook: number
+}
+
+/** A look at the size comes after so many events at least, and costs each of them at most so many parts. */
+const looks = { events: 8, partsPerEvent: 16 }
+
+export const startFolding = (view: View.Any, stored: Row | undefined): Folding => {
+  const decoded = stored === undefined || stored.value === null ? undefined : decodeRow(view, stored.value)
+  if (decoded?._tag === "Failure") throw failed(view, decoded.failure)
+  return { value: decoded === undefined ? Option.none() : Option.some(decoded.success), eventsToNextLook: looks.events }
+}
+
+/** A value as text, and the copy that a reader gets from it. */
+interface Encoded {
+  readonly text: string
+  readonly copy: unknown
+}
+
+const encode = (view: View.Any, value: unknown): Encoded => {
+  const encoded = encodeWhole(view.schema, value, true)
+  if (encoded._tag === "Failure")
+    throw failed(view, invalid(view, `a value does not fit its schema: ${encoded.failure}`))
+  const tooLarge = overBytes("a view's value", encoded.success.text, limits.valueBytes)
+  if (tooLarge !== undefined) throw failed(view, tooLarge)
+  return encoded.success
+}
+
+/** A value that keeps growing is refused soon after it passes the limit, and not only once it has filled the memory. */
+export const foldEvent = (
+  view: View.Any,
+  folding: Folding,
+  envelope: Envelope<Event.Tagged> & { readonly position?: number }
+): void => {
+  try {
+    folding.value = view.evolve(folding.value, envelope)
+  } catch (error) {
+    throw failed(view, error, envelope.position)
+  }
+  if (--folding.eventsToNextLook > 0 || Option.isNone(folding.value)) return
+  const { bytes, parts } = estimateSize(folding.value.value, limits.valueBytes)
+  if (bytes > limits.valueBytes) encode(view, folding.value.value)
+  folding.eventsToNextLook = Math.max(looks.events, parts / looks.partsPerEvent)
+}
+
+/** `undefined` for a removed row. */
+export const finishFolding = (view: View.Any, { value }: Folding): Encoded | undefined =>
+  Option.isNone(value) ? undefined : encode(view, value.value)
+
+/** The distinct index entries of a value. A removed row has none. */
+export const entriesOf = Effect.fnUntraced(function* (
+  view: View.Any,
+  encoded: Encoded | undefined
+): Effect.fn.Return<IndexedRow["entries"], FollowerFailed> {
+  const entries: Array<readonly [string, string]> = []
+  if (encoded === undefined) return entries
+  for (const [index, valuesOf] of Object.entries(view.indexes)) {
+    const values = yield* Effect.try({ try: () => valuesOf(encoded.copy), catch: (error) => failed(view, error) })
+    for (const entry of new Set(yield* Effect.forEach(Arr.ensure(values), storedEntry)))
+      if (entry !== undefined) entries.push([index, entry])
+  }
+  return entries
+})
+
+/** Roughly what the objects around the text of a row, or of an entry, take. */
+const overhead = 100
+
+/** Roughly the memory that a row takes on its way to the store, where each entry repeats the row's id. */
+export const sizeOfRow = ({ entries, fullKey, key, tenant, value }: IndexedRow): number => {
+  const idSize = overhead + tenant.length + key.length
+  let size = idSize + (fullKey?.length ?? 0) + (value?.length ?? 0)
+  if (entries !== undefined) for (const [index, entry] of entries) size += idSize + index.length + entry.length
+  return size
+}
