@@ -5,7 +5,7 @@ import { Projector, View } from "eventfold"
 import { mysql, mysqlAfter, mysqlUrl, query, scratchMysql } from "../../../test/support/databases.ts"
 import { freePort, ownMariaDb } from "../../../test/support/ownServers.ts"
 import { eventually } from "../../../test/support/processes.ts"
-import { problemsOf } from "../src/internal/mysql/variables.ts"
+import { problemsOf } from "../src/internal/vendors/mysql/variables.ts"
 import { PaidIn, pay, storageOn } from "./bank.ts"
 
 type Client = Layer.Layer<SqlClient.SqlClient, unknown>

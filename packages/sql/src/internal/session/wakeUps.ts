@@ -1,0 +1,84 @@
+/** Wake-ups within the process, and through the database's channel to other processes. */
+import type * as Context from "effect/Context"
+import * as SecureRandom from "effect/crypto/SecureRandom"
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import * as Latch from "effect/Latch"
+import * as PubSub from "effect/PubSub"
+import * as Schedule from "effect/Schedule"
+import type * as Scope from "effect/Scope"
+import * as Stream from "effect/Stream"
+import type { Storage, Topic } from "eventfold/Storage"
+import type { Channel } from "../dialect.ts"
+
+const allTopics: ReadonlyArray<Topic> = ["events", "checkpoints", "leases"]
+
+/** After each message. Under load it keeps messages from outnumbering commits; a lone commit never waits for it. */
+const pauseMillis = 5
+
+export const makeWakeUps = Effect.fnUntraced(function* (
+  channel: Channel | undefined,
+  background: Context.Context<never>,
+  replyTimeout: Duration.Duration
+): Effect.fn.Return<Pick<Storage["Service"], "notify" | "listen">, never, Scope.Scope> {
+  const inBackground = Effect.setContext(background)
+  const wakeUps = PubSub.sliding<void>(1)
+  const local = yield* Effect.all({ events: wakeUps, checkpoints: wakeUps, leases: wakeUps })
+  const wake = (topics: ReadonlyArray<Topic>) =>
+    Effect.forEach(topics, (topic) => PubSub.publish(local[topic], undefined), { discard: true })
+
+  const self = SecureRandom.randomHexUnsafe(8)
+  const unsent = new Set<Topic>()
+  const hasUnsent = Latch.makeUnsafe()
+  const hasListener = Latch.makeUnsafe()
+
+  if (channel !== undefined) {
+    // One message in flight stands for every commit meanwhile. A NOTIFY inside each commit would serialise them all.
+    const send = Effect.suspend(() => {
+      const topics = [...unsent]
+      unsent.clear()
+      hasUnsent.closeUnsafe()
+      if (topics.length === 0) return Effect.void
+      return channel.send([self, ...topics].join(" ")).pipe(
+        Effect.onInterrupt(() => Effect.sync(() => topics.forEach((topic) => unsent.add(topic)))),
+        Effect.ignore
+      )
+    })
+    yield* Effect.addFinalizer(() => inBackground(Effect.timeoutOption(Effect.interruptible(send), "1 second")))
+    yield* Effect.forkScoped(
+      inBackground(Effect.forever(hasUnsent.whenOpen(Effect.andThen(send, Effect.sleep(pauseMillis)))))
+    )
+  }
+
+  if (channel?.open !== undefined) {
+    const receive = (message: string) => {
+      const words = message.split(" ")
+      return wake(words[0] === self ? [] : allTopics.filter((topic) => words.includes(topic)))
+    }
+    // A silent connection looks like a quiet channel. So after a quiet spell, the connection has to answer a new LISTEN.
+    const quietSpell = Duration.times(replyTimeout, 2)
+    yield* channel.open.pipe(
+      Effect.timeout(replyTimeout),
+      // Whatever was sent while nobody listened is made up for.
+      Effect.tap(wake(allTopics)),
+      Effect.flatMap((messages) => Stream.runForEach(Stream.timeout(messages, quietSpell), receive)),
+      Effect.scoped,
+      Effect.forever,
+      Effect.ignoreCause({ log: "Debug", message: "The connection for wake-ups was lost" }),
+      Effect.repeat(Schedule.jittered(Schedule.spaced("250 millis"))),
+      (listen) => hasListener.whenOpen(listen),
+      inBackground,
+      Effect.forkScoped
+    )
+  }
+
+  return {
+    notify: (topic) =>
+      Effect.suspend(() => {
+        unsent.add(topic)
+        hasUnsent.openUnsafe()
+        return wake([topic])
+      }),
+    listen: (topic) => Effect.andThen(hasListener.open, PubSub.subscribe(local[topic]))
+  }
+})

@@ -1,0 +1,42 @@
+/** The `Catalog`. */
+import * as Effect from "effect/Effect"
+import type { StorageError } from "eventfold/Errors"
+import type { Catalog } from "eventfold/EventStore"
+import type { Database } from "../session/database.ts"
+
+interface RestorableCatalog {
+  readonly catalog: Catalog
+  /** Puts back the entries that this process has read, and so relies on, but that a rewind has taken away. */
+  readonly restore: Effect.Effect<void, StorageError>
+}
+
+export const makeCatalog = ({ dialect, execute, inTransaction, names, select, sql }: Database): RestorableCatalog => {
+  const seen = new Map<string, ReadonlyArray<string>>()
+
+  const stored: Catalog["read"] = (subject) =>
+    select<[string]>(sql`SELECT entry FROM ${names("catalog")} WHERE subject = ${subject} ORDER BY entry_index`).pipe(
+      Effect.map((rows) => rows.map(([entry]) => entry))
+    )
+
+  const add: Catalog["add"] = (subject, index, entry) =>
+    execute(sql`
+      INSERT INTO ${names("catalog")} (subject, entry_index, entry) VALUES (${subject}, ${index}, ${entry})
+      ${dialect.onConflict("subject, entry_index", [])}`).pipe(Effect.asVoid)
+
+  const read: Catalog["read"] = Effect.fnUntraced(function* (subject) {
+    const entries = yield* stored(subject)
+    if (entries.length >= (seen.get(subject)?.length ?? 1) && !(yield* inTransaction)) seen.set(subject, entries)
+    return entries
+  })
+
+  const restore = Effect.gen(function* () {
+    for (const [subject, entries] of seen) {
+      const left = yield* stored(subject)
+      // If someone has added another entry since, the lost ones may contradict it.
+      if (left.some((entry, index) => entry !== entries[index])) continue
+      for (let index = left.length; index < entries.length; index++) yield* add(subject, index, entries[index]!)
+    }
+  })
+
+  return { catalog: { read, add }, restore }
+}

@@ -1,0 +1,85 @@
+import * as Effect from "effect/Effect"
+import type { Checkpoint, CheckpointStore } from "eventfold/CheckpointStore"
+import type { Int } from "../dialect.ts"
+import type { Database } from "../session/database.ts"
+
+type Row = [
+  id: string,
+  name: string,
+  role: Checkpoint["role"],
+  definition: string,
+  position: Int,
+  revision: Int,
+  error: string | null,
+  movedAt: Int | null,
+  failingSince: Int | null,
+  isRewound: Int
+]
+
+export const makeCheckpointStore = (database: Database): CheckpointStore["Service"] => {
+  const { dialect, execute, names, select, sql } = database
+  const checkpoints = names("checkpoints")
+
+  const { holds, stampAt, text } = dialect.marks
+  const isRewound = sql.literal(
+    `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
+  )
+
+  const list: CheckpointStore["Service"]["list"] = (name) =>
+    select<Row>(sql`
+      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${isRewound}
+      FROM ${checkpoints} c
+      WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(
+      Effect.map((rows) =>
+        rows.map(([id, name, role, definition, position, revision, error, movedAt, failingSince, isRewound]) => ({
+          id,
+          name,
+          role,
+          definition: JSON.parse(definition),
+          position: Number(position),
+          revision: Number(revision),
+          error,
+          movedAt: movedAt === null ? null : Number(movedAt),
+          failingSince: failingSince === null ? null : Number(failingSince),
+          ...(Number(isRewound) === 1 && { isRewound: true })
+        }))
+      )
+    )
+
+  const toRow = ({ definition, error, failingSince, id, movedAt, name, position, revision, role }: Checkpoint) => ({
+    id,
+    name,
+    version: definition.version,
+    edition: definition.edition ?? 1,
+    role,
+    definition: JSON.stringify(definition),
+    position,
+    revision_number: revision,
+    error,
+    moved_at: movedAt,
+    failing_since: failingSince
+  })
+
+  return {
+    storage: database.id,
+    list,
+    lock: (name, mode) => Effect.andThen(database.write(dialect.lockFollower(name, mode)), list(name)),
+    create: (checkpoint) => {
+      const row = toRow(checkpoint)
+      return Effect.asVoid(
+        execute(sql`
+          INSERT INTO ${checkpoints} (${sql.csv(Object.keys(row))}, stamp)
+          VALUES (${sql.csv(Object.values(row).map((value) => sql`${value}`))}, ${stampAt(checkpoint.position)})`)
+      )
+    },
+    compareAndSet: ({ id, position, revision }, next, mark) => {
+      const update = sql`
+        UPDATE ${checkpoints} SET ${sql.update(toRow(next), ["id", "name"])},
+          stamp = ${next.position === position ? sql`stamp` : stampAt(next.position)}
+        WHERE id = ${id} AND revision_number = ${revision} AND position = ${position}
+          AND ${mark === undefined ? sql`true` : holds(mark)}`
+      return Effect.map(database.write(dialect.count(update)), (count) => count > 0)
+    },
+    remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))
+  }
+}

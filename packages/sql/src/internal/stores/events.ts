@@ -1,0 +1,257 @@
+/** The `EventStore`, but for its appends. */
+import * as Effect from "effect/Effect"
+import type { Fragment, Statement } from "effect/sql/Statement"
+import * as Bytes from "eventfold/Bytes"
+import { type StreamId, streamKey } from "eventfold/Envelope"
+import type { StorageError } from "eventfold/Errors"
+import {
+  type EventStore,
+  type Filter,
+  type LoggedEvent,
+  pageBytes,
+  type Range,
+  type StoredEvent
+} from "eventfold/EventStore"
+import { type Int, ofGivenStream, streamColumns } from "../dialect.ts"
+import { makeBatcher } from "../session/batcher.ts"
+import type { Database } from "../session/database.ts"
+import { makeAppend } from "./appends.ts"
+import { makeCatalog } from "./catalog.ts"
+import { makeHead, selectAt } from "./head.ts"
+import { makePageLengths } from "./pageLengths.ts"
+
+type EventRow = readonly [
+  /** The version or the position, whichever the page is ordered by. */
+  place: Int,
+  /** Only of an event whose texts were left out. */
+  bytes: Int | null,
+  payload: string | null,
+  metadata: string | null,
+  id: string,
+  name: string,
+  schemaVersion: Int,
+  recordedAt: Int,
+  occurredAt: Int | null,
+  /** In the log, the version. In a shared read, which of the reads it belongs to. */
+  detail?: Int,
+  tenant?: string,
+  aggregate?: string,
+  streamId?: string | null
+]
+
+type ReadStream = EventStore["Service"]["readStream"]
+
+/** What one read may take of a statement that it shares. */
+const share = { events: 64, bytesEach: 4096 }
+
+const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent => ({
+  stream,
+  version: Number(version),
+  payload: row[2]!,
+  metadata: row[3]!,
+  id: row[4],
+  name: row[5],
+  schemaVersion: Number(row[6]),
+  recordedAt: Number(row[7]),
+  occurredAt: row[8] === null ? null : Number(row[8])
+})
+
+const toLoggedEvent = (row: EventRow): LoggedEvent =>
+  Object.assign(toEvent(row, { tenant: row[10]!, aggregate: row[11]!, id: row[12]! }, row[9]!), {
+    position: Number(row[0])
+  })
+
+const sizeOfRow = ([, bytes, payload, metadata]: EventRow): number =>
+  bytes === null ? payload!.length + metadata!.length : Number(bytes)
+
+export const makeEventStore = (database: Database): EventStore["Service"] => {
+  const { dialect, names, select, sql } = database
+  const events = names("events")
+  const size = sql`octet_length(payload) + octet_length(metadata)`
+
+  const columns = (maxBytes: number): Fragment => sql`CASE WHEN ${size} > ${maxBytes} THEN ${size} END,
+    CASE WHEN ${size} <= ${maxBytes} THEN payload END, CASE WHEN ${size} <= ${maxBytes} THEN metadata END,
+    id, name, schema_version, recorded_at, occurred_at`
+
+  /** A page is bounded in bytes, so its first statement leaves out the text of any event above its share. */
+  const firstColumns = (limit: number): Fragment => columns(Math.floor(pageBytes / limit))
+
+  /** The first statement is usually all it takes. Otherwise it has told the sizes, and a second reads the events that fit. */
+  const completePage = Effect.fnUntraced(function* (
+    rows: ReadonlyArray<EventRow>,
+    again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Effect.Effect<ReadonlyArray<EventRow>, StorageError>
+  ) {
+    if (rows.every((row) => row[2] !== null)) return { rows, cut: false }
+    const fitting = Bytes.take(rows, pageBytes, sizeOfRow)
+    return { rows: yield* again(columns(2 ** 30), fitting), cut: fitting.length < rows.length }
+  })
+
+  /** Outside transactions, calls that come together share a statement. */
+  const inCompany = <In, Out>(run: (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>) => {
+    const shared = makeBatcher(database.background, dialect.lanes, run)
+    return (call: In): Effect.Effect<Out, StorageError> =>
+      Effect.flatMap(database.inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
+  }
+
+  const [streamPages, logPages] = [makePageLengths(), makePageLengths()]
+  const placeInStream = (stream: StreamId, version: number): string => `${streamKey(stream)}\0${version}`
+
+  const readStream: ReadStream = Effect.fnUntraced(function* (stream, { after, until }, wanted) {
+    const limit = streamPages.at(placeInStream(stream, after), wanted)
+    const statement = (columns: Fragment, count: number) =>
+      dialect.firstEvents(sql`version, ${columns}`, stream, after, count)
+    const first = yield* select<EventRow>(statement(firstColumns(limit), Math.max(0, Math.min(limit, until - after))))
+    const { cut, rows } = yield* completePage(first, (columns, fitting) =>
+      select<EventRow>(statement(columns, fitting.length))
+    )
+    const events = rows.map((row) => toEvent(row, stream, row[0]))
+    const more = cut || (rows.length === limit && after + limit < until)
+    if (more && events.length < wanted)
+      streamPages.endedEarly(placeInStream(stream, events.at(-1)?.version ?? after), events.length)
+    return { events, more }
+  })
+
+  /** Gives no page for a read that has too many events, or too large ones, to keep the others waiting for. */
+  const readStreams = (
+    reads: ReadonlyArray<Parameters<ReadStream>>
+  ): Effect.Effect<ReadonlyArray<Effect.Success<ReturnType<ReadStream>> | undefined>, StorageError> => {
+    if (reads.length === 1) return Effect.map(readStream(...reads[0]!), (page) => [page])
+    const ranges = reads.map(([stream, { after, until }]) => ({
+      stream,
+      after,
+      until: Math.max(after, Math.min(until, after + share.events + 1))
+    }))
+    return select<EventRow>(dialect.inRanges(sql`version, ${columns(share.bytesEach)}`, ranges)).pipe(
+      Effect.map((all) => {
+        const byRead = Map.groupBy(all, (row) => Number(row[9]))
+        return reads.map(([stream, , limit], n) => {
+          const rows = byRead.get(n) ?? []
+          if (rows.length > Math.min(limit, share.events) || rows.some((row) => row[2] === null)) return undefined
+          const found = rows.map((row) => toEvent(row, stream, row[0]))
+          return { events: found.sort((a, b) => a.version - b.version), more: false }
+        })
+      })
+    )
+  }
+  const readInCompany = inCompany(readStreams)
+
+  const conditions = ({ aggregates, names, tenant }: Filter): Fragment =>
+    sql.and([
+      ...(names === undefined ? [] : [sql.in("name", names)]),
+      ...(aggregates === undefined ? [] : [sql.in("aggregate", aggregates)]),
+      ...(tenant === undefined ? [] : [sql`tenant = ${tenant}`])
+    ])
+
+  const readLogPage = Effect.fnUntraced(function* (
+    select: Database["select"],
+    { after, until }: Range,
+    limit: number,
+    filter: Filter
+  ) {
+    // The rows come in order or nearly so, which the database cannot know. To sort them, it would copy every payload.
+    const inOrder = (statement: Statement<object>) =>
+      Effect.map(select<EventRow>(statement), (rows) => rows.toSorted((a, b) => Number(a[0]) - Number(b[0])))
+    const statement = (columns: Fragment, until: number, lastColumn: Fragment, condition: Fragment) => sql`
+      SELECT position, ${columns}, version, tenant, aggregate, ${lastColumn}
+      FROM ${dialect.log({ after, until })} WHERE ${condition}`
+    const withoutHints = (columns: Fragment, until: number) =>
+      statement(columns, until, sql`stream_id`, sql`${conditions(filter)} AND id IS NOT NULL`)
+
+    // A hint comes whatever the filter says. It is told by a null in place of the stream id, which saves a column.
+    const idUnlessHint = sql`CASE WHEN NOT hints_at_loss THEN stream_id END`
+    let first = yield* inOrder(
+      statement(firstColumns(limit), until, idUnlessHint, sql`${conditions(filter)} OR hints_at_loss`)
+    )
+    const hinted = first.some((row) => row[12] === null)
+    if (hinted) first = yield* inOrder(withoutHints(firstColumns(limit), until))
+    const page = yield* completePage(first, (columns, fitting) =>
+      inOrder(withoutHints(columns, Number(fitting.at(-1)![0])))
+    )
+    return { ...page, hinted }
+  })
+
+  /** A stream that was deleted whole, or cut short by a restore, lacks no version. */
+  const findMissing = (select: Database["select"], range: Range, { aggregates, tenant }: Filter) => {
+    const versionFrom = (condition: string) => sql`(
+      SELECT version FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version ${sql.literal(condition)} given.version LIMIT 1)`
+    return select<[Int, string, string, string, Int]>(sql`
+      SELECT position, tenant, aggregate, stream_id, version FROM ${dialect.maybeLost(range)} AS given
+      WHERE ${conditions({ aggregates, tenant })}
+        AND CASE WHEN ${versionFrom("=")} IS NULL THEN ${versionFrom(">")} END IS NOT NULL
+      ORDER BY position`).pipe(
+      Effect.map((rows) =>
+        rows.map(([position, tenant, aggregate, id, version]) => ({
+          stream: { tenant, aggregate, id },
+          version: Number(version),
+          position: Number(position)
+        }))
+      )
+    )
+  }
+
+  const findCommands = (wanted: ReadonlyArray<readonly [StreamId, string]>) => {
+    const given = dialect.given([
+      ...streamColumns(wanted.map(([stream]) => stream)),
+      ["command_key", "text", wanted.map(([, key]) => key)]
+    ])
+    return select<[Int, Int, Int, string | null]>(sql`
+      SELECT n, version, command_events, command_fingerprint
+      FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`, "by_command")}`).pipe(
+      Effect.map((rows) => {
+        const found = new Map(rows.map((row) => [Number(row[0]), row]))
+        return wanted.map((_, n) => {
+          const row = found.get(n)
+          return row && { after: Number(row[1]) - 1, until: Number(row[1]) - 1 + Number(row[2]), fingerprint: row[3] }
+        })
+      })
+    )
+  }
+  const findInCompany = inCompany(findCommands)
+
+  const { catalog, restore: restoreCatalog } = makeCatalog(database)
+
+  return {
+    storage: database.id,
+    catalog,
+    ...makeHead(database, restoreCatalog),
+    append: makeAppend(database),
+
+    readStream: (stream, range, limit) =>
+      streamPages.at(placeInStream(stream, range.after), limit) < limit
+        ? readStream(stream, range, limit)
+        : Effect.flatMap(readInCompany([stream, range, limit]), (page) =>
+            page === undefined ? readStream(stream, range, limit) : Effect.succeed(page)
+          ),
+
+    findCommand: (stream, key) => findInCompany([stream, key]),
+
+    readLog: Effect.fnUntraced(function* ({ after, until }, wanted, filter, mark) {
+      const select = selectAt(database, mark)
+      const placeInLog = (position: number): string => JSON.stringify([position, filter])
+      const limit = logPages.at(placeInLog(after), wanted)
+      const end = Math.max(after, Math.min(until, after + limit))
+      const { cut, hinted, rows } = yield* readLogPage(select, { after, until: end }, limit, filter)
+      let position = cut ? Number(rows.at(-1)![0]) : end
+      if (rows.length === 0 && end < until) {
+        // Positions have a gap where an operator raised them, as after a restore. It is crossed in one step.
+        const [next] = yield* select<[Int | null]>(dialect.nextPosition(end))
+        position = Math.max(end, Math.min(until, Number(next?.[0] ?? Infinity) - 1))
+      }
+      if (position < Math.min(until, after + wanted)) logPages.endedEarly(placeInLog(position), position - after)
+      const missing = hinted ? yield* findMissing(select, { after, until: position }, filter) : undefined
+      return { events: rows.map(toLoggedEvent), position, missing }
+    }),
+
+    positionOf: (stream, version, floor) =>
+      Effect.map(select<[Int]>(dialect.positionOf(stream, version, floor)), ([row]) => row && Number(row[0])),
+
+    appendedAfter: (position, aggregates) =>
+      Effect.map(select<[string, string, string, Int, Int]>(dialect.appendedAfter(position, aggregates)), (rows) =>
+        rows.map(([tenant, aggregate, id, first, last]) => ({
+          stream: { tenant, aggregate, id },
+          after: Number(first) - 1,
+          until: Number(last)
+        }))
+      )
+  }
+}

@@ -1,0 +1,105 @@
+/** The `FailureStore`. */
+import * as Effect from "effect/Effect"
+import type { Fragment } from "effect/sql/Statement"
+import type { Failure, FailureStore, Selection } from "eventfold/FailureStore"
+import type { Int } from "../dialect.ts"
+import type { Database } from "../session/database.ts"
+
+type Row = [
+  subscriber: string,
+  position: Int,
+  handler: string,
+  event: string,
+  error: string,
+  failedAt: Int,
+  open: Int,
+  tenant: string,
+  aggregate: string,
+  streamId: string
+]
+
+const toFailure = ([
+  subscriber,
+  position,
+  handler,
+  event,
+  error,
+  failedAt,
+  open,
+  tenant,
+  aggregate,
+  id
+]: Row): Failure => ({
+  subscriber,
+  position: Number(position),
+  handler,
+  event,
+  stream: { tenant, aggregate, id },
+  error,
+  failedAt: Number(failedAt),
+  open: Number(open) === 1
+})
+
+export const makeFailureStore = ({
+  dialect,
+  execute,
+  id,
+  names,
+  select,
+  sql,
+  write
+}: Database): FailureStore["Service"] => {
+  const failures = names("failures")
+
+  const selected = ({ handler, position, subscriber }: Selection): Fragment =>
+    sql.and([
+      "is_open = 1",
+      ...Object.entries({ subscriber, position, handler }).flatMap(([column, value]) =>
+        value === undefined ? [] : [sql`${sql(column)} = ${value}`]
+      )
+    ])
+
+  const find = (condition: Fragment, limit: Fragment) =>
+    select<Row>(sql`
+      SELECT subscriber, position, handler, event, error, failed_at, is_open, tenant, aggregate, stream_id FROM ${failures}
+      WHERE ${condition} ORDER BY subscriber, position, handler ${limit}`).pipe(
+      Effect.map((rows) => rows.map(toFailure))
+    )
+
+  const toValues = ({
+    error,
+    event,
+    failedAt,
+    handler,
+    position,
+    stream,
+    subscriber
+  }: Omit<Failure, "open">): Fragment =>
+    sql`(${subscriber}, ${position}, ${handler}, ${event}, ${error}, ${failedAt}, 1,
+      ${stream.tenant}, ${stream.aggregate}, ${stream.id})`
+
+  return {
+    storage: id,
+    record: (all) =>
+      execute(sql`
+        INSERT INTO ${failures} (subscriber, position, handler, event, error, failed_at, is_open, tenant, aggregate, stream_id)
+        VALUES ${sql.csv(all.map(toValues))}
+        ${dialect.onConflict("subscriber, position, handler", ["error", "failed_at"])}`).pipe(Effect.asVoid),
+    above: (subscriber, position) => find(sql`subscriber = ${subscriber} AND position > ${position}`, sql``),
+    list: (selection, after, limit) => {
+      const beyond =
+        after &&
+        dialect.beyond(
+          (["subscriber", "position", "handler"] as const).map((name) => [name, after[name]]),
+          ">"
+        )
+      return find(sql`${selected(selection)} AND ${beyond ?? sql`true`}`, sql`LIMIT ${limit}`)
+    },
+    count: (selection) =>
+      Effect.map(select<[Int]>(sql`SELECT count(*) FROM ${failures} WHERE ${selected(selection)}`), ([row]) =>
+        Number(row![0])
+      ),
+    close: (selection) => write(dialect.count(sql`UPDATE ${failures} SET is_open = 0 WHERE ${selected(selection)}`)),
+    remove: (subscriber) => Effect.asVoid(execute(sql`DELETE FROM ${failures} WHERE subscriber = ${subscriber}`))
+  }
+}

@@ -1,0 +1,268 @@
+import * as Effect from "effect/Effect"
+import type { Fragment } from "effect/sql/Statement"
+import * as Bytes from "eventfold/Bytes"
+import type {
+  Condition,
+  Entry,
+  IndexedRow,
+  LargeRow,
+  ListedRow,
+  Paging,
+  Query,
+  Row,
+  RowId,
+  Source,
+  ViewStore
+} from "eventfold/ViewStore"
+import { type Dialect, idColumns, type Int, type ViewTable } from "../dialect.ts"
+import type { Database } from "../session/database.ts"
+import { makePageLengths } from "./pageLengths.ts"
+
+type RowColumns = [tenant: string, key: string, fullKey: string | null, value: string | null, streamVersion: Int]
+type StoredRow = [...RowColumns, entry?: string | null]
+type MeasuredRow = [...RowColumns, bytesIfLarge: Int | null]
+
+const toRow = ([tenant, key, fullKey, value, streamVersion]: StoredRow | MeasuredRow): Row => ({
+  tenant,
+  key,
+  fullKey,
+  value,
+  streamVersion: Number(streamVersion)
+})
+
+const toRowOrSize = (row: MeasuredRow): Row | LargeRow =>
+  row[5] === null ? toRow(row) : { tenant: row[0], key: row[1], bytes: Number(row[5]) }
+
+/** The size of the index entries that one statement inserts. A single row may have a million. */
+const entryBytesAtOnce = 8 * 1024 * 1024
+
+function* entriesOf(indexed: ReadonlyArray<IndexedRow>): Generator<Entry> {
+  for (const { entries = [], key, tenant } of indexed)
+    for (const [index, value] of entries) yield { tenant, key, index, value }
+}
+
+export const makeViewStore = (database: Database): ViewStore["Service"] => {
+  const { dialect, execute, names, select, sql } = database
+  const [rows, entries] = [names("view_rows"), names("view_entries")]
+  const size = sql`coalesce(octet_length(value), 0) + coalesce(octet_length(full_key), 0)`
+  const unlessOver = (maxBytes: number, column: string): Fragment =>
+    maxBytes === Infinity ? sql.literal(column) : sql`CASE WHEN ${size} <= ${maxBytes} THEN ${sql.literal(column)} END`
+
+  /** A subquery, so that one statement finds the live generation and reads it, whatever swap comes between. */
+  const generationOf = (source: Source): Fragment =>
+    "generation" in source
+      ? sql`${source.generation}`
+      : sql`(SELECT id FROM ${names("checkpoints")}
+          WHERE name = ${source.name} AND version = ${source.version} AND edition = ${source.edition} AND role = 'live')`
+
+  /** One row is the usual case, and its plain condition is planned much sooner. */
+  const among: Dialect["among"] = (table, generation, ids) =>
+    ids.length === 1
+      ? sql`generation = ${generation} AND tenant = ${ids[0]!.tenant} AND row_key = ${ids[0]!.key}`
+      : dialect.among(table, generation, ids)
+
+  const partsOf = <A extends RowId>(items: ReadonlyArray<A>, sizeOfRest: (item: A) => number = () => 0) =>
+    dialect.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
+
+  const remove = (table: ViewTable, generation: string, ids: ReadonlyArray<RowId>) =>
+    Effect.forEach(partsOf(ids), (part) =>
+      dialect.ownRows === undefined
+        ? execute(sql`DELETE FROM ${names(table)} WHERE ${among(names(table), sql`${generation}`, part)}`)
+        : database.write(dialect.ownRows.remove(table, generation, part))
+    )
+
+  const unlessNewer = dialect.onConflict(
+    "generation, tenant, row_key",
+    ["value", "stream_version"],
+    (offered) => sql`${rows}.stream_version <= ${offered("stream_version")}`
+  )
+
+  /** Gives the rows that were written. */
+  const upsert = Effect.fnUntraced(function* (generation: string, given: ReadonlyArray<IndexedRow>) {
+    const source = dialect.rows(generation, [
+      ...idColumns(given),
+      ["full_key", "text", given.map(({ fullKey }) => fullKey)],
+      ["value", "text", given.map(({ value }) => value)],
+      ["stream_version", "bigint", given.map(({ streamVersion }) => streamVersion)]
+    ])
+    const statement = sql`
+      INSERT INTO ${rows} (generation, tenant, row_key, full_key, value, stream_version) ${source} ${unlessNewer}`
+    if (given.every(({ entries }) => entries === undefined)) return yield* Effect.as(execute(statement), given)
+    const stored = yield* database.write(
+      dialect.returning<[string, string, Int]>(
+        statement,
+        sql`tenant, row_key, stream_version`,
+        () => sql`${rows} WHERE ${among(rows, sql`${generation}`, given)}`
+      )
+    )
+    const written = new Set(stored.map((row) => row.join("\0")))
+    return given.filter(({ key, streamVersion, tenant }) => written.has(`${tenant}\0${key}\0${streamVersion}`))
+  })
+
+  const insertEntries = Effect.fnUntraced(function* (generation: string, indexed: ReadonlyArray<IndexedRow>) {
+    const sizeOf = ({ index, key, tenant, value }: Entry): number =>
+      generation.length + tenant.length + key.length + index.length + value.length
+    for (const some of Bytes.split(entriesOf(indexed), entryBytesAtOnce, sizeOf))
+      for (const part of dialect.split(some, sizeOf)) {
+        const source = dialect.rows(generation, [
+          ...idColumns(part),
+          ["index_name", "text", part.map(({ index }) => index)],
+          ["entry", "text", part.map(({ value }) => value)]
+        ])
+        yield* execute(sql`INSERT INTO ${entries} (generation, tenant, row_key, index_name, entry) ${source}`)
+      }
+  })
+
+  const meets = ({ from, index, to }: Condition): Fragment =>
+    sql`index_name = ${index} AND entry >= ${from} AND entry < ${to}`
+  const sameRow = sql`generation = e.generation AND tenant = e.tenant AND row_key = e.row_key`
+  const lowestEntry = (condition: Condition): Fragment =>
+    sql`(SELECT min(entry) FROM ${entries} WHERE ${sameRow} AND ${meets(condition)})`
+
+  /** One row named `e` for each match: the view's row, or its lowest entry that meets the first condition. */
+  const matches = (source: Source, { tenant, where: [first, ...others] }: Query): Fragment => {
+    const own = sql`generation = ${generationOf(source)} AND tenant = ${tenant}`
+    if (first === undefined) return sql`${rows} e WHERE ${own} AND value IS NOT NULL`
+    return sql`${entries} e WHERE ${own} AND ${meets(first)} AND length(entry) > 0 AND entry = ${lowestEntry(first)}
+      AND ${sql.and(others.map((other) => sql`${lowestEntry(other)} IS NOT NULL`))}`
+  }
+
+  /** Selects the tenant and the key of a listing's first `limit` rows, then these columns of them, and last the entry. */
+  const listing = (source: Source, query: Query, { after, descending, limit }: Paging, columns: Array<Fragment>) => {
+    const byEntry = query.where.length > 0
+    const ofRow = (column: Fragment): Fragment =>
+      byEntry ? sql`(SELECT ${column} FROM ${rows} WHERE ${sameRow})` : column
+    const direction = descending ? sql`DESC` : sql`ASC`
+    const next =
+      after &&
+      dialect.beyond(
+        [...(byEntry ? [["entry", after[0]] as const] : []), ["row_key", after[1]]],
+        descending ? "<" : ">"
+      )
+    return sql`
+      SELECT tenant, row_key, ${sql.csv(columns.map(ofRow))}, ${byEntry ? sql`entry` : sql`NULL`}
+      FROM ${matches(source, query)} AND ${next ?? sql`true`}
+      ORDER BY ${byEntry ? sql`entry ${direction},` : sql``} row_key ${direction} LIMIT ${limit}`
+  }
+
+  /** A row that is larger than `maxBytes` comes without its value. */
+  const listRows = (source: Source, query: Query, paging: Paging, maxBytes: number) => {
+    const columns = [unlessOver(maxBytes, "full_key"), unlessOver(maxBytes, "value"), sql`stream_version`]
+    return Effect.map(select<StoredRow>(listing(source, query, paging, columns)), (found) =>
+      found.map((row): ListedRow => ({ ...toRow(row), place: [row[5] ?? "", row[1]] }))
+    )
+  }
+
+  const pageLengths = makePageLengths()
+
+  /** The first statement is usually all it takes. If it meets a large row, the sizes tell how many rows to read. */
+  const list: ViewStore["Service"]["list"] = Effect.fnUntraced(function* (source, query, paging) {
+    const { after, descending, maxBytes = Infinity } = paging
+    const placeAfter = (last: Paging["after"]): string => JSON.stringify([source, query, descending, last])
+    // The row beyond a shortened page tells whether more follow.
+    const length = pageLengths.at(placeAfter(after), paging.limit)
+    const asked = { ...paging, limit: Math.min(length + 1, paging.limit) }
+
+    let found = yield* listRows(source, query, asked, Math.floor(maxBytes / asked.limit))
+    let hasMore = found.length > length
+    if (found.some(({ value }) => value === null)) {
+      const sizes = yield* select<[string, string, Int]>(listing(source, query, asked, [size]))
+      const limit = Math.max(1, Bytes.take(sizes.slice(0, length), maxBytes, (row) => Number(row[2])).length)
+      found = yield* listRows(source, query, { ...paging, limit }, Infinity)
+      hasMore = sizes.length > limit && found.length === limit
+    }
+    if (!hasMore) return found
+
+    const page = found.slice(0, length)
+    const last = page.at(-1)!
+    pageLengths.endedEarly(placeAfter(last.place), page.length)
+    return [...page.slice(0, -1), { ...last, endsPage: true }]
+  })
+
+  const firstIds: ViewStore["Service"]["ids"] = (generation, after, limit) => {
+    const beyond =
+      after &&
+      dialect.beyond(
+        [
+          ["tenant", after.tenant],
+          ["row_key", after.key]
+        ],
+        ">"
+      )
+    const firstOf = (table: Fragment) => sql`SELECT * FROM (
+      SELECT DISTINCT tenant, row_key FROM ${table} WHERE generation = ${generation} AND ${beyond ?? sql`true`}
+      ORDER BY tenant, row_key LIMIT ${limit}) AS found`
+    return select<[string, string]>(sql`${firstOf(rows)} UNION ${firstOf(entries)} ORDER BY 1, 2 LIMIT ${limit}`).pipe(
+      Effect.map((found) => found.map(([tenant, key]) => ({ tenant, key })))
+    )
+  }
+
+  return {
+    storage: database.id,
+
+    get: (source, ids) =>
+      Effect.forEach(partsOf(ids), (part) =>
+        select<StoredRow>(sql`
+          SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
+          WHERE ${among(rows, generationOf(source), part)}`)
+      ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow)))),
+
+    getOrMeasure: (generation, ids, maxBytes) =>
+      Effect.forEach(partsOf(ids), (part) =>
+        select<MeasuredRow>(sql`
+          SELECT tenant, row_key, ${unlessOver(maxBytes, "full_key")}, ${unlessOver(maxBytes, "value")}, stream_version,
+            CASE WHEN ${size} > ${maxBytes} THEN ${size} END
+          FROM ${rows} WHERE ${among(rows, sql`${generation}`, part)}`)
+      ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRowOrSize)))),
+
+    put: Effect.fnUntraced(function* (generation, changed) {
+      if (dialect.ownRows !== undefined) yield* database.write(dialect.ownRows.claim(generation, changed))
+      const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0
+      const gone = changed.filter(isGone)
+      yield* remove("view_rows", generation, gone)
+      const kept = partsOf(
+        changed.filter((row) => !isGone(row)),
+        ({ fullKey, value }) => generation.length + (fullKey?.length ?? 0) + (value?.length ?? 0)
+      )
+      const written = yield* Effect.forEach(kept, (part) => upsert(generation, part))
+
+      const indexed = gone.concat(...written).filter(({ entries }) => entries !== undefined)
+      const replaced = indexed.filter(({ isNew }) => !isNew)
+      yield* remove("view_entries", generation, replaced)
+      yield* insertEntries(generation, indexed)
+    }),
+
+    list,
+
+    count: (source, query) =>
+      Effect.map(select<[Int]>(sql`SELECT count(*) FROM ${matches(source, query)}`), ([row]) => Number(row![0])),
+
+    ids: firstIds,
+
+    entries: (generation, ids) =>
+      Effect.forEach(partsOf(ids), (part) =>
+        select<[string, string, string, string]>(sql`
+          SELECT tenant, row_key, index_name, entry FROM ${entries} WHERE ${among(entries, sql`${generation}`, part)}`)
+      ).pipe(Effect.map((found) => found.flat().map(([tenant, key, index, value]) => ({ tenant, key, index, value })))),
+
+    drop: Effect.fnUntraced(function* (generation) {
+      let beyond: Fragment = sql`true`
+      while (true) {
+        const found = yield* select<[string, string]>(sql`
+          SELECT tenant, row_key FROM ${rows} WHERE generation = ${generation} AND ${beyond} ORDER BY tenant, row_key LIMIT 1000`)
+        const ids = found.map(([tenant, key]) => ({ tenant, key }))
+        const last = ids.at(-1)
+        if (last === undefined) return
+        yield* remove("view_entries", generation, ids)
+        yield* remove("view_rows", generation, ids)
+        beyond = dialect.beyond(
+          [
+            ["tenant", last.tenant],
+            ["row_key", last.key]
+          ],
+          ">"
+        )
+      }
+    })
+  }
+}

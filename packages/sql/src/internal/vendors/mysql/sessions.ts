@@ -1,0 +1,76 @@
+/** Work that changes a session's settings. The pool is the application's, so they are always changed back. */
+import * as Duration from "effect/Duration"
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
+import type { Fragment } from "effect/sql/Statement"
+import type { Dialect } from "../../dialect.ts"
+import type { Server } from "./fitness.ts"
+import { type Guard, guardOf } from "./guard.ts"
+import { limit, makeConfigure, restore } from "./timeouts.ts"
+import type { Wire } from "./wire.ts"
+
+export const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+
+export interface Sessions {
+  /** The guard of the open transaction, if there is one. */
+  readonly guard: Effect.Effect<Guard | undefined>
+  readonly configure: Dialect["configure"]
+  /** Whether a statement can decline to wait for a lock. On MySQL it waits for a second at least. */
+  readonly canDecline: boolean
+  /** Commits messages of statements as one transaction, which waits for locks as briefly as it can, or as usual. */
+  readonly commit: (
+    messages: ReadonlyArray<() => ReadonlyArray<Fragment>>,
+    waits: "briefly" | "as usual"
+  ) => Effect.Effect<void, SqlError>
+  /** Selects twice: what is committed, and then what open transactions have written too. */
+  readonly peek: <Row extends ReadonlyArray<unknown>>(
+    select: Fragment
+  ) => Effect.Effect<ReadonlyArray<ReadonlyArray<Row>>, SqlError>
+}
+
+export const makeSessions = (
+  sql: SqlClient,
+  wire: Wire,
+  { isMariaDb }: Server,
+  leaseDuration: Duration.Duration = Duration.seconds(30)
+): Sessions => {
+  const { runAll } = wire
+  const shortestWait = isMariaDb ? 0 : 1
+  /** How long a process that stops in the middle of `commit` keeps its locks. */
+  const silenceSeconds = Math.ceil(Duration.toSeconds(leaseDuration))
+
+  const guard = Effect.map(Effect.serviceOption(sql.transactionService), (level) =>
+    level._tag === "Some" ? guardOf(level.value[0]) : undefined
+  )
+
+  /** Statements that stop half-way leave their transaction open and their settings changed. */
+  const onOneConnection = <A>(statements: Effect.Effect<A, SqlError>) =>
+    Effect.scoped(
+      Effect.flatMap(sql.reserve, (connection) =>
+        Effect.provideService(
+          Effect.onError(statements, () => Effect.ignore(runAll(["ROLLBACK", restore]))),
+          sql.transactionService,
+          [connection, 0]
+        )
+      )
+    )
+
+  return {
+    guard,
+    canDecline: isMariaDb,
+    configure: makeConfigure(shortestWait),
+    commit: (messages, waits) => {
+      const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
+      const send = (message: () => ReadonlyArray<Fragment>, index: number) =>
+        runAll([
+          ...(index === 0 ? begin : []),
+          ...message(),
+          ...(index === messages.length - 1 ? ["COMMIT", restore] : [])
+        ])
+      return onOneConnection(Effect.forEach(messages, send, { discard: true }))
+    },
+    peek: (select) =>
+      onOneConnection(runAll([select, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN", select, "COMMIT"]))
+  }
+}

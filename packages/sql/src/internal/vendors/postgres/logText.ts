@@ -1,0 +1,33 @@
+/** PostgreSQL's SQL for stamps. A row of `log` covers all the events of one append. */
+import { lastCheckpointed, type LogText, stampText } from "../../marks.ts"
+import { byIndex } from "./functions.ts"
+
+const last = (p: string): string =>
+  `coalesce((SELECT position + size - 1 FROM ${p}log ORDER BY position DESC LIMIT 1), 0)`
+
+const ofItsStream = "e.stream_id = l.stream_id AND e.aggregate = l.aggregate AND e.tenant = l.tenant"
+
+const ofEvent = (p: string): string => `(
+    SELECT l.numbered_at || ' ' || e.id
+    FROM (SELECT * FROM ${p}log WHERE position <= _position ORDER BY position DESC LIMIT 1) l
+    JOIN ${p}events e ON ${ofItsStream} AND e.version = l.first_version + _position - l.position
+    WHERE _position < l.position + l.size)`
+
+/** It is STABLE, so that it sees just what the statement that calls it sees. */
+export const stampFunction = (p: string): string =>
+  `CREATE FUNCTION ${p}stamp(_position bigint) RETURNS text LANGUAGE plpgsql STABLE ${byIndex} AS $$
+BEGIN
+  RETURN ${stampText(p, "_position", ofEvent(p), last(p))};
+END $$`
+
+export const logText = (p: string): LogText => ({
+  last: last(p),
+  lastReferred: lastCheckpointed(p),
+  stampAt: (position) => `${p}stamp(${position})`,
+  lastEventUpTo: (position) => `(
+    SELECT l.position + found.version - l.first_version FROM ${p}log l, LATERAL (
+      SELECT version FROM ${p}events e WHERE ${ofItsStream}
+        AND version BETWEEN l.first_version AND l.first_version + least(l.size - 1, ${position} - l.position)
+      ORDER BY version DESC LIMIT 1) found
+    WHERE l.position <= ${position} ORDER BY l.position DESC LIMIT 1)`
+})

@@ -1,0 +1,66 @@
+/** Calls of the function that numbers, each with the hint that the last one left. */
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Mark } from "eventfold/EventStore"
+import type { Dialect, Int, Rows } from "../../dialect.ts"
+import { type HeadRow, toHead } from "../../marks.ts"
+
+/** The most appends that one call of `number` moves. */
+const numberingBatch = 10_000
+
+/** Each minute, so many pages of `pending` are searched, or a tenth of them if that is more. */
+const auditPages = 1000
+
+type Hint = readonly [origin: string | null, seen: string | null, done: string | null]
+
+const noHint: Hint = [null, null, null]
+
+export const makeNumbering = (sql: SqlClient, prefix: string): Dialect["number"] => {
+  const pending = `${prefix}pending`
+  let hint = noHint
+  let audited = { at: Date.now(), until: 0, pages: 0 }
+  const minutesDue = (): number => Math.floor((Date.now() - audited.at) / 60_000)
+
+  /**
+   * A row that was copied in, as by a restore, names another transaction than its own, and the hint may hide it. So the
+   * table is searched for such rows: a part at a time, since behind an old transaction it grows without end.
+   */
+  const auditHint = Effect.gen(function* () {
+    const [, seen, done] = hint
+    const from = audited.until < audited.pages ? audited.until : 0
+    const until = Math.min(2 ** 32 - 1, from + minutesDue() * Math.max(auditPages, Math.ceil(audited.pages / 10)))
+    const statement = sql`
+      SELECT count(*), pg_relation_size(${pending}::regclass) / current_setting('block_size')::bigint
+      FROM ${sql.literal(pending)} WHERE ctid >= ${`(${from},0)`}::tid AND ctid < ${`(${until},0)`}::tid
+        AND seq + 0 <= ${done}::bigint AND pg_visible_in_snapshot(tx, ${seen}::pg_snapshot)`
+    const [hidden, pages] = (yield* statement.valuesUnprepared as Rows<[Int, Int]>)[0]!
+    if (hidden > 0) hint = noHint
+    audited = { at: Date.now(), until, pages: Number(pages) }
+  })
+
+  const call = `SELECT moved, head, head_stamp, last_lost, origin, seen::text, done::text
+    FROM ${prefix}number_if_intact($1, $2, $3, $4, $5, $6)`
+  const numberOnce = ({ position, stamp }: Mark) =>
+    Effect.suspend(
+      () =>
+        sql.unsafe(call, [position, stamp, numberingBatch, ...hint]).values as Rows<[moved: Int, ...HeadRow, ...Hint]>
+    ).pipe(
+      Effect.map(([row]) => {
+        // A restore may have put back rows that the hint hides.
+        if (row === undefined) return void (hint = noHint)
+        const [moved, head, headStamp, lastLost, ...next] = row
+        hint = next
+        return { head: toHead([head, headStamp, lastLost]), more: Number(moved) === numberingBatch }
+      }),
+      Effect.retry({
+        while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
+        times: 100
+      })
+    )
+
+  return (known) =>
+    Effect.suspend(() => (minutesDue() < 1 ? Effect.void : auditHint)).pipe(
+      Effect.andThen(Effect.repeat(numberOnce(known), { while: (round) => round?.more === true })),
+      Effect.map((round) => round?.head)
+    )
+}

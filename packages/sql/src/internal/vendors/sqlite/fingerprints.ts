@@ -1,0 +1,58 @@
+/** The end of the second migration. SQLite has no SHA-256, so the fingerprints of format 1 are digested here. */
+import * as Effect from "effect/Effect"
+import { describeError, StorageError } from "eventfold/Errors"
+import type { Int } from "../../dialect.ts"
+import type { Database } from "../../session/database.ts"
+
+/** The migration's name in its table, for as long as the file may hold a fingerprint in the clear. */
+export const unfinished = "eventfold, with fingerprints to digest"
+
+const marker = "\x01sha256:"
+
+/** Where the SQLite driver runs, this module is there. An import would break bundles for other runtimes. */
+const sha256 = (text: string): string => Object(globalThis).process.getBuiltinModule("node:crypto").hash("sha256", text)
+
+const digestAll = Effect.fnUntraced(function* ({ dialect, execute, names, select, sql }: Database) {
+  const events = names("events")
+  for (let after: Int = 0; ;) {
+    // A digest has 72 characters. What format 1 made of a fingerprint that begins with the marker has more.
+    const rows: ReadonlyArray<[Int, string]> = yield* select<[Int, string]>(sql`
+      SELECT position, command_fingerprint FROM ${events}
+      WHERE position > ${after} AND NOT (substr(command_fingerprint, 1, 8) = ${marker} AND length(command_fingerprint) = 72)
+      ORDER BY position LIMIT 1000`)
+    if (rows.length === 0) return
+    const given = dialect.given([
+      ["position", "bigint", rows.map(([position]) => Number(position))],
+      ["digest", "text", rows.map(([, text]) => marker + sha256(text))]
+    ])
+    yield* execute(
+      sql`UPDATE ${events} AS e SET command_fingerprint = digest FROM ${given} WHERE e.position = given.position`
+    )
+    after = rows.at(-1)![0]
+  }
+})
+
+/** Old text stays in the unused parts of pages, and in the write-ahead log, until both are written anew. */
+const rewriteFile = Effect.fnUntraced(function* ({ execute, sql }: Database) {
+  yield* execute(sql`VACUUM`)
+  const [outcome] = yield* execute<[busy: Int]>(sql`PRAGMA wal_checkpoint(TRUNCATE)`)
+  if (Number(outcome![0]) !== 0)
+    return yield* new StorageError({ reason: "Busy", problem: "another process is reading" })
+})
+
+/** It is safe to run again after a crash, and by several processes at once. */
+export const digestFingerprints = Effect.fnUntraced(function* (
+  database: Database
+): Effect.fn.Return<void, StorageError> {
+  const { execute, names, select, sql } = database
+  if ((yield* select(sql`SELECT 1 FROM ${names("migrations")} WHERE name = ${unfinished}`)).length === 0) return
+  yield* digestAll(database)
+  yield* rewriteFile(database).pipe(
+    Effect.andThen(execute(sql`UPDATE ${names("migrations")} SET name = 'eventfold' WHERE name = ${unfinished}`)),
+    Effect.catch((error) =>
+      Effect.logWarning(
+        `Unused space in the database file may still hold old fingerprints. The next start tries again to clear it. ${describeError(error)}`
+      )
+    )
+  )
+})
