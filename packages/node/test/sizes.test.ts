@@ -3,7 +3,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Effect, Stream } from "effect"
 import { postgresUrl, scratchDatabase, scratchSqlite } from "../../../test/support/databases.ts"
 import { run } from "../../../test/support/processes.ts"
-import { tablePages } from "../src/internal/output.ts"
+import { tablePages } from "../src/internal/cli/output.ts"
 
 const resultOf = Effect.fnUntraced(function* (url: string, scenario: string, count: number, kibibytes: number) {
   const script = ["packages/node/test/fixtures/large.ts", url, scenario, `${count}`, `${kibibytes}`]

@@ -10,8 +10,8 @@ import { createRequire } from "node:module"
 import { pathToFileURL } from "node:url"
 import { parseArgs } from "node:util"
 import * as Cli from "../Cli.ts"
+import { fail, reported } from "./cli/exits.ts"
 import { load } from "./drivers/driver.ts"
-import { fail, reported } from "./exits.ts"
 
 const defaultModules = ["eventfold.config.ts", "eventfold.config.js", "eventfold.config.mjs"]
 

@@ -4,7 +4,7 @@ import type * as Aggregate from "eventfold/Aggregate"
 import type * as Follower from "eventfold/Follower"
 import type { TableOptions } from "eventfold/sql/SqlStorage"
 import type * as Storage from "eventfold/Storage"
-import type { Purpose } from "./drivers/sqlite.ts"
+import type { Purpose } from "../drivers/sqlite.ts"
 
 /** The application as the commands see it. `Cli.make` has checked that `services` satisfies the followers. */
 export interface App {
