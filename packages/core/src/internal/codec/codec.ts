@@ -7,8 +7,7 @@ import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as AST from "effect/SchemaAST"
 import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
-import { limits } from "../model/limits.ts"
-import { isStackOverflow, isTooDeep, tooDeep } from "./depth.ts"
+import { isStackOverflow, isTooDeep, maxDepth, tooDeep } from "./depth.ts"
 import { parseJson } from "./json.ts"
 import { carefulDecoder, carefulParser } from "./overlaps.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
@@ -42,7 +41,7 @@ const describeThrown = (error: unknown): string => (isStackOverflow(error) ? too
 
 /** A schema may store a part as a string of JSON, or a flat value as nested JSON, so both sides are looked at. */
 const isEitherTooDeep = (text: string, json: unknown, copy: unknown): boolean =>
-  text.length > 2 * limits.depth && (isTooDeep(json) || isTooDeep(copy))
+  text.length > 2 * maxDepth && (isTooDeep(json) || isTooDeep(copy))
 
 /** Where members of a union overlap, ignoring extra keys would let the first one win and drop the other's fields. */
 export const parseOptions = ({ overlaps }: SchemaShape): AST.ParseOptions | undefined =>

@@ -3,10 +3,12 @@
  * for the next. Writes are therefore held to a fixed depth. Reads are not: they take whatever the stack allows.
  */
 import * as Cause from "effect/Cause"
-import { limits } from "../model/limits.ts"
 import { isRecord } from "./values.ts"
 
-export const tooDeep = `it is nested more than ${limits.depth} levels deep. Store such a tree as a list of its nodes`
+/** In a process that has just started, the parser for a union of unions runs out of stack at about twice this depth. */
+export const maxDepth = 128
+
+export const tooDeep = `it is nested more than ${maxDepth} levels deep. Store such a tree as a list of its nodes`
 
 const exceeds = (value: unknown, levels: number, isField: boolean): boolean => {
   if (Array.isArray(value)) {
@@ -17,7 +19,7 @@ const exceeds = (value: unknown, levels: number, isField: boolean): boolean => {
 }
 
 /** Each object or array is a level, but an array in a field counts with its object, as a node's children do. */
-export const isTooDeep = (value: unknown): boolean => exceeds(value, limits.depth, false)
+export const isTooDeep = (value: unknown): boolean => exceeds(value, maxDepth, false)
 
 export const isStackOverflow = (error: unknown): boolean => {
   // Effect's parsers wrap what is thrown inside them.
