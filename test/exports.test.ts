@@ -5,7 +5,7 @@ import { describe, expect, it } from "vitest"
 // The formatter starts every top-level statement, and nothing else that is a word, in the first column.
 const declaration =
   /^export (?:abstract |async |declare )*(const|let|function|class|interface|type|namespace)\*? (\w+)/gm
-const relativeImport = /^import (?:type )?(?:\* as (\w+)|\{([^}]*)\}) from "(\.[^"]+)"/gm
+const relativeImport = /^import (?:type )?(?:\* as (\w+)|\{([^}]*)\}) from "((?:\.|#core)[^"]+)"/gm
 
 const read = (file: string) => {
   const text = readFileSync(file, "utf8")
@@ -22,7 +22,10 @@ const read = (file: string) => {
       namespace === undefined
         ? list!.split(",").map((item) => /(?:type )?(\w+)/.exec(item)?.[1])
         : Array.from(text.matchAll(new RegExp(`(?<![\\w/])${namespace}\\.(\\w+)`, "g")), ([, name]) => name)
-    return names.map((name) => `${join(dirname(file), path!)}: ${name}`)
+    const target = path!.startsWith(".")
+      ? join(dirname(file), path!)
+      : `${path!.replace("#core", "packages/core/src/internal")}.ts`
+    return names.map((name) => `${target}: ${name}`)
   })
   return { file, exports, imports }
 }

@@ -133,6 +133,6 @@ export const subscribe = <const Events extends EventCodec.Selection>(
     const storage = yield* Storage
     yield* outsideTransaction(storage, "EventLog.subscribe")
     const wakeUp = yield* listen(storage, "events", storage.settings.pollInterval)
-    const { page, store, ...start } = yield* reader(options)
-    return yield* follow(store, page, wakeUp, start)
+    const { after, extent, page, store } = yield* reader(options)
+    return yield* follow(store, page, wakeUp, { after, head: extent.head })
   }).pipe(Stream.unwrap)

@@ -1,5 +1,4 @@
 /** Leases that keep workers from doing the same work. No guarantee rests on them. */
-import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
@@ -17,11 +16,3 @@ export class Lock extends Context.Service<
     readonly owner: (lock: string) => Effect.Effect<string | undefined, StorageError>
   }
 >()("eventfold/Lock") {}
-
-/**
- * The clock by which a worker judges that its work has stalled, or that a wait is overdue. It is the real one, so that a
- * leap of a test's clock stalls nothing. `Faults.simulate` gives its own, since a simulation must not depend on real time.
- */
-export const StallClock = Context.Reference<Clock.Clock>("eventfold/StallClock", {
-  defaultValue: () => Clock.Clock.defaultValue()
-})

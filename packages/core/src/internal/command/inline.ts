@@ -1,6 +1,5 @@
 /** Writes inline followers in the transaction of an append. */
 import * as Effect from "effect/Effect"
-import * as Schedule from "effect/Schedule"
 import type * as Aggregate from "../../Aggregate.ts"
 import { InvalidDefinition, StorageError } from "../../Errors.ts"
 import { type Append, type EventStore, type StoredEvent, storedEventsOf } from "../../EventStore.ts"
@@ -12,6 +11,7 @@ import { policyToRun } from "../follow/kinds/index.ts"
 import type { Inline } from "../follow/policy.ts"
 import { select } from "../model/checkpointPlan.ts"
 import { isWrittenBy } from "../model/storedDefinition.ts"
+import { backOff } from "../shared/backOff.ts"
 
 type Write<E, R> = (append: Append) => Effect.Effect<"appended" | "repeated", E | WriteError, R>
 
@@ -83,7 +83,7 @@ const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, listed: R
 
 const afterLostConnection = {
   while: (error: unknown): boolean => error instanceof StorageError && error.reason === "Unavailable",
-  schedule: Schedule.exponential("50 millis"),
+  schedule: backOff("50 millis", "1 second"),
   times: 3
 }
 

@@ -3,11 +3,13 @@ import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Data from "effect/Data"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Schedule from "effect/Schedule"
 import type { Checkpoint, Generation } from "../../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../../Errors.ts"
 import type { Stores } from "../context/stores.ts"
 import type { Plan } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { backOff } from "../shared/backOff.ts"
 import { now, progressAt } from "./attempts.ts"
 
 /** Someone else changed the checkpoint. Whoever meets this reads it again. */
@@ -75,15 +77,18 @@ export const exclusively = Effect.fnUntraced(function* <A, E, R>(
   name: string,
   body: (all: ReadonlyArray<Checkpoint>) => Effect.Effect<A, E | Moved, R>
 ): Effect.fn.Return<A, Exclude<E, Moved> | StorageError, R> {
-  for (let wait = 200; ; wait = Math.min(2 * wait, 10_000)) {
-    const lock = Effect.mapError(checkpoints.lock(name, { exclusiveWithin: Duration.millis(wait) }), (error) =>
+  // Inline writers queue behind each try, so a try is short at first, and the pause after it is twice as long.
+  const nextWait = yield* Schedule.toStep(backOff("200 millis", "10 seconds"))
+  while (true) {
+    const [, wait] = yield* Effect.orDie(nextWait(0, undefined))
+    const lock = Effect.mapError(checkpoints.lock(name, { exclusiveWithin: wait }), (error) =>
       error.reason === "Busy" ? new Moved() : error
     )
     const attempt = storage.transaction(Effect.flatMap(lock, body), { abandonAfter: settings.leaseDuration })
     const outcome = yield* Effect.catchIf(Effect.asSome(attempt), isMoved, () => Effect.succeedNone)
     if (outcome._tag === "Some") return yield* Effect.as(storage.notify("checkpoints"), outcome.value)
-    if (wait > 1000)
+    if (Duration.toSeconds(wait) > 1)
       yield* Effect.logWarning(`Follower "${name}" is waiting for open transactions that write it inline`)
-    yield* Effect.sleep(2 * wait)
+    yield* Effect.sleep(Duration.times(wait, 2))
   }
 })

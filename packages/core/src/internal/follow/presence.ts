@@ -6,6 +6,7 @@ import type * as Follower from "../../Follower.ts"
 import { Lock } from "../../Lock.ts"
 import type { Stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { acquire, everyThirdOf, release } from "../shared/lease.ts"
 import { quietly } from "../shared/wakeUps.ts"
 import { type Holder, leaseName, ownerName } from "./lease.ts"
 
@@ -38,16 +39,15 @@ export const presenceAt = (lock: Lock["Service"], lease: string): Effect.Effect<
 /** Shows an activity until it is interrupted. If someone else shows the same one, that serves as well. */
 export const showPresence = (
   { settings: { leaseDuration } }: Stores,
-  { lock, owner }: Holder,
+  holder: Holder,
   follower: Follower.Any,
   activity: Activity
 ): Effect.Effect<never> => {
-  const mark = markOf(leaseName(follower.name, follower), activity)
-  return Effect.ignore(lock.acquire(mark, owner, leaseDuration)).pipe(
-    Effect.andThen(Effect.sleep(Duration.toMillis(leaseDuration) / 3)),
-    Effect.forever,
-    // A mark that cannot be taken back runs out by itself.
-    Effect.ensuring(lock.release(mark, owner).pipe(Effect.interruptible, Effect.timeout("2 seconds"), Effect.ignore)),
+  const mark = { ...holder, name: markOf(leaseName(follower.name, follower), activity), duration: leaseDuration }
+  const show = Effect.as(Effect.ignore(acquire(mark)), true)
+  return Effect.andThen(show, everyThirdOf(mark, show)).pipe(
+    Effect.ensuring(release(mark)),
+    Effect.andThen(Effect.never),
     quietly
   )
 }

@@ -3,7 +3,6 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as FiberHandle from "effect/FiberHandle"
 import * as Metric from "effect/Metric"
-import * as Random from "effect/Random"
 import { describeError, type FollowerMismatch } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Progress, State } from "../../Projector.ts"
@@ -13,6 +12,7 @@ import { select } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { asProgress, madeProgress } from "../shared/activity.ts"
+import { backOff, pausesOf } from "../shared/backOff.ts"
 import { listen, quietly } from "../shared/wakeUps.ts"
 import { noteFailure } from "./attempts.ts"
 import { policyToRun } from "./kinds/index.ts"
@@ -22,8 +22,7 @@ import type { Policy } from "./policy.ts"
 import { showPresence } from "./presence.ts"
 import { drive } from "./runner.ts"
 
-const backOff = (failures: number): Effect.Effect<void> =>
-  Effect.flatMap(Random.nextBetween(0.5, 1), (jitter) => Effect.sleep(jitter * Math.min(10_000, 50 * 2 ** failures)))
+const betweenFailures = backOff("75 millis", "8 seconds")
 
 /** Puts a refusal where health checks see it, unless other code is running the follower, or has failed on it. */
 const noteRefusal = Effect.fnUntraced(function* (
@@ -47,13 +46,14 @@ export const supervise = Effect.fnUntraced(function* <R>(
 ) {
   const { settings, storage } = stores
   const retrying = yield* FiberHandle.make()
-  let failures = 0
+  /** Pauses for longer each time. It exists only during a run of failures. */
+  let pause: Effect.Effect<void> | undefined
   let lastError: string | undefined
 
   /** Only a committed step ends a run of failures. Standing by does not, or two workers would take turns at full speed. */
   const onProgress = ({ head, position }: Progress) =>
     Effect.suspend(() => {
-      failures = 0
+      pause = undefined
       lastError = undefined
       return madeProgress.pipe(
         Effect.andThen(FiberHandle.clear(retrying)),
@@ -63,7 +63,7 @@ export const supervise = Effect.fnUntraced(function* <R>(
 
   const follow = Effect.fnUntraced(function* (policy: Policy<R>) {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
-    if (failures === 0) yield* setState({ status: "catching-up" })
+    if (pause === undefined) yield* setState({ status: "catching-up" })
     while (true) {
       yield* drive(stores, policy, open(policy), onProgress)
       yield* asProgress()(wakeUp)
@@ -81,7 +81,8 @@ export const supervise = Effect.fnUntraced(function* <R>(
     lastError = error
     yield* Metric.update(Metric.withAttributes(metrics.failures, { follower: follower.name }), 1)
     yield* setState({ status: "failing", error })
-    yield* backOff(++failures)
+    pause ??= yield* pausesOf(betweenFailures)
+    yield* pause
   })
 
   // A failing worker gives up its lease, in case another has the code that can go on.

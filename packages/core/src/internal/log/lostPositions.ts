@@ -11,12 +11,13 @@ export interface Extent {
   readonly lost: ReadonlyArray<Range>
 }
 
+export const extentAt = (events: Events, head: Head, after: number): Effect.Effect<Extent, StorageError> =>
+  head.lostUntil < Math.max(1, after)
+    ? Effect.succeed({ head, lost: [] })
+    : Effect.map(events.rewinds, (lost) => ({ head, lost }))
+
 export const extentFrom = (events: Events, after: number): Effect.Effect<Extent, StorageError> =>
-  Effect.flatMap(events.markedHead, (head) =>
-    head.lostUntil < Math.max(1, after)
-      ? Effect.succeed({ head, lost: [] })
-      : Effect.map(events.rewinds, (lost) => ({ head, lost }))
-  )
+  Effect.flatMap(events.markedHead, (head) => extentAt(events, head, after))
 
 /** The highest position up to this one that is not lost, and so the one to give a reader. */
 export const lastKept = ({ lost }: Extent, position: number): number =>

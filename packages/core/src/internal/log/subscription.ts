@@ -8,10 +8,11 @@ import * as Stream from "effect/Stream"
 import type { Positioned } from "../../Envelope.ts"
 import { describeError, LogRewound, StorageError } from "../../Errors.ts"
 import type { Page, ReadError } from "../../EventLog.ts"
-import type { EventStore, Mark } from "../../EventStore.ts"
+import type { EventStore, Head, Mark } from "../../EventStore.ts"
 import { quietly } from "../shared/wakeUps.ts"
-import { type Extent, extentFrom } from "./lostPositions.ts"
+import { type Extent, extentAt } from "./lostPositions.ts"
 import { holds, isRewound, requireMark } from "./rewinds.ts"
+import { nextPage, type Tail } from "./tail.ts"
 
 /** What was read from a mark on, up to the next section's mark. */
 interface Section {
@@ -31,46 +32,42 @@ export const follow = Effect.fnUntraced(function* <Ev>(
   events: EventStore["Service"],
   readPage: (after: number, extent: Extent) => Effect.Effect<Page<Ev>, ReadError>,
   wakeUp: Effect.Effect<void>,
-  start: { readonly after: number; readonly extent: Extent }
+  tail: Tail
 ): Effect.fn.Return<Stream.Stream<Positioned<Ev>, ReadError>, StorageError> {
-  let { after, extent } = start
   const givenBeforeRewind = new Set<string>()
 
   const newSection = Effect.gen(function* (): Effect.fn.Return<Section, StorageError> {
-    if (after === extent.head.position) return { from: extent.head, eventKeys: [] }
-    const stamp = yield* events.stampAt(after)
-    yield* requireMark(events, extent.head)
-    return { from: { position: after, stamp }, eventKeys: [] }
+    if (tail.after === tail.head.position) return { from: tail.head, eventKeys: [] }
+    const stamp = yield* events.stampAt(tail.after)
+    yield* requireMark(events, tail.head)
+    return { from: { position: tail.after, stamp }, eventKeys: [] }
   })
   let sections = [yield* newSection]
 
-  const goBack = Effect.gen(function* () {
+  /** Moves the tail to the start of the last section that the log still has. */
+  const goBack = Effect.fnUntraced(function* (head: Head) {
     const { from } = (yield* Effect.filter(sections, ({ from }) => holds(events, from))).at(-1) ?? {}
-    if (from === undefined) return yield* new LogRewound({ position: after })
-    const fresh = yield* extentFrom(events, from.position)
-    yield* requireMark(events, from)
+    if (from === undefined) return yield* new LogRewound({ position: tail.after })
     for (const { eventKeys } of sections) for (const key of eventKeys) givenBeforeRewind.add(key)
     sections = [...sections.filter((section) => section.from.position < from.position), { from, eventKeys: [] }]
-    after = from.position
-    extent = fresh
+    Object.assign(tail, { after: from.position, head })
   })
 
   /** Whether the last attempt failed, so that the head which it read by is in doubt. */
   let hasFailed = false
 
-  const nextPage = Effect.gen(function* () {
-    while (hasFailed || extent.head.position <= after) {
-      const fresh = yield* quietly(extentFrom(events, after))
-      if (fresh.head.rewindsNoticed === extent.head.rewindsNoticed) extent = fresh
-      else yield* goBack
+  const nextEnvelopes = Effect.gen(function* () {
+    if (hasFailed) {
+      const head = yield* quietly(events.markedHead)
+      if (head.rewindsNoticed !== tail.head.rewindsNoticed) yield* goBack(head)
       hasFailed = false
-      if (extent.head.position <= after) yield* wakeUp
     }
-    if (after - sections.at(-1)!.from.position >= sectionLength)
+    if (tail.after - sections.at(-1)!.from.position >= sectionLength)
       sections = [...sections, yield* newSection].slice(-sectionsKept)
 
-    const { envelopes, position } = yield* readPage(after, extent)
-    after = position
+    const { envelopes } = yield* nextPage(events, tail, wakeUp, (after, head) =>
+      Effect.flatMap(extentAt(events, head, after), (extent) => readPage(after, extent))
+    )
     const keys = envelopes.map(keyOf)
     sections.at(-1)!.eventKeys.push(...keys)
     return givenBeforeRewind.size === 0 ? envelopes : envelopes.filter((_, n) => !givenBeforeRewind.has(keys[n]!))
@@ -84,6 +81,6 @@ export const follow = Effect.fnUntraced(function* <Ev>(
   })
 
   return Stream.paginate(undefined, () =>
-    Effect.map(Effect.catchIf(nextPage, isPassing, waitItOut), (envelopes) => [envelopes, Option.some(undefined)])
+    Effect.map(Effect.catchIf(nextEnvelopes, isPassing, waitItOut), (envelopes) => [envelopes, Option.some(undefined)])
   )
 })

@@ -3,7 +3,7 @@ import type * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import { StallClock } from "../../Lock.ts"
+import { StallClock } from "./realTime.ts"
 
 export interface Activity {
   readonly clock: Clock.Clock

@@ -15,12 +15,13 @@ import * as Projector from "eventfold/Projector"
 import { type Services, Storage } from "eventfold/Storage"
 import type * as View from "eventfold/View"
 import type { CheckOptions, Counts, Step } from "../../Faults.ts"
+import { inRealTime } from "#core/shared/realTime"
 import { FaultCheckFailed } from "./failure.ts"
 import { countsOf, type Injector, makeInjector, Spared } from "./injector.ts"
 import { differences, readingOf } from "./readings.ts"
 import { endure, recordHistory, rowsOf, settle, write } from "./runs.ts"
 import { type Faulty, makeFaulty } from "./stores.ts"
-import { inRealTime, simulate } from "./time.ts"
+import { simulate } from "./time.ts"
 
 /** The options once the public signature has seen to their services. */
 export type Erased = CheckOptions<never, never, never, never, never, never, never>

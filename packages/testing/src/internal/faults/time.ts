@@ -1,11 +1,9 @@
-/** The two clocks that a run can have. */
+/** Runs an effect on a simulated clock. */
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as TestClock from "effect/testing/TestClock"
-import { StallClock } from "eventfold/Lock"
-
-export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
+import { StallClock } from "#core/shared/realTime"
 
 /** `adjust` wakes the sleepers in order, and lets all that one of them sets off come to rest before the next. */
 const drive = Effect.forever(TestClock.adjust("100 millis"))
