@@ -46,6 +46,15 @@ describe("the source", () => {
     expect(bare).toEqual([])
   })
 
+  it("shares with other packages only the parts of core's inside that are meant for that", () => {
+    const shared = /^packages\/core\/src\/internal\/(shared\/\w+|log\/(decode|tail)|model\/limits)\.ts/
+    const reaching = [...publicModules, ...internalModules]
+      .filter(({ file }) => !file.startsWith("packages/core/"))
+      .flatMap(({ imports }) => imports.filter((each) => each.startsWith("packages/core/")))
+    expect(reaching.length).toBeGreaterThan(0)
+    expect(reaching.filter((each) => !shared.test(each))).toEqual([])
+  })
+
   it("has no internal export that nothing imports, but for a type that another export names", () => {
     const imported = new Set([...publicModules, ...internalModules].flatMap(({ imports }) => imports))
     const unused = internalModules.flatMap(({ exports, file }) => {
