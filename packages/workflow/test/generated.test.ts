@@ -66,7 +66,9 @@ const afterReplay = Effect.fnUntraced(function* (body: Body) {
 
 onEachStorage(({ test }) => {
   test("a new transactional step does not keep the writer from a branch that is being replayed", function* () {
-    const waiting = Effect.andThen(DurableDeferred.await(Answer), transactional("new"))
+    let passes = 0
+    const atFirst = Effect.suspend(() => (passes++ === 0 ? Effect.asVoid(DurableDeferred.await(Answer)) : Effect.void))
+    const waiting = Effect.andThen(atFirst, transactional("new"))
     const recorded = Effect.all(["a", "b", "c"].map((name) => transactional(name)))
     const both = Effect.all([waiting, recorded], { concurrency: 2 })
     expect(yield* afterReplay(Effect.map(both, String))).toBe("new,a,b,c")

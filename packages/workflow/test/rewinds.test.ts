@@ -1,9 +1,9 @@
 /** The database goes back in time while the engine stays up. */
 import { describe, expect, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Layer, Logger, type Scope } from "effect"
+import { Deferred, Effect, Fiber, Latch, Layer, Logger, type Scope } from "effect"
 import { SqlClient } from "effect/sql"
 import { DurableDeferred } from "effect/workflow"
-import type { Storage } from "eventfold"
+import { EventStore, type Storage } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { eventually } from "../../../test/support/processes.ts"
@@ -31,15 +31,30 @@ const makeGate = () => {
   }
 }
 
+/** Waits until the start of a slow step is stored, after which its run has nothing to write. */
+const inStep = <E>(events: Effect.Effect<ReadonlyArray<string>, E>) =>
+  eventually(
+    Effect.map(events, (all) => all.at(-1)),
+    "step-started"
+  )
+
+/** While the latch is closed, an engine gets no head, and so hears of no rewind. */
+const withHeadsBehind = (latch: Latch.Latch) =>
+  Effect.updateService(EventStore.EventStore, (store) => ({
+    ...store,
+    head: latch.whenOpen(store.head),
+    markedHead: latch.whenOpen(store.markedHead)
+  }))
+
 describe.each([
   ["SQLite", sqliteScratch, true],
   ["PostgreSQL", () => postgresScratch({ maxConnections: 1 }), postgresUrl !== undefined],
   ["MySQL", () => mysqlScratch({ maxConnections: 1 }), mysqlUrl !== undefined]
 ] as const)("on %s", (_, client, available) => {
-  const test = (title: string, body: Body, pollInterval: `${number} millis` = "50 millis") =>
+  const test = (title: string, body: Body) =>
     it.live.skipIf(!available)(title, () => {
       const database = client() as Layer.Layer<SqlClient.SqlClient, unknown>
-      const storage = Layer.provideMerge(SqlStorage.layer({ pollInterval }), database)
+      const storage = Layer.provideMerge(SqlStorage.layer({ pollInterval: "50 millis" }), database)
       return Effect.provide(Effect.scoped(Effect.gen(body)), Layer.provideMerge(storage, Logger.layer([])))
     })
 
@@ -55,7 +70,7 @@ describe.each([
     const id = yield* worker.here(start(Main))
     yield* first.reached
     const restore = yield* backUp
-    yield* Effect.andThen(first.open, last.reached)
+    yield* Effect.all([first.open, last.reached, inStep(worker.events(id))])
     const waiting = yield* Effect.forkChild(caller.here(Main.execute({ key: "k" })))
     yield* Effect.sleep("300 millis")
     yield* restore
@@ -65,12 +80,15 @@ describe.each([
   })
 
   test("a caller starts an execution again whose start was lost before any head had it", function* () {
-    const caller = yield* engine()
+    const heads = Latch.makeUnsafe(true)
+    const caller = yield* withHeadsBehind(heads)(engine())
+    // With this one, the engine follows the log already.
+    yield* Effect.forkChild(caller.here(Child.execute({ key: "other" })))
+    yield* Effect.andThen(Effect.sleep("200 millis"), heads.close)
     const restore = yield* backUp
     const waiting = yield* Effect.forkChild(caller.here(Main.execute({ key: "k" })))
-    const id = yield* Main.executionId({ key: "k" })
-    yield* eventually(caller.status(id), "pending")
-    yield* restore
+    yield* eventually(caller.status(yield* Main.executionId({ key: "k" })), "pending")
+    yield* Effect.andThen(restore, heads.open)
     yield* engine(Main.toLayer(() => Effect.succeed("done")))
     expect(yield* Fiber.join(waiting)).toBe("done")
   })
@@ -87,38 +105,36 @@ describe.each([
     expect(yield* Fiber.join(waiting)).toBe("yes")
   })
 
-  // No poll comes between the restore and the step's end, so only the append itself can find out.
-  test(
-    "a run appends nothing to a stream that has grown back to its version",
-    function* () {
-      const { ran, step } = makeSteps()
-      const [first, second] = [makeGate(), makeGate()]
-      const worker = yield* engine(Main.toLayer(() => lastOf(step("a", first.pass), step("b", second.pass))))
-      const id = yield* worker.here(start(Main))
-      yield* first.reached
-      const restore = yield* backUp
-      yield* Effect.andThen(first.open, second.reached)
-      const { length } = yield* worker.events(id)
-      yield* restore
-      const other = yield* engine()
-      while ((yield* worker.events(id)).length < length) yield* other.executions.resume(id)
-      yield* second.open
-      yield* eventually(worker.status(id), "completed")
-      expect(ran).toEqual(["a", "b", "a", "b"])
-      expect((yield* worker.events(id)).filter((name) => name === "step-recorded")).toHaveLength(2)
-    },
-    "700 millis"
-  )
+  test("a run appends nothing to a stream that has grown back to its version", function* () {
+    const heads = Latch.makeUnsafe(true)
+    const { ran, step } = makeSteps()
+    const [first, second] = [makeGate(), makeGate()]
+    const worker = yield* withHeadsBehind(heads)(
+      engine(Main.toLayer(() => lastOf(step("a", first.pass), step("b", second.pass))))
+    )
+    const id = yield* worker.here(start(Main))
+    yield* first.reached
+    const restore = yield* backUp
+    yield* Effect.all([first.open, second.reached, inStep(worker.events(id))])
+    const { length } = yield* worker.events(id)
+    yield* Effect.andThen(heads.close, restore)
+    const other = yield* engine()
+    while ((yield* worker.events(id)).length < length) yield* other.executions.resume(id)
+    yield* Effect.all([second.open, Effect.sleep("300 millis"), heads.open])
+    yield* eventually(worker.status(id), "completed")
+    expect(ran).toEqual(["a", "b", "a", "b"])
+    expect((yield* worker.events(id)).filter((name) => name === "step-recorded")).toHaveLength(2)
+  })
 
   test("a signal that was lost does not count, and another takes its place", function* () {
     const { step } = makeSteps()
     const gate = makeGate()
     const body = Effect.tap(DurableDeferred.await(Answer), step("use", gate.pass))
-    const { here, status } = yield* engine(Main.toLayer(() => body))
+    const { events, here, status } = yield* engine(Main.toLayer(() => body))
     const id = yield* here(start(Main))
     yield* eventually(status(id), "suspended")
     const restore = yield* backUp
-    yield* Effect.andThen(here(answer(Main, id, "lost")), gate.reached)
+    yield* Effect.all([here(answer(Main, id, "lost")), inStep(events(id))])
     yield* restore
     yield* Effect.andThen(here(answer(Main, id, "kept")), gate.open)
     expect(yield* here(Main.execute({ key: "k" }))).toBe("kept")
@@ -127,7 +143,7 @@ describe.each([
   test("a parent starts a child again whose start was lost", function* () {
     const { step } = makeSteps()
     const [before, inChild] = [makeGate(), makeGate()]
-    const { here } = yield* engine(
+    const { events, here } = yield* engine(
       Layer.merge(
         Main.toLayer(() => Effect.andThen(step("before", before.pass), Child.execute({ key: "c" }))),
         Child.toLayer(() => step("in child", inChild.pass))
@@ -136,7 +152,8 @@ describe.each([
     const waiting = yield* Effect.forkChild(here(Main.execute({ key: "k" })))
     yield* before.reached
     const restore = yield* backUp
-    yield* Effect.all([before.open, inChild.reached, restore, inChild.open])
+    const child = yield* Child.executionId({ key: "c" })
+    yield* Effect.all([before.open, inStep(events(child)), restore, inChild.open])
     expect(yield* Fiber.join(waiting)).toBe("in child")
   })
 })

@@ -125,8 +125,12 @@ onEachStorage(({ test }) => {
       )
     // Its lease is never seen, and from some point it sees no changes by others.
     let isDeaf = false
+    const unlessDeaf = Effect.suspend(() => (isDeaf ? Effect.never : Effect.void))
     const old = yield* engine(flow("old", oldGate)).pipe(
-      withStore(({ head }) => ({ head: Effect.tap(head, () => (isDeaf ? Effect.never : Effect.void)) })),
+      withStore(({ head, markedHead }) => ({
+        head: Effect.tap(head, unlessDeaf),
+        markedHead: Effect.tap(markedHead, unlessDeaf)
+      })),
       Effect.updateService(Lock.Lock, (lock) => ({ ...lock, acquire: () => Effect.succeed(true) }))
     )
     const id = yield* old.here(start(Main))
