@@ -54,7 +54,15 @@ export const current: Effect.Effect<Option.Option<string>> = Effect.withFiber((f
 export const actAs =
   (tenant: string) =>
   <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, Exclude<R, TenantResolver>> =>
-    Effect.provideContext(
-      effect,
-      Context.add(Context.make(TenantResolver, byName), NamedTenant, { tenant: tenant ?? "", isAssigned: true })
-    )
+    Effect.updateContext(effect, (context: Context.Context<Exclude<R, TenantResolver>>) => {
+      const named = Context.get(context, NamedTenant)
+      const isSo =
+        named.isAssigned && named.tenant === tenant && Context.getOrUndefined(context, TenantResolver) === byName
+      const acting = isSo
+        ? context
+        : Context.add(Context.add(context, TenantResolver, byName), NamedTenant, {
+            tenant: tenant ?? "",
+            isAssigned: true
+          })
+      return acting as Context.Context<R> // the resolver is all that it lacked
+    })

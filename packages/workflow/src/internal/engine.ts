@@ -1,9 +1,7 @@
 /** Effect's `WorkflowEngine`, on the journal. */
 import * as Cause from "effect/Cause"
-import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Tracer from "effect/Tracer"
 import * as Workflow from "effect/workflow/Workflow"
 import * as WorkflowEngine from "effect/workflow/WorkflowEngine"
 import { InvalidInput, NotAllowed } from "eventfold/Errors"
@@ -17,6 +15,7 @@ import { droppedFields } from "./payloads.ts"
 import { currentRaces } from "./races.ts"
 import { persistently } from "./retry.ts"
 import { type AnyDeferred, readSignal, sendSignal, setTimer, sleepInMemory } from "./signals.ts"
+import { withoutSpan } from "./spans.ts"
 import { childSignal, isTimer, outcomeOf, signalKey, type State, type Step, stepKey } from "./state.ts"
 import { type AnyActivity, executeActivity } from "./steps.ts"
 import { now } from "./time.ts"
@@ -27,9 +26,6 @@ type Result = Workflow.Result<unknown, unknown>
 type Call = Parameters<WorkflowEngine.Encoded["execute"]>[1]
 type Completion = Parameters<WorkflowEngine.Encoded["deferredDone"]>[0]
 type Service = WorkflowEngine.WorkflowEngine["Service"]
-
-/** A span is no service that an effect's type asks for. */
-const withoutSpan = <R>(context: Context.Context<R>) => Context.omit(Tracer.ParentSpan)(context) as Context.Context<R>
 
 const suspended = ({ summary: { error } }: State): Workflow.Suspended =>
   new Workflow.Suspended(error === null ? {} : { failed: true, cause: Cause.die(new Error(error)) })

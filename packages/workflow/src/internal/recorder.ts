@@ -8,6 +8,7 @@ import type { ExecutionEvent, StepRecorded } from "../ExecutionEvent.ts"
 import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
 import { textLength, within } from "./limits.ts"
 import { persistently } from "./retry.ts"
+import { spansOnlyForTracer } from "./spans.ts"
 import { evolve, type State, type StoredExit } from "./state.ts"
 
 /** Why an execution cannot go on with this code. */
@@ -90,7 +91,7 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
       (batch) => {
         if (batch === undefined) return Effect.as(idle.await, false)
         const isAll = batch.length === noted.size
-        return Effect.map(write(batch, isAll ? last : undefined), () => (forget(batch), isAll))
+        return Effect.map(spansOnlyForTracer(write(batch, isAll ? last : undefined)), () => (forget(batch), isAll))
       },
       (batch) => (batch === undefined ? Effect.void : idle.open)
     )

@@ -28,7 +28,13 @@ const recorded = Effect.fnUntraced(function* (
   exit: AnyExit
 ) {
   const at = yield* now
-  const eventOf = (exit: string) => StepRecorded.make({ at, step: activity.name, attempt, exit })
+  const eventOf = (exit: string): typeof StepRecorded.Type => ({
+    _tag: StepRecorded.name,
+    at,
+    step: activity.name,
+    attempt,
+    exit
+  })
   return yield* Effect.map(encodeExit(activity, exit), eventOf).pipe(
     Effect.tap((event) => Effect.mapError(recorder.fits(event), ({ message }) => message)),
     Effect.catch((problem) => Effect.map(defectExit(`The step's result cannot be stored: ${problem}`), eventOf))
@@ -49,7 +55,8 @@ const refuseUnstorable = ({ recorder }: Pass, { successSchema }: AnyActivity, ke
 const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, step: Step, key: string) {
   const { failures, recorder } = pass
   yield* refuseUnstorable(pass, activity, key)
-  const started = StepStarted.make({ ...step, at: yield* now, ...(yield* originOf(pass)) })
+  // The append checks each event, so `make` would only do that twice.
+  const started = { _tag: StepStarted.name, ...step, at: yield* now, ...(yield* originOf(pass)) }
   // A failure that was only noted is stored before anything is done about it.
   yield* failures.length === 0 ? recorder.note(started) : recorder.record(started)
   const { executionId, interrupted, workflow } = pass.instance
@@ -57,8 +64,9 @@ const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, 
     // The caller's types have asked for the services of the activity.
     oneCommandPerKey(executionId),
     Workflow.intoResult,
-    Effect.provideContext(
-      Context.make(WorkflowInstance, { ...WorkflowInstance.initial(workflow, executionId), interrupted }).pipe(
+    Effect.updateContext((context: Context.Context<never>) =>
+      context.pipe(
+        Context.add(WorkflowInstance, { ...WorkflowInstance.initial(workflow, executionId), interrupted }),
         Context.add(InActivity, true),
         Context.add(Races, [])
       )
