@@ -4,9 +4,9 @@ import * as Migrator from "effect/sql/Migrator"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError } from "effect/sql/SqlError"
 import { StorageError } from "eventfold/Errors"
-import type { Int, Vendor } from "./dialect.ts"
+import { toStorageError } from "./dialect/errors.ts"
+import type { Int, Vendor } from "./dialect/fragments.ts"
 import type { Database } from "./session/database.ts"
-import { toStorageError } from "./session/errors.ts"
 
 const migrationName = "eventfold"
 

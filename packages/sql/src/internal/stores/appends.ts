@@ -4,10 +4,10 @@ import type { SqlError } from "effect/sql/SqlError"
 import { streamKey } from "eventfold/Envelope"
 import type { StorageError } from "eventfold/Errors"
 import { type Append, type EventStore, explainRefusal } from "eventfold/EventStore"
-import type { Int, Outcome } from "../dialect.ts"
+import { toStorageError } from "../dialect/errors.ts"
+import type { Int, Outcome } from "../dialect/fragments.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
-import { toStorageError } from "../session/errors.ts"
 import { backOff } from "../session/time.ts"
 
 /** A larger append gains little from company, and would keep it waiting. */

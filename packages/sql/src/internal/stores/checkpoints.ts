@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import type { Checkpoint, CheckpointStore } from "eventfold/CheckpointStore"
-import type { Int } from "../dialect.ts"
+import type { Int } from "../dialect/fragments.ts"
 import type { Database } from "../session/database.ts"
 
 type Row = [

@@ -12,7 +12,7 @@ import {
   type Range,
   type StoredEvent
 } from "eventfold/EventStore"
-import { type Int, ofGivenStream, streamColumns } from "../dialect.ts"
+import { type Int, ofGivenStream, streamColumns } from "../dialect/fragments.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
 import { makeAppend } from "./appends.ts"

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import type { Failure, FailureStore, Selection } from "eventfold/FailureStore"
-import type { Int } from "../dialect.ts"
+import type { Int } from "../dialect/fragments.ts"
 import type { Database } from "../session/database.ts"
 
 type Row = [

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { StorageError } from "eventfold/Errors"
 import type { SnapshotStore } from "eventfold/SnapshotStore"
-import { type Int, ofStream } from "../dialect.ts"
+import { type Int, ofStream } from "../dialect/fragments.ts"
 import type { Database } from "../session/database.ts"
 
 export const makeSnapshotStore = ({ dialect, execute, names, select, sql }: Database): SnapshotStore["Service"] => {

@@ -14,7 +14,7 @@ import type {
   Source,
   ViewStore
 } from "eventfold/ViewStore"
-import { type Dialect, idColumns, type Int, type ViewTable } from "../dialect.ts"
+import { type Dialect, idColumns, type Int, type ViewTable } from "../dialect/fragments.ts"
 import type { Database } from "../session/database.ts"
 import { makePageLengths } from "./pageLengths.ts"
 

@@ -1,5 +1,5 @@
 /** What the second migration does alike on every database. */
-import type { LogText } from "../marks.ts"
+import type { LogText } from "../dialect/marks.ts"
 
 /**
  * A process of 0.1.0 checks the format only when it starts, and cannot honour the rules of later releases. Each of its

@@ -1,7 +1,7 @@
 /** The parts of a dialect that PostgreSQL and SQLite spell alike. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Dialect } from "../dialect.ts"
+import type { Dialect } from "../dialect/fragments.ts"
 
 export const standard = (
   sql: SqlClient,

@@ -12,8 +12,8 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { ConnectionError, SqlError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
-import { isReadOnly } from "../errors.ts"
-import type { Driver, Unanswered } from "./driver.ts"
+import type { Driver, Unanswered } from "../../dialect/driver.ts"
+import { isReadOnly } from "../../dialect/errors.ts"
 
 export interface Watchdog {
   /** Watches every statement that is sent over this connection from now on, whoever sends it. */

@@ -15,7 +15,7 @@ import {
   ofStream,
   type Outcome,
   streamColumns
-} from "../../dialect.ts"
+} from "../../dialect/fragments.ts"
 import type { Guard } from "./guard.ts"
 import type { Sessions } from "./sessions.ts"
 import { split, tuples, type Wire } from "./wire.ts"

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
-import { connectWith, type Driver, type Socket } from "../../session/pool/driver.ts"
+import { connectWith, type Driver, type Socket } from "../../dialect/driver.ts"
 
 interface Session {
   readonly threadId: number

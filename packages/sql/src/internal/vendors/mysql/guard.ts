@@ -9,7 +9,7 @@ import * as Semaphore from "effect/Semaphore"
 import type { Connection } from "effect/sql/SqlConnection"
 import { DeadlockError, isSqlError, SqlError, UnknownError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
-import { toStorageError } from "../../session/errors.ts"
+import { toStorageError } from "../../dialect/errors.ts"
 
 export interface Guard {
   /** Known of the transactions that the library began, and of no other. */

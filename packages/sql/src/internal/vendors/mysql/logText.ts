@@ -1,5 +1,5 @@
 /** MySQL's SQL for stamps. */
-import { lastCheckpointed, type LogText, stampText } from "../../marks.ts"
+import { lastCheckpointed, type LogText, stampText } from "../../dialect/marks.ts"
 
 export const logText = (p: string): LogText => {
   const last = `(SELECT coalesce(max(position), 0) FROM ${p}log)`

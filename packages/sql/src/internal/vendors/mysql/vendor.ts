@@ -1,6 +1,6 @@
 /** MySQL and MariaDB. */
 import * as Effect from "effect/Effect"
-import { type Dialect, type Int, ofStream, rowsOf, selectSnapshot, type Vendor } from "../../dialect.ts"
+import { type Dialect, type Int, ofStream, rowsOf, selectSnapshot, type Vendor } from "../../dialect/fragments.ts"
 import { makeAppend } from "./appends.ts"
 import { checkServer } from "./fitness.ts"
 import { guardOf } from "./guard.ts"

@@ -9,7 +9,7 @@ import * as Hex from "effect/encoding/Hex"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import { type Dialect, type Rows, rowsOf } from "../../dialect.ts"
+import { type Dialect, type Rows, rowsOf } from "../../dialect/fragments.ts"
 
 type Value = string | number | null | undefined
 

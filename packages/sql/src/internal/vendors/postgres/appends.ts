@@ -1,7 +1,7 @@
 /** Calls of the functions that append. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Dialect, Int, Rows } from "../../dialect.ts"
+import type { Dialect, Int, Rows } from "../../dialect/fragments.ts"
 import { arrayOf } from "./arrays.ts"
 
 export const makeAppends = (sql: SqlClient, prefix: string): Pick<Dialect, "append" | "appendOne"> => {

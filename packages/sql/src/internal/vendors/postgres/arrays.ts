@@ -1,4 +1,4 @@
-import type { Column } from "../../dialect.ts"
+import type { Column } from "../../dialect/fragments.ts"
 
 const needsEscape = /["\\]/
 const escaped = /["\\]/g

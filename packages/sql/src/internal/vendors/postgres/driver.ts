@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
-import { connectWith, type Driver, type Socket } from "../../session/pool/driver.ts"
+import { connectWith, type Driver, type Socket } from "../../dialect/driver.ts"
 
 interface Session {
   readonly processId: number

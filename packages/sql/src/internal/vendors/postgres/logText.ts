@@ -1,5 +1,5 @@
 /** PostgreSQL's SQL for stamps. A row of `log` covers all the events of one append. */
-import { lastCheckpointed, type LogText, stampText } from "../../marks.ts"
+import { lastCheckpointed, type LogText, stampText } from "../../dialect/marks.ts"
 import { byIndex } from "./functions.ts"
 
 const last = (p: string): string =>

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Mark } from "eventfold/EventStore"
-import type { Dialect, Int, Rows } from "../../dialect.ts"
-import { type HeadRow, toHead } from "../../marks.ts"
+import type { Dialect, Int, Rows } from "../../dialect/fragments.ts"
+import { type HeadRow, toHead } from "../../dialect/marks.ts"
 
 /** The most appends that one call of `number` moves. */
 const numberingBatch = 10_000

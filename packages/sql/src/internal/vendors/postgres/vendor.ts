@@ -13,8 +13,8 @@ import {
   rangeColumns,
   type Rows,
   type Vendor
-} from "../../dialect.ts"
-import { type HeadRow, makeMarks, toHead } from "../../marks.ts"
+} from "../../dialect/fragments.ts"
+import { type HeadRow, makeMarks, toHead } from "../../dialect/marks.ts"
 import { standard } from "../standard.ts"
 import { makeAppends } from "./appends.ts"
 import { arrayOf } from "./arrays.ts"

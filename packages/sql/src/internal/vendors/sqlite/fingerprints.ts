@@ -1,7 +1,7 @@
 /** The end of the second migration. SQLite has no SHA-256, so the fingerprints of format 1 are digested here. */
 import * as Effect from "effect/Effect"
 import { describeError, StorageError } from "eventfold/Errors"
-import type { Int } from "../../dialect.ts"
+import type { Int } from "../../dialect/fragments.ts"
 import type { Database } from "../../session/database.ts"
 
 /** The migration's name in its table, for as long as the file may hold a fingerprint in the clear. */

@@ -2,8 +2,8 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { InvalidSetting, type StorageError } from "eventfold/Errors"
-import type { Int, Rows } from "../../dialect.ts"
-import { toStorageError } from "../../session/errors.ts"
+import { toStorageError } from "../../dialect/errors.ts"
+import type { Int, Rows } from "../../dialect/fragments.ts"
 import { checkDriver } from "../drivers.ts"
 
 /** `file` is empty for a database in memory. */

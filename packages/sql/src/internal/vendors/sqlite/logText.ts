@@ -1,5 +1,5 @@
 /** SQLite's SQL for stamps. An event gets its position when it is recorded. */
-import { lastCheckpointed, type LogText, stampText } from "../../marks.ts"
+import { lastCheckpointed, type LogText, stampText } from "../../dialect/marks.ts"
 
 export const logText = (p: string): LogText => {
   // After a rewind, the log goes on at a position that has no event.

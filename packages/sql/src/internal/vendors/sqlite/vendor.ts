@@ -15,8 +15,8 @@ import {
   rowsOf,
   selectSnapshot,
   type Vendor
-} from "../../dialect.ts"
-import { type HeadRow, makeMarks, start, type StoredHead, toHead } from "../../marks.ts"
+} from "../../dialect/fragments.ts"
+import { type HeadRow, makeMarks, start, type StoredHead, toHead } from "../../dialect/marks.ts"
 import { standard } from "../standard.ts"
 import { digestFingerprints } from "./fingerprints.ts"
 import { checkDatabase } from "./fitness.ts"

@@ -5,7 +5,7 @@
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment } from "effect/sql/Statement"
 import type { Head, Mark } from "eventfold/EventStore"
-import type { Int } from "./dialect.ts"
+import type { Int } from "./fragments.ts"
 
 /** SQL text about one database's log. Migrations use it too. A `position` is the name of a column or of a variable. */
 export interface LogText {

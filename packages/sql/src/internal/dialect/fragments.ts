@@ -13,8 +13,8 @@ import type { InvalidSetting, StorageError } from "eventfold/Errors"
 import type { Append, Mark, Range } from "eventfold/EventStore"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { IndexedRow, RowId } from "eventfold/ViewStore"
+import type { Database } from "../session/database.ts"
 import type { Marks, StoredHead } from "./marks.ts"
-import type { Database } from "./session/database.ts"
 
 /** Rows as arrays. A whole number may arrive as a bigint. */
 export type Rows<Row extends ReadonlyArray<unknown>> = Effect.Effect<ReadonlyArray<Row>, SqlError>
