@@ -23,9 +23,7 @@ import { makeFailureStore } from "./internal/stores/failures.ts"
 import { makeLock } from "./internal/stores/leases.ts"
 import { makeSnapshotStore } from "./internal/stores/snapshots.ts"
 import { makeViewStore } from "./internal/stores/views.ts"
-import { mysql } from "./internal/vendors/mysql/vendor.ts"
-import { postgres } from "./internal/vendors/postgres/vendor.ts"
-import { sqlite } from "./internal/vendors/sqlite/vendor.ts"
+import { vendorOf } from "./internal/vendors/vendorOf.ts"
 
 /** Says which tables to use. */
 export interface TableOptions {
@@ -60,20 +58,12 @@ const connect = Effect.fnUntraced(function* (options: Options) {
   )
   const prefix = yield* Settings.read("tablePrefix", prefixKind, options.tablePrefix, "eventfold_")
   const sql = (yield* SqlClient).withoutTransforms()
-  const vendor = sql.onDialectOrElse({
-    pg: () => postgres,
-    mysql: () => mysql,
-    sqlite: () => sqlite,
-    orElse: () => undefined
+  const vendor = yield* vendorOf(sql)
+  const { database, dialect } = yield* makeDatabase(sql, vendor, prefix, {
+    leaseDuration: settings.leaseDuration,
+    replyTimeout
   })
-  if (vendor === undefined) {
-    return yield* new InvalidSetting({
-      setting: "SqlClient",
-      problem: `expected PostgreSQL, MySQL, MariaDB or SQLite, and not ${sql.driver}`
-    })
-  }
-  const database = yield* makeDatabase(sql, vendor, prefix, { leaseDuration: settings.leaseDuration, replyTimeout })
-  return { database, prefix, replyTimeout, settings, vendor }
+  return { database, dialect, prefix, replyTimeout, settings, vendor }
 })
 
 /** Every store. Any number of processes may start at once; tables from a newer release are refused. */
@@ -81,17 +71,17 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
   Layer.effectContext(
     Effect.gen(function* () {
       const migrate = yield* Settings.read("migrate", Settings.flag, options.migrate, true)
-      const { database, prefix, replyTimeout, settings, vendor } = yield* connect(options)
+      const { database, dialect, prefix, replyTimeout, settings, vendor } = yield* connect(options)
       yield* ensureFormat(database, vendor, prefix, migrate)
 
-      const { afterCommit, checkWritable, detach, dialect, id, inTransaction, transaction } = database
-      const wakeUps = yield* makeWakeUps(dialect.channel, database.background, replyTimeout)
+      const { afterCommit, checkWritable, detach, id, inTransaction, transaction } = database
+      const wakeUps = yield* makeWakeUps(dialect.sessions.channel, database.background, replyTimeout)
       const storage = { id, settings, transaction, inTransaction, detach, afterCommit, checkWritable, ...wakeUps }
       return Context.make(Storage, storage).pipe(
-        Context.add(EventStore, makeEventStore(database)),
-        Context.add(SnapshotStore, makeSnapshotStore(database)),
-        Context.add(CheckpointStore, makeCheckpointStore(database)),
-        Context.add(ViewStore, makeViewStore(database)),
+        Context.add(EventStore, makeEventStore(database, dialect)),
+        Context.add(SnapshotStore, makeSnapshotStore(database, dialect.streams)),
+        Context.add(CheckpointStore, makeCheckpointStore(database, dialect.numbering.marks, dialect.locks)),
+        Context.add(ViewStore, makeViewStore(database, dialect.views)),
         Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(database))
       )

@@ -4,15 +4,15 @@ import * as Migrator from "effect/sql/Migrator"
 import { SqlClient } from "effect/sql/SqlClient"
 import { isSqlError } from "effect/sql/SqlError"
 import { StorageError } from "eventfold/Errors"
-import { toStorageError } from "./dialect/errors.ts"
-import type { Int, Vendor } from "./dialect/fragments.ts"
+import type { Int } from "./dialect/fragments.ts"
+import type { Vendor } from "./dialect/vendor.ts"
 import type { Database } from "./session/database.ts"
 
 const migrationName = "eventfold"
 
 /** The number of migrations that have run. It takes no lock, so a start waits for no backup and needs no rights. */
-export const storedFormat = Effect.fnUntraced(function* ({ dialect, names, select, sql }: Database, prefix: string) {
-  if ((yield* select(dialect.hasTable(`${prefix}migrations`))).length === 0) return 0
+export const storedFormat = Effect.fnUntraced(function* ({ syntax, names, select, sql }: Database, prefix: string) {
+  if ((yield* select(syntax.hasTable(`${prefix}migrations`))).length === 0) return 0
   const [row] = yield* select<[Int | null]>(sql`SELECT max(migration_id) FROM ${names("migrations")}`)
   return Number(row![0])
 })
@@ -43,7 +43,9 @@ const runMigrations = (database: Database, migrations: ReturnType<Vendor["migrat
     Effect.mapError((error) => {
       if (error instanceof StorageError) return error
       const cause = isSqlError(error) ? error : error.cause
-      return isSqlError(cause) ? toStorageError(cause) : new StorageError({ reason: "Failed", problem: error.message })
+      return isSqlError(cause)
+        ? database.toStorageError(cause)
+        : new StorageError({ reason: "Failed", problem: error.message })
     }),
     // Running processes lock the tables in any order.
     Effect.retry({ while: ({ reason }) => reason === "Deadlock", times: 20 })

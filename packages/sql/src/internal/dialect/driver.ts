@@ -26,6 +26,8 @@ export interface Driver {
   readonly socketOf: (connection: Connection) => Socket
   /** Is shown each connection that the library uses, to make up for limits that the driver lacks. */
   readonly adopt?: (connection: Connection) => void
+  /** Whether the server takes no writes, as during a failover. Another connection may lead to one that does. */
+  readonly isReadOnly: (error: SqlError) => boolean
   /** Closes the connection at once, takes it out of the pool, and fails its statements with this error. */
   readonly drop: (connection: Connection, error: SqlError) => void
   /** Opens a client like the application's, with one connection that is not from its pool. */

@@ -1,40 +1,40 @@
 /** Turns a driver's error into a `StorageError`. */
+import * as Predicate from "effect/Predicate"
 import type { SqlError } from "effect/sql/SqlError"
 import { describeError, StorageError } from "eventfold/Errors"
-import * as mysql from "../vendors/mysql/errors.ts"
-import * as postgres from "../vendors/postgres/errors.ts"
 
-/** Whether the server takes no writes, as during a failover. Another connection may lead to one that does. */
-export const isReadOnly = ({ reason }: SqlError): boolean =>
-  postgres.isReadOnly(reason.cause) || mysql.isReadOnly(reason.cause)
+export type ToStorageError = (error: SqlError) => StorageError
 
-const reasonOf = (error: SqlError): StorageError["reason"] => {
-  if (isReadOnly(error)) return "Unavailable"
-  const { reason } = error
-  switch (reason._tag) {
-    case "ConnectionError":
-      return "Unavailable"
-    case "DeadlockError":
-    case "SerializationError":
-      return "Deadlock"
-    case "LockTimeoutError":
-      return "Busy"
-    default:
-      // An error does not say which database it is from, and no code of one is a code of another.
-      return mysql.reasonOf(reason.cause) ?? postgres.reasonOf(reason.cause) ?? "Failed"
-  }
+/** What one database's error codes mean. `cause` is the driver's own error. */
+interface ErrorCodes {
+  /** The reason that a code stands for, where Effect's classification would give another or none. */
+  readonly reasonOf?: (cause: unknown) => StorageError["reason"] | undefined
+  /** Whether the error's message quotes a value or the statement. */
+  readonly quotesValues?: (cause: unknown) => boolean
+}
+
+/** A property of a driver's error, which can be any value. */
+export const fieldOf = (cause: unknown, name: string): unknown =>
+  Predicate.hasProperty(cause, name) ? cause[name] : undefined
+
+const usualReasons: Partial<Record<SqlError["reason"]["_tag"], StorageError["reason"]>> = {
+  ConnectionError: "Unavailable",
+  DeadlockError: "Deadlock",
+  SerializationError: "Deadlock",
+  LockTimeoutError: "Busy"
 }
 
 /** Keeps only the messages. The driver's error also has the database's details, which quote whole rows. */
-export const toStorageError = (error: SqlError): StorageError => {
-  const { cause } = error.reason
-  const { code } = Object(cause)
-  const detail = cause instanceof Error && cause.message !== "" && !mysql.quotesValues(code) ? cause.message : code
-  return new StorageError({
-    reason: reasonOf(error),
-    problem: describeError(typeof detail === "string" ? `${error.message}: ${detail}` : error.message)
-  })
-}
+export const makeToStorageError =
+  ({ quotesValues, reasonOf }: ErrorCodes): ToStorageError =>
+  ({ message, reason: { _tag, cause } }) => {
+    const hasSafeMessage = cause instanceof Error && cause.message !== "" && !quotesValues?.(cause)
+    const detail = hasSafeMessage ? cause.message : fieldOf(cause, "code")
+    return new StorageError({
+      reason: reasonOf?.(cause) ?? usualReasons[_tag] ?? "Failed",
+      problem: describeError(typeof detail === "string" ? `${message}: ${detail}` : message)
+    })
+  }
 
 export const isUnavailable = (error: unknown): boolean =>
   error instanceof StorageError && error.reason === "Unavailable"

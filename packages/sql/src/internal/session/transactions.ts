@@ -9,8 +9,8 @@ import { BeginTransaction, type SqlClient, type TransactionConnection } from "ef
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { StorageError } from "eventfold/Errors"
 import { type Storage, type TransactionOptions, Unshared } from "eventfold/Storage"
-import { isUnavailable, toStorageError } from "../dialect/errors.ts"
-import type { Dialect } from "../dialect/fragments.ts"
+import { isUnavailable, type ToStorageError } from "../dialect/errors.ts"
+import type { Sessions } from "../dialect/sessions.ts"
 import { makeOpen, type Open } from "./pool/opening.ts"
 import type { Pool } from "./pool/pool.ts"
 import { backOff, inRealTime, reconnecting } from "./time.ts"
@@ -35,18 +35,6 @@ const Attempt = Context.Reference<{ deadlock?: StorageError }>("eventfold/sql/At
 
 const deadlockReruns = 20
 
-const isDeadlock = (reason: Cause.Reason<unknown>): boolean => {
-  const error = Cause.squash(Cause.fromReasons([reason]))
-  const known = isSqlError(error) ? toStorageError(error) : error
-  return known instanceof StorageError && known.reason === "Deadlock"
-}
-
-/** Failures of BEGIN, COMMIT and savepoints, some of which the client raises as defects. */
-const controlFailure = (cause: Cause.Cause<unknown>): Effect.Effect<never, StorageError> => {
-  const error = Cause.squash(cause)
-  return isSqlError(error) ? Effect.fail(toStorageError(error)) : Effect.failCause(cause as Cause.Cause<never>) // no other `E`
-}
-
 /** The settings that limit waits. */
 export interface Timeouts {
   readonly leaseDuration: Duration.Duration
@@ -56,14 +44,27 @@ export interface Timeouts {
 export const makeTransactions = (
   sql: SqlClient,
   pool: Pool | undefined,
-  dialect: Dialect,
+  sessions: Sessions,
+  toStorageError: ToStorageError,
   timeouts: Timeouts
 ): Transactions => {
   const { leaseDuration, replyTimeout } = timeouts
   const open: Open =
-    pool === undefined || dialect.configure === undefined
+    pool === undefined || sessions.configure === undefined
       ? (body) => sql.withTransaction(body)
-      : makeOpen(pool, dialect.configure, leaseDuration, replyTimeout)
+      : makeOpen(pool, sessions.configure, leaseDuration, replyTimeout)
+
+  const isDeadlock = (reason: Cause.Reason<unknown>): boolean => {
+    const error = Cause.squash(Cause.fromReasons([reason]))
+    const known = isSqlError(error) ? toStorageError(error) : error
+    return known instanceof StorageError && known.reason === "Deadlock"
+  }
+
+  /** Failures of BEGIN, COMMIT and savepoints, some of which the client raises as defects. */
+  const controlFailure = (cause: Cause.Cause<unknown>): Effect.Effect<never, StorageError> => {
+    const error = Cause.squash(cause)
+    return isSqlError(error) ? Effect.fail(toStorageError(error)) : Effect.failCause(cause as Cause.Cause<never>) // no other `E`
+  }
 
   const isOpen = (context: Context.Context<never>): boolean =>
     Context.getOrUndefined(context, sql.transactionService) !== undefined
@@ -71,7 +72,7 @@ export const makeTransactions = (
   const adopt = (context: Context.Context<never>, justBegun: boolean): void => {
     const [connection] = Context.getUnsafe(context, sql.transactionService)
     pool?.watch(connection)
-    dialect.adopt?.(connection, justBegun)
+    sessions.adopt?.(connection, justBegun)
   }
 
   const joined = <A, E>(effect: Effect.Effect<A, E | StorageError>): Effect.Effect<A, E | StorageError> =>
@@ -171,7 +172,7 @@ export const makeTransactions = (
         enclose(work, (all) => open(all, options)),
         neverBegan,
         replyTimeout
-      ).pipe(Effect.provideService(BeginTransaction, dialect.begin), Effect.exit)
+      ).pipe(Effect.provideService(BeginTransaction, sessions.begin), Effect.exit)
       if (Exit.isSuccess(exit)) return exit.value
       const deadlocked = attempt.deadlock !== undefined || exit.cause.reasons.some(isDeadlock)
       if (!deadlocked || reruns === deadlockReruns) return yield* exit

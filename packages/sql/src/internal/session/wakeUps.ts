@@ -9,7 +9,7 @@ import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Storage, Topic } from "eventfold/Storage"
-import type { Channel } from "../dialect/fragments.ts"
+import type { Channel } from "../dialect/sessions.ts"
 
 const allTopics: ReadonlyArray<Topic> = ["events", "checkpoints", "leases"]
 

@@ -1,42 +1,42 @@
-/** The way of an append: into the caller's transaction, or else with its neighbours into one statement and one commit. */
+/** An append joins the caller's transaction. Outside one, appends that come together share a statement and a commit. */
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import { streamKey } from "eventfold/Envelope"
 import type { StorageError } from "eventfold/Errors"
 import { type Append, type EventStore, explainRefusal } from "eventfold/EventStore"
-import { toStorageError } from "../dialect/errors.ts"
-import type { Int, Outcome } from "../dialect/fragments.ts"
+import type { Appends, Outcome } from "../dialect/appends.ts"
+import type { Int } from "../dialect/fragments.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
 import { backOff } from "../session/time.ts"
 
-/** A larger append gains little from company, and would keep it waiting. */
+/** A larger append gains little from a batch, and would keep the batch's other appends waiting. */
 const isSmall = ({ events, metadata }: Append): boolean =>
   events.length <= 16 && events.reduce((size, { payload }) => size + payload.length + metadata.length, 0) <= 16_384
 
-export const makeAppend = (database: Database): EventStore["Service"]["append"] => {
-  const { dialect, names, select, sql } = database
+export const makeAppend = (database: Database, writer: Appends): EventStore["Service"]["append"] => {
+  const { names, select, sql, syntax, toStorageError } = database
 
-  /** A group has one append for each stream. Any other, and every member of a group that fails, is to go alone. */
-  const sendGroup = (appends: ReadonlyArray<Append>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
-    if (dialect.appendOne !== undefined && appends.length === 1 && appends[0]!.events.length === 1) {
-      return Effect.map(dialect.appendOne(appends[0]!), (written) => [written ? "written" : "blocked"])
+  /** A batch takes one append for each stream. A stream's other appends are reported as blocked, and so are sent alone. */
+  const sendBatch = (appends: ReadonlyArray<Append>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
+    if (writer.appendOne !== undefined && appends.length === 1 && appends[0]!.events.length === 1) {
+      return Effect.map(writer.appendOne(appends[0]!), (written) => [written ? "written" : "blocked"])
     }
     const streams = new Set<string>()
     const members = appends.filter(({ stream }) => streams.size < streams.add(streamKey(stream)).size)
-    return Effect.map(dialect.append(members, "never"), (outcomes) => {
+    return Effect.map(writer.append(members, "never"), (outcomes) => {
       let next = 0
       return appends.map((append) => (append === members[next] ? outcomes[next++]! : "blocked"))
     })
   }
-  const inCompany = makeBatcher(database.background, dialect.lanes, (appends: ReadonlyArray<Append>) =>
-    Effect.mapError(sendGroup(appends), toStorageError)
+  const appendBatched = makeBatcher(database.background, database.lanes, (appends: ReadonlyArray<Append>) =>
+    Effect.mapError(sendBatch(appends), toStorageError)
   )
 
   /** While another transaction has its stream, an append waits here, and not on a connection that others need. */
-  const alone = Effect.fnUntraced(function* (append: Append, onSend: () => void) {
+  const appendAlone = Effect.fnUntraced(function* (append: Append, onSend: () => void) {
     const send = database.write(
-      Effect.suspend(() => (onSend(), dialect.append([append], isSmall(append) ? "never" : "once it has its stream")))
+      Effect.suspend(() => (onSend(), writer.append([append], isSmall(append) ? "never" : "once it has its stream")))
     )
     for (let attempt = 0; ; attempt++) {
       const outcome = (yield* send)[0]!
@@ -46,7 +46,7 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
   })
 
   const eventsWithIds = Effect.fnUntraced(function* (events: Append["events"], tenant: string) {
-    const ids = dialect.given([["id", "text", events.map(({ id }) => id)]])
+    const ids = syntax.given([["id", "text", events.map(({ id }) => id)]])
     const column = (name: string) =>
       sql`(SELECT ${sql.literal(name)} FROM ${names("events")} WHERE id = given.id AND tenant = ${tenant})`
     const rows = yield* select<[string, string, string, Int, Int]>(sql`
@@ -65,16 +65,16 @@ export const makeAppend = (database: Database): EventStore["Service"]["append"] 
     let sent = 0
     let outcome: Outcome = "blocked"
     if (yield* database.inTransaction) {
-      outcome = (yield* database.writeInTurn(dialect.append([append], "always")))[0]!
+      outcome = (yield* database.writeInTurn(writer.append([append], "always")))[0]!
     } else if (isSmall(append)) {
       const goAlone = (error: StorageError) =>
         error.reason === "Busy" ? Effect.fail(error) : Effect.sync(() => (sent++, "blocked" as const))
-      outcome = yield* Effect.catch(inCompany(append), goAlone)
+      outcome = yield* Effect.catch(appendBatched(append), goAlone)
     }
-    if (outcome === "blocked") outcome = yield* alone(append, () => sent++)
+    if (outcome === "blocked") outcome = yield* appendAlone(append, () => sent++)
     if (outcome === "written") return "appended"
 
-    const parts = dialect.split(append.events, ({ id }) => id.length)
+    const parts = syntax.split(append.events, ({ id }) => id.length)
     const taken = (yield* Effect.forEach(parts, (part) => eventsWithIds(part, append.stream.tenant))).flat()
     const refusal = explainRefusal(append, outcome, taken)
     if (refusal !== "repeated") return yield* refusal

@@ -10,7 +10,7 @@ interface RestorableCatalog {
   readonly restore: Effect.Effect<void, StorageError>
 }
 
-export const makeCatalog = ({ dialect, execute, inTransaction, names, select, sql }: Database): RestorableCatalog => {
+export const makeCatalog = ({ execute, inTransaction, names, select, sql, syntax }: Database): RestorableCatalog => {
   const seen = new Map<string, ReadonlyArray<string>>()
 
   const stored: Catalog["read"] = (subject) =>
@@ -21,7 +21,7 @@ export const makeCatalog = ({ dialect, execute, inTransaction, names, select, sq
   const add: Catalog["add"] = (subject, index, entry) =>
     execute(sql`
       INSERT INTO ${names("catalog")} (subject, entry_index, entry) VALUES (${subject}, ${index}, ${entry})
-      ${dialect.onConflict("subject, entry_index", [])}`).pipe(Effect.asVoid)
+      ${syntax.onConflict("subject, entry_index", [])}`).pipe(Effect.asVoid)
 
   const read: Catalog["read"] = Effect.fnUntraced(function* (subject) {
     const entries = yield* stored(subject)

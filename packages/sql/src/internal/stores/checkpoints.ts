@@ -1,6 +1,9 @@
+/** The `CheckpointStore`. */
 import * as Effect from "effect/Effect"
 import type { Checkpoint, CheckpointStore } from "eventfold/CheckpointStore"
 import type { Int } from "../dialect/fragments.ts"
+import type { Locks } from "../dialect/locks.ts"
+import type { Marks } from "../dialect/marks.ts"
 import type { Database } from "../session/database.ts"
 
 type Row = [
@@ -16,11 +19,11 @@ type Row = [
   isRewound: Int
 ]
 
-export const makeCheckpointStore = (database: Database): CheckpointStore["Service"] => {
-  const { dialect, execute, names, select, sql } = database
+export const makeCheckpointStore = (database: Database, marks: Marks, locks: Locks): CheckpointStore["Service"] => {
+  const { execute, names, select, sql, syntax } = database
   const checkpoints = names("checkpoints")
 
-  const { holds, stampAt, text } = dialect.marks
+  const { holds, stampAt, text } = marks
   const isRewound = sql.literal(
     `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
   )
@@ -63,7 +66,7 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
   return {
     storage: database.id,
     list,
-    lock: (name, mode) => Effect.andThen(database.write(dialect.lockFollower(name, mode)), list(name)),
+    lock: (name, mode) => Effect.andThen(database.write(locks.lockFollower(name, mode)), list(name)),
     create: (checkpoint) => {
       const row = toRow(checkpoint)
       return Effect.asVoid(
@@ -78,7 +81,7 @@ export const makeCheckpointStore = (database: Database): CheckpointStore["Servic
           stamp = ${next.position === position ? sql`stamp` : stampAt(next.position)}
         WHERE id = ${id} AND revision_number = ${revision} AND position = ${position}
           AND ${mark === undefined ? sql`true` : holds(mark)}`
-      return Effect.map(database.write(dialect.count(update)), (count) => count > 0)
+      return Effect.map(database.write(syntax.count(update)), (count) => count > 0)
     },
     remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))
   }

@@ -13,6 +13,7 @@ import {
   type StoredEvent
 } from "eventfold/EventStore"
 import { type Int, ofGivenStream, streamColumns } from "../dialect/fragments.ts"
+import type { Dialect } from "../dialect/vendor.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
 import { makeAppend } from "./appends.ts"
@@ -64,8 +65,11 @@ const toLoggedEvent = (row: EventRow): LoggedEvent =>
 const sizeOfRow = ([, bytes, payload, metadata]: EventRow): number =>
   bytes === null ? payload!.length + metadata!.length : Number(bytes)
 
-export const makeEventStore = (database: Database): EventStore["Service"] => {
-  const { dialect, names, select, sql } = database
+export const makeEventStore = (
+  database: Database,
+  { appends, log, numbering, streams }: Pick<Dialect, "appends" | "log" | "numbering" | "streams">
+): EventStore["Service"] => {
+  const { names, select, sql, syntax } = database
   const events = names("events")
   const size = sql`octet_length(payload) + octet_length(metadata)`
 
@@ -87,8 +91,8 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
   })
 
   /** Outside transactions, calls that come together share a statement. */
-  const inCompany = <In, Out>(run: (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>) => {
-    const shared = makeBatcher(database.background, dialect.lanes, run)
+  const batched = <In, Out>(run: (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>) => {
+    const shared = makeBatcher(database.background, database.lanes, run)
     return (call: In): Effect.Effect<Out, StorageError> =>
       Effect.flatMap(database.inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
   }
@@ -99,7 +103,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
   const readStream: ReadStream = Effect.fnUntraced(function* (stream, { after, until }, wanted) {
     const limit = streamPages.at(placeInStream(stream, after), wanted)
     const statement = (columns: Fragment, count: number) =>
-      dialect.firstEvents(sql`version, ${columns}`, stream, after, count)
+      streams.firstEvents(sql`version, ${columns}`, stream, after, count)
     const first = yield* select<EventRow>(statement(firstColumns(limit), Math.max(0, Math.min(limit, until - after))))
     const { cut, rows } = yield* completePage(first, (columns, fitting) =>
       select<EventRow>(statement(columns, fitting.length))
@@ -121,7 +125,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       after,
       until: Math.max(after, Math.min(until, after + share.events + 1))
     }))
-    return select<EventRow>(dialect.inRanges(sql`version, ${columns(share.bytesEach)}`, ranges)).pipe(
+    return select<EventRow>(streams.inRanges(sql`version, ${columns(share.bytesEach)}`, ranges)).pipe(
       Effect.map((all) => {
         const byRead = Map.groupBy(all, (row) => Number(row[9]))
         return reads.map(([stream, , limit], n) => {
@@ -133,7 +137,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       })
     )
   }
-  const readInCompany = inCompany(readStreams)
+  const readBatched = batched(readStreams)
 
   const conditions = ({ aggregates, names, tenant }: Filter): Fragment =>
     sql.and([
@@ -153,7 +157,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       Effect.map(select<EventRow>(statement), (rows) => rows.toSorted((a, b) => Number(a[0]) - Number(b[0])))
     const statement = (columns: Fragment, until: number, lastColumn: Fragment, condition: Fragment) => sql`
       SELECT position, ${columns}, version, tenant, aggregate, ${lastColumn}
-      FROM ${dialect.log({ after, until })} WHERE ${condition}`
+      FROM ${log.eventsIn({ after, until })} WHERE ${condition}`
     const withoutHints = (columns: Fragment, until: number) =>
       statement(columns, until, sql`stream_id`, sql`${conditions(filter)} AND id IS NOT NULL`)
 
@@ -175,7 +179,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     const versionFrom = (condition: string) => sql`(
       SELECT version FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version ${sql.literal(condition)} given.version LIMIT 1)`
     return select<[Int, string, string, string, Int]>(sql`
-      SELECT position, tenant, aggregate, stream_id, version FROM ${dialect.maybeLost(range)} AS given
+      SELECT position, tenant, aggregate, stream_id, version FROM ${log.maybeLost(range)} AS given
       WHERE ${conditions({ aggregates, tenant })}
         AND CASE WHEN ${versionFrom("=")} IS NULL THEN ${versionFrom(">")} END IS NOT NULL
       ORDER BY position`).pipe(
@@ -190,13 +194,13 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
   }
 
   const findCommands = (wanted: ReadonlyArray<readonly [StreamId, string]>) => {
-    const given = dialect.given([
+    const given = syntax.given([
       ...streamColumns(wanted.map(([stream]) => stream)),
       ["command_key", "text", wanted.map(([, key]) => key)]
     ])
     return select<[Int, Int, Int, string | null]>(sql`
       SELECT n, version, command_events, command_fingerprint
-      FROM ${dialect.lookUp(given, events, sql`${ofGivenStream(sql)} AND e.command_key = given.command_key`, "by_command")}`).pipe(
+      FROM ${streams.joinCommands(given)}`).pipe(
       Effect.map((rows) => {
         const found = new Map(rows.map((row) => [Number(row[0]), row]))
         return wanted.map((_, n) => {
@@ -206,27 +210,27 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       })
     )
   }
-  const findInCompany = inCompany(findCommands)
+  const findBatched = batched(findCommands)
 
   const { catalog, restore: restoreCatalog } = makeCatalog(database)
 
   return {
     storage: database.id,
     catalog,
-    ...makeHead(database, restoreCatalog),
-    append: makeAppend(database),
+    ...makeHead(database, numbering, restoreCatalog),
+    append: makeAppend(database, appends),
 
     readStream: (stream, range, limit) =>
       streamPages.at(placeInStream(stream, range.after), limit) < limit
         ? readStream(stream, range, limit)
-        : Effect.flatMap(readInCompany([stream, range, limit]), (page) =>
+        : Effect.flatMap(readBatched([stream, range, limit]), (page) =>
             page === undefined ? readStream(stream, range, limit) : Effect.succeed(page)
           ),
 
-    findCommand: (stream, key) => findInCompany([stream, key]),
+    findCommand: (stream, key) => findBatched([stream, key]),
 
     readLog: Effect.fnUntraced(function* ({ after, until }, wanted, filter, mark) {
-      const select = selectAt(database, mark)
+      const select = selectAt(database, numbering, mark)
       const placeInLog = (position: number): string => JSON.stringify([position, filter])
       const limit = logPages.at(placeInLog(after), wanted)
       const end = Math.max(after, Math.min(until, after + limit))
@@ -234,7 +238,7 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
       let position = cut ? Number(rows.at(-1)![0]) : end
       if (rows.length === 0 && end < until) {
         // Positions have a gap where an operator raised them, as after a restore. It is crossed in one step.
-        const [next] = yield* select<[Int | null]>(dialect.nextPosition(end))
+        const [next] = yield* select<[Int | null]>(log.nextPosition(end))
         position = Math.max(end, Math.min(until, Number(next?.[0] ?? Infinity) - 1))
       }
       if (position < Math.min(until, after + wanted)) logPages.endedEarly(placeInLog(position), position - after)
@@ -243,10 +247,10 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
     }),
 
     positionOf: (stream, version, floor) =>
-      Effect.map(select<[Int]>(dialect.positionOf(stream, version, floor)), ([row]) => row && Number(row[0])),
+      Effect.map(select<[Int]>(log.positionOf(stream, version, floor)), ([row]) => row && Number(row[0])),
 
     appendedAfter: (position, aggregates) =>
-      Effect.map(select<[string, string, string, Int, Int]>(dialect.appendedAfter(position, aggregates)), (rows) =>
+      Effect.map(select<[string, string, string, Int, Int]>(log.appendedAfter(position, aggregates)), (rows) =>
         rows.map(([tenant, aggregate, id, first, last]) => ({
           stream: { tenant, aggregate, id },
           after: Number(first) - 1,

@@ -41,12 +41,12 @@ const toFailure = ([
 })
 
 export const makeFailureStore = ({
-  dialect,
   execute,
   id,
   names,
   select,
   sql,
+  syntax,
   write
 }: Database): FailureStore["Service"] => {
   const failures = names("failures")
@@ -84,12 +84,12 @@ export const makeFailureStore = ({
       execute(sql`
         INSERT INTO ${failures} (subscriber, position, handler, event, error, failed_at, is_open, tenant, aggregate, stream_id)
         VALUES ${sql.csv(all.map(toValues))}
-        ${dialect.onConflict("subscriber, position, handler", ["error", "failed_at"])}`).pipe(Effect.asVoid),
+        ${syntax.onConflict("subscriber, position, handler", ["error", "failed_at"])}`).pipe(Effect.asVoid),
     above: (subscriber, position) => find(sql`subscriber = ${subscriber} AND position > ${position}`, sql``),
     list: (selection, after, limit) => {
       const beyond =
         after &&
-        dialect.beyond(
+        syntax.beyond(
           (["subscriber", "position", "handler"] as const).map((name) => [name, after[name]]),
           ">"
         )
@@ -99,7 +99,7 @@ export const makeFailureStore = ({
       Effect.map(select<[Int]>(sql`SELECT count(*) FROM ${failures} WHERE ${selected(selection)}`), ([row]) =>
         Number(row![0])
       ),
-    close: (selection) => write(dialect.count(sql`UPDATE ${failures} SET is_open = 0 WHERE ${selected(selection)}`)),
+    close: (selection) => write(syntax.count(sql`UPDATE ${failures} SET is_open = 0 WHERE ${selected(selection)}`)),
     remove: (subscriber) => Effect.asVoid(execute(sql`DELETE FROM ${failures} WHERE subscriber = ${subscriber}`))
   }
 }

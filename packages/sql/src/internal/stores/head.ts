@@ -1,12 +1,13 @@
 /** Gives the head of the log, and notices when the database has gone back in time. */
-import * as Data from "effect/Data"
 import * as SecureRandom from "effect/crypto/SecureRandom"
+import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import type { Statement } from "effect/sql/Statement"
 import { StorageError } from "eventfold/Errors"
 import { type EventStore, type Head, type Mark, rewound } from "eventfold/EventStore"
 import type { Int } from "../dialect/fragments.ts"
 import { type HeadRow, start, toHead } from "../dialect/marks.ts"
+import type { Numbering } from "../dialect/numbering.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
 
@@ -23,21 +24,26 @@ const describeRewind = (kept: number, lost: number): string =>
     : `Position ${lost} has been given to another event`)
 
 /** A `select` that fails unless the server which answers has the mark. The first column may not be null. */
-export const selectAt = ({ dialect, read, select }: Database, mark: Mark | undefined): Database["select"] =>
+export const selectAt = (
+  { read, select }: Database,
+  numbering: Numbering,
+  mark: Mark | undefined
+): Database["select"] =>
   mark === undefined
     ? select
     : <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) =>
-        Effect.flatMap(read(dialect.runAt<Row>(mark, statement)), (rows) =>
+        Effect.flatMap(read(numbering.runAt<Row>(mark, statement)), (rows) =>
           rows === undefined ? Effect.fail(rewound(mark)) : Effect.succeed(rows)
         )
 
 /** `afterRewind` puts back whatever else this process knows the database to have lost. */
 export const makeHead = (
   database: Database,
+  numbering: Numbering,
   afterRewind: Effect.Effect<void, StorageError>
 ): Pick<EventStore["Service"], "head" | "markedHead" | "stampAt" | "rewinds"> => {
-  const { dialect, execute, names, select, sql } = database
-  const { marks } = dialect
+  const { execute, names, select, sql, syntax } = database
+  const { marks } = numbering
   /** The last head that this process has seen. */
   let known: Mark = start
   let rewindsNoticed = 0
@@ -55,8 +61,8 @@ export const makeHead = (
       (SELECT max(lost_until) + 1 FROM ${names("rewinds")} WHERE lost_until < ${lost})`)
     const kept = Math.max(Number(below![0]), Number(below![1]))
     if (kept < lost) {
-      if (last <= lost && dialect.takePositions !== undefined) {
-        const isTaken = yield* dialect.takePositions([...new Set([last + 1, lost + 1])]).pipe(
+      if (last <= lost && numbering.takePositions !== undefined) {
+        const isTaken = yield* numbering.takePositions([...new Set([last + 1, lost + 1])]).pipe(
           Effect.as(true),
           Effect.catchIf(
             ({ reason }) => reason._tag === "UniqueViolation",
@@ -68,8 +74,8 @@ export const makeHead = (
       }
       yield* execute(sql`
         INSERT INTO ${names("rewinds")} (kept_until, lost_until, noticed_at, stamp)
-        VALUES (${kept}, ${lost}, ${dialect.now}, ${SecureRandom.randomHexUnsafe(8)})
-        ${dialect.onConflict("lost_until", [])}`)
+        VALUES (${kept}, ${lost}, ${syntax.now}, ${SecureRandom.randomHexUnsafe(8)})
+        ${syntax.onConflict("lost_until", [])}`)
     }
     const [head] = yield* select<HeadRow>(sql`${marks.head}`)
     return { kept, lost, head: toHead(head!) }
@@ -77,7 +83,7 @@ export const makeHead = (
 
   const number = Effect.gen(function* () {
     for (let attempt = 0; attempt < attempts; attempt++) {
-      const head = yield* database.write(dialect.number(known))
+      const head = yield* database.write(numbering.number(known))
       if (head !== undefined) {
         known = head
         return { ...head, rewindsNoticed }
@@ -97,7 +103,7 @@ export const makeHead = (
     Effect.map(number, (head) => callers.map((): Head => head))
   )
   const markedHead = Effect.flatMap(database.inTransaction, (open) =>
-    open ? Effect.map(database.read(dialect.head), (head): Head => ({ ...head, rewindsNoticed })) : shared()
+    open ? Effect.map(database.read(numbering.head), (head): Head => ({ ...head, rewindsNoticed })) : shared()
   )
 
   return {

@@ -5,9 +5,9 @@ import type { Lock } from "eventfold/Lock"
 import type { Database } from "../session/database.ts"
 
 /** Leases are rows, and not locks of a session, so they work behind a pooler. */
-export const makeLock = ({ dialect, execute, names, select, sql, write }: Database): Lock["Service"] => {
-  const [leases, now] = [names("leases"), dialect.now]
-  const ifFree = dialect.onConflict(
+export const makeLock = ({ execute, names, select, sql, syntax, write }: Database): Lock["Service"] => {
+  const [leases, now] = [names("leases"), syntax.now]
+  const ifFree = syntax.onConflict(
     "name",
     ["owner", "held_until"],
     (offered) => sql`${leases}.owner = ${offered("owner")} OR ${leases}.held_until <= ${now}`
@@ -18,7 +18,7 @@ export const makeLock = ({ dialect, execute, names, select, sql, write }: Databa
         INSERT INTO ${leases} (name, owner, held_until)
         VALUES (${lock}, ${owner}, ${now} + ${Math.ceil(Duration.toMillis(ttl))}) ${ifFree}`
       return Effect.map(
-        write(dialect.returning<[string]>(upsert, sql`owner`, () => sql`${leases} WHERE name = ${lock}`)),
+        write(syntax.returning<[string]>(upsert, sql`owner`, () => sql`${leases} WHERE name = ${lock}`)),
         ([row]) => row?.[0] === owner
       )
     },

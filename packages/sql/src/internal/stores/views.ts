@@ -1,3 +1,4 @@
+/** The `ViewStore`. */
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import * as Bytes from "eventfold/Bytes"
@@ -14,7 +15,8 @@ import type {
   Source,
   ViewStore
 } from "eventfold/ViewStore"
-import { type Dialect, idColumns, type Int, type ViewTable } from "../dialect/fragments.ts"
+import { idColumns, type Int } from "../dialect/fragments.ts"
+import type { Views, ViewTable } from "../dialect/views.ts"
 import type { Database } from "../session/database.ts"
 import { makePageLengths } from "./pageLengths.ts"
 
@@ -41,8 +43,8 @@ function* entriesOf(indexed: ReadonlyArray<IndexedRow>): Generator<Entry> {
     for (const [index, value] of entries) yield { tenant, key, index, value }
 }
 
-export const makeViewStore = (database: Database): ViewStore["Service"] => {
-  const { dialect, execute, names, select, sql } = database
+export const makeViewStore = (database: Database, views: Views): ViewStore["Service"] => {
+  const { execute, names, select, sql, syntax } = database
   const [rows, entries] = [names("view_rows"), names("view_entries")]
   const size = sql`coalesce(octet_length(value), 0) + coalesce(octet_length(full_key), 0)`
   const unlessOver = (maxBytes: number, column: string): Fragment =>
@@ -56,22 +58,22 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
           WHERE name = ${source.name} AND version = ${source.version} AND edition = ${source.edition} AND role = 'live')`
 
   /** One row is the usual case, and its plain condition is planned much sooner. */
-  const among: Dialect["among"] = (table, generation, ids) =>
+  const among: Views["among"] = (table, generation, ids) =>
     ids.length === 1
       ? sql`generation = ${generation} AND tenant = ${ids[0]!.tenant} AND row_key = ${ids[0]!.key}`
-      : dialect.among(table, generation, ids)
+      : views.among(table, generation, ids)
 
   const partsOf = <A extends RowId>(items: ReadonlyArray<A>, sizeOfRest: (item: A) => number = () => 0) =>
-    dialect.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
+    syntax.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
 
   const remove = (table: ViewTable, generation: string, ids: ReadonlyArray<RowId>) =>
     Effect.forEach(partsOf(ids), (part) =>
-      dialect.ownRows === undefined
+      views.remove === undefined
         ? execute(sql`DELETE FROM ${names(table)} WHERE ${among(names(table), sql`${generation}`, part)}`)
-        : database.write(dialect.ownRows.remove(table, generation, part))
+        : database.write(views.remove(table, generation, part))
     )
 
-  const unlessNewer = dialect.onConflict(
+  const unlessNewer = syntax.onConflict(
     "generation, tenant, row_key",
     ["value", "stream_version"],
     (offered) => sql`${rows}.stream_version <= ${offered("stream_version")}`
@@ -79,7 +81,7 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
 
   /** Gives the rows that were written. */
   const upsert = Effect.fnUntraced(function* (generation: string, given: ReadonlyArray<IndexedRow>) {
-    const source = dialect.rows(generation, [
+    const source = syntax.rows(generation, [
       ...idColumns(given),
       ["full_key", "text", given.map(({ fullKey }) => fullKey)],
       ["value", "text", given.map(({ value }) => value)],
@@ -89,7 +91,7 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       INSERT INTO ${rows} (generation, tenant, row_key, full_key, value, stream_version) ${source} ${unlessNewer}`
     if (given.every(({ entries }) => entries === undefined)) return yield* Effect.as(execute(statement), given)
     const stored = yield* database.write(
-      dialect.returning<[string, string, Int]>(
+      syntax.returning<[string, string, Int]>(
         statement,
         sql`tenant, row_key, stream_version`,
         () => sql`${rows} WHERE ${among(rows, sql`${generation}`, given)}`
@@ -103,8 +105,8 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
     const sizeOf = ({ index, key, tenant, value }: Entry): number =>
       generation.length + tenant.length + key.length + index.length + value.length
     for (const some of Bytes.split(entriesOf(indexed), entryBytesAtOnce, sizeOf))
-      for (const part of dialect.split(some, sizeOf)) {
-        const source = dialect.rows(generation, [
+      for (const part of syntax.split(some, sizeOf)) {
+        const source = syntax.rows(generation, [
           ...idColumns(part),
           ["index_name", "text", part.map(({ index }) => index)],
           ["entry", "text", part.map(({ value }) => value)]
@@ -135,10 +137,7 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
     const direction = descending ? sql`DESC` : sql`ASC`
     const next =
       after &&
-      dialect.beyond(
-        [...(byEntry ? [["entry", after[0]] as const] : []), ["row_key", after[1]]],
-        descending ? "<" : ">"
-      )
+      syntax.beyond([...(byEntry ? [["entry", after[0]] as const] : []), ["row_key", after[1]]], descending ? "<" : ">")
     return sql`
       SELECT tenant, row_key, ${sql.csv(columns.map(ofRow))}, ${byEntry ? sql`entry` : sql`NULL`}
       FROM ${matches(source, query)} AND ${next ?? sql`true`}
@@ -179,18 +178,20 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
     return [...page.slice(0, -1), { ...last, endsPage: true }]
   })
 
+  const afterId = (id: RowId | undefined): Fragment =>
+    id === undefined
+      ? sql`true`
+      : syntax.beyond(
+          [
+            ["tenant", id.tenant],
+            ["row_key", id.key]
+          ],
+          ">"
+        )
+
   const firstIds: ViewStore["Service"]["ids"] = (generation, after, limit) => {
-    const beyond =
-      after &&
-      dialect.beyond(
-        [
-          ["tenant", after.tenant],
-          ["row_key", after.key]
-        ],
-        ">"
-      )
     const firstOf = (table: Fragment) => sql`SELECT * FROM (
-      SELECT DISTINCT tenant, row_key FROM ${table} WHERE generation = ${generation} AND ${beyond ?? sql`true`}
+      SELECT DISTINCT tenant, row_key FROM ${table} WHERE generation = ${generation} AND ${afterId(after)}
       ORDER BY tenant, row_key LIMIT ${limit}) AS found`
     return select<[string, string]>(sql`${firstOf(rows)} UNION ${firstOf(entries)} ORDER BY 1, 2 LIMIT ${limit}`).pipe(
       Effect.map((found) => found.map(([tenant, key]) => ({ tenant, key })))
@@ -216,7 +217,7 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRowOrSize)))),
 
     put: Effect.fnUntraced(function* (generation, changed) {
-      if (dialect.ownRows !== undefined) yield* database.write(dialect.ownRows.claim(generation, changed))
+      if (views.claim !== undefined) yield* database.write(views.claim(generation, changed))
       const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0
       const gone = changed.filter(isGone)
       yield* remove("view_rows", generation, gone)
@@ -246,22 +247,15 @@ export const makeViewStore = (database: Database): ViewStore["Service"] => {
       ).pipe(Effect.map((found) => found.flat().map(([tenant, key, index, value]) => ({ tenant, key, index, value })))),
 
     drop: Effect.fnUntraced(function* (generation) {
-      let beyond: Fragment = sql`true`
+      let last: RowId | undefined
       while (true) {
         const found = yield* select<[string, string]>(sql`
-          SELECT tenant, row_key FROM ${rows} WHERE generation = ${generation} AND ${beyond} ORDER BY tenant, row_key LIMIT 1000`)
+          SELECT tenant, row_key FROM ${rows} WHERE generation = ${generation} AND ${afterId(last)} ORDER BY tenant, row_key LIMIT 1000`)
         const ids = found.map(([tenant, key]) => ({ tenant, key }))
-        const last = ids.at(-1)
+        last = ids.at(-1)
         if (last === undefined) return
         yield* remove("view_entries", generation, ids)
         yield* remove("view_rows", generation, ids)
-        beyond = dialect.beyond(
-          [
-            ["tenant", last.tenant],
-            ["row_key", last.key]
-          ],
-          ">"
-        )
       }
     })
   }

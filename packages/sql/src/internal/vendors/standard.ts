@@ -1,12 +1,15 @@
-/** The parts of a dialect that PostgreSQL and SQLite spell alike. */
+/** The parts of a syntax that PostgreSQL and SQLite spell alike. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Dialect } from "../dialect/fragments.ts"
+import type { Sessions } from "../dialect/sessions.ts"
+import type { Syntax } from "../dialect/syntax.ts"
 
 export const standard = (
   sql: SqlClient,
-  { given, run }: Pick<Dialect, "given" | "run">
-): Pick<Dialect, "split" | "rows" | "onConflict" | "returning" | "count" | "beyond"> => ({
+  given: Syntax["given"],
+  run: Sessions["run"]
+): Omit<Syntax, "now" | "hasTable"> => ({
+  given,
   split: (items) => (items.length === 0 ? [] : [items]),
   rows: (first, columns) => sql`SELECT ${first}, given.* FROM ${given(columns)} WHERE true`,
   onConflict: (key, columns, condition) =>

@@ -7,8 +7,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { Acquirer, Borrower, Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
-import { isMysqlClient, mysqlDriver } from "../../vendors/mysql/driver.ts"
-import { isPgClient, postgresDriver } from "../../vendors/postgres/driver.ts"
+import type { Driver } from "../../dialect/driver.ts"
 import { inRealTime } from "../time.ts"
 import { makeShares, type Shares } from "./shares.ts"
 import { makeWatchdog } from "./watchdog.ts"
@@ -38,19 +37,12 @@ const sharesByClient = new WeakMap<object, Shares>()
 /** An idle connection beyond this many is found out by the statement that meets it. */
 const maxSweep = 100
 
-/** Gives none for SQLite, which has no network, and for a driver that the library does not know. */
 export const makePool = Effect.fnUntraced(function* (
   client: SqlClient,
+  driver: Driver,
   prefix: string,
   replyTimeout: Duration.Duration
-): Effect.fn.Return<Pool | undefined, never, Scope.Scope> {
-  const driver = isPgClient(client)
-    ? yield* postgresDriver(client)
-    : isMysqlClient(client)
-      ? mysqlDriver(client)
-      : undefined
-  if (driver === undefined) return undefined
-
+): Effect.fn.Return<Pool, never, Scope.Scope> {
   const { transactionService } = client
   const inBackground = <A, E>(effect: Effect.Effect<A, E>): Effect.Effect<A, E> =>
     effect.pipe(

@@ -13,7 +13,6 @@ import type { Connection } from "effect/sql/SqlConnection"
 import { ConnectionError, SqlError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
 import type { Driver, Unanswered } from "../../dialect/driver.ts"
-import { isReadOnly } from "../../dialect/errors.ts"
 
 export interface Watchdog {
   /** Watches every statement that is sent over this connection from now on, whoever sends it. */
@@ -78,7 +77,7 @@ export const makeWatchdog = Effect.fnUntraced(function* (
         if (exit._tag === "Success") lastSignOfLife = now
         else
           for (const reason of exit.cause.reasons)
-            if (reason._tag === "Fail" && isReadOnly(reason.error)) drop(connection, reason.error)
+            if (reason._tag === "Fail" && driver.isReadOnly(reason.error)) drop(connection, reason.error)
         return undefined
       })
     })

@@ -7,17 +7,10 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import { SerializationError, SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { Append } from "eventfold/EventStore"
-import {
-  type Dialect,
-  type Int,
-  type Names,
-  ofGivenStream,
-  ofStream,
-  type Outcome,
-  streamColumns
-} from "../../dialect/fragments.ts"
+import type { Appends, Outcome } from "../../dialect/appends.ts"
+import { type Int, type Names, ofGivenStream, ofStream, streamColumns } from "../../dialect/fragments.ts"
 import type { Guard } from "./guard.ts"
-import type { Sessions } from "./sessions.ts"
+import type { MysqlSessions } from "./sessions.ts"
 import { split, tuples, type Wire } from "./wire.ts"
 
 const isClash = ({ reason }: SqlError): boolean => reason._tag === "UniqueViolation"
@@ -25,16 +18,16 @@ const isClash = ({ reason }: SqlError): boolean => reason._tag === "UniqueViolat
 const membersOf = (appends: ReadonlyArray<Append>) =>
   appends.flatMap((append, n) => append.events.map((event, index) => ({ n, append, event, index })))
 
-export const makeAppend = (
+export const makeAppends = (
   sql: SqlClient,
   names: Names,
   { given, run, runAll }: Wire,
-  sessions: Sessions
-): Dialect["append"] => {
+  sessions: MysqlSessions
+): Appends => {
   const events = names("events")
 
   /** Statements that select the appends which do not follow their stream's last event, or have an id that is taken. */
-  const misfits = (appends: ReadonlyArray<Append>): Array<Fragment> => {
+  const selectConflicts = (appends: ReadonlyArray<Append>): Array<Fragment> => {
     const places = given([
       ...streamColumns(appends.map(({ stream }) => stream)),
       ["expected", "bigint", appends.map(({ expectedVersion }) => expectedVersion)],
@@ -101,7 +94,8 @@ export const makeAppend = (
     )
 
   const inTransaction = Effect.fnUntraced(function* (append: Append, guard: Guard) {
-    for (const statement of misfits([append])) if ((yield* run(statement)).length > 0) return yield* refuse(append)
+    for (const statement of selectConflicts([append]))
+      if ((yield* run(statement)).length > 0) return yield* refuse(append)
     const [first, ...rest] = inserts([append])
     // An insert that waits for a rival keeps a lock on the gap if that rolls back. At READ COMMITTED this does not.
     const wait = sql`
@@ -117,17 +111,17 @@ export const makeAppend = (
   })
 
   /** With `peeks`, it stays away from the rows of open transactions. Without, meeting one fails every member at once. */
-  const byThemselves = Effect.fnUntraced(function* (
+  const inOwnTransaction = Effect.fnUntraced(function* (
     appends: ReadonlyArray<Append>,
     peeks: boolean
   ): Effect.fn.Return<ReadonlyArray<Outcome>, SqlError> {
-    const [unfit, held] = [new Set<Append>(), new Set<Append>()]
-    for (const statement of misfits(appends)) {
+    const [conflicting, held] = [new Set<Append>(), new Set<Append>()]
+    for (const statement of selectConflicts(appends)) {
       const [committed, open = []] = yield* peeks ? sessions.peek<[Int]>(statement) : runAll<[Int]>([statement])
-      for (const [n] of committed!) unfit.add(appends[Number(n)]!)
+      for (const [n] of committed!) conflicting.add(appends[Number(n)]!)
       for (const [n] of open) held.add(appends[Number(n)]!)
     }
-    const ready = appends.filter((append) => !unfit.has(append) && !held.has(append))
+    const ready = appends.filter((append) => !conflicting.has(append) && !held.has(append))
     // After a clash, the next look tells which append it was.
     const outcome = yield* (ready.length === 0 ? Effect.void : sessions.commit(inserts(ready), "briefly")).pipe(
       Effect.as<Outcome>("written"),
@@ -136,16 +130,18 @@ export const makeAppend = (
         () => Effect.succeed<Outcome>("blocked")
       )
     )
-    if (outcome === "blocked" && !peeks && ready.length > 1) return yield* byThemselves(appends, true)
+    if (outcome === "blocked" && !peeks && ready.length > 1) return yield* inOwnTransaction(appends, true)
     return yield* Effect.forEach(appends, (append) =>
-      unfit.has(append) ? refuse(append) : Effect.succeed<Outcome>(held.has(append) ? "blocked" : outcome)
+      conflicting.has(append) ? refuse(append) : Effect.succeed<Outcome>(held.has(append) ? "blocked" : outcome)
     )
   })
 
-  return (appends) =>
+  const append: Appends["append"] = (appends) =>
     Effect.flatMap(sessions.guard, (guard) =>
       guard === undefined
-        ? byThemselves(appends, !sessions.canDecline)
+        ? inOwnTransaction(appends, !sessions.canDecline)
         : Effect.forEach(appends, (append) => inTransaction(append, guard))
     )
+
+  return { append }
 }

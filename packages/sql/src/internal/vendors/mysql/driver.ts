@@ -5,6 +5,7 @@ import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { connectWith, type Driver, type Socket } from "../../dialect/driver.ts"
+import { isReadOnly } from "./errors.ts"
 
 interface Session {
   readonly threadId: number
@@ -20,12 +21,15 @@ interface SessionPool {
   readonly on: (event: "connection", listener: (session: Session) => void) => void
 }
 
+/** The driver runs only where timers are Node's. The package is compiled without Node's types. */
+declare const setTimeout: (run: () => void, millis: number) => { readonly unref: () => void }
+
 const sessionOf = (connection: Connection): Session => (connection as Connection & { conn: Session }).conn
 
 /** `mysql2` waits for the server to close a socket, so a silent one would keep the process from ending. */
 const limitClosing = (session: Session): void => {
   const { _realEnd, destroy } = session
-  const closeSoon = () => void Object(setTimeout(() => session.stream.destroy(), 1000)).unref?.()
+  const closeSoon = () => setTimeout(() => session.stream.destroy(), 1000).unref()
   session.destroy = () => (closeSoon(), destroy.call(session))
   session._realEnd = (done) => _realEnd.call(session, (error) => (closeSoon(), done(error)))
 }
@@ -41,7 +45,7 @@ const adopt = (connection: Connection): void => {
   pool.on("connection", limitClosing)
 }
 
-export const isMysqlClient = (sql: SqlClient): sql is SqlClient & MysqlClient => sql.driver === "mysql2"
+const isMysqlClient = (sql: SqlClient): sql is SqlClient & MysqlClient => sql.driver === "mysql2"
 
 /** To `mysql2`, 10 is the default and 0 is no limit. With a URL, the driver ignores `poolConfig`. */
 const poolSizeOf = ({ maxConnections, poolConfig, url }: MysqlClientConfig): number => {
@@ -68,10 +72,11 @@ const stillRunning: Driver["stillRunning"] = (over, statements) =>
     )
   )
 
-export const mysqlDriver = ({ config }: MysqlClient): Driver => ({
+const makeDriver = ({ config }: MysqlClient): Driver => ({
   poolSize: poolSizeOf(config),
   socketOf: (connection) => sessionOf(connection).stream,
   adopt,
+  isReadOnly,
   drop: (connection, { message }) => {
     const session = sessionOf(connection)
     // This only takes it out of the pool and says goodbye. The error on its socket is what fails the statements.
@@ -85,3 +90,6 @@ export const mysqlDriver = ({ config }: MysqlClient): Driver => ({
   ),
   stillRunning
 })
+
+export const driverOf = (sql: SqlClient): Effect.Effect<Driver | undefined> =>
+  Effect.succeed(isMysqlClient(sql) ? makeDriver(sql) : undefined)

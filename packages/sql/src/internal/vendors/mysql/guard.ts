@@ -9,7 +9,7 @@ import * as Semaphore from "effect/Semaphore"
 import type { Connection } from "effect/sql/SqlConnection"
 import { DeadlockError, isSqlError, SqlError, UnknownError } from "effect/sql/SqlError"
 import * as Stream from "effect/Stream"
-import { toStorageError } from "../../dialect/errors.ts"
+import { isNoSuchSavepoint, toStorageError } from "./errors.ts"
 
 export interface Guard {
   /** Known of the transactions that the library began, and of no other. */
@@ -20,9 +20,8 @@ export interface Guard {
 
 const methods = ["execute", "executeRaw", "executeUnprepared", "executeValues", "executeValuesUnprepared"] as const
 
-/** Fails with this error number outside a transaction, where a savepoint is gone at once. */
+/** Fails outside a transaction, where a savepoint is gone at once. */
 const probe = "SAVEPOINT eventfold; RELEASE SAVEPOINT eventfold"
-const noSuchSavepoint = 1305
 
 const quotesAndComments = /(['"])(?:\\.|[^\\])*?\1|`[^`]*`|\/\*.*?\*\/|(?:--\s|#)[^\n]*/gs
 const commitsImplicitly =
@@ -57,7 +56,7 @@ const install = (connection: Connection, justBegun: boolean): Guard => {
     const { cause } = doubt
     return Effect.mapBoth(control(probe), {
       onSuccess: () => (doubt = undefined),
-      onFailure: (error) => (aborted = Object(error.reason.cause).errno === noSuchSavepoint ? abortedBy(cause) : error)
+      onFailure: (error) => (aborted = isNoSuchSavepoint(error) ? abortedBy(cause) : error)
     })
   })
 

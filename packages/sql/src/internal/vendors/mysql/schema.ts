@@ -2,7 +2,7 @@
  * As on PostgreSQL, an append inserts its events and one `pending` row, which a reader later moves into `log`. Here
  * `log` has a row for each event, since MySQL cannot join a range of versions by an index.
  */
-import type { Vendor } from "../../dialect/fragments.ts"
+import type { Vendor } from "../../dialect/vendor.ts"
 import { fillCatalog, newColumns, renames, stampCheckpoints } from "../format2.ts"
 import { logText } from "./logText.ts"
 

@@ -4,18 +4,18 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import type { Dialect } from "../../dialect/fragments.ts"
+import type { Sessions } from "../../dialect/sessions.ts"
 import type { Server } from "./fitness.ts"
 import { type Guard, guardOf } from "./guard.ts"
 import { limit, makeConfigure, restore } from "./timeouts.ts"
 import type { Wire } from "./wire.ts"
 
-export const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 
-export interface Sessions {
+/** With what the other parts of this dialect need of a session. */
+export interface MysqlSessions extends Sessions {
   /** The guard of the open transaction, if there is one. */
   readonly guard: Effect.Effect<Guard | undefined>
-  readonly configure: Dialect["configure"]
   /** Whether a statement can decline to wait for a lock. On MySQL it waits for a second at least. */
   readonly canDecline: boolean
   /** Commits messages of statements as one transaction, which waits for locks as briefly as it can, or as usual. */
@@ -34,8 +34,8 @@ export const makeSessions = (
   wire: Wire,
   { isMariaDb }: Server,
   leaseDuration: Duration.Duration = Duration.seconds(30)
-): Sessions => {
-  const { runAll } = wire
+): MysqlSessions => {
+  const { run, runAll } = wire
   const shortestWait = isMariaDb ? 0 : 1
   /** How long a process that stops in the middle of `commit` keeps its locks. */
   const silenceSeconds = Math.ceil(Duration.toSeconds(leaseDuration))
@@ -57,9 +57,15 @@ export const makeSessions = (
     )
 
   return {
+    run,
+    begin: readCommitted,
+    adopt: guardOf,
+    configure: makeConfigure(shortestWait),
+    lanes: 2,
+    channel: undefined,
+
     guard,
     canDecline: isMariaDb,
-    configure: makeConfigure(shortestWait),
     commit: (messages, waits) => {
       const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
       const send = (message: () => ReadonlyArray<Fragment>, index: number) =>

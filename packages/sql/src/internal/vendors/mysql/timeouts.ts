@@ -1,7 +1,7 @@
 /** A session's time limits. The pool is the application's, so they are always changed back. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import type { Begin } from "../../dialect/fragments.ts"
+import type { Begin } from "../../dialect/sessions.ts"
 
 const [idle, lockWait] = ["wait_timeout", "innodb_lock_wait_timeout"]
 

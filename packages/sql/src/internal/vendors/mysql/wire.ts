@@ -9,7 +9,8 @@ import * as Hex from "effect/encoding/Hex"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import { type Dialect, type Rows, rowsOf } from "../../dialect/fragments.ts"
+import { type Rows, rowsOf } from "../../dialect/fragments.ts"
+import type { Syntax } from "../../dialect/syntax.ts"
 
 type Value = string | number | null | undefined
 
@@ -39,12 +40,15 @@ export const tuples = (rows: ReadonlyArray<ReadonlyArray<Value>>): Verbatim =>
 /** A character takes up to six bytes as a literal, and a statement may name a row twice. That is within 16 MiB. */
 const partSize = 2 ** 20
 
-export const split: Dialect["split"] = (items, sizeOf) => {
+export const split: Syntax["split"] = (items, sizeOf) => {
   const parts: Array<Array<(typeof items)[number]>> = []
   let room = 0
   for (const item of items) {
     const size = sizeOf(item) + 64
-    if (size > room) [room] = [partSize, parts.push([])]
+    if (size > room) {
+      parts.push([])
+      room = partSize
+    }
     parts.at(-1)!.push(item)
     room -= size
   }
@@ -63,7 +67,7 @@ const decode = (rows: Array<Array<unknown>>): Array<Array<unknown>> => {
   return rows
 }
 
-export interface Wire extends Pick<Dialect, "given"> {
+export interface Wire extends Pick<Syntax, "given"> {
   readonly run: <Row extends ReadonlyArray<unknown>>(statement: Fragment) => Rows<Row>
   /** Runs several statements in one round trip, up to the first that fails. Gives the rows of those that select. */
   readonly runAll: <Row extends ReadonlyArray<unknown>>(

@@ -1,10 +1,11 @@
 /** Calls of the functions that append. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Dialect, Int, Rows } from "../../dialect/fragments.ts"
+import type { Appends } from "../../dialect/appends.ts"
+import type { Int, Rows } from "../../dialect/fragments.ts"
 import { arrayOf } from "./arrays.ts"
 
-export const makeAppends = (sql: SqlClient, prefix: string): Pick<Dialect, "append" | "appendOne"> => {
+export const makeAppends = (sql: SqlClient, prefix: string): Appends => {
   const caller = (name: string, arity: number) => {
     const statement = `SELECT * FROM ${prefix}${name}(${Array.from({ length: arity }, (_, index) => `$${index + 1}`)})`
     return <Row extends ReadonlyArray<unknown>>(parameters: ReadonlyArray<unknown>) =>
@@ -12,7 +13,7 @@ export const makeAppends = (sql: SqlClient, prefix: string): Pick<Dialect, "appe
   }
   const [callAppend, callAppendOne] = [caller("append_v2", 21), caller("append_one_v2", 14)]
 
-  const append: Dialect["append"] = (appends, waits) => {
+  const append: Appends["append"] = (appends, waits) => {
     const events = appends.flatMap(({ events }) => events)
     let first = 1
     const parameters = [
@@ -43,7 +44,7 @@ export const makeAppends = (sql: SqlClient, prefix: string): Pick<Dialect, "appe
     )
   }
 
-  const appendOne: Dialect["appendOne"] = ({
+  const appendOne: NonNullable<Appends["appendOne"]> = ({
     command,
     events,
     expectedVersion,

@@ -5,6 +5,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import { connectWith, type Driver, type Socket } from "../../dialect/driver.ts"
+import { isReadOnly } from "./errors.ts"
 
 interface Session {
   readonly processId: number
@@ -42,10 +43,12 @@ const stillRunning: Driver["stillRunning"] = (over, statements) =>
     )
   )
 
-export const postgresDriver = Effect.fnUntraced(function* (sql: PgClient): Effect.fn.Return<Driver> {
+export const driverOf = Effect.fnUntraced(function* (sql: SqlClient): Effect.fn.Return<Driver | undefined> {
+  if (!isPgClient(sql)) return undefined
   return {
     poolSize: (yield* sql.poolStats).max - ((yield* canListen(sql)) ? 1 : 0),
     socketOf: (connection) => sessionOf(connection).session.socket,
+    isReadOnly,
     drop: (connection, error) => sessionOf(connection).fatal(error),
     connect: connectWith(
       // With the `catch`, a bundler lets the package be absent.

@@ -5,6 +5,9 @@ import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { InvalidSetting } from "eventfold/Errors"
 
+/** The driver runs only where this global exists. The package is compiled without Node's types. */
+declare const process: { readonly env: Readonly<Record<string, string | undefined>> }
+
 /** What `PgClient` adds to `SqlClient`. The driver is an optional peer, so it is not imported. */
 export interface Configured {
   readonly config?: {
@@ -52,7 +55,7 @@ const forTlsOptions: ReadonlyArray<Demand> = [
 const readVariable = (variable: string): Effect.Effect<string> =>
   Effect.map(
     Effect.orElseSucceed(Config.String(variable), () => ""),
-    (text) => (text || Object(globalThis).process?.env?.[variable] || "").trim()
+    (text) => (text || process.env[variable] || "").trim()
   )
 
 const refuse = (problem: string): InvalidSetting =>

@@ -1,11 +1,17 @@
 /** PostgreSQL's error codes. */
-import type { StorageError } from "eventfold/Errors"
+import type { SqlError } from "effect/sql/SqlError"
+import { fieldOf, makeToStorageError, type ToStorageError } from "../../dialect/errors.ts"
 
 /** The codes for a server that is stopping, starting or full, or that ended an idle session. */
-const unavailable = /^(57P0[1235]|53300|25P03)$/
+const unavailable = new Set<unknown>(["57P01", "57P02", "57P03", "57P05", "53300", "25P03"])
 
-export const isReadOnly = (cause: unknown): boolean => Object(cause).code === "25006"
+const readOnly = "25006"
 
-/** What an error means that the driver has not classified, if it is one of PostgreSQL's and is known. */
-export const reasonOf = (cause: unknown): StorageError["reason"] | undefined =>
-  unavailable.test(Object(cause).code) ? "Unavailable" : undefined
+export const isReadOnly = ({ reason }: SqlError): boolean => fieldOf(reason.cause, "code") === readOnly
+
+export const toStorageError: ToStorageError = makeToStorageError({
+  reasonOf: (cause) => {
+    const code = fieldOf(cause, "code")
+    return code === readOnly || unavailable.has(code) ? "Unavailable" : undefined
+  }
+})

@@ -2,11 +2,11 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { InvalidSetting, type StorageError } from "eventfold/Errors"
-import { toStorageError } from "../../dialect/errors.ts"
 import type { Rows } from "../../dialect/fragments.ts"
 import { checkDriver } from "../drivers.ts"
 import { tablesOf } from "../tableNames.ts"
 import { checkEncryption, type Configured, urlOf } from "./encryption.ts"
+import { toStorageError } from "./errors.ts"
 import { migrations } from "./schema.ts"
 
 const settingNames = [

@@ -1,9 +1,14 @@
-/** Calls of the function that numbers, each with the hint that the last one left. */
+/** PostgreSQL numbers in a function. Each call gets a hint from the last one, which says what is numbered already. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
+import type { Statement } from "effect/sql/Statement"
 import type { Mark } from "eventfold/EventStore"
-import type { Dialect, Int, Rows } from "../../dialect/fragments.ts"
-import { type HeadRow, toHead } from "../../dialect/marks.ts"
+import type { Int, Names, Rows } from "../../dialect/fragments.ts"
+import { type HeadRow, makeMarks, toHead } from "../../dialect/marks.ts"
+import type { Numbering } from "../../dialect/numbering.ts"
+import type { Syntax } from "../../dialect/syntax.ts"
+import { logText } from "./logText.ts"
+import { run } from "./sessions.ts"
 
 /** The most appends that one call of `number` moves. */
 const numberingBatch = 10_000
@@ -15,7 +20,7 @@ type Hint = readonly [origin: string | null, seen: string | null, done: string |
 
 const noHint: Hint = [null, null, null]
 
-export const makeNumbering = (sql: SqlClient, prefix: string): Dialect["number"] => {
+const makeNumber = (sql: SqlClient, prefix: string): Numbering["number"] => {
   const pending = `${prefix}pending`
   let hint = noHint
   let audited = { at: Date.now(), until: 0, pages: 0 }
@@ -63,4 +68,23 @@ export const makeNumbering = (sql: SqlClient, prefix: string): Dialect["number"]
       Effect.andThen(Effect.repeat(numberOnce(known), { while: (round) => round?.more === true })),
       Effect.map((round) => round?.head)
     )
+}
+
+export const makeNumbering = (sql: SqlClient, prefix: string, names: Names, { given }: Syntax): Numbering => {
+  const marks = makeMarks(sql, prefix, logText(prefix))
+  return {
+    marks,
+    number: makeNumber(sql, prefix),
+    head: Effect.map(run<HeadRow>(sql`${marks.head}`), ([row]) => toHead(row!)),
+    takePositions: (positions) =>
+      run(sql`
+        INSERT INTO ${names("log")} (position, first_version, size, tenant, aggregate, stream_id)
+        SELECT position, 1, 1, '', '', '' FROM ${given([["position", "bigint", positions]])}`),
+    // The join makes a row of nulls of an empty result, so that no row at all can mean that the mark is gone.
+    runAt: <Row extends ReadonlyArray<unknown>>(mark: Mark, select: Statement<object>) =>
+      Effect.map(
+        run<Row>(sql`SELECT found.* FROM (SELECT) one LEFT JOIN (${select}) found ON true WHERE ${marks.holds(mark)}`),
+        (rows) => (rows.length === 0 ? undefined : rows[0]![0] === null ? [] : rows)
+      )
+  }
 }

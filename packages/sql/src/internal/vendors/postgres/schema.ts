@@ -2,8 +2,8 @@
  * An append inserts its events and one `pending` row. Before a reader reads, it moves the committed `pending` rows into
  * `log`, which gives them positions. So positions follow commits, and an open transaction holds up nobody.
  */
-import type { Vendor } from "../../dialect/fragments.ts"
 import { lastCheckpointed, lastLost } from "../../dialect/marks.ts"
+import type { Vendor } from "../../dialect/vendor.ts"
 import { fillCatalog, stampCheckpoints, standardChanges } from "../format2.ts"
 import { standardTables } from "../standardTables.ts"
 import { appendFunctions, byIndex, snapshotFunction } from "./functions.ts"

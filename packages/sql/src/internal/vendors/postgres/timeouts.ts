@@ -3,7 +3,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Connection } from "effect/sql/SqlConnection"
 import * as Stream from "effect/Stream"
-import type { Begin } from "../../dialect/fragments.ts"
+import type { Begin } from "../../dialect/sessions.ts"
 
 export const millis = (duration: Duration.Duration): string => String(Math.ceil(Duration.toMillis(duration)))
 

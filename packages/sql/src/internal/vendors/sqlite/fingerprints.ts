@@ -2,17 +2,21 @@
 import * as Effect from "effect/Effect"
 import { describeError, StorageError } from "eventfold/Errors"
 import type { Int } from "../../dialect/fragments.ts"
-import type { Database } from "../../session/database.ts"
+import type { Queries } from "../../dialect/vendor.ts"
 
 /** The migration's name in its table, for as long as the file may hold a fingerprint in the clear. */
 export const unfinished = "eventfold, with fingerprints to digest"
 
 const marker = "\x01sha256:"
 
-/** Where the SQLite driver runs, this module is there. An import would break bundles for other runtimes. */
-const sha256 = (text: string): string => Object(globalThis).process.getBuiltinModule("node:crypto").hash("sha256", text)
+/** The SQLite driver runs only where this global exists. An import of the module would break bundles for other runtimes. */
+declare const process: {
+  readonly getBuiltinModule: (id: "node:crypto") => { readonly hash: (algorithm: string, text: string) => string }
+}
 
-const digestAll = Effect.fnUntraced(function* ({ dialect, execute, names, select, sql }: Database) {
+const sha256 = (text: string): string => process.getBuiltinModule("node:crypto").hash("sha256", text)
+
+const digestAll = Effect.fnUntraced(function* ({ execute, names, select, sql, syntax }: Queries) {
   const events = names("events")
   for (let after: Int = 0; ;) {
     // A digest has 72 characters. What format 1 made of a fingerprint that begins with the marker has more.
@@ -21,7 +25,7 @@ const digestAll = Effect.fnUntraced(function* ({ dialect, execute, names, select
       WHERE position > ${after} AND NOT (substr(command_fingerprint, 1, 8) = ${marker} AND length(command_fingerprint) = 72)
       ORDER BY position LIMIT 1000`)
     if (rows.length === 0) return
-    const given = dialect.given([
+    const given = syntax.given([
       ["position", "bigint", rows.map(([position]) => Number(position))],
       ["digest", "text", rows.map(([, text]) => marker + sha256(text))]
     ])
@@ -33,7 +37,7 @@ const digestAll = Effect.fnUntraced(function* ({ dialect, execute, names, select
 })
 
 /** Old text stays in the unused parts of pages, and in the write-ahead log, until both are written anew. */
-const rewriteFile = Effect.fnUntraced(function* ({ execute, sql }: Database) {
+const rewriteFile = Effect.fnUntraced(function* ({ execute, sql }: Queries) {
   yield* execute(sql`VACUUM`)
   const [outcome] = yield* execute<[busy: Int]>(sql`PRAGMA wal_checkpoint(TRUNCATE)`)
   if (Number(outcome![0]) !== 0)
@@ -41,13 +45,11 @@ const rewriteFile = Effect.fnUntraced(function* ({ execute, sql }: Database) {
 })
 
 /** It is safe to run again after a crash, and by several processes at once. */
-export const digestFingerprints = Effect.fnUntraced(function* (
-  database: Database
-): Effect.fn.Return<void, StorageError> {
-  const { execute, names, select, sql } = database
+export const digestFingerprints = Effect.fnUntraced(function* (queries: Queries): Effect.fn.Return<void, StorageError> {
+  const { execute, names, select, sql } = queries
   if ((yield* select(sql`SELECT 1 FROM ${names("migrations")} WHERE name = ${unfinished}`)).length === 0) return
-  yield* digestAll(database)
-  yield* rewriteFile(database).pipe(
+  yield* digestAll(queries)
+  yield* rewriteFile(queries).pipe(
     Effect.andThen(execute(sql`UPDATE ${names("migrations")} SET name = 'eventfold' WHERE name = ${unfinished}`)),
     Effect.catch((error) =>
       Effect.logWarning(

@@ -2,9 +2,9 @@
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { InvalidSetting, type StorageError } from "eventfold/Errors"
-import { toStorageError } from "../../dialect/errors.ts"
 import type { Int, Rows } from "../../dialect/fragments.ts"
 import { checkDriver } from "../drivers.ts"
+import { toStorageError } from "./errors.ts"
 
 /** `file` is empty for a database in memory. */
 type Settings = [version: string, encoding: string, journalMode: string, synchronous: Int, file: string]

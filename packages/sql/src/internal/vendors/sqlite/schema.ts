@@ -1,5 +1,5 @@
 /** SQLite has one writer at a time, so an event's rowid is its position from the start. */
-import type { Vendor } from "../../dialect/fragments.ts"
+import type { Vendor } from "../../dialect/vendor.ts"
 import { fillCatalog, stampCheckpoints, standardChanges } from "../format2.ts"
 import { standardTables } from "../standardTables.ts"
 import { unfinished } from "./fingerprints.ts"

@@ -1,0 +1,36 @@
+/** How statements and transactions run on a database, and how its clients signal each other. */
+import type * as Effect from "effect/Effect"
+import type * as Scope from "effect/Scope"
+import type { Connection } from "effect/sql/SqlConnection"
+import type { SqlError } from "effect/sql/SqlError"
+import type { Statement } from "effect/sql/Statement"
+import type * as Stream from "effect/Stream"
+import type { TransactionOptions } from "eventfold/Storage"
+import type { Rows } from "./fragments.ts"
+
+/** Begins a transaction and applies the options to it, in one round trip. Closing the scope undoes what outlasts it. */
+export type Begin = (
+  connection: Connection,
+  options: TransactionOptions
+) => Effect.Effect<unknown, SqlError, Scope.Scope>
+
+export interface Channel {
+  readonly send: (message: string) => Effect.Effect<unknown, SqlError>
+  /** Absent where listening would starve or confuse the pool. */
+  readonly open: Effect.Effect<Stream.Stream<string, SqlError>, SqlError, Scope.Scope> | undefined
+}
+
+export interface Sessions {
+  /** Runs a statement with a plan that suits the tables as they are now. */
+  readonly run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => Rows<Row>
+  /** Opens a transaction in which each statement sees all that was committed before it. */
+  readonly begin: string | undefined
+  /** Is told of each transaction before the library works in it, where the driver cannot keep one whole by itself. */
+  readonly adopt?: (connection: Connection, justBegun: boolean) => void
+  /** Takes the place of `begin` on a server. Absent where the options mean nothing. */
+  readonly configure: Begin | undefined
+  /** How many shared statements of one kind are worth having in flight. */
+  readonly lanes: number
+  /** Messages between processes, if the database carries any. */
+  readonly channel: Channel | undefined
+}

@@ -1,0 +1,34 @@
+/** Reads of single streams. Each has to use the stream's index, whatever the planner's statistics say. */
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Fragment, Statement } from "effect/sql/Statement"
+import type { StreamId } from "eventfold/Envelope"
+import type { Range } from "eventfold/EventStore"
+import { type Names, ofStream } from "./fragments.ts"
+
+export interface Streams {
+  /**
+   * Selects columns of a stream's first `count` events above a version, in order. It counts rows and not versions, so it
+   * reaches past any that are missing.
+   */
+  readonly firstEvents: (columns: Fragment, stream: StreamId, after: number, count: number) => Statement<object>
+  /**
+   * Selects columns of the events in ranges of versions, and last each range's place in the list. Where a range's last
+   * version is missing, it also selects a later event, if there is one.
+   */
+  readonly inRanges: (
+    columns: Fragment,
+    ranges: ReadonlyArray<Range & { readonly stream: StreamId }>
+  ) => Statement<object>
+  /** Joins `given` streams and `command_key`s to the first event of each such command, which is named `e`. */
+  readonly joinCommands: (given: Fragment) => Fragment
+  /** Selects version, seal and state; or, where a failure would spoil the transaction, a fourth column that describes it. */
+  readonly latestSnapshot: (stream: StreamId, shape: string, until: number) => Statement<object>
+}
+
+/** `latestSnapshot` for a database in which a failed statement leaves its transaction usable. */
+export const selectSnapshot =
+  (sql: SqlClient, names: Names): Streams["latestSnapshot"] =>
+  (stream, shape, until) =>
+    sql`
+    SELECT version, checksum, state FROM ${names("snapshots")}
+    WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`

@@ -1,0 +1,71 @@
+/** All that a database has to supply. Everything else is SQL that all databases share. */
+import type * as Duration from "effect/Duration"
+import type * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Statement } from "effect/sql/Statement"
+import type { InvalidSetting, StorageError } from "eventfold/Errors"
+import type { Appends } from "./appends.ts"
+import type { Driver } from "./driver.ts"
+import type { ToStorageError } from "./errors.ts"
+import type { Names } from "./fragments.ts"
+import type { Locks } from "./locks.ts"
+import type { Log } from "./log.ts"
+import type { Numbering } from "./numbering.ts"
+import type { Sessions } from "./sessions.ts"
+import type { Streams } from "./streams.ts"
+import type { Syntax } from "./syntax.ts"
+import type { Views } from "./views.ts"
+
+/** Each part is declared in this folder, and supplied in each vendor's folder, in a file of its name unless it is tiny. */
+export interface Dialect {
+  readonly syntax: Syntax
+  readonly sessions: Sessions
+  readonly appends: Appends
+  readonly streams: Streams
+  readonly numbering: Numbering
+  readonly log: Log
+  readonly views: Views
+  readonly locks: Locks
+}
+
+type Query = <Row extends ReadonlyArray<unknown> = []>(
+  statement: Statement<object>
+) => Effect.Effect<ReadonlyArray<Row>, StorageError>
+
+/** What it takes to write statements about the library's tables, and to run them. */
+export interface Queries {
+  readonly sql: SqlClient
+  readonly names: Names
+  readonly syntax: Syntax
+  readonly select: Query
+  /** Runs a statement that writes, and does no harm if it runs twice. */
+  readonly execute: Query
+}
+
+/** One kind of database. */
+export interface Vendor {
+  /** The statements of each migration, oldest first. Released ones never change. */
+  readonly migrations: (prefix: string) => ReadonlyArray<ReadonlyArray<string>>
+  /**
+   * Present where DDL commits by itself. There every statement of a migration must be safe to run again, and by several
+   * processes at once, as these are.
+   */
+  readonly repeatable?: {
+    /** Creates the table of migrations. */
+    readonly create: (prefix: string) => string
+    /** The `INSERT` into that table, made to do nothing if its row is there. */
+    readonly record: (insert: string) => string
+  }
+  /** Does what a migration has left because SQL cannot do it. It runs at every start, since a script may have migrated. */
+  readonly finish?: (queries: Queries) => Effect.Effect<void, StorageError>
+  readonly toStorageError: ToStorageError
+  /** Absent for a database that is not reached over a network. It gives none for a driver that is not supported. */
+  readonly driver?: (client: SqlClient) => Effect.Effect<Driver | undefined>
+  /** Checks that the database is fit for use, and gives its dialect. */
+  readonly make: (
+    sql: SqlClient,
+    prefix: string,
+    names: Names,
+    leaseDuration: Duration.Duration
+  ) => Effect.Effect<Dialect, InvalidSetting | StorageError>
+}

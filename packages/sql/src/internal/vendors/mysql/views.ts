@@ -1,0 +1,58 @@
+/** How MySQL finds, locks and deletes the rows of views without locking the gaps between them. */
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Fragment } from "effect/sql/Statement"
+import { type Column, idColumns, type Names } from "../../dialect/fragments.ts"
+import type { Views } from "../../dialect/views.ts"
+import { ensureCurrent } from "./locks.ts"
+import type { MysqlSessions } from "./sessions.ts"
+import { split, tuples, type Wire } from "./wire.ts"
+
+export const makeViews = (sql: SqlClient, names: Names, wire: Wire, sessions: MysqlSessions): Views => {
+  const { given, run } = wire
+  const [rows, entries] = [names("view_rows"), names("view_entries")]
+  const mayHaveSnapshot = Effect.map(sessions.guard, (guard) => guard?.isReadCommitted === false)
+
+  /** A table's rows, found by lookups in its primary key. A scan would wait for rows that others have written. */
+  const found = (table: Fragment, generation: string, key: ReadonlyArray<Column>) => sql`
+    ${given(key)} STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY)
+    ON generation = ${generation} AND ${sql.and(key.map(([name]) => sql`${table}.${sql(name)} = given.${sql(name)}`))}`
+
+  const remove = (table: Fragment, generation: string, key: ReadonlyArray<Column>) =>
+    run(sql`DELETE ${table} FROM ${found(table, generation, key)}`)
+
+  return {
+    among: (_table, generation, ids) =>
+      sql`generation = ${generation} AND (tenant, row_key) IN (${tuples(ids.map(({ key, tenant }) => [tenant, key]))})`,
+
+    // Only an inline row can have been written since the snapshot: a batch has just moved its checkpoint.
+    claim: Effect.fnUntraced(function* (generation, changed) {
+      if (!(yield* mayHaveSnapshot)) return
+      for (const { entries, fullKey, key, streamVersion, tenant } of changed) {
+        if (entries === undefined || streamVersion === 0) continue
+        const select = sql`
+            SELECT stream_version FROM ${rows} WHERE generation = ${generation} AND tenant = ${tenant} AND row_key = ${key}`
+        const lock = sql`
+            INSERT INTO ${rows} (generation, tenant, row_key, full_key, stream_version)
+            VALUES (${generation}, ${tenant}, ${key}, ${fullKey}, 0) ON DUPLICATE KEY UPDATE row_key = row_key`
+        yield* ensureCurrent(wire, "A view's row", [select, lock, sql`${select} FOR UPDATE`])
+      }
+    }),
+
+    // With the row claimed, the snapshot has all its entries. Deleting each by its whole key locks no gap.
+    remove: Effect.fnUntraced(function* (table, generation, ids) {
+      if (table === "view_rows" || !(yield* mayHaveSnapshot))
+        return yield* remove(names(table), generation, idColumns(ids))
+      const columns = ["tenant", "row_key", "index_name", "entry"]
+      const stored = yield* run<Array<string>>(sql`
+          SELECT ${sql.csv(columns.map((name) => sql`${entries}.${sql(name)}`))}
+          FROM ${found(entries, generation, idColumns(ids))}`)
+      for (const part of split(stored, (row) => row.join().length))
+        yield* remove(
+          entries,
+          generation,
+          columns.map((name, index) => [name, "text", part.map((row) => row[index]!)])
+        )
+    })
+  }
+}

@@ -1,0 +1,25 @@
+/** PostgreSQL's statements, transactions and notifications. */
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Statement } from "effect/sql/Statement"
+import * as Stream from "effect/Stream"
+import type { Rows } from "../../dialect/fragments.ts"
+import type { Channel, Sessions } from "../../dialect/sessions.ts"
+import { canListen, isPgClient } from "./driver.ts"
+import { begin, configure } from "./timeouts.ts"
+
+/** The statement is not prepared, since a kept plan could date from when its tables were empty. */
+export const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>): Rows<Row> =>
+  statement.valuesUnprepared as Rows<Row>
+
+const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): Effect.fn.Return<Channel> {
+  const send: Channel["send"] = (message) => sql`SELECT 1 FROM pg_notify(${name}, ${message})`
+  if (!isPgClient(sql) || !(yield* canListen(sql))) return { send, open: undefined }
+  return {
+    send,
+    open: Effect.map(sql.listen(name), (queue) => Stream.map(Stream.fromQueue(queue), ({ payload }) => payload))
+  }
+})
+
+export const makeSessions = (sql: SqlClient, prefix: string): Effect.Effect<Sessions> =>
+  Effect.map(makeChannel(sql, `${prefix}wake`), (channel) => ({ run, begin, configure, lanes: 2, channel }))
