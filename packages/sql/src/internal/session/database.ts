@@ -8,7 +8,7 @@ import { isUnavailable, type ToStorageError } from "../dialect/errors.ts"
 import type { Names } from "../dialect/fragments.ts"
 import type { Dialect, Queries, Vendor } from "../dialect/vendor.ts"
 import { makePool } from "./pool/pool.ts"
-import { inRealTime, reconnecting } from "./time.ts"
+import { inRealTime, reconnecting } from "./retries.ts"
 import { makeTransactions, type Timeouts, type Transactions } from "./transactions.ts"
 
 /** What every SQL store is made from. A store is given the other parts of the dialect only if it uses them. */

@@ -13,7 +13,7 @@ import { isUnavailable, type ToStorageError } from "../dialect/errors.ts"
 import type { Sessions } from "../dialect/sessions.ts"
 import { makeOpen, type Open } from "./pool/opening.ts"
 import type { Pool } from "./pool/pool.ts"
-import { backOff, inRealTime, reconnecting } from "./time.ts"
+import { backOff, inRealTime, reconnecting } from "./retries.ts"
 
 type Level = TransactionConnection.Service
 type Run = <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, StorageError>

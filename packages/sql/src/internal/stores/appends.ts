@@ -8,7 +8,7 @@ import type { Appends, Outcome } from "../dialect/appends.ts"
 import type { Int } from "../dialect/fragments.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
-import { backOff } from "../session/time.ts"
+import { backOff } from "../session/retries.ts"
 
 /** A larger append gains little from a batch, and would keep the batch's other appends waiting. */
 const isSmall = ({ events, metadata }: Append): boolean =>

@@ -10,7 +10,7 @@ import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { Begin } from "../../dialect/sessions.ts"
-import { inRealTime } from "../time.ts"
+import { inRealTime } from "../retries.ts"
 import type { Pool } from "./pool.ts"
 import type { Shares } from "./shares.ts"
 

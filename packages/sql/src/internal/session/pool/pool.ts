@@ -8,7 +8,7 @@ import type { Acquirer, Borrower, Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 import type { Driver } from "../../dialect/driver.ts"
-import { inRealTime } from "../time.ts"
+import { inRealTime } from "../retries.ts"
 import { makeShares, type Shares } from "./shares.ts"
 import { makeWatchdog } from "./watchdog.ts"
 

@@ -8,7 +8,7 @@ import { LockTimeoutError, SerializationError, SqlError } from "effect/sql/SqlEr
 import type { Fragment } from "effect/sql/Statement"
 import type { Int, Names } from "../../dialect/fragments.ts"
 import type { Locks } from "../../dialect/locks.ts"
-import { inRealTime } from "../../session/time.ts"
+import { inRealTime } from "../../session/retries.ts"
 import type { Wire } from "./wire.ts"
 
 /** Runs statements that select a number twice, and fails unless the snapshot agrees with the present. */
