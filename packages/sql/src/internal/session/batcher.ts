@@ -7,17 +7,20 @@ import type * as Fiber from "effect/Fiber"
 interface Call<In, Out, E> {
   readonly input: In
   readonly resume: (result: Effect.Effect<Out, E>) => void
-  group?: { readonly waiting: Set<unknown>; readonly fiber: Fiber.Fiber<unknown, unknown> }
+  batch?: { readonly waiting: Set<unknown>; readonly fiber: Fiber.Fiber<unknown, unknown> }
 }
 
-const maxGroup = 128
+const maxBatch = 128
 
-/** A larger crowd is split, so that the database works on one part while this process reads the other. */
-const crowd = 8
+/** More calls than this are split, so that the database works on one batch while this process reads another's reply. */
+const splitAbove = 8
+
+/** After more than this many batches of one call in a row, the next call is not kept waiting for others to join it. */
+const singlesBeforeSendingAtOnce = 8
 
 /**
- * `run` gives one result for each input, in order. It starts after every call in its group was made, in `context` and
- * not in any caller's, and is interrupted only if all of them are. At most `lanes` groups are in flight.
+ * `run` gives one result for each input, in order. It starts after every call in its batch was made, in `context` and
+ * not in any caller's, and is interrupted only if all of them are. At most `lanes` batchs are in flight.
  */
 export const makeBatcher = <In, Out, E>(
   context: Context.Context<never>,
@@ -26,17 +29,20 @@ export const makeBatcher = <In, Out, E>(
 ): ((input: In) => Effect.Effect<Out, E>) => {
   const fork = Effect.runForkWith(context)
   const queue = new Set<Call<In, Out, E>>()
-  let [gathering, running, loners] = [0, 0, 0]
+  /** Batches that will take their calls from the queue when they are sent. */
+  let gathering = 0
+  let running = 0
+  let singlesInARow = 0
 
   const send = Effect.withFiber((fiber) => {
-    const size = Math.min(maxGroup, Math.ceil(queue.size / gathering--))
+    const size = Math.min(maxBatch, Math.ceil(queue.size / gathering--))
     const calls: Array<Call<In, Out, E>> = []
     for (const call of queue) if (calls.push(call) === size) break
-    loners = size > 1 ? 0 : loners + 1
-    const group = { waiting: new Set(calls), fiber }
+    singlesInARow = size > 1 ? 0 : singlesInARow + 1
+    const batch = { waiting: new Set(calls), fiber }
     for (const call of calls) {
       queue.delete(call)
-      call.group = group
+      call.batch = batch
     }
 
     running++
@@ -44,16 +50,17 @@ export const makeBatcher = <In, Out, E>(
       running--
       const results = exit as Exit.Exit<ReadonlyArray<Out>, E> // this fiber ends with the effect that is returned below
       for (const [index, { resume }] of calls.entries()) resume(Exit.map(results, (all) => all[index]!))
-      pump()
+      startBatches()
     })
     return size === 0 ? Effect.succeed([]) : run(calls.map(({ input }) => input))
   })
 
-  /** A group gathers until the event loop's next turn, unless calls have been coming one at a time. */
-  const pump = (): void => {
-    while (gathering + running < lanes && queue.size > gathering * crowd) {
+  /** A batch gathers until the event loop's next turn, unless calls have been coming one at a time. */
+  const startBatches = (): void => {
+    while (gathering + running < lanes && queue.size > gathering * splitAbove) {
       gathering++
-      fork(lanes > 1 && running === 0 && loners > 8 ? send : Effect.andThen(Effect.yieldNow, send))
+      const sendsAtOnce = lanes > 1 && running === 0 && singlesInARow > singlesBeforeSendingAtOnce
+      fork(sendsAtOnce ? send : Effect.andThen(Effect.yieldNow, send))
     }
   }
 
@@ -61,11 +68,11 @@ export const makeBatcher = <In, Out, E>(
     Effect.callback((resume) => {
       const call: Call<In, Out, E> = { input, resume }
       queue.add(call)
-      pump()
+      startBatches()
       return Effect.sync(() => {
         queue.delete(call)
-        call.group?.waiting.delete(call)
-        if (call.group?.waiting.size === 0) call.group.fiber.interruptUnsafe()
+        call.batch?.waiting.delete(call)
+        if (call.batch?.waiting.size === 0) call.batch.fiber.interruptUnsafe()
       })
     })
 }

@@ -1,4 +1,5 @@
 /** A client, its syntax and its transactions, joined for the stores. */
+import { inRealTime } from "#core/shared/realTime"
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
@@ -8,7 +9,7 @@ import { isUnavailable, type ToStorageError } from "../dialect/errors.ts"
 import type { Names } from "../dialect/fragments.ts"
 import type { Dialect, Queries, Vendor } from "../dialect/vendor.ts"
 import { makePool } from "./pool/pool.ts"
-import { inRealTime, reconnecting } from "./retries.ts"
+import { reconnecting } from "./retries.ts"
 import { makeTransactions, type Timeouts, type Transactions } from "./transactions.ts"
 
 /** What every SQL store is made from. A store is given the other parts of the dialect only if it uses them. */

@@ -1,32 +1,29 @@
-/** A database lives in real time, so waits for it ignore a test's clock. */
-import * as Clock from "effect/Clock"
+/** Trying again. A database lives in real time, so the pauses ignore a test's clock, while the work itself does not. */
+import { backOff, pausesOf } from "#core/shared/backOff"
+import { inRealTime } from "#core/shared/realTime"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Random from "effect/Random"
 
-export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.defaultValue())
-
-/** Sleeps for a jittered time that doubles with each attempt, from `first` up to `longest` milliseconds. */
-export const backOff = (attempt: number, first: number, longest: number): Effect.Effect<void> =>
-  Effect.flatMap(Random.nextBetween(0.5, 1.5), (jitter) =>
-    inRealTime(Effect.sleep(jitter * Math.min(longest, first * 2 ** attempt)))
-  )
+/** Gives an effect that sleeps, in real time, for longer each time it runs. */
+export const makePause = (first: Duration.Input, longest: Duration.Input): Effect.Effect<Effect.Effect<void>> =>
+  Effect.map(inRealTime(pausesOf(backOff(first, longest))), inRealTime)
 
 /** With their back-off, these take about a second, if each fails at once. */
 const reconnects = 6
 
-/** Runs an effect again after the errors that `isPassing`. Tries that fail slowly end after three `replyTimeout`s. */
+/** Runs an effect again after each error that `isTransient`. Tries that fail slowly end after three `replyTimeout`s. */
 export const reconnecting = <A, E, R>(
   effect: Effect.Effect<A, E, R>,
-  isPassing: (error: E) => boolean,
+  isTransient: (error: E) => boolean,
   replyTimeout: Duration.Duration
-): Effect.Effect<A, E, R> => {
-  const attempt = (failures: number, deadline: number | undefined): Effect.Effect<A, E, R> =>
-    Effect.catchIf(effect, isPassing, (error) => {
-      const now = performance.now()
-      if (failures === reconnects || now > (deadline ?? now)) return Effect.fail(error)
-      const next = attempt(failures + 1, deadline ?? now + 3 * Duration.toMillis(replyTimeout))
-      return Effect.andThen(backOff(failures, 20, 1000), next)
+): Effect.Effect<A, E, R> =>
+  Effect.catchIf(effect, isTransient, () =>
+    Effect.flatMap(makePause("20 millis", "1 second"), (pause) => {
+      const deadline = performance.now() + 3 * Duration.toMillis(replyTimeout)
+      const again = (tries: number): Effect.Effect<A, E, R> =>
+        Effect.catchIf(Effect.andThen(pause, effect), isTransient, (error) =>
+          tries < reconnects && performance.now() <= deadline ? again(tries + 1) : Effect.fail(error)
+        )
+      return again(1)
     })
-  return attempt(0, undefined)
-}
+  )

@@ -1,4 +1,5 @@
 /** How statements meet transactions: joining the caller's, opening one, and what is safe to run again. */
+import { inRealTime } from "#core/shared/realTime"
 import * as Cause from "effect/Cause"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
@@ -13,7 +14,7 @@ import { isUnavailable, type ToStorageError } from "../dialect/errors.ts"
 import type { Sessions } from "../dialect/sessions.ts"
 import { makeOpen, type Open } from "./pool/opening.ts"
 import type { Pool } from "./pool/pool.ts"
-import { backOff, inRealTime, reconnecting } from "./retries.ts"
+import { makePause, reconnecting } from "./retries.ts"
 
 type Level = TransactionConnection.Service
 type Run = <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, StorageError>
@@ -159,9 +160,13 @@ export const makeTransactions = (
     options: TransactionOptions | undefined
   ): Effect.fn.Return<A, E | StorageError, R> {
     const begin = yield* BeginTransaction
+    const pause = yield* makePause("20 millis", "1 second")
     for (let reruns = 0; ; reruns++) {
       const attempt: { began?: true; deadlock?: StorageError } = {}
-      const work = Effect.withFiberSucceed((fiber) => (adopt(fiber.context, true), (attempt.began = true))).pipe(
+      const work = Effect.withFiberSucceed((fiber) => {
+        adopt(fiber.context, true)
+        attempt.began = true
+      }).pipe(
         Effect.andThen(body),
         Effect.tap(() => (attempt.deadlock === undefined ? Effect.void : Effect.fail(attempt.deadlock))),
         Effect.provideService(Attempt, attempt),
@@ -176,7 +181,7 @@ export const makeTransactions = (
       if (Exit.isSuccess(exit)) return exit.value
       const deadlocked = attempt.deadlock !== undefined || exit.cause.reasons.some(isDeadlock)
       if (!deadlocked || reruns === deadlockReruns) return yield* exit
-      yield* backOff(reruns, 20, 1000)
+      yield* pause
     }
   })
 

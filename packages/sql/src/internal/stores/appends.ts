@@ -8,7 +8,7 @@ import type { Appends, Outcome } from "../dialect/appends.ts"
 import type { Int } from "../dialect/fragments.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
-import { backOff } from "../session/retries.ts"
+import { makePause } from "../session/retries.ts"
 
 /** A larger append gains little from a batch, and would keep the batch's other appends waiting. */
 const isSmall = ({ events, metadata }: Append): boolean =>
@@ -36,12 +36,16 @@ export const makeAppend = (database: Database, writer: Appends): EventStore["Ser
   /** While another transaction has its stream, an append waits here, and not on a connection that others need. */
   const appendAlone = Effect.fnUntraced(function* (append: Append, onSend: () => void) {
     const send = database.write(
-      Effect.suspend(() => (onSend(), writer.append([append], isSmall(append) ? "never" : "once it has its stream")))
+      Effect.suspend(() => {
+        onSend()
+        return writer.append([append], isSmall(append) ? "never" : "once it has its stream")
+      })
     )
-    for (let attempt = 0; ; attempt++) {
+    const pause = yield* makePause("2 millis", "250 millis")
+    while (true) {
       const outcome = (yield* send)[0]!
       if (outcome !== "blocked") return outcome
-      yield* backOff(attempt, 2, 250)
+      yield* pause
     }
   })
 

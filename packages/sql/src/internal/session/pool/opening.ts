@@ -1,4 +1,5 @@
 /** Opens the library's own transactions on a server, with limits that free their locks if this process vanishes. */
+import { inRealTime } from "#core/shared/realTime"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -10,7 +11,6 @@ import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { Begin } from "../../dialect/sessions.ts"
-import { inRealTime } from "../retries.ts"
 import type { Pool } from "./pool.ts"
 import type { Shares } from "./shares.ts"
 

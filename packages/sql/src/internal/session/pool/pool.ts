@@ -1,4 +1,5 @@
 /** The application's pool of connections, as the library uses it: no wait is endless, and no work takes all of it. */
+import { inRealTime } from "#core/shared/realTime"
 import * as Context from "effect/Context"
 import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -8,7 +9,6 @@ import type { Acquirer, Borrower, Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import * as Statement from "effect/sql/Statement"
 import type { Driver } from "../../dialect/driver.ts"
-import { inRealTime } from "../retries.ts"
 import { makeShares, type Shares } from "./shares.ts"
 import { makeWatchdog } from "./watchdog.ts"
 

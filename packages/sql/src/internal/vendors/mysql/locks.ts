@@ -2,13 +2,13 @@
  * The locks of followers. A caller's own transaction is REPEATABLE READ by default. There a plain read sees a snapshot,
  * and a locking one sees the present but also locks the gaps around what it looks for.
  */
+import { inRealTime } from "#core/shared/realTime"
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { LockTimeoutError, SerializationError, SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { Int, Names } from "../../dialect/fragments.ts"
 import type { Locks } from "../../dialect/locks.ts"
-import { inRealTime } from "../../session/retries.ts"
 import type { Wire } from "./wire.ts"
 
 /** Runs statements that select a number twice, and fails unless the snapshot agrees with the present. */

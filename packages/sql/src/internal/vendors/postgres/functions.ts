@@ -16,6 +16,7 @@ export const appendFunctions = (
 ): Array<string> => [
   // Gives for each append from `_from` to `_to`: -1 if it wrote it, the stream's version if it refused it, or NULL if it
   // is blocked. `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
+  // With `_impatient` it waits only 2 ms for a lock. With `_relents` too, it waits as usual once it has its stream.
   `CREATE FUNCTION ${p}append${suffix}(
   _impatient boolean, _relents boolean,
   _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _follows text[], _sizes integer[],
