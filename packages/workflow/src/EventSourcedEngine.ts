@@ -10,10 +10,10 @@ import type * as Storage from "eventfold/Storage"
 import type * as TenantResolver from "eventfold/TenantResolver"
 import * as Executions from "./Executions.ts"
 import { makeEngine } from "./internal/engine.ts"
-import { makeJournal } from "./internal/journal.ts"
-import { makeQueries } from "./internal/queries.ts"
-import { makeScheduler } from "./internal/scheduler.ts"
-import { makeWorker } from "./internal/worker.ts"
+import { makeJournal } from "./internal/journal/journal.ts"
+import { makeQueries } from "./internal/journal/queries.ts"
+import { makeScheduler } from "./internal/scheduling/scheduler.ts"
+import { makeWorker } from "./internal/scheduling/worker.ts"
 
 /** Options of `layerWith`. The lease and the poll interval are the storage's. */
 export interface Options<Tenancy extends TenantResolver.Tenancy> extends Executions.Options<Tenancy> {

@@ -5,10 +5,10 @@ import * as Activity from "effect/workflow/Activity"
 import { type WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
 import * as Errors from "eventfold/Errors"
 import * as Repository from "eventfold/Repository"
-import { oneCommandPerKey } from "./internal/keys.ts"
-import { CurrentPass } from "./internal/pass.ts"
-import { repeatable } from "./internal/repeats.ts"
-import { persistently } from "./internal/retry.ts"
+import { oneCommandPerKey } from "./internal/execution/keys.ts"
+import { CurrentPass } from "./internal/execution/pass.ts"
+import { repeatable } from "./internal/execution/repeats.ts"
+import { persistently } from "./internal/journal/retry.ts"
 
 /** The errors that any command can have. They say nothing of the business, so a step need not declare them. */
 export type Mishap =

@@ -8,8 +8,8 @@ import * as Schema from "effect/Schema"
 import * as Activity from "effect/workflow/Activity"
 import * as Workflow from "effect/workflow/Workflow"
 import { type WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
-import { oneCommandPerKey } from "./internal/keys.ts"
-import { repeatable } from "./internal/repeats.ts"
+import { oneCommandPerKey } from "./internal/execution/keys.ts"
+import { repeatable } from "./internal/execution/repeats.ts"
 
 /** One party. `A` is what its try gives, and `E` how that can fail. */
 export interface Participant<A, E, R> {

@@ -7,7 +7,7 @@ import { ExecutionEvent } from "eventfold/workflow"
 import { TestClock } from "effect/testing"
 import { scratchSqlite } from "../../../test/support/databases.ts"
 import { run } from "../../../test/support/processes.ts"
-import { blank, summarize } from "../src/internal/summary.ts"
+import { blank, summarize } from "../src/internal/model/summary.ts"
 import { define, durableSleep, engine, makeSteps, start } from "./support.ts"
 
 const Main = define("main")

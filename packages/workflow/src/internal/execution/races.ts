@@ -8,10 +8,10 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import type * as Scope from "effect/Scope"
+import { inRealTime } from "../journal/time.ts"
+import { describeKey, raceSignal, signalKey } from "../model/state.ts"
 import type { Pass } from "./pass.ts"
 import { interruptSelf } from "./recorder.ts"
-import { describeKey, raceSignal, signalKey } from "./state.ts"
-import { inRealTime } from "./time.ts"
 
 /** How a race went, for a pass that runs it again. */
 interface Rerun {

@@ -8,12 +8,12 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import { inRealTime } from "../journal/time.ts"
+import { describeKey, type Milestone, milestonesOf } from "../model/state.ts"
 import { branchOf, watchStop } from "./branches.ts"
 import { makeClaims } from "./claims.ts"
 import { makeProgress, type Progress } from "./progress.ts"
 import { interruptSelf, type Recorder } from "./recorder.ts"
-import { describeKey, type Milestone, milestonesOf } from "./state.ts"
-import { inRealTime } from "./time.ts"
 
 /** What a branch waits for. */
 export interface Turn {

@@ -4,10 +4,10 @@ import * as Stream from "effect/Stream"
 import type { Envelope, Header } from "eventfold/Envelope"
 import { type EventStore, readAll, type StoredEvent } from "eventfold/EventStore"
 import type { ReadError } from "eventfold/Repository"
-import { type ExecutionEvent, SignalReceived, Started, StepRecorded } from "../ExecutionEvent.ts"
+import { type ExecutionEvent, SignalReceived, Started, StepRecorded } from "../../ExecutionEvent.ts"
+import { aggregateName, type Definitions, type Ref } from "../model/definitions.ts"
+import { evolve, initial, type State, type StoredExit, unloadExit } from "../model/state.ts"
 import { makeCache } from "./cache.ts"
-import { aggregateName, type Definitions, type Ref } from "./definitions.ts"
-import { evolve, initial, type State, type StoredExit, unloadExit } from "./state.ts"
 
 /** An execution as of one of its events. */
 export interface Known {

@@ -1,5 +1,5 @@
 /** The signals that branches wait for. Finding those that have happened takes no look at those that have not. */
-import { entryOf, signalKey, type State } from "./state.ts"
+import { entryOf, signalKey, type State } from "../model/state.ts"
 
 export interface Wait {
   /** The name of its signal. */

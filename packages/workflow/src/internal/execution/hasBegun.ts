@@ -1,10 +1,10 @@
 /** Tells changed code whether an execution has taken the old path. */
 import * as Effect from "effect/Effect"
-import { StepRecorded } from "../ExecutionEvent.ts"
-import { successExit } from "./codecs.ts"
+import { StepRecorded } from "../../ExecutionEvent.ts"
+import { now } from "../journal/time.ts"
+import { successExit } from "../model/codecs.ts"
+import { entryOf, raceSignal, signalKey, stepKey, timerSignal } from "../model/state.ts"
 import type { Pass } from "./pass.ts"
-import { entryOf, raceSignal, signalKey, stepKey, timerSignal } from "./state.ts"
-import { now } from "./time.ts"
 
 /** Version 0.1.0 recorded a short sleep as a step, and `Activity.raceAll` puts a prefix before its name. */
 const keysOf = (name: string): ReadonlyArray<string> => [

@@ -1,6 +1,6 @@
 import * as Effect from "effect/Effect"
 import { LimitExceeded } from "eventfold/Errors"
-import type { ExecutionEvent } from "../ExecutionEvent.ts"
+import type { ExecutionEvent } from "../../ExecutionEvent.ts"
 
 const encoder = new TextEncoder()
 

@@ -8,8 +8,10 @@ import * as Option from "effect/Option"
 import { CurrentAttempt } from "effect/workflow/Activity"
 import type { DurableClock } from "effect/workflow/DurableClock"
 import * as Workflow from "effect/workflow/Workflow"
-import { SignalReceived, TimerSet } from "../ExecutionEvent.ts"
-import { type ExitSchemas, noSchemas, voidExit } from "./codecs.ts"
+import { SignalReceived, TimerSet } from "../../ExecutionEvent.ts"
+import { now, sleepUntil } from "../journal/time.ts"
+import { type ExitSchemas, noSchemas, voidExit } from "../model/codecs.ts"
+import { entryOf, hasSucceeded, isTimer, outcomeOf, signalKey, stepKey } from "../model/state.ts"
 import type { Pass } from "./pass.ts"
 import {
   currentRaces,
@@ -24,9 +26,7 @@ import {
   watchForFinalizers
 } from "./races.ts"
 import { noteUse, refuseRepeat } from "./repeats.ts"
-import { entryOf, hasSucceeded, isTimer, outcomeOf, signalKey, stepKey } from "./state.ts"
 import type { AnyActivity } from "./steps.ts"
-import { now, sleepUntil } from "./time.ts"
 import {
   asSleep,
   awaitEndOfRecord,

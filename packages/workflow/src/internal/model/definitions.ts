@@ -2,7 +2,7 @@
 import * as Aggregate from "eventfold/Aggregate"
 import type { Envelope } from "eventfold/Envelope"
 import * as View from "eventfold/View"
-import * as Events from "../ExecutionEvent.ts"
+import * as Events from "../../ExecutionEvent.ts"
 import { blank, dueAt, isInFlight, summarize, Summary } from "./summary.ts"
 
 type Ev = Events.ExecutionEvent

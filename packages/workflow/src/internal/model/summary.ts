@@ -1,7 +1,7 @@
 /** What queries and the scheduler know of an execution. It is a part of the state, and by itself the views' fold. */
 import * as Record from "effect/Record"
 import * as Schema from "effect/Schema"
-import { Attribute, type ExecutionEvent, type TimerSet } from "../ExecutionEvent.ts"
+import { Attribute, type ExecutionEvent, type TimerSet } from "../../ExecutionEvent.ts"
 
 export const statuses = ["pending", "running", "suspended", "completed", "failed", "interrupted"] as const
 

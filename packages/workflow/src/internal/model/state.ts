@@ -2,7 +2,7 @@
 import * as HashMap from "effect/HashMap"
 import * as HashSet from "effect/HashSet"
 import * as Option from "effect/Option"
-import type { ExecutionEvent, Origin, SignalReceived, StepRecorded, TimerSet } from "../ExecutionEvent.ts"
+import type { ExecutionEvent, Origin, SignalReceived, StepRecorded, TimerSet } from "../../ExecutionEvent.ts"
 import { isSuccess } from "./codecs.ts"
 import { blank, summarize, type Summary, type Timer } from "./summary.ts"
 

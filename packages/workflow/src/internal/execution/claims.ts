@@ -2,7 +2,7 @@
  * The results that a branch is about to ask for. One may be stored well before its branch hears so, or be held up by a
  * transaction, and the results after it have to wait all the same.
  */
-import { outcomeOf, type State } from "./state.ts"
+import { outcomeOf, type State } from "../model/state.ts"
 
 export interface Claims {
   readonly add: (key: string) => void

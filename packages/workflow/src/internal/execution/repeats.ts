@@ -2,9 +2,9 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
+import { describeKey } from "../model/state.ts"
 import { CurrentPass, type Pass } from "./pass.ts"
 import { interruptSelf } from "./recorder.ts"
-import { describeKey } from "./state.ts"
 
 /** One list for each enclosing `repeatable`, of the names that were used within it. */
 const Lists = Context.Reference<ReadonlyArray<Array<string>>>("eventfold/workflow/UsedNames", {

@@ -1,11 +1,11 @@
 /** Records the attributes that a workflow sets, each call once however often it is replayed. */
 import * as Effect from "effect/Effect"
-import { AttributesChanged } from "../ExecutionEvent.ts"
-import { attributeBytes, within } from "./limits.ts"
+import { AttributesChanged } from "../../ExecutionEvent.ts"
+import { now } from "../journal/time.ts"
+import { attributeBytes, within } from "../model/limits.ts"
+import { evolve } from "../model/state.ts"
+import { withAttributes } from "../model/summary.ts"
 import type { Pass } from "./pass.ts"
-import { evolve } from "./state.ts"
-import { withAttributes } from "./summary.ts"
-import { now } from "./time.ts"
 import { InActivity } from "./turns.ts"
 
 export const recordAttributes = Effect.fnUntraced(function* (

@@ -4,12 +4,12 @@ import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { describeError, type LimitExceeded, NotAllowed, StorageError } from "eventfold/Errors"
-import type { ExecutionEvent, StepRecorded } from "../ExecutionEvent.ts"
-import type { Copy, Decide, Journal, JournalError } from "./journal.ts"
-import { textLength, within } from "./limits.ts"
-import { persistently } from "./retry.ts"
+import type { ExecutionEvent, StepRecorded } from "../../ExecutionEvent.ts"
+import type { Copy, Decide, Journal, JournalError } from "../journal/journal.ts"
+import { persistently } from "../journal/retry.ts"
+import { textLength, within } from "../model/limits.ts"
+import { evolve, type State, type StoredExit } from "../model/state.ts"
 import { spansOnlyForTracer } from "./spans.ts"
-import { evolve, type State, type StoredExit } from "./state.ts"
 
 /** Why an execution cannot go on with this code. */
 export interface Departure {

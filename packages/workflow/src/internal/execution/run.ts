@@ -2,15 +2,15 @@
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
-import { SignalReceived, StatusChanged } from "../ExecutionEvent.ts"
-import { voidExit } from "./codecs.ts"
-import type { Ref } from "./definitions.ts"
-import { type Decide, type Journal } from "./journal.ts"
+import { SignalReceived, StatusChanged } from "../../ExecutionEvent.ts"
+import { type Decide, type Journal } from "../journal/journal.ts"
+import { persistently } from "../journal/retry.ts"
+import { now, pause } from "../journal/time.ts"
+import { voidExit } from "../model/codecs.ts"
+import type { Ref } from "../model/definitions.ts"
+import { dueTimers, nextDueAt, type State } from "../model/state.ts"
 import { type Definition, type Pass, runPass } from "./pass.ts"
 import { makeRecorder } from "./recorder.ts"
-import { persistently } from "./retry.ts"
-import { dueTimers, nextDueAt, type State } from "./state.ts"
-import { now, pause } from "./time.ts"
 
 export const giveUp: Decide = (_, at) => [StatusChanged.make({ at, status: "pending", worker: null, error: null })]
 
