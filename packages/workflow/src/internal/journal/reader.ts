@@ -4,6 +4,7 @@ import * as Stream from "effect/Stream"
 import type { Envelope, Header } from "eventfold/Envelope"
 import { type EventStore, readAll, type StoredEvent } from "eventfold/EventStore"
 import type { ReadError } from "eventfold/Repository"
+import { decodeAll, decodeStream } from "#core/log/decode"
 import { type ExecutionEvent, SignalReceived, Started, StepRecorded } from "../../ExecutionEvent.ts"
 import { aggregateName, type Definitions, type Ref } from "../model/definitions.ts"
 import { evolve, initial, type State, type StoredExit, unloadExit } from "../model/state.ts"
@@ -40,7 +41,7 @@ export const makeReader = (store: EventStore["Service"], { aggregate }: Definiti
   /** By the id of their event, which no rewind gives to another. */
   const exits = makeCache<string>(cacheBytes, (text) => text.length + 100)
   const streamOf = ({ stream: id, tenant }: Ref) => ({ tenant, aggregate: aggregateName, id })
-  const decode = (stored: StoredEvent) => Effect.fromResult(aggregate.codec.decode(stored))
+  const { decode } = aggregate.codec
 
   const advance: Reader["advance"] = ({ start }, folded, { event, id, metadata, version }) => {
     let state = folded
@@ -65,11 +66,9 @@ export const makeReader = (store: EventStore["Service"], { aggregate }: Definiti
       // The first page begins with the last event that is known. A rewind may also come between two pages.
       if (page[0]!.version === from.version) isIntact = page[0]!.id === from.lastId
       else if (known.version > 0) isIntact = yield* isStored(ref, known)
-      for (const stored of isIntact ? page : []) {
-        if (stored.version === from.version) continue
-        const envelope = yield* decode(stored)
+      const fresh = isIntact ? page.filter(({ version }) => version > from.version) : []
+      for (const envelope of yield* decodeAll(decode, fresh))
         known = advance(known, evolve(known.state, envelope.event), envelope)
-      }
       return isIntact
     })
     yield* Stream.runForEachWhile(pages, takePage)
@@ -82,7 +81,7 @@ export const makeReader = (store: EventStore["Service"], { aggregate }: Definiti
     if (text !== undefined) return text
     const limit = Math.ceil(readAheadBytes / length)
     const { events } = yield* store.readStream(streamOf(ref), { after: version - 1, until }, limit)
-    for (const { event, id } of yield* Effect.forEach(events, decode)) {
+    for (const { event, id } of yield* decodeAll(decode, events)) {
       if (!("exit" in event)) continue
       if (id === eventId) text = event.exit
       else exits.set(id, event.exit)
@@ -90,8 +89,7 @@ export const makeReader = (store: EventStore["Service"], { aggregate }: Definiti
     return text
   })
 
-  const history: Reader["history"] = (ref) =>
-    Stream.mapEffect(readAll(store, streamOf(ref), { after: 0, until }), decode)
+  const history: Reader["history"] = (ref) => decodeStream(decode, readAll(store, streamOf(ref), { after: 0, until }))
 
   return { readOn, advance, load, history }
 }

@@ -1,14 +1,12 @@
 import * as Effect from "effect/Effect"
-import { LimitExceeded } from "eventfold/Errors"
+import type { LimitExceeded } from "eventfold/Errors"
+import { overBytes } from "#core/model/limits"
 import type { ExecutionEvent } from "../../ExecutionEvent.ts"
-
-const encoder = new TextEncoder()
 
 /** Fails if `value` as JSON is over `max` bytes. */
 export const within = (limit: string, value: unknown, max: number): Effect.Effect<void, LimitExceeded> => {
-  const text = JSON.stringify(value)
-  const actual = text.length * 3 <= max ? text.length : encoder.encode(text).length
-  return actual > max ? Effect.fail(new LimitExceeded({ limit: `the bytes of ${limit}`, max, actual })) : Effect.void
+  const error = overBytes(limit, JSON.stringify(value), max)
+  return error === undefined ? Effect.void : Effect.fail(error)
 }
 
 /** The length of the one field of an event that may be large. */

@@ -1,18 +1,17 @@
 /** A worker's background fibers. None of their work grows with the number of executions that sleep or have finished. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
-import * as Fiber from "effect/Fiber"
 import * as FiberMap from "effect/FiberMap"
-import * as FiberSet from "effect/FiberSet"
 import * as Latch from "effect/Latch"
 import * as Random from "effect/Random"
 import { Lock } from "eventfold/Lock"
 import * as Projector from "eventfold/Projector"
 import * as View from "eventfold/View"
+import * as Lease from "#core/shared/lease"
+import { inRealTime } from "#core/shared/realTime"
 import { giveUp } from "../execution/run.ts"
 import type { Journal } from "../journal/journal.ts"
 import { persistently, supervised } from "../journal/retry.ts"
-import { inRealTime, listen, now, pause } from "../journal/time.ts"
+import { listen, now, pause } from "../journal/time.ts"
 import { refOf } from "../model/definitions.ts"
 import { dueAt } from "../model/summary.ts"
 import type { Worker } from "./worker.ts"
@@ -89,42 +88,35 @@ const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worke
 export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, worker: Worker) {
   const { storage } = journal
   const { leaseDuration, pollInterval } = storage.settings
-  const third = Duration.toMillis(leaseDuration) / 3
-  const lock = yield* Lock
-  const [freeing, renewals] = [yield* FiberMap.make<string>(), yield* FiberSet.make()]
+  const lease: Lease.Lease = {
+    lock: yield* Lock,
+    name: leaseOf(worker.name),
+    owner: worker.name,
+    duration: leaseDuration
+  }
+  const freeing = yield* FiberMap.make<string>()
   const [started, hasAgenda] = [Latch.makeUnsafe(), Latch.makeUnsafe()]
   const inBackground = <E, R>(what: string, loop: Effect.Effect<unknown, E, R>) =>
     Effect.forkScoped(storage.detach(started.whenOpen(supervised(what, loop))))
 
+  // Closing stops the runs, then cancels a renewal, and then gives the lease back.
+  yield* Effect.addFinalizer(() => (worker.hasLease ? inRealTime(Lease.release(lease)) : Effect.void))
+  const renewal = yield* Lease.makeRenewal(
+    Effect.isSuccess(persistently(Lease.acquire(lease))),
+    Effect.sleep(Lease.renewalTimeout(lease))
+  )
+  yield* Effect.addFinalizer(() => worker.stopAll)
+
   /** One lease stands for all of a worker's runs. If it cannot be renewed, they stop before others take them over. */
-  const renew = persistently(lock.acquire(leaseOf(worker.name), worker.name, leaseDuration)).pipe(
-    // A renewal that hangs takes a while to cancel, and the runs must not wait for that.
-    FiberSet.run(renewals),
-    Effect.flatMap((fiber) => Effect.onInterrupt(Fiber.join(fiber), () => Effect.sync(() => fiber.interruptUnsafe()))),
-    Effect.timeout(1.5 * third),
-    inRealTime,
-    Effect.matchEffect({
-      onSuccess: () =>
-        Effect.sync(() => {
-          if (!worker.hasLease) worker.alarm.ringBy(0)
-          worker.hasLease = true
-        }),
-      onFailure: () => {
-        worker.hasLease = false
-        return Effect.andThen(
-          Effect.logError("The workflow worker could not renew its lease, and stops its runs"),
-          worker.stopAll
-        )
-      }
-    })
-  )
-  // A lease that cannot be given back runs out by itself.
-  const release = lock
-    .release(leaseOf(worker.name), worker.name)
-    .pipe(Effect.interruptible, Effect.timeout("2 seconds"), inRealTime, Effect.ignore)
-  yield* Effect.addFinalizer(() =>
-    Effect.all([worker.stopAll, FiberSet.clear(renewals), worker.hasLease ? release : Effect.void])
-  )
+  const renew = Effect.flatMap(inRealTime(renewal), (isRenewed) => {
+    if (isRenewed && !worker.hasLease) worker.alarm.ringBy(0)
+    worker.hasLease = isRenewed
+    if (isRenewed) return Effect.void
+    return Effect.andThen(
+      Effect.logError("The workflow worker could not renew its lease, and stops its runs"),
+      worker.stopAll
+    )
+  })
 
   const schedule = Effect.gen(function* () {
     const wakeUp = yield* listen(storage)
@@ -136,11 +128,9 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
     }
   })
 
-  // The lease counts from the start of a renewal, and so does the pause.
-  const renewAndPause = Effect.all([renew, pause(third)], { concurrency: 2 })
   yield* inBackground(
     "Renewing the workflow worker's lease",
-    Effect.andThen(pause(third), Effect.forever(renewAndPause))
+    inRealTime(Lease.everyThirdOf(lease, Effect.as(renew, true)))
   )
   yield* inBackground("Scheduling workflows", Effect.scoped(schedule))
   yield* inBackground(
