@@ -9,8 +9,8 @@ import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import { isStackOverflow, isTooDeep, maxDepth, tooDeep } from "./depth.ts"
 import { parseJson } from "./json.ts"
-import { carefulDecoder, carefulParser } from "./overlaps.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
+import { strictDecoder, strictParser } from "./strictParser.ts"
 import { withoutUndefined } from "./values.ts"
 
 /** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
@@ -39,15 +39,21 @@ export const threw = (error: unknown): string => `it threw ${error instanceof Er
 
 const describeThrown = (error: unknown): string => (isStackOverflow(error) ? tooDeep : threw(error))
 
-/** A schema may store a part as a string of JSON, or a flat value as nested JSON, so both sides are looked at. */
-const isEitherTooDeep = (text: string, json: unknown, copy: unknown): boolean =>
-  text.length > 2 * maxDepth && (isTooDeep(json) || isTooDeep(copy))
-
 /** Where members of a union overlap, ignoring extra keys would let the first one win and drop the other's fields. */
 export const parseOptions = ({ overlaps }: SchemaShape): AST.ParseOptions | undefined =>
   overlaps ? { onExcessProperty: "error" } : undefined
 
-const readBackOtherwise = "it would be read back as another value. Is a union ambiguous in JSON, like String | Date?"
+const readBackChanged = "it would be read back as another value. Is a union ambiguous in JSON, like String | Date?"
+
+/** Makes the check that ends a round trip from `value` through `json` and `text` to `copy`. It gives the problem, if any. */
+const roundTripCheck = <A>(schema: Schema.Codec<A, unknown>) => {
+  const equivalent = Schema.toEquivalence(schema)
+  return (value: A, json: unknown, text: string, copy: A): string | undefined => {
+    // A schema may store a part as a string of JSON, or a flat value as nested JSON, so either side can be the deep one.
+    if (text.length > 2 * maxDepth && (isTooDeep(json) || isTooDeep(copy))) return tooDeep
+    return equivalent(value, copy) ? undefined : readBackChanged
+  }
+}
 
 const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const shape = schemaShapeOf(schema.ast)
@@ -58,9 +64,9 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const toJson = SchemaParser.encodeUnknownSync(json, options)
   const fromJson = SchemaParser.decodeUnknownSync(json)
   const fromType = SchemaParser.decodeUnknownSync(Schema.toType(schema), options)
-  const equivalent = Schema.toEquivalence(schema)
+  const check = roundTripCheck(schema)
 
-  const parse = shape.overlaps ? carefulParser(json) : (text: string): A => fromJson(parseJson(text))
+  const parse = shape.overlaps ? strictParser(json) : (text: string): A => fromJson(parseJson(text))
 
   const describe = (error: unknown): string => {
     const issue = Object(error).cause
@@ -72,8 +78,8 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
       const encoded = toJson(value)
       const text = JSON.stringify(encoded)
       const copy = parse(text)
-      if (isEitherTooDeep(text, encoded, copy)) return Result.fail(tooDeep)
-      return equivalent(value, copy) ? Result.succeed({ text, copy }) : Result.fail(readBackOtherwise)
+      const problem = check(value, encoded, text, copy)
+      return problem === undefined ? Result.succeed({ text, copy }) : Result.fail(problem)
     } catch (error) {
       return Result.fail(describe(error))
     }
@@ -104,11 +110,11 @@ export const effectCodecOf = memoize((given: Schema.Top) => {
   const shape = schemaShapeOf(schema.ast)
   const json = Schema.toCodecJson(schema)
   const toJson = SchemaParser.encodeUnknownEffect(json, parseOptions(shape))
-  const fromJson = shape.overlaps ? carefulDecoder(json) : SchemaParser.decodeUnknownEffect(json)
-  const equivalent = Schema.toEquivalence(schema)
+  const fromJson = shape.overlaps ? strictDecoder(json) : SchemaParser.decodeUnknownEffect(json)
+  const check = roundTripCheck(schema)
 
-  const described = <A>(work: () => Effect.Effect<A, SchemaIssue.Issue | string>): Effect.Effect<A, string> =>
-    Effect.suspend(work).pipe(
+  const describeFailures = <A>(work: Effect.Effect<A, SchemaIssue.Issue | string>): Effect.Effect<A, string> =>
+    work.pipe(
       Effect.mapError((issue) => (typeof issue === "string" ? issue : explain(shape, issue))),
       Effect.catchDefect((error) => Effect.fail(describeThrown(error)))
     )
@@ -117,25 +123,24 @@ export const effectCodecOf = memoize((given: Schema.Top) => {
     const encoded = yield* toJson(value)
     const text = JSON.stringify(encoded)
     const copy = yield* fromJson(parseJson(text))
-    if (isEitherTooDeep(text, encoded, copy)) return yield* Effect.fail(tooDeep)
-    if (equivalent(value, copy)) return text
+    const problem = check(value, encoded, text, copy)
+    if (problem === undefined) return text
     // What `Schema.Defect` holds loses its class by design, so it only has to be stored the same way a second time.
-    if (shape.isLossy && JSON.stringify(yield* toJson(copy)) === text) return text
-    return yield* Effect.fail(readBackOtherwise)
-  })
+    if (problem === readBackChanged && shape.isLossy && JSON.stringify(yield* toJson(copy)) === text) return text
+    return yield* Effect.fail(problem)
+  }, describeFailures)
 
   return {
-    decode: (text: string): Effect.Effect<unknown, string> => described(() => fromJson(parseJson(text))),
+    decode: (text: string): Effect.Effect<unknown, string> =>
+      describeFailures(Effect.suspend(() => fromJson(parseJson(text)))),
     encode: (value: unknown): Effect.Effect<string, string> =>
       shape.problem !== undefined
         ? Effect.fail(`its ${shape.problem}`)
-        : Effect.catch(
-            described(() => roundTrip(value)),
-            (problem) =>
-              Effect.mapError(
-                described(() => roundTrip(withoutUndefined(value))),
-                () => problem
-              )
+        : Effect.catch(roundTrip(value), (problem) =>
+            Effect.try(() => withoutUndefined(value)).pipe(
+              Effect.flatMap(roundTrip),
+              Effect.mapError(() => problem)
+            )
           )
   }
 })

@@ -28,3 +28,11 @@ export const parseJson: (text: string) => ReturnType<typeof JSON.parse> = (text)
       : value
   )
 }
+
+/** A record whose keys are in order. */
+export const sortedRecord = <A>(entries: Iterable<readonly [string, A]>): Record<string, A> =>
+  Object.fromEntries([...entries].sort(([a], [b]) => (a < b ? -1 : 1)))
+
+/** JSON text that does not depend on the order of keys. Stored digests are made from it, so it must not change. */
+export const canonicalJson = (json: unknown): string =>
+  JSON.stringify(json, (_, value: unknown) => (Predicate.isObject(value) ? sortedRecord(Object.entries(value)) : value))

@@ -1,5 +1,6 @@
 /** Walks a schema to learn whether and how it can be stored. */
 import * as AST from "effect/SchemaAST"
+import { membersOverlap } from "./unions.ts"
 
 /** What the library needs to know of a schema besides its parser. */
 export interface SchemaShape {
@@ -24,27 +25,6 @@ const whyNotStorable = (ast: AST.Declaration): string | undefined => {
   if (declarationId(ast) === "effect/schema/Redacted") return "is Redacted, and would be stored in the clear"
   const { toCodec, toCodecJson } = ast.annotations ?? {}
   return (toCodecJson ?? toCodec) === undefined ? "has no JSON form" : undefined
-}
-
-/** Several objects that no literal field tells apart, or several arrays. */
-const membersOverlap = (union: AST.Union): boolean => {
-  const flatten = (ast: AST.AST): ReadonlyArray<AST.AST> => (AST.isUnion(ast) ? ast.types.flatMap(flatten) : [ast])
-  // The union's own encoding, as into JSON text, would hide its members.
-  const members = union.types.map(AST.toEncoded).flatMap(flatten)
-  const objects = members.filter(AST.isObjects)
-  const literalsAt = (key: PropertyKey): Array<unknown> =>
-    objects.flatMap(({ propertySignatures }) =>
-      propertySignatures.flatMap(({ name, type }) =>
-        name === key && AST.isLiteral(type) && !AST.isOptional(type) ? [type.literal] : []
-      )
-    )
-  const tagged = objects[0]?.propertySignatures.some(({ name }) => new Set(literalsAt(name)).size === objects.length)
-  const opaque = members.filter((member) => AST.isSuspend(member) || AST.isDeclaration(member)).length
-  return (
-    (objects.length > 1 && !tagged) ||
-    members.filter(AST.isArrays).length > 1 ||
-    (opaque > 0 && opaque + objects.length > 1)
-  )
 }
 
 export const schemaShapeOf = (root: AST.AST): SchemaShape => {

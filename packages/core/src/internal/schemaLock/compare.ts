@@ -2,12 +2,12 @@
 import * as Equal from "effect/Equal"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
+import { mayAccept } from "../codec/unions.ts"
 import { unimplied } from "./checks.ts"
 import { sources } from "./describe.ts"
 import { read, testsOf } from "./examples.ts"
 import { isAlike, mapNodes, type Node, own } from "./file.ts"
 import { findRefused } from "./limits.ts"
-import { mayTake } from "./overlap.ts"
 
 interface Break {
   /** Such as `lines[].cents`, or empty for the event as a whole. */
@@ -121,7 +121,7 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
         (each) =>
           !(!onlyOne && isScalar(each) && isScalar(locked)) &&
           !rivalsOf(before, place).some((old) => isUnchanged(old, each)) &&
-          mayTake(sources.get(each)!, sources.get(after[index]!)!)
+          mayAccept(sources.get(each)!, sources.get(after[index]!)!)
       )
       return rival
         ? [{ field, problem: `what was stored as ${nameOf(locked)} may now be read as ${nameOf(rival)}` }]

@@ -1,18 +1,14 @@
 /** Tells a damaged lock from an edit of the code. */
-import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
 import * as SchemaTransformation from "effect/SchemaTransformation"
-import { parseJson } from "../codec/json.ts"
+import { canonicalJson, parseJson } from "../codec/json.ts"
 import { type LockFile, mapNodes, mapVersions, type Node, own } from "./file.ts"
-
-const byKey = (_: string, value: unknown): unknown =>
-  Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
 
 /** Covers a version and the names that lead to it. Each version has its own, so that branches merge. */
 const checksumOf = (place: string, version: Node): string =>
-  [...JSON.stringify([place, { ...version, checksum: undefined }], byKey)]
+  [...canonicalJson([place, { ...version, checksum: undefined }])]
     .reduce((sum, character) => (sum * 65_599 + character.codePointAt(0)!) % 4_294_967_291, 0)
     .toString(16)
 

@@ -4,6 +4,7 @@
  */
 import * as Arr from "effect/Array"
 import * as Predicate from "effect/Predicate"
+import type { Path } from "../codec/values.ts"
 
 /** A series of values, numbered by whole numbers. */
 export interface Variation {
@@ -15,7 +16,6 @@ export interface Variation {
 }
 
 type Named = ReadonlyArray<readonly [name: string, variation: Variation]>
-export type Path = ReadonlyArray<string | number>
 
 const rising = (numbers: ReadonlyArray<number>): Array<number> => [...new Set(numbers)].sort((a, b) => a - b)
 const round = Arr.range(0, 15).flatMap((power) => [1, 2, 5].map((digit) => digit * 10 ** power))

@@ -10,6 +10,7 @@ import type { Envelope, Metadata } from "../../../Envelope.ts"
 import type * as Event from "../../../Event.ts"
 import type { StoredEvent } from "../../../EventStore.ts"
 import { headerOf } from "../../codec/header.ts"
+import { canonicalJson } from "../../codec/json.ts"
 import { uncheckedCodec } from "./unchecked.ts"
 
 /** What aggregates and views have in common. Only its own schemas give its values a type. */
@@ -72,10 +73,7 @@ export interface Stepped {
 
 export type Outcome = Stepped | { readonly _tag: "UnreadableEvent" | "Failed" }
 
-const inOrder = (_key: string, value: unknown): unknown =>
-  Predicate.isObject(value) ? Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1))) : value
-
-export const digestOf = (json: unknown): string => Fnv1a.hash32(JSON.stringify([json], inOrder)).toString(36)
+export const digestOf = (json: unknown): string => Fnv1a.hash32(canonicalJson([json])).toString(36)
 
 const noteKeys = (metadata: Metadata, keys: Set<string>): Metadata =>
   new Proxy(metadata, {
