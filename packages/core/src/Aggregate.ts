@@ -93,7 +93,8 @@ export const make = <
   const initial = initialOf(ensure, schema, options.initial)
   const evolve = evolver<State, Events["Type"], State>(ensure, codec.names, options.evolve, schema)
   const step: Fold["step"] = (state, { event }) => [evolve(state, event)]
-  const functionsFor: Fold["functionsFor"] = (event) => [Object(options.evolve)[event]]
+  const table: Record<string, unknown> = options.evolve
+  const functionsFor: Fold["functionsFor"] = (event) => [table[event]]
   const underTrial = options.trials === false ? undefined : { events, schema, initial, step, extras: {}, functionsFor }
   return {
     name,

@@ -1,5 +1,6 @@
 /** Every error of the library. None holds a value from an event's payload. */
 import * as Cause from "effect/Cause"
+import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { describeStream } from "./Envelope.ts"
 
@@ -243,29 +244,34 @@ const encoder = new TextEncoder()
  */
 const quoting = /^(22[0-9A-Z]{3}$|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE))/
 
+type Fields = Readonly<Record<string, unknown>>
+
+const fieldsOf = (error: unknown): Fields => (Predicate.isObject(error) ? error : {})
+
 const oneLine = (text: unknown): string =>
   typeof text === "string" ? text.slice(0, 4096).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ") : ""
 
 /** What an error without a message can still tell: a code such as `ECONNRESET`, or an HTTP status. */
-const codeOf = (error: object): string => {
-  const { code, statusCode, status = statusCode } = Object(error)
+const codeOf = ({ code, statusCode, status = statusCode }: Fields): string => {
   if (typeof code === "string" && /^[A-Z][A-Z_]+$/.test(code)) return oneLine(code)
-  return Number.isInteger(status) && status >= 400 && status < 600 ? `status ${status}` : ""
+  return typeof status === "number" && Number.isInteger(status) && status >= 400 && status < 600
+    ? `status ${status}`
+    : ""
 }
 
 /** Many tagged errors and clients have no message of their own, and keep the real error under one of these names. */
-const wrappedIn = (error: object): unknown =>
-  [Object(error).error, Object(error).reason].find((inner) => typeof inner?.message === "string")
+const wrappedIn = ({ error, reason }: Fields): unknown =>
+  [error, reason].find((inner) => typeof fieldsOf(inner).message === "string")
 
 /** One error of a chain, and the next. */
 const readError = (error: unknown): { readonly label: string; readonly message: string; readonly cause?: unknown } => {
   if (typeof error === "string" || typeof error === "number") return { label: "", message: oneLine(String(error)) }
-  const fields = Object(Cause.isCause(error) ? Cause.squash(error) : error)
-  const { _tag, code, errors, message, name } = fields
+  const fields = fieldsOf(Cause.isCause(error) ? Cause.squash(error) : error)
+  const { _tag, code, message, name } = fields
   const label = oneLine(_tag ?? name)
   if (typeof code === "string" && quoting.test(code))
     return { label, message: code.startsWith("22") ? `SQLSTATE ${code}` : code }
-  const cause = fields.cause ?? (error instanceof AggregateError ? errors[0] : undefined)
+  const cause = fields.cause ?? (error instanceof AggregateError ? error.errors[0] : undefined)
   return oneLine(message) === ""
     ? { label, message: codeOf(fields), cause: cause ?? wrappedIn(fields) }
     : { label, message: oneLine(message), cause }

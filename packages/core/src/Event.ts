@@ -3,11 +3,10 @@ import type * as DateTime from "effect/DateTime"
 import * as Schema from "effect/Schema"
 import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
 import * as AST from "effect/SchemaAST"
-import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import type { Header } from "./Envelope.ts"
 import { InvalidEvent } from "./Errors.ts"
-import { codecOf, explain, parseOptions } from "./internal/codec/codec.ts"
+import { codecOf, explainThrown, parseOptions } from "./internal/codec/codec.ts"
 import { isStackOverflow, tooDeep } from "./internal/codec/depth.ts"
 import { define } from "./internal/model/define.ts"
 
@@ -102,9 +101,8 @@ const build = <Name extends string, F extends Fields>(
     try {
       return construct(input, options === undefined ? given : { parseOptions: options, ...given })
     } catch (error) {
-      if (isStackOverflow(error)) throw new InvalidEvent({ event: name, problem: tooDeep })
-      const issue = Object(error).cause
-      throw SchemaIssue.isIssue(issue) ? new InvalidEvent({ event: name, problem: explain(shape, issue) }) : error
+      const problem = isStackOverflow(error) ? tooDeep : explainThrown(shape, error)
+      throw problem === undefined ? error : new InvalidEvent({ event: name, problem })
     }
   }
   // The cast only declares the properties that are defined here.

@@ -139,6 +139,9 @@ export const decoder = <const Events extends EventCodec.Selection>(
 ) => Result.Result<Envelope<EventCodec.Selected<Events>>, UnreadableEvent | InvalidInput>) => {
   const { decode } = decoderFor(events, "the consumer")
   const notOurs = (error: unknown) =>
-    new InvalidInput({ input: "message", problem: `its headers are not an event's. ${Object(error).message}` })
+    new InvalidInput({
+      input: "message",
+      problem: `its headers are not an event's. ${error instanceof Error ? error.message : error}`
+    })
   return (message) => Result.flatMap(Result.try({ try: () => toStored(message), catch: notOurs }), decode)
 }

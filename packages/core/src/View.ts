@@ -110,6 +110,7 @@ export const make = <
     schema
   )
   const initial = initialOf(ensure, schema, options.initial)
+  const table: Record<string, unknown> = options.evolve
   const whole: Fold = {
     events: options.events,
     schema,
@@ -125,7 +126,7 @@ export const make = <
         (next: readonly [value?: Value]) => next.map((value) => entriesOf(value!))
       ])
     },
-    functionsFor: (event) => [options.key, Object(options.evolve)[event], ...Object.values(indexes)]
+    functionsFor: (event) => [options.key, table[event], ...Object.values(indexes)]
   }
   const underTrial = options.trials === false ? undefined : whole
   const step = guarded(schema, underTrial, evolve, remove)

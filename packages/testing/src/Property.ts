@@ -8,6 +8,7 @@ import { format } from "effect/Formatter"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
+import * as Struct from "effect/Struct"
 import * as Aggregate from "eventfold/Aggregate"
 import type { Envelope } from "eventfold/Envelope"
 import { describeError } from "eventfold/Errors"
@@ -163,13 +164,16 @@ export const check = Effect.fnUntraced(function* <State, Ev extends Event.Tagged
   options: Options<NoInfer<State>, NoInfer<Ev>, Inputs>
 ): Effect.fn.Return<Record<keyof Inputs, number>, PropertyFailed> {
   const { maxLength = 40, runs = 100, seed = 1 } = options
-  const decisions: Record<string, readonly [Schema.Schema<unknown>, (input: unknown) => Decision<State, Ev, unknown>]> =
-    Object(options.decisions)
-  const names = Object.keys(decisions)
-  const accepted = Object.fromEntries(names.map((name) => [name, 0]))
-  const kinds = Object.entries(decisions).map(([name, [schema, make]]) =>
-    Arbitrary.map(Arbitrary.schema(schema), (input): Step<State, Ev> => ({ name, input, decide: () => make(input) }))
-  )
+  const names = Struct.keys(options.decisions)
+  const accepted = Object.fromEntries(names.map((name): [string, number] => [name, 0]))
+  const kinds = names.map((name) => {
+    const [schema, make] = options.decisions[name]
+    return Arbitrary.map(Arbitrary.schema(schema), (input): Step<State, Ev> => ({
+      name,
+      input,
+      decide: () => make(input)
+    }))
+  })
   const step = Arbitrary.flatMap(Arbitrary.schema(Schema.Literals(names)), (name) => kinds[names.indexOf(name)]!)
   const property = (steps: ReadonlyArray<Step<State, Ev>>) =>
     Effect.map(play(aggregate, options, steps), (made) => {

@@ -2,6 +2,7 @@
  * What the client's errors mean. The two NATS packages may each have their own copy of the error classes, so errors are
  * told apart by their fields.
  */
+import * as Predicate from "effect/Predicate"
 import { describeError, type PublishError } from "eventfold/Errors"
 
 /** Why a message was not acknowledged. */
@@ -13,8 +14,11 @@ export const unavailable = (problem: string): Failure => ({ reason: "Unavailable
 /** JetStream's error codes. `idInProcess` has the status 409, but passes by itself. */
 export const codes = { messageTooLarge: 10054, wrongLastSequence: 10071, headersTooLarge: 10097, idInProcess: 10158 }
 
+export const fieldsOf = (error: unknown): Readonly<Record<string, unknown>> => (Predicate.isObject(error) ? error : {})
+
+/** Whether the error, or its cause, has one of these names. */
 const isNamed = (error: unknown, ...names: ReadonlyArray<string>): boolean =>
-  names.includes(Object(error).name) || names.includes(Object(Object(error).cause).name)
+  [error, fieldsOf(error).cause].some((each) => names.includes(String(fieldsOf(each).name)))
 
 /** Whether nobody listens on the subject. */
 export const isUnheard = (error: unknown): boolean => isNamed(error, "NoResponders")
@@ -28,11 +32,11 @@ const tlsCodes = /CERT|UNABLE_TO_VERIFY|INVALID_(CA|PURPOSE)|^ERR_O?SSL_/
 const tlsMessages = /does not support 'tls'|requires tls|doesn't exist/
 
 export const explainConnecting = (error: unknown): Failure => {
-  const { cause, code, message } = Object(error)
+  const { cause, code, message } = fieldsOf(error)
   const isRefusal =
     isNamed(error, "AuthorizationError", "UserAuthenticationExpiredError", "InvalidArgumentError") ||
-    tlsCodes.test(code ?? Object(cause).code) ||
-    tlsMessages.test(message)
+    tlsCodes.test(String(code ?? fieldsOf(cause).code)) ||
+    tlsMessages.test(String(message))
   return (isRefusal ? rejected : unavailable)(`cannot connect to NATS. ${describeError(error)}`)
 }
 
@@ -40,7 +44,7 @@ export const foreignReply = (subject: string): Failure =>
   rejected(`the reply on "${subject}" is not from JetStream. Does another subscriber answer on that subject?`)
 
 export const explainPublishing = (error: unknown, subject: string): Failure => {
-  const { code, message, name, status } = Object(error)
+  const { code, message, name, status } = fieldsOf(error)
   if (name === "TimeoutError") {
     return unavailable(
       `no acknowledgement came for "${subject}". Is the broker stalled, or does no JetStream stream take that subject?`
@@ -50,8 +54,9 @@ export const explainPublishing = (error: unknown, subject: string): Failure => {
   if (name === "SyntaxError" || name === "TypeError") return foreignReply(subject)
   if (code === codes.messageTooLarge || code === codes.headersTooLarge || String(message).includes("max_payload"))
     return rejected(`the message for "${subject}" is too large for the broker (${message})`)
-  // 429 is a stream that has too much to do.
-  const isRefusal = name === "JetStreamApiError" && status < 500 && status !== 429 && code !== codes.idInProcess
+  // The status 429 means that the stream is overloaded, which is temporary.
+  const isClientError = typeof status === "number" && status < 500 && status !== 429
+  const isRefusal = name === "JetStreamApiError" && isClientError && code !== codes.idInProcess
   return (isRefusal || isForbidden(error) || name === "JetStreamNotEnabled" ? rejected : unavailable)(
     describeError(error)
   )

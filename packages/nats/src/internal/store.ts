@@ -7,6 +7,7 @@ import {
   codes,
   explainPublishing,
   type Failure,
+  fieldsOf,
   foreignReply,
   isForbidden,
   isUnheard,
@@ -46,7 +47,7 @@ const publishPastNotedIds = async (publish: Publish, id: string, signal: AbortSi
   try {
     return await publish({ expect: { lastSequence: Number.MAX_SAFE_INTEGER } })
   } catch (error) {
-    if (Object(error).code !== codes.wrongLastSequence) throw error
+    if (fieldsOf(error).code !== codes.wrongLastSequence) throw error
   }
   let reply = await publish({ msgID: id })
   for (let suffix = 1; isOnlyNoted(reply) && !signal.aborted; suffix++)

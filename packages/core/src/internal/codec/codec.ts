@@ -28,11 +28,15 @@ interface Codec<A> {
 const listIssues = SchemaIssue.makeFormatterStandardSchemaV1()
 
 /** The keys of a record are payload too, so a path shows only what the schema declares. */
-export const explain = ({ fields }: SchemaShape, issue: SchemaIssue.Issue): string => {
+const explain = ({ fields }: SchemaShape, issue: SchemaIssue.Issue): string => {
   const { message, path = [] } = listIssues(issue).issues[0]!
   const keys = path.map((key) => (typeof key === "number" || fields.has(String(key)) ? String(key) : "*"))
   return keys.length === 0 ? message : `${message} at ${keys.join(".")}`
 }
+
+/** Explains what a parser threw, if that is about the value and not a bug in one of the schema's functions. */
+export const explainThrown = (shape: SchemaShape, error: unknown): string | undefined =>
+  error instanceof Error && SchemaIssue.isIssue(error.cause) ? explain(shape, error.cause) : undefined
 
 /** A thrown message may quote the payload, so only the kind of error is reported. */
 export const threw = (error: unknown): string => `it threw ${error instanceof Error ? error.name : "a value"}`
@@ -68,10 +72,7 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
 
   const parse = shape.overlaps ? strictParser(json) : (text: string): A => fromJson(parseJson(text))
 
-  const describe = (error: unknown): string => {
-    const issue = Object(error).cause
-    return SchemaIssue.isIssue(issue) ? explain(shape, issue) : describeThrown(error)
-  }
+  const describe = (error: unknown): string => explainThrown(shape, error) ?? describeThrown(error)
 
   const roundTrip: Codec<A>["encode"] = (value) => {
     try {

@@ -23,7 +23,6 @@ export const isTooDeep = (value: unknown): boolean => exceeds(value, maxDepth, f
 
 export const isStackOverflow = (error: unknown): boolean => {
   // Effect's parsers wrap what is thrown inside them.
-  const { cause } = Object(error)
-  const thrown = Cause.isCause(cause) ? Cause.squash(cause) : error
+  const thrown = error instanceof Error && Cause.isCause(error.cause) ? Cause.squash(error.cause) : error
   return thrown instanceof RangeError && thrown.message.includes("call stack")
 }

@@ -1,4 +1,5 @@
 /** Writes an event's fields, in an older version while the newest is read-first. */
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type { Header } from "../../Envelope.ts"
 import type * as Event from "../../Event.ts"
@@ -23,10 +24,10 @@ export const writtenVersion = (versions: ReadonlyArray<Event.Version>): number =
   versions.findLastIndex(({ downgrade }) => downgrade === undefined) + 1
 
 /** Encodes in the `writtenVersion`. Fails unless the upgrades from there bring the same value back. */
-export const write = (versions: ReadonlyArray<Event.Version>, fields: unknown): Result.Result<Written, string> => {
+export const write = (versions: ReadonlyArray<Event.Version>, fields: object): Result.Result<Written, string> => {
   const { downgrade, payload, upgrade } = versions.at(-1)!
   const codec = codecOf(payload)
-  const encoded = codec.encode(Object(fields))
+  const encoded = codec.encode(fields)
   if (downgrade === undefined) return encoded
 
   return Result.gen(function* () {
@@ -39,7 +40,10 @@ export const write = (versions: ReadonlyArray<Event.Version>, fields: unknown): 
     // The downgrade gets a copy of its own, so that it cannot alter what the outcome is compared with.
     const own = yield* codec.decode(given.text)
     const older = yield* run("downgrade", () => downgrade(own))
-    const written = yield* Result.mapError(write(versions.slice(0, -1), older), refusal)
+    const written = yield* Result.mapError(
+      write(versions.slice(0, -1), Predicate.isObject(older) ? older : {}),
+      refusal
+    )
     const upgraded = yield* run("upgrade", () => upgrade!(written.copy, noHeader))
     const copy = yield* Result.mapError(codec.validate(upgraded), refusal)
     if (!isSame(given.copy, copy)) return yield* Result.fail(refusal("it would be read back as another one"))

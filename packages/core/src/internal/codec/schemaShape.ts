@@ -1,4 +1,5 @@
 /** Walks a schema to learn whether and how it can be stored. */
+import * as Predicate from "effect/Predicate"
 import * as AST from "effect/SchemaAST"
 import { membersOverlap } from "./unions.ts"
 
@@ -16,10 +17,14 @@ export interface SchemaShape {
   readonly problem: string | undefined
 }
 
-const declarationId = ({ annotations }: AST.Declaration): string => {
-  const { id }: { id?: string } = Object(annotations?.["representation"])
-  return id ?? String(annotations?.["identifier"] ?? "")
+/** The id, such as `effect/schema/Date`, and the parameters by which Effect identifies one of its own declarations. */
+export const representationOf = ({ annotations }: AST.Declaration): { id?: string; payload?: unknown } => {
+  const given = annotations?.["representation"]
+  return Predicate.isObject(given) && typeof given.id === "string" ? { id: given.id, payload: given.payload } : {}
 }
+
+const declarationId = (ast: AST.Declaration): string =>
+  representationOf(ast).id ?? String(ast.annotations?.["identifier"] ?? "")
 
 const whyNotStorable = (ast: AST.Declaration): string | undefined => {
   if (declarationId(ast) === "effect/schema/Redacted") return "is Redacted, and would be stored in the clear"

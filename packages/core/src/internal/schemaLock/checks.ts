@@ -1,4 +1,5 @@
 /** A schema's checks as text, and which of them follow from which. */
+import * as Predicate from "effect/Predicate"
 import type * as AST from "effect/SchemaAST"
 import { builtInName } from "./builtIns.ts"
 
@@ -26,7 +27,7 @@ export const describeCheck = (check: AST.Check<unknown>): Array<string> => {
     if (owner !== undefined) return [`is ${owner}`]
     return [expected === undefined ? custom : `${custom}: ${expected}`]
   }
-  const payload = Object(representation?.payload)
+  const payload = Predicate.isObject(representation?.payload) ? representation.payload : {}
   const limits = bound.exec(name)
   if (limits !== null) return describeBounds(limits[1]?.toLowerCase() ?? "value", payload)
   if (name === "isPattern") return [`matches /${payload.source}/${payload.flags}`]

@@ -2,10 +2,12 @@
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import { memoize } from "effect/Function"
+import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as AST from "effect/SchemaAST"
+import { representationOf } from "../codec/schemaShape.ts"
 import { builtInName } from "./builtIns.ts"
 import { custom, describeCheck } from "./checks.ts"
 import { examplesOf, read, type Vocabulary } from "./examples.ts"
@@ -25,10 +27,10 @@ interface Stage {
   readonly link?: AST.Link | undefined
 }
 
-const representationOf = ({ annotations, run }: AST.Declaration): string | undefined => {
-  const { id = "", payload = null } = Object(annotations?.["representation"])
+const declarationName = (ast: AST.Declaration): string | undefined => {
+  const { id = "", payload = null } = representationOf(ast)
   const name = /^effect\/schema\/(\w+)$/.exec(id)?.[1]
-  if (name === undefined) return builtInName(run)
+  if (name === undefined) return builtInName(ast.run)
   return payload === null ? name : `${name} ${JSON.stringify(payload)}`
 }
 
@@ -37,11 +39,11 @@ const stagesOf = (ast: AST.AST): Array<Stage> => {
   const checks = ast.checks ?? []
   let stages: Array<Stage> = [{ ast, checks }]
   let links: ReadonlyArray<AST.Link> = ast.encoding ?? []
-  if (AST.isDeclaration(ast) && representationOf(ast) === undefined) {
-    const { toCodec, toCodecJson } = Object(ast.annotations)
-    const declared: AST.Link | undefined = (toCodecJson ?? toCodec)?.(
-      ast.typeParameters.map((each) => Schema.make(each))
-    )
+  if (AST.isDeclaration(ast) && declarationName(ast) === undefined) {
+    const { toCodec, toCodecJson } = ast.annotations ?? {}
+    const makeLink = toCodecJson ?? toCodec
+    const parameters = ast.typeParameters.map((each) => Schema.make(each))
+    const declared: AST.Link | undefined = Predicate.isFunction(makeLink) ? makeLink(parameters) : undefined
     if (ast.annotations?.["~constructor"] !== undefined && toCodecJson === undefined) {
       const isLinked = links[0]?.transformation === declared?.transformation
       const [first, ...others] = stagesOf(isLinked ? links[0]!.to : ast.typeParameters[0]!)
@@ -53,8 +55,12 @@ const stagesOf = (ast: AST.AST): Array<Stage> => {
   return stages
 }
 
-const functionOf = (link: AST.Link | undefined): ((input: unknown) => unknown) | undefined =>
-  Object(link?.transformation.decode).transform
+const functionOf = (link: AST.Link | undefined): Function | undefined => {
+  const decode = link?.transformation.decode
+  return Predicate.hasProperty(decode, "transform") && Predicate.isFunction(decode.transform)
+    ? decode.transform
+    : undefined
+}
 
 /** Effect makes these transformations anew for each schema, always from the same source text. */
 const isMadeLike = (link: AST.Link | undefined, { ast }: Schema.Top): boolean =>
@@ -69,7 +75,7 @@ const renamesOf = (link: AST.Link): Node["renames"] => {
   const keys = link.to.propertySignatures.map(({ name }) => String(name)).sort()
   const marked = Object.fromEntries(keys.map((key) => [key, Symbol(key)]))
   const moved = Result.getOrElse(
-    Result.try(() => Object.entries(Object(functionOf(link)!(marked)))),
+    Result.try(() => Object.entries(functionOf(link)!(marked))),
     () => []
   )
   const pairs = keys.map((key) => [key, moved.find(([, mark]) => mark === marked[key])?.[0] ?? ""] as const)
@@ -93,8 +99,10 @@ const literal = (value: unknown): string =>
 /** A JSON codec tries these members of a union first. */
 const isTriedFirst = (ast: AST.AST): number => Number(/BigInt|Symbol/.test(AST.toEncoded(ast)._tag))
 
-const withoutEmpty = (node: Node): Node =>
-  Object(Object.fromEntries(Object.entries(node).filter(([key, value]) => key === "default" || value.length !== 0)))
+const withoutEmpty = (node: Node): Node => ({
+  ...Object.fromEntries(Object.entries(node).filter(([key, value]) => key === "default" || value.length !== 0)),
+  type: node.type
+})
 
 /** The wait is bounded, since a test may have stopped the clock. */
 const awaitNextMillisecond = (): void => {
@@ -152,7 +160,7 @@ export const describe = memoize((payload: AST.AST): Node => {
       case "Suspend":
         return { type: refer(ast.thunk()) }
       case "Declaration": {
-        const type = representationOf(ast) ?? custom
+        const type = declarationName(ast) ?? custom
         return { type: type.endsWith("Json") ? "json" : type, of: each(ast.typeParameters) }
       }
       case "TemplateLiteral":

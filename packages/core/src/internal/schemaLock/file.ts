@@ -86,7 +86,7 @@ const Node: Schema.Codec<Node, unknown> = Schema.Unknown.pipe(
   Schema.decodeTo(
     Full,
     SchemaTransformation.transform<typeof Full.Encoded, unknown>({
-      decode: (node) => Object(typeof node === "string" ? { type: node } : node),
+      decode: (node) => (typeof node === "string" ? { type: node } : (node as typeof Full.Encoded)), // `Full` checks it next
       encode: (node) => (Object.keys(node).length === 1 ? node.type : node)
     })
   )
@@ -109,10 +109,10 @@ export const parse = (text: string): Result.Result<LockFile, string> => {
   if (/^(<{7}|\|{7}|={7}|>{7})/m.test(json)) return Result.fail("it has merge conflict markers")
   return Result.try({
     try: () => Schema.decodeUnknownSync(File)(parseJson(json), { onExcessProperty: "error" }),
-    catch: (error) =>
-      error instanceof SyntaxError
-        ? `it is not JSON: ${error.message.replace(/\s+/g, " ")}`
-        : `it is not a lock that this release wrote: ${String(Object(error).message).replace(/\s+/g, " ")}`
+    catch: (error) => {
+      const detail = (error instanceof Error ? error.message : String(error)).replace(/\s+/g, " ")
+      return `it is not ${error instanceof SyntaxError ? "JSON" : "a lock that this release wrote"}: ${detail}`
+    }
   })
 }
 

@@ -46,8 +46,8 @@ export const partsOf = (value: unknown, path: Path = []): Array<readonly [Path, 
 
 const replace = (whole: unknown, [key, ...rest]: Path, part: unknown): unknown => {
   if (key === undefined) return part
-  const child = replace(Object(whole)[key], rest, part)
-  return Array.isArray(whole) ? whole.with(Number(key), child) : { ...Object(whole), [key]: child }
+  if (Array.isArray(whole)) return whole.with(Number(key), replace(whole[Number(key)], rest, part))
+  return Predicate.isObject(whole) ? { ...whole, [key]: replace(whole[key], rest, part) } : whole
 }
 
 const letters = (n: number): string =>

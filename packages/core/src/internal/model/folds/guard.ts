@@ -4,6 +4,7 @@
  */
 import * as Chunk from "effect/Chunk"
 import * as HashMap from "effect/HashMap"
+import * as Predicate from "effect/Predicate"
 import type * as Schema from "effect/Schema"
 import type * as Event from "../../../Event.ts"
 import { copy, copyParts } from "./copies.ts"
@@ -14,11 +15,12 @@ import type { Fold } from "./trials.ts"
 const withNewPartsCopied = (next: unknown, previous: unknown): unknown => {
   if (next === previous || typeof next !== "object" || next === null) return next
   if (HashMap.isHashMap(previous) || Chunk.isChunk(previous)) return next
-  const before = Object(previous)
-  if (Array.isArray(next)) return next.map((item, index) => withNewPartsCopied(item, before[index]))
+  if (Array.isArray(next))
+    return next.map((item, index) => withNewPartsCopied(item, Array.isArray(previous) ? previous[index] : undefined))
   if (next instanceof Map && previous instanceof Map)
     return new Map(Array.from(next, ([key, item]) => [key, withNewPartsCopied(item, previous.get(key))]))
-  return Object.getPrototypeOf(next) === Object.prototype ? copyNewFields({ ...next }, before) : copyParts(next)
+  if (Object.getPrototypeOf(next) !== Object.prototype) return copyParts(next)
+  return copyNewFields({ ...next }, Predicate.isObject(previous) ? previous : {})
 }
 
 const copyNewFields = (fields: Record<string, unknown>, before: Record<string, unknown>): unknown => {
@@ -30,8 +32,8 @@ const copyNewFields = (fields: Record<string, unknown>, before: Record<string, u
 /** The step's result, with nothing in it that another stream could have too. `before` is the state's own fields. */
 const ownResult = (schema: Schema.Codec<unknown, unknown>, state: unknown, before: unknown, next: object): unknown => {
   try {
-    const isInPlace = next === state && !Array.isArray(next)
-    return isInPlace ? copyNewFields(Object(next), Object(before)) : withNewPartsCopied(next, before)
+    const isInPlace = next === state && Predicate.isObject(next) && Predicate.isObject(before)
+    return isInPlace ? copyNewFields(next, before) : withNewPartsCopied(next, before)
   } catch {
     return copy(schema, next)
   }

@@ -92,7 +92,10 @@ export const runTrial = (fold: Fold, input: Input, stored: StoredHeader, keysRea
     fields = uncheckedCodec(written!.payload).decode(payload)
     const plain = headerOf({ ...stored, name: event, schemaVersion: version, payload: "" })
     const header = { ...plain, metadata: noteKeys(plain.metadata, keysRead) }
-    const upgraded = later.reduce((previous, { upgrade }): object => Object(upgrade!(previous, header)), fields)
+    const upgraded = later.reduce((previous, { upgrade }): object => {
+      const next = upgrade!(previous, header)
+      return Predicate.isObjectKeyword(next) ? next : {}
+    }, fields)
     const envelope = { ...header, event: { ...upgraded, _tag: event } }
 
     const { decode, encode } = uncheckedCodec(fold.schema)
