@@ -6,7 +6,7 @@ import * as EventCodec from "./EventCodec.ts"
 import { codecOf } from "./internal/codec/codec.ts"
 import { encodeWhole } from "./internal/codec/states.ts"
 import { declaredTenancy } from "./internal/context/tenant.ts"
-import { define } from "./internal/model/define.ts"
+import { define, ensureStorable } from "./internal/model/define.ts"
 import { evolver, initialOf } from "./internal/model/evolve.ts"
 import { copy } from "./internal/model/folds/copies.ts"
 import { guarded } from "./internal/model/folds/guard.ts"
@@ -82,8 +82,7 @@ export const make = <
   const { events, name, schema } = options
   const ensure = define("aggregate", name)
   const codec = EventCodec.make<Events["Type"]>(events, `aggregate "${name}"`)
-  const { problem } = codecOf(schema).shape
-  ensure(problem === undefined, `${problem}`)
+  ensureStorable(ensure, schema)
 
   const { every = 50, keep = 3, version = 1 } = options.snapshot ?? { every: 0 }
   ensure(isCount(version, 1), "snapshot.version is a whole number from 1")

@@ -1,8 +1,7 @@
 /** Every error of the library. None holds a value from an event's payload. */
-import * as Cause from "effect/Cause"
-import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import { describeStream } from "./Envelope.ts"
+import { errorLine } from "./internal/codec/errorLine.ts"
 
 const StreamId = Schema.Struct({ tenant: Schema.String, aggregate: Schema.String, id: Schema.String })
 
@@ -236,69 +235,8 @@ export class WaitTimeout extends Schema.TaggedError<WaitTimeout>()("WaitTimeout"
   }
 }
 
-const encoder = new TextEncoder()
-
-/**
- * The codes of errors whose messages quote values: the standard's class 22, and three of MySQL's. A handler's error
- * gets here without passing a storage, so no dialect can see to them.
- */
-const quoting = /^(22[0-9A-Z]{3}$|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE))/
-
-type Fields = Readonly<Record<string, unknown>>
-
-const fieldsOf = (error: unknown): Fields => (Predicate.isObject(error) ? error : {})
-
-const oneLine = (text: unknown): string =>
-  typeof text === "string" ? text.slice(0, 4096).replace(/[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]+/gu, " ") : ""
-
-/** What an error without a message can still tell: a code such as `ECONNRESET`, or an HTTP status. */
-const codeOf = ({ code, statusCode, status = statusCode }: Fields): string => {
-  if (typeof code === "string" && /^[A-Z][A-Z_]+$/.test(code)) return oneLine(code)
-  return typeof status === "number" && Number.isInteger(status) && status >= 400 && status < 600
-    ? `status ${status}`
-    : ""
-}
-
-/** Many tagged errors and clients have no message of their own, and keep the real error under one of these names. */
-const wrappedIn = ({ error, reason }: Fields): unknown =>
-  [error, reason].find((inner) => typeof fieldsOf(inner).message === "string")
-
-/** One error of a chain, and the next. */
-const readError = (error: unknown): { readonly label: string; readonly message: string; readonly cause?: unknown } => {
-  if (typeof error === "string" || typeof error === "number") return { label: "", message: oneLine(String(error)) }
-  const fields = fieldsOf(Cause.isCause(error) ? Cause.squash(error) : error)
-  const { _tag, code, message, name } = fields
-  const label = oneLine(_tag ?? name)
-  if (typeof code === "string" && quoting.test(code))
-    return { label, message: code.startsWith("22") ? `SQLSTATE ${code}` : code }
-  const cause = fields.cause ?? (error instanceof AggregateError ? error.errors[0] : undefined)
-  return oneLine(message) === ""
-    ? { label, message: codeOf(fields), cause: cause ?? wrappedIn(fields) }
-    : { label, message: oneLine(message), cause }
-}
-
-/** What `Effect.try` and `Effect.tryPromise` wrap an error in. It tells less than that error does. */
-const wrapper = /^UnknownError: An error occurred in Effect\.try(Promise)?$/
-
-const maxCauses = 8
-
 /**
  * Any error as one line of at most 4 KiB: its tag and message, then those of its causes. It has no fields, stack or
  * control characters, and the password of a URL is hidden.
  */
-export const describeError = (error: unknown): string => {
-  const parts: Array<string> = []
-  for (let depth = 0; depth <= maxCauses && error !== undefined; depth++) {
-    const { cause, label, message } = readError(error)
-    // Many errors repeat their cause in their own message.
-    const isNew =
-      (message || label) !== "" && !parts.some((part) => !wrapper.test(part) && part.includes(message || label))
-    if (isNew) parts.push(label && message ? `${label}: ${message}` : label || message)
-    // This one's message describes its whole chain already.
-    if (error instanceof FollowerFailed) break
-    error = cause
-  }
-  const telling = parts.filter((part, index) => index === parts.length - 1 || !wrapper.test(part))
-  const line = (telling.join(", caused by ") || "Unknown error").replace(/(:\/\/[^\s/:]*):[^\s/]+@/g, "$1:***@")
-  return line.slice(0, encoder.encodeInto(line, new Uint8Array(4096)).read)
-}
+export const describeError = (error: unknown): string => errorLine(error, (each) => each instanceof FollowerFailed)

@@ -1,14 +1,8 @@
 /** Events: named schemas with a chain of older versions. */
 import type * as DateTime from "effect/DateTime"
-import * as Schema from "effect/Schema"
-import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
-import * as AST from "effect/SchemaAST"
-import * as SchemaParser from "effect/SchemaParser"
+import type * as Schema from "effect/Schema"
 import type { Header } from "./Envelope.ts"
-import { InvalidEvent } from "./Errors.ts"
-import { codecOf, explainThrown, parseOptions } from "./internal/codec/codec.ts"
-import { isStackOverflow, tooDeep } from "./internal/codec/depth.ts"
-import { define } from "./internal/model/define.ts"
+import { defineEvent } from "./internal/model/event.ts"
 
 /** The fields of an event. Their schemas may not need services. */
 export type Fields = { readonly [name: string]: Schema.ConstraintCodec<unknown, unknown> }
@@ -73,50 +67,6 @@ export type Draft<Value> =
 /** The event inside a draft. */
 export const unwrap = <Value extends Tagged>(draft: Draft<Value>): Value => ("_tag" in draft ? draft : draft.event)
 
-const build = <Name extends string, F extends Fields>(
-  name: Name,
-  fields: F,
-  older: ReadonlyArray<Version>,
-  { downgrade, upgrade }: Omit<Version, "payload">
-): Event<Name, F> => {
-  const ensure = define("event", name)
-  ensure(!Schema.isSchema(fields), "give its fields, as in { owner: Schema.String }, and not a schema")
-  ensure(!Object.hasOwn(fields, "_tag"), `"_tag" holds the event's name, and cannot be a field`)
-  for (const [key, field] of Object.entries(fields)) ensure(Schema.isSchema(field), `field "${key}" is not a schema`)
-  ensure(
-    downgrade === undefined || upgrade!.length < 2,
-    "an upgrade with a downgrade cannot take the header, which is not known until the append"
-  )
-
-  const payload: Version["payload"] = Schema.Struct<Fields>(fields)
-  const { shape } = codecOf(payload)
-  ensure(shape.problem === undefined, `${shape.problem}`)
-
-  const versions = [...older, { payload, upgrade, downgrade }]
-  const schema = Schema.TaggedStruct(name, fields)
-  SchemaJITCompiler.enable(AST.toType(schema.ast))
-  const construct = SchemaParser.make(schema)
-  const options = parseOptions(shape)
-  const make: typeof construct = (input, given) => {
-    try {
-      return construct(input, options === undefined ? given : { parseOptions: options, ...given })
-    } catch (error) {
-      const problem = isStackOverflow(error) ? tooDeep : explainThrown(shape, error)
-      throw problem === undefined ? error : new InvalidEvent({ event: name, problem })
-    }
-  }
-  // The cast only declares the properties that are defined here.
-  return Object.defineProperties(schema, {
-    make: { value: make },
-    name: { value: name },
-    versions: { value: versions },
-    upgrade: {
-      value: (next: Fields, upgrade: Version["upgrade"], options?: Pick<Version, "downgrade">) =>
-        build(name, next, versions, { upgrade, downgrade: options?.downgrade })
-    }
-  }) as Event<Name, F>
-}
-
 /** Defines version 1 of an event. Throws `InvalidDefinition` for a bad name or a field that cannot be stored. */
 export const make = <const Name extends string, const F extends Fields>(name: Name, fields: F): Event<Name, F> =>
-  build(name, fields, [], { upgrade: undefined })
+  defineEvent(name, fields, [], { upgrade: undefined })

@@ -1,8 +1,7 @@
 /** Views: read models that are pure folds, with one value for each key. The library stores them. */
 import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
-import * as Option from "effect/Option"
-import * as Rec from "effect/Record"
+import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
 import type { Literally } from "./Aggregate.ts"
 import type { CheckpointStore } from "./CheckpointStore.ts"
@@ -11,13 +10,8 @@ import type * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { EventStore } from "./EventStore.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
-import { codecOf } from "./internal/codec/codec.ts"
-import { declaredTenancy, metTenant } from "./internal/context/tenant.ts"
-import { define, defineReader, followerBase } from "./internal/model/define.ts"
-import { evolver, initialOf } from "./internal/model/evolve.ts"
-import { copy } from "./internal/model/folds/copies.ts"
-import { guarded } from "./internal/model/folds/guard.ts"
 import type { Fold } from "./internal/model/folds/trials.ts"
+import * as definition from "./internal/views/define.ts"
 import * as reads from "./internal/views/reads.ts"
 import type { Storage } from "./Storage.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
@@ -28,10 +22,8 @@ export interface Remove {
   readonly "~eventfold/View/remove": true
 }
 
-const isRemove = (value: unknown): value is Remove => value === remove
-
 /** Return it from `evolve` to remove the row. A later event for that key starts from `initial` again. */
-export const remove: Remove = { "~eventfold/View/remove": true }
+export const remove: Remove = definition.remove
 
 /** `true`: each tenant has its own rows. `"shared"`: all tenants' events fold into one set. `false`: neither is allowed. */
 export type Tenancy = TenantResolver.Tenancy
@@ -94,85 +86,14 @@ export const make = <
   Events["Type"],
   NoInfer<T>,
   { readonly [K in keyof I]: I[K] extends (value: never) => infer Returned ? Entry<Returned> : never }
-> => {
-  type Ev = Events["Type"]
-  const ensure = define("view", options.name)
-  const base = followerBase(ensure, options, defineReader("view", options))
-  const { indexes = {}, schema } = options
-  const tenancy = declaredTenancy(ensure, options.tenancy)
-  const { problem } = codecOf(schema).shape
-  ensure(problem === undefined, `${problem}`)
-  for (const name of Object.keys(indexes)) define("index", name)
-  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
-    ensure,
-    base.decoder.names ?? [],
-    options.evolve,
-    schema
-  )
-  const initial = initialOf(ensure, schema, options.initial)
-  const table: Record<string, unknown> = options.evolve
-  const whole: Fold = {
-    events: options.events,
-    schema,
-    initial,
-    step: (value, envelope) => {
-      const next = evolve(value, envelope.event, envelope)
-      return isRemove(next) ? [] : [next]
-    },
-    extras: {
-      key: (_, envelope) => options.key(envelope),
-      ...Rec.mapEntries(indexes as Indexes<Value>, (entriesOf, name) => [
-        `index ${name}`,
-        (next: readonly [value?: Value]) => next.map((value) => entriesOf(value!))
-      ])
-    },
-    functionsFor: (event) => [options.key, table[event], ...Object.values(indexes)]
-  }
-  const underTrial = options.trials === false ? undefined : whole
-  const step = guarded(schema, underTrial, evolve, remove)
-
-  return {
-    ...base,
-    kind: "view",
-    schema,
-    tenancy,
-    indexes,
-    underTrial,
-    rowOf: (envelope) => {
-      if (base.aggregateNames?.includes(envelope.stream.aggregate) === false) return undefined
-      const key = options.key(envelope)
-      if (key === undefined) return undefined
-      const { tenant } = envelope.stream
-      ensure(typeof key === "string", "key must return a string")
-      ensure(tenant === "" || tenancy !== false, metTenant)
-      return { tenant: tenancy === true ? tenant : "", key }
-    },
-    evolve: (row, envelope) => {
-      const next = step(Option.isSome(row) ? row.value : initial(), envelope.event, envelope)
-      return isRemove(next) ? Option.none() : Option.some(next)
-    }
-  }
-}
+> => definition.defineView<Value, Events, T, I, L>(options)
 
 /** The rows that these envelopes give, with no storage. Events that the view does not list are passed by. */
 export const fold = <Value, Ev extends Event.Tagged, T extends Tenancy>(
   view: View<Value, Ev, T, unknown>,
   envelopes: Iterable<Envelope<Event.Tagged>>,
   ...[tenant]: [T] extends [true] ? [tenant: string] : [tenant?: string]
-): Map<string, Value> => {
-  const wanted = (envelope: Envelope<Event.Tagged>): envelope is Envelope<Ev> =>
-    view.decoder.names!.includes(envelope.event._tag)
-  const rows = new Map<string, Value>()
-  for (const envelope of envelopes) {
-    if (!wanted(envelope)) continue
-    const row = view.rowOf(envelope)
-    if (row?.tenant !== (view.tenancy === true ? tenant : "") || row === undefined) continue
-    const next = view.evolve(rows.has(row.key) ? Option.some(rows.get(row.key)!) : Option.none(), envelope)
-    if (Option.isSome(next)) rows.set(row.key, next.value)
-    else rows.delete(row.key)
-  }
-  return new Map(Array.from(rows, ([key, value]) => [key, copy(view.schema, value)]))
-}
+): Map<string, Value> => definition.foldRows(view, envelopes, tenant)
 
 /** Limits on a number or a time. */
 export interface Range<A> {

@@ -1,5 +1,6 @@
-import { type Decoder, make, raw, type Selected, type Selection } from "../../EventCodec.ts"
+import type { Decoder, Selected, Selection } from "../../EventCodec.ts"
+import { makeEventCodec, rawDecoder } from "./events.ts"
 
 /** The decoder for a selection of events. */
 export const decoderFor = <const Events extends Selection>(events: Events, owner?: string): Decoder<Selected<Events>> =>
-  (events === "all" ? raw : make(events, owner)) as Decoder<Selected<Events>> // the same two cases as in `Selected`
+  (events === "all" ? rawDecoder : makeEventCodec(events, owner)) as Decoder<Selected<Events>> // the same two cases as in `Selected`

@@ -1,7 +1,9 @@
 /** The checks behind every `make`. Each throws `InvalidDefinition`, naming what is being defined. */
+import type * as Schema from "effect/Schema"
 import { InvalidDefinition } from "../../Errors.ts"
 import type { Decoder, Selected, Selection } from "../../EventCodec.ts"
 import type * as Follower from "../../Follower.ts"
+import { codecOf } from "../codec/codec.ts"
 import { decoderFor } from "../codec/decoder.ts"
 import { isCount, limits } from "./limits.ts"
 
@@ -19,6 +21,11 @@ export const define = (kind: string, name: string): Ensure => {
   )
   ensure(name.length <= limits.nameBytes, `a name has at most ${limits.nameBytes} bytes`)
   return ensure
+}
+
+export const ensureStorable = <A>(ensure: Ensure, schema: Schema.Codec<A, unknown>): void => {
+  const { problem } = codecOf(schema).shape
+  if (problem !== undefined) ensure(false, problem)
 }
 
 /** Checks the name and the events of something that reads events, and gives its decoder. */

@@ -45,8 +45,9 @@ export interface Node {
   readonly checksum?: string
 }
 
-/** For each event, its versions as `v1`, `v2` and so on. */
-export type Events = Named<Named<Node>>
+/** An event's versions, as `v1`, `v2` and so on. */
+export type Versions = Named<Node>
+export type Events = Named<Versions>
 
 export interface LockFile {
   readonly aggregates: Named<{ readonly tenancy: boolean; readonly events: Events }>

@@ -1,0 +1,54 @@
+/** Checks and builds the definition of one version of an event. */
+import * as Schema from "effect/Schema"
+import * as SchemaJITCompiler from "effect/schema/SchemaJITCompiler"
+import * as AST from "effect/SchemaAST"
+import * as SchemaParser from "effect/SchemaParser"
+import { InvalidEvent } from "../../Errors.ts"
+import type { Event, Fields, Version } from "../../Event.ts"
+import { codecOf, explainThrown, parseOptions } from "../codec/codec.ts"
+import { isStackOverflow, tooDeep } from "../codec/depth.ts"
+import { define, ensureStorable } from "./define.ts"
+
+export const defineEvent = <Name extends string, F extends Fields>(
+  name: Name,
+  fields: F,
+  older: ReadonlyArray<Version>,
+  { downgrade, upgrade }: Omit<Version, "payload">
+): Event<Name, F> => {
+  const ensure = define("event", name)
+  ensure(!Schema.isSchema(fields), "give its fields, as in { owner: Schema.String }, and not a schema")
+  ensure(!Object.hasOwn(fields, "_tag"), `"_tag" holds the event's name, and cannot be a field`)
+  for (const [key, field] of Object.entries(fields)) ensure(Schema.isSchema(field), `field "${key}" is not a schema`)
+  ensure(
+    downgrade === undefined || upgrade!.length < 2,
+    "an upgrade with a downgrade cannot take the header, which is not known until the append"
+  )
+
+  const payload: Version["payload"] = Schema.Struct<Fields>(fields)
+  ensureStorable(ensure, payload)
+  const { shape } = codecOf(payload)
+
+  const versions = [...older, { payload, upgrade, downgrade }]
+  const schema = Schema.TaggedStruct(name, fields)
+  SchemaJITCompiler.enable(AST.toType(schema.ast))
+  const construct = SchemaParser.make(schema)
+  const options = parseOptions(shape)
+  const make: typeof construct = (input, given) => {
+    try {
+      return construct(input, options === undefined ? given : { parseOptions: options, ...given })
+    } catch (error) {
+      const problem = isStackOverflow(error) ? tooDeep : explainThrown(shape, error)
+      throw problem === undefined ? error : new InvalidEvent({ event: name, problem })
+    }
+  }
+  // The cast only declares the properties that are defined here.
+  return Object.defineProperties(schema, {
+    make: { value: make },
+    name: { value: name },
+    versions: { value: versions },
+    upgrade: {
+      value: (next: Fields, upgrade: Version["upgrade"], options?: Pick<Version, "downgrade">) =>
+        defineEvent(name, next, versions, { upgrade, downgrade: options?.downgrade })
+    }
+  }) as Event<Name, F>
+}

@@ -1,0 +1,92 @@
+/** Finds the edits after which stored events would not be read as they were written. */
+import * as Arr from "effect/Array"
+import * as Rec from "effect/Record"
+import type * as Event from "../../Event.ts"
+import type * as Follower from "../../Follower.ts"
+import type { Break, Definitions } from "../../SchemaLock.ts"
+import { compare } from "./compare.ts"
+import { nameIn, versionsOf } from "./current.ts"
+import { type LockFile, own, type Versions } from "./file.ts"
+
+/** `followerRemedy` is given when `current` is a follower's definition of an event that an aggregate writes. */
+const compareVersions = (name: string, locked: Versions, current: Versions, followerRemedy?: string): Array<Break> =>
+  Object.entries(locked).flatMap(([key, before]): Array<Break> => {
+    const version = Number(key.slice(1))
+    const after = own(current, key)
+    if (after === undefined) {
+      const remedy = followerRemedy ?? "Put it back. A version stays in the chain for as long as one is stored"
+      return [{ name, version, problem: "this version is gone", remedy }]
+    }
+    const next = Math.max(Rec.size(locked), Rec.size(current)) + 1
+    return compare(before, after, followerRemedy !== undefined).map(({ field, problem }) => {
+      const top = /^[^.[]*/.exec(field)![0]
+      const upgrade = `.upgrade({ …${top && `, ${top}: …`} }, (v${next - 1}) => ({ … }))`
+      const remedy = followerRemedy ?? `Put v${version} back as it was, and make the change as v${next}: ${upgrade}`
+      return { name, version, ...(field && { field }), problem, remedy }
+    })
+  })
+
+export const breaksOf = (
+  locked: LockFile,
+  current: LockFile,
+  { aggregates = [], followers = [] }: Definitions
+): Array<Break> => {
+  const ofAggregates = Object.entries(locked.aggregates).flatMap(([name, { events, tenancy }]): Array<Break> => {
+    const now = own(current.aggregates, name)
+    if (now === undefined) {
+      const problem = "no aggregate has this name any more, so its streams would not be found"
+      return [
+        { name, problem, remedy: "Put the name back. It is what is stored, and the code around it can be renamed" }
+      ]
+    }
+    if (now.tenancy !== tenancy) {
+      const problem = "the aggregate's tenancy has changed, so its streams would not be found"
+      const remedy = `Put it back. To give those streams up, run "eventfold tenancy acknowledge ${name}" on each database, then "eventfold schema update --never-deployed ${name}"`
+      return [{ name, problem, remedy }]
+    }
+    return Object.entries(events).flatMap(([key, versions]) => {
+      const event = nameIn(key)
+      const kept = own(now.events, key) ?? own(now.events, event)
+      if (kept !== undefined) return compareVersions(event, versions, kept)
+      const problem = `aggregate "${name}" no longer lists it, so a stream that has one would not load`
+      return [{ name: event, problem, remedy: "Keep it in events, even if nothing writes it any more" }]
+    })
+  })
+
+  // If no aggregate defines an event, only the follower's locked definition shows what was stored. A follower that
+  // still reads the event must read it as before, even if the follower has been renamed.
+  const ofFollowers = Object.entries(locked.followers).flatMap(([follower, events]) => {
+    const sameName = followers.filter(({ name }) => name === follower)
+    const successors = sameName.length > 0 ? sameName : followers.filter(({ name }) => !own(locked.followers, name))
+    return Object.entries(events).flatMap(([key, versions]) => {
+      const name = nameIn(key)
+      if (Object.values(locked.aggregates).some(({ events }) => own(events, name))) return []
+      const same = own(own(current.followers, follower), key)
+      const definitions = successors
+        .flatMap(({ decoder }) => decoder.events ?? [])
+        .filter((event) => event.name === name)
+      return (same ? [same] : definitions.map(versionsOf)).flatMap((now) => compareVersions(name, versions, now))
+    })
+  })
+
+  // Followers pick events by name, so each must read what its aggregates write under that name.
+  const writers = [locked, current].flatMap((lock) => Object.entries(lock.aggregates))
+  const readsFrom = (follower: Follower.Any, event: Event.Any, writer: string): boolean => {
+    if (follower.fromAnyAggregate.includes(event.name)) return true
+    // A subscriber's handlers may each name other aggregates. A handler that uses an aggregate's own definition of the
+    // event is assumed to read only that aggregate.
+    if (follower.kind === "subscriber" && aggregates.some(({ events }) => events.includes(event))) return false
+    return follower.aggregateNames?.includes(writer) ?? true
+  }
+  const ofFollowersAgainstWriters = followers.flatMap((follower) =>
+    (follower.decoder.events ?? []).flatMap((event) =>
+      writers.flatMap(([writer, { events }]) => {
+        if (!readsFrom(follower, event, writer)) return []
+        if (aggregates.some((each) => each.name === writer && each.events.includes(event))) return []
+        const remedy = `Give follower "${follower.name}" the definition that aggregate "${writer}" writes it with, or name the aggregates that it reads`
+        return compareVersions(event.name, own(events, event.name) ?? {}, versionsOf(event), remedy)
+      })
+    )
+  )
+  return Arr.dedupe([...ofAggregates, ...ofFollowers, ...ofFollowersAgainstWriters])
+}

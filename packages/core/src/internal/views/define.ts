@@ -1,0 +1,96 @@
+/** Checks a view's options and builds its definition. */
+import * as Option from "effect/Option"
+import * as Rec from "effect/Record"
+import type { Envelope } from "../../Envelope.ts"
+import type * as Event from "../../Event.ts"
+import type { Indexes, make, Remove, Tenancy, View } from "../../View.ts"
+import { declaredTenancy, metTenant } from "../context/tenant.ts"
+import { define, defineReader, ensureStorable, followerBase } from "../model/define.ts"
+import { evolver, initialOf } from "../model/evolve.ts"
+import { copy } from "../model/folds/copies.ts"
+import { guarded } from "../model/folds/guard.ts"
+import type { Fold } from "../model/folds/trials.ts"
+
+export const remove: Remove = { "~eventfold/View/remove": true }
+
+const isRemove = (value: unknown): value is Remove => value === remove
+
+export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I, L extends string | number | boolean>(
+  options: Parameters<typeof make<Value, Events, T, I, L>>[0]
+): View<Value, Events["Type"], T, never> => {
+  type Ev = Events["Type"]
+  const ensure = define("view", options.name)
+  const base = followerBase(ensure, options, defineReader("view", options))
+  const { indexes = {}, schema } = options
+  const tenancy = declaredTenancy(ensure, options.tenancy)
+  ensureStorable(ensure, schema)
+  for (const name of Object.keys(indexes)) define("index", name)
+  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
+    ensure,
+    base.decoder.names ?? [],
+    options.evolve,
+    schema
+  )
+  const initial = initialOf(ensure, schema, options.initial)
+  const table: Record<string, unknown> = options.evolve
+  const fold: Fold = {
+    events: options.events,
+    schema,
+    initial,
+    step: (value, envelope) => {
+      const next = evolve(value, envelope.event, envelope)
+      return isRemove(next) ? [] : [next]
+    },
+    extras: {
+      key: (_, envelope) => options.key(envelope),
+      ...Rec.mapEntries(indexes as Indexes<Value>, (entriesOf, name) => [
+        `index ${name}`,
+        (next: readonly [value?: Value]) => next.map((value) => entriesOf(value!))
+      ])
+    },
+    functionsFor: (event) => [options.key, table[event], ...Object.values(indexes)]
+  }
+  const underTrial = options.trials === false ? undefined : fold
+  const step = guarded(schema, underTrial, evolve, remove)
+
+  return {
+    ...base,
+    kind: "view",
+    schema,
+    tenancy,
+    indexes,
+    underTrial,
+    rowOf: (envelope) => {
+      if (base.aggregateNames?.includes(envelope.stream.aggregate) === false) return undefined
+      const key = options.key(envelope)
+      if (key === undefined) return undefined
+      const { tenant } = envelope.stream
+      ensure(typeof key === "string", "key must return a string")
+      ensure(tenant === "" || tenancy !== false, metTenant)
+      return { tenant: tenancy === true ? tenant : "", key }
+    },
+    evolve: (row, envelope) => {
+      const next = step(Option.isSome(row) ? row.value : initial(), envelope.event, envelope)
+      return isRemove(next) ? Option.none() : Option.some(next)
+    }
+  }
+}
+
+export const foldRows = <Value, Ev extends Event.Tagged>(
+  view: View<Value, Ev, Tenancy, unknown>,
+  envelopes: Iterable<Envelope<Event.Tagged>>,
+  tenant: string | undefined
+): Map<string, Value> => {
+  const isListed = (envelope: Envelope<Event.Tagged>): envelope is Envelope<Ev> =>
+    view.decoder.names!.includes(envelope.event._tag)
+  const rows = new Map<string, Value>()
+  for (const envelope of envelopes) {
+    if (!isListed(envelope)) continue
+    const row = view.rowOf(envelope)
+    if (row === undefined || row.tenant !== (view.tenancy === true ? tenant : "")) continue
+    const next = view.evolve(rows.has(row.key) ? Option.some(rows.get(row.key)!) : Option.none(), envelope)
+    if (Option.isSome(next)) rows.set(row.key, next.value)
+    else rows.delete(row.key)
+  }
+  return new Map(Array.from(rows, ([key, value]) => [key, copy(view.schema, value)]))
+}
