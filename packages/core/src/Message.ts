@@ -1,4 +1,4 @@
-/** An event as it travels to a broker, and its way back to an envelope. */
+/** An event as it is sent to a broker, and how a consumer decodes it. */
 import * as Result from "effect/Result"
 import type { Envelope, Header } from "./Envelope.ts"
 import type { InvalidInput, UnreadableEvent } from "./Errors.ts"

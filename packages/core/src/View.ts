@@ -71,7 +71,7 @@ export const make = <
   L extends string | number | boolean = never
 >(
   options: BaseOptions<ReadonlyArray<Events>> & {
-    /** The row that an event belongs to. `undefined` passes the event by. */
+    /** The row that an event belongs to. `undefined` skips the event. */
     readonly key: NoInfer<(envelope: Envelope<Events["Type"]>) => string | undefined>
     readonly schema: Schema.Codec<Value, unknown>
     readonly initial: NoInfer<Value>
@@ -88,7 +88,7 @@ export const make = <
   { readonly [K in keyof I]: I[K] extends (value: never) => infer Returned ? Entry<Returned> : never }
 > => definition.defineView<Value, Events, T, I, L>(options)
 
-/** The rows that these envelopes give, with no storage. Events that the view does not list are passed by. */
+/** The rows that these envelopes give, with no storage. Events that the view does not list are skipped. */
 export const fold = <Value, Ev extends Event.Tagged, T extends Tenancy>(
   view: View<Value, Ev, T, unknown>,
   envelopes: Iterable<Envelope<Event.Tagged>>,

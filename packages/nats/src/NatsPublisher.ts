@@ -13,7 +13,7 @@ import { makeStore } from "./internal/store.ts"
 /** Options of `layer`. */
 export interface Options {
   /**
-   * `nats://[user:password@]host[:port]` or `tls://…`; several are parted by commas. If one says `tls://`, all must have
+   * `nats://[user:password@]host[:port]` or `tls://…`; several are separated by commas. If one says `tls://`, all must have
    * TLS. Variable: `EVENTFOLD_NATS_URL`.
    */
   readonly natsUrl?: string | undefined
@@ -21,7 +21,7 @@ export interface Options {
   readonly connection?: NodeConnectionOptions | undefined
 }
 
-/** It connects when it first publishes, and again after a loss, so a broker that is down stops no start. */
+/** It connects when it first publishes, and again after a loss, so the application starts even if the broker is down. */
 export const layer = (options: Options = {}): Layer.Layer<Publisher, InvalidSetting> =>
   Layer.effect(
     Publisher,
@@ -31,7 +31,7 @@ export const layer = (options: Options = {}): Layer.Layer<Publisher, InvalidSett
         publish: Effect.fnUntraced(function* (messages) {
           const connection = yield* connected
           const error = yield* Effect.promise((signal) => sendAll(makeStore(connection, signal), messages, signal))
-          // A connection can die without a sign, so the next attempt gets a new one.
+          // A connection can die silently, so the next attempt gets a new one.
           if (error?.reason === "Unavailable") yield* close(connection)
           if (error !== undefined) return yield* error
         })

@@ -181,10 +181,10 @@ export const check = Effect.fnUntraced(function* <State, Ev extends Event.Tagged
       return true
     })
 
-  // Shrinking stops at a sequence that no one cut improves, so the search is repeated among shorter ones.
+  // Shrinking stops when no single removal gives a shorter failing sequence, so the search is repeated among shorter ones.
   let shortest: PropertyFailed | undefined
   for (let length = maxLength; length >= 0 && names.length > 0; length = shortest.steps.length - 1) {
-    // One generated array is usually short, and most of its decisions are refused. Several in a row get somewhere.
+    // One generated array is usually short, and most of its decisions are refused. Joining several reaches more states.
     const parts = Arbitrary.all(Array.from({ length: 4 }, () => Arbitrary.array(step, { maxLength: length })))
     const sequences = Arbitrary.map(parts, (all) => all.flat().slice(0, length))
     const result = yield* Arbitrary.checkEffect(sequences, property, { runs, seed, size: maxLength, maxShrinks: 2000 })

@@ -8,7 +8,7 @@ import { explainConnecting } from "./errors.ts"
 /** The client waits up to two seconds for the socket to take what is unsent, and then destroys it. */
 export const close = (connection: NatsConnection): Effect.Effect<void> => Effect.promise(() => connection.close())
 
-/** Gives the effect that gets an open connection. Those who ask at the same time share one attempt. */
+/** Gives the effect that gets an open connection. Concurrent callers share one attempt. */
 export const makeConnected = Effect.fnUntraced(function* (
   options: NodeConnectionOptions
 ): Effect.fn.Return<Effect.Effect<NatsConnection, PublishError>, never, Scope.Scope> {

@@ -11,7 +11,7 @@ export type Failure = Pick<PublishError, "reason" | "problem">
 export const rejected = (problem: string): Failure => ({ reason: "Rejected", problem })
 export const unavailable = (problem: string): Failure => ({ reason: "Unavailable", problem })
 
-/** JetStream's error codes. `idInProcess` has the status 409, but passes by itself. */
+/** JetStream's error codes. `idInProcess` has the status 409, but is temporary. */
 export const codes = { messageTooLarge: 10054, wrongLastSequence: 10071, headersTooLarge: 10097, idInProcess: 10158 }
 
 export const fieldsOf = (error: unknown): Readonly<Record<string, unknown>> => (Predicate.isObject(error) ? error : {})
@@ -21,7 +21,7 @@ const isNamed = (error: unknown, ...names: ReadonlyArray<string>): boolean =>
   [error, fieldsOf(error).cause].some((each) => names.includes(String(fieldsOf(each).name)))
 
 /** Whether nobody listens on the subject. */
-export const isUnheard = (error: unknown): boolean => isNamed(error, "NoResponders")
+export const hasNoResponders = (error: unknown): boolean => isNamed(error, "NoResponders")
 
 export const isForbidden = (error: unknown): boolean => isNamed(error, "PermissionViolationError")
 

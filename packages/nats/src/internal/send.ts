@@ -24,14 +24,14 @@ export const sendAll = async (
     else if (index < (failure?.index ?? Infinity)) failure = { index, why }
   }
 
-  // What comes before a failure is still sent, so that the failure is the first gap.
+  // Messages before a failed one are still sent, so that the failed one is the first without an acknowledgement.
   const isWanted = (index: number): boolean => !signal.aborted && index < (failure?.index ?? Infinity)
   const streams = Map.groupBy([...messages.keys()].slice(1), (index) => messages[index]!.key).values()
   const sender = async (): Promise<void> => {
     for (const stream of streams) for (const index of stream) if (isWanted(index)) await send(index)
   }
 
-  // The first goes alone: while a relay is stuck on it, its retries send nothing else again and again.
+  // The first message is sent alone. If a relay is stuck on it, each retry then sends only that one.
   if (messages.length > 0) await send(0)
   await Promise.all(Array.from({ length: Math.min(inFlight, messages.length) }, sender))
   return failure && new PublishError({ ...failure.why, acknowledged: acknowledged.indexOf(false) })

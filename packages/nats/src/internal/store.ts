@@ -10,7 +10,7 @@ import {
   fieldsOf,
   foreignReply,
   isForbidden,
-  isUnheard,
+  hasNoResponders,
   rejected,
   unavailable
 } from "./errors.ts"
@@ -24,8 +24,8 @@ type Publish = (options: Partial<JetStreamPublishOptions>) => Promise<PubAck>
 /** Well within the server's limit on a protocol line, past which it closes the connection. */
 const maxSubject = 2048
 
-/** Some servers look for their own headers anywhere in the header block, so no name or value may spell one. */
-const defuse = (text: string): string => Message.escape(text, /n(?=ats-)/giu)
+/** Some servers look for their own headers anywhere in the header block, so no name or value may contain "Nats-". */
+const escapeNatsPrefix = (text: string): string => Message.escape(text, /n(?=ats-)/giu)
 
 const subjectOf = ({ destination }: Message.Message): string =>
   destination.map((part) => Message.asToken(String(part)) || "%").join(".")
@@ -61,7 +61,7 @@ export const makeStore = (connection: NatsConnection, signal: AbortSignal): Stor
   const client = jetstream(connection as unknown as Parameters<typeof jetstream>[0])
 
   /** In a cluster, nobody listens on a stream's subjects while the stream has no leader. */
-  const explainUnheard = async (subject: string): Promise<Failure> => {
+  const explainNoResponders = async (subject: string): Promise<Failure> => {
     const mayExist = async (): Promise<boolean> => {
       const { streams } = await client.jetstreamManager(false)
       return streams
@@ -69,7 +69,7 @@ export const makeStore = (connection: NatsConnection, signal: AbortSignal): Stor
         .next()
         .then(
           (names) => names.length > 0,
-          (error) => !isUnheard(error) && !isForbidden(error)
+          (error) => !hasNoResponders(error) && !isForbidden(error)
         )
     }
     return connection.info?.cluster !== undefined && (await mayExist())
@@ -84,18 +84,19 @@ export const makeStore = (connection: NatsConnection, signal: AbortSignal): Stor
 
     const publish: Publish = (options) => {
       const headers = makeHeaders()
-      for (const [name, value] of Object.entries(message.headers)) headers.append(defuse(name), defuse(value))
+      for (const [name, value] of Object.entries(message.headers))
+        headers.append(escapeNatsPrefix(name), escapeNatsPrefix(value))
       return client.publish(subject, message.body, { ...options, headers })
     }
     // JetStream drops duplicates across all of a stream's subjects, and another relay may send this event to another.
-    const id = defuse(`${message.id}@${Fnv1a.hash32(subject).toString(16)}`)
+    const id = escapeNatsPrefix(`${message.id}@${Fnv1a.hash32(subject).toString(16)}`)
     try {
       let reply = await publish({ msgID: id })
       if (isOnlyNoted(reply)) reply = await publishPastNotedIds(publish, id, signal)
       if (typeof reply.stream !== "string") return foreignReply(subject)
       return reply.seq > 0 ? undefined : unavailable(`the broker has not stored the message for "${subject}"`)
     } catch (error) {
-      return isUnheard(error) ? explainUnheard(subject) : explainPublishing(error, subject)
+      return hasNoResponders(error) ? explainNoResponders(subject) : explainPublishing(error, subject)
     }
   }
 }

@@ -27,7 +27,7 @@ export const withoutMutation = <A>(label: string, inputs: Record<string, unknown
   return result
 }
 
-/** Runs `use` at another date and time, so that code which reads the clock cannot agree with itself by being quick. */
+/** Runs `use` at another date and time, so that code that reads the clock gives another result, however fast it runs. */
 const later = <A>(use: () => A): A => {
   const RealDate = Date
   const now = (): number => RealDate.now() + 40_000_061_001

@@ -1,4 +1,4 @@
-/** Compiles a schema's way to JSON text and back, once. */
+/** Compiles, once for each schema, the conversion to JSON text and back. */
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import * as Result from "effect/Result"
@@ -13,14 +13,14 @@ import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { strictDecoder, strictParser } from "./strictParser.ts"
 import { withoutUndefined } from "./values.ts"
 
-/** A schema's way to JSON text and back. A failure is a sentence that quotes no value. */
+/** Converts a schema's values to JSON text and back. A failure is a sentence that quotes no value. */
 interface Codec<A> {
   readonly shape: SchemaShape
   /** The text, and the copy that a reader gets from it. Fails unless that copy equals `value`, and is not too deep. */
   readonly encode: (value: A) => Result.Result<{ readonly text: string; readonly copy: A }, string>
   readonly decode: (text: string) => Result.Result<A, string>
   readonly validate: (value: unknown) => Result.Result<A, string>
-  /** `decode` without a wrapper around the value. `describe` turns what it throws into the failure. */
+  /** Like `decode`, but it throws instead of returning a `Result`. `describe` turns what it throws into the failure. */
   readonly parse: (text: string) => A
   readonly describe: (error: unknown) => string
 }

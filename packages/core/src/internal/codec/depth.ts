@@ -1,5 +1,5 @@
 /**
- * How deep a parser can go depends on how warm its process is, so a value that one process has read back may be too deep
+ * How deep a parser can go depends on how far the runtime has optimised it, so a value that one process has read back may be too deep
  * for the next. Writes are therefore held to a fixed depth. Reads are not: they take whatever the stack allows.
  */
 import * as Cause from "effect/Cause"

@@ -6,9 +6,9 @@ const encoder = new TextEncoder()
 
 /**
  * The codes of errors whose messages quote values: the standard's class 22, and three of MySQL's. A handler's error
- * gets here without passing a storage, so no dialect can see to them.
+ * does not pass through a storage, so they cannot be left to the SQL dialects.
  */
-const quoting = /^(22[0-9A-Z]{3}$|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE))/
+const codesThatQuoteValues = /^(22[0-9A-Z]{3}$|ER_(DUP_ENTRY|PARSE_ERROR|TRUNCATED_WRONG_VALUE))/
 
 type Fields = Readonly<Record<string, unknown>>
 
@@ -35,7 +35,7 @@ const readError = (error: unknown): { readonly label: string; readonly message: 
   const fields = fieldsOf(Cause.isCause(error) ? Cause.squash(error) : error)
   const { _tag, code, message, name } = fields
   const label = oneLine(_tag ?? name)
-  if (typeof code === "string" && quoting.test(code))
+  if (typeof code === "string" && codesThatQuoteValues.test(code))
     return { label, message: code.startsWith("22") ? `SQLSTATE ${code}` : code }
   const cause = fields.cause ?? (error instanceof AggregateError ? error.errors[0] : undefined)
   return oneLine(message) === ""
@@ -43,7 +43,7 @@ const readError = (error: unknown): { readonly label: string; readonly message: 
     : { label, message: oneLine(message), cause }
 }
 
-/** What `Effect.try` and `Effect.tryPromise` wrap an error in. It tells less than that error does. */
+/** What `Effect.try` and `Effect.tryPromise` wrap an error in. It says less than the wrapped error, so it is left out. */
 const wrapper = /^UnknownError: An error occurred in Effect\.try(Promise)?$/
 
 const maxCauses = 8
@@ -60,7 +60,7 @@ export const errorLine = (error: unknown, includesCauses: (error: unknown) => bo
     if (includesCauses(error)) break
     error = cause
   }
-  const telling = parts.filter((part, index) => index === parts.length - 1 || !wrapper.test(part))
-  const line = (telling.join(", caused by ") || "Unknown error").replace(/(:\/\/[^\s/:]*):[^\s/]+@/g, "$1:***@")
+  const informative = parts.filter((part, index) => index === parts.length - 1 || !wrapper.test(part))
+  const line = (informative.join(", caused by ") || "Unknown error").replace(/(:\/\/[^\s/:]*):[^\s/]+@/g, "$1:***@")
   return line.slice(0, encoder.encodeInto(line, new Uint8Array(4096)).read)
 }

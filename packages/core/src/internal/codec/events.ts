@@ -31,7 +31,7 @@ const withHeader =
     }
   }
 
-/** The payload has to come from the newest schema of the event with this name. */
+/** The cast is safe if the payload comes from the newest schema of the event with this name. */
 const tagged = <Value>(name: string, payload: object): Value => ({ _tag: name, ...payload }) as Value
 
 const upgraded = <Value>(

@@ -3,16 +3,16 @@ import type { Envelope, Header } from "../../Envelope.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import { parseJson } from "./json.ts"
 
-/** Longer metadata is worth sharing. */
+/** Metadata up to this length is parsed each time. */
 const shortMetadata = 256
 
-let lastLong = { text: "", entries: {} }
+let cached = { text: "", entries: {} }
 
-/** Each event of an append has the same metadata, and there may be 100,000. Their entries share their strings. */
+/** All events of an append, up to 100,000, have the same metadata. Caching the last long one lets them share its strings. */
 const parseMetadata = (text: string): Header["metadata"] => {
   if (text.length <= shortMetadata) return text === "{}" ? {} : parseJson(text)
-  if (text !== lastLong.text) lastLong = { text, entries: parseJson(text) }
-  return { ...lastLong.entries }
+  if (text !== cached.text) cached = { text, entries: parseJson(text) }
+  return { ...cached.entries }
 }
 
 /** The header of a stored event. */

@@ -6,7 +6,7 @@ import type * as Event from "../../Event.ts"
 import { codecOf, threw } from "./codec.ts"
 import { isSame } from "./values.ts"
 
-/** An event has no header until it is appended, so what an upgrade made of one could not be checked. */
+/** An event has no header until it is appended. This stand-in makes an upgrade that reads the header fail. */
 const noHeader = new Proxy({} as Header, {
   get: () => {
     throw new ReferenceError()

@@ -1,4 +1,4 @@
-/** Stores the result of a fold, which goes on from what was stored. So all of it has to come back. */
+/** Encodes a fold's state. The fold later continues from what was stored, so nothing in the state may be lost. */
 import * as Result from "effect/Result"
 import type * as Schema from "effect/Schema"
 import { codecOf } from "./codec.ts"

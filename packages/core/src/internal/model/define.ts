@@ -10,7 +10,7 @@ import { isCount, limits } from "./limits.ts"
 /** Throws `InvalidDefinition` unless the condition holds. */
 export type Ensure = (condition: boolean, problem: string) => void
 
-/** Checks a definition's name, and returns the means to check the rest of it. */
+/** Checks a definition's name, and returns the function that checks the rest of it. */
 export const define = (kind: string, name: string): Ensure => {
   const ensure: Ensure = (condition, problem) => {
     if (!condition) throw new InvalidDefinition({ definition: `${kind} ${JSON.stringify(name)}`, problem })

@@ -19,16 +19,16 @@ export interface Estimate {
 
 /** For a value that has not been encoded. It stops once it is past `maxBytes`, so it also ends for a value that contains itself. */
 export const estimateSize = (value: unknown, maxBytes: number): Estimate => {
-  const waiting = [value]
+  const pending = [value]
   let [bytes, parts] = [0, 1]
-  while (waiting.length > 0 && bytes + parts <= maxBytes) {
-    const next = waiting.pop()
+  while (pending.length > 0 && bytes + parts <= maxBytes) {
+    const next = pending.pop()
     if (typeof next === "string") bytes += next.length
     else if (ArrayBuffer.isView(next)) bytes += next.byteLength
     else if (typeof next === "object" && next !== null) {
       const isCollection = Array.isArray(next) || next instanceof Map || next instanceof Set
       for (const part of isCollection ? next : Object.values(next)) {
-        waiting.push(part)
+        pending.push(part)
         parts++
       }
     }

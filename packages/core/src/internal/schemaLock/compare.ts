@@ -1,4 +1,4 @@
-/** Whether today's schema reads all that a locked one stored, as the same values. What is not sure to is a break. */
+/** Whether today's schema reads all that a locked one stored, as the same values. Any doubt counts as a break. */
 import * as Equal from "effect/Equal"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
@@ -19,7 +19,7 @@ const isLiteral = ({ type }: Node): boolean => /^('.*'|-?\d[\d.e+-]*|true|false)
 const isUnion = ({ checks, from, type }: Node): boolean => type === "union" && !checks && !from
 const mayBeAbsent = (node: Node): boolean => node.optional === true || "default" in node
 
-/** A single JSON value that is read as itself. `number` is not, since it stores NaN as text. */
+/** A compareMember JSON value that is read as itself. `number` is not, since it stores NaN as text. */
 const isScalar = (node: Node): boolean =>
   !node.from && (isLiteral(node) || ["string", "template", "int", "finite", "boolean", "null"].includes(node.type))
 
@@ -56,20 +56,20 @@ const abridged = (text: string): string =>
   text.length > 200 ? `${text.slice(0, 100)}… (${text.length} characters)` : text
 
 /** Whether `value` equals `locked`, but for fields that have a default, which may have been added since. */
-const keeps = (locked: unknown, value: unknown, defaulted: ReadonlySet<string>): boolean => {
+const isPreserved = (locked: unknown, value: unknown, defaulted: ReadonlySet<string>): boolean => {
   if (Array.isArray(locked) && Array.isArray(value))
-    return locked.length === value.length && locked.every((item, index) => keeps(item, value[index], defaulted))
+    return locked.length === value.length && locked.every((item, index) => isPreserved(item, value[index], defaulted))
   return Predicate.isObject(locked) && Predicate.isObject(value)
     ? Object.keys({ ...locked, ...value }).every((key) =>
-        Object.hasOwn(locked, key) ? keeps(locked[key], own(value, key), defaulted) : defaulted.has(key)
+        Object.hasOwn(locked, key) ? isPreserved(locked[key], own(value, key), defaulted) : defaulted.has(key)
       )
     : locked === value
 }
 
-/** With `mayIgnore`, today's schema need not read every field, as a follower's need not. */
+/** With `mayIgnore`, today's schema may leave out fields, as a follower's may. */
 export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false): ReadonlyArray<Break> => {
   /** The pairs that are being compared. Meeting one again, through recursion, shows nothing new. */
-  const underway: Array<readonly [Node, Node]> = []
+  const inProgress: Array<readonly [Node, Node]> = []
   const defaulted = new Set<string>()
   const enumMembers = new Set<string | undefined>()
   mapNodes(currentRoot, (node) => {
@@ -91,46 +91,46 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
     (!JSON.stringify(locked).includes('"type":"#') ||
       isAlike({ type: "", fields: lockedRoot.definitions ?? {} }, { type: "", fields: currentRoot.definitions ?? {} }))
 
-  const nodes = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
+  const compareNodes = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
     const [before, after] = [membersOf(locked, lockedRoot), membersOf(current, currentRoot)]
-    if (underway.some(([a, b]) => a === locked && b === current)) return []
-    underway.push([locked, current])
-    const breaks = members(before, after, field, false)
-    underway.pop()
+    if (inProgress.some(([a, b]) => a === locked && b === current)) return []
+    inProgress.push([locked, current])
+    const breaks = compareMembers(before, after, field, false)
+    inProgress.pop()
     return breaks
   }
 
-  /** Each locked member needs one that reads it, and no other may get to its values first. */
-  const members = (
+  /** Each locked member needs a current member that reads it, and no member that is tried earlier may accept its values. */
+  const compareMembers = (
     before: ReadonlyArray<Node>,
     after: ReadonlyArray<Node>,
     field: string,
-    onlyOne: boolean
+    isOneOf: boolean
   ): ReadonlyArray<Break> =>
     before.flatMap((locked, place) => {
       if (locked.type === "never") return []
-      const outcomes = after.map((current) => single(locked, current, field))
+      const outcomes = after.map((current) => compareMember(locked, current, field))
       const index = outcomes[place]?.length === 0 ? place : outcomes.findIndex((breaks) => breaks.length === 0)
       if (index === -1) {
         const similar = after.findIndex((each) => each.type === locked.type && tagsOf(each) === tagsOf(locked))
         const nearest = before.length + after.length === 2 ? outcomes[0] : outcomes[similar]
         return nearest ?? [{ field, problem: `it no longer takes ${nameOf(locked)}` }]
       }
-      const rivalsOf = (all: ReadonlyArray<Node>, at: number) => (onlyOne ? all.toSpliced(at, 1) : all.slice(0, at))
-      const rival = rivalsOf(after, index).find(
+      const triedBefore = (all: ReadonlyArray<Node>, at: number) => (isOneOf ? all.toSpliced(at, 1) : all.slice(0, at))
+      const shadowing = triedBefore(after, index).find(
         (each) =>
-          !(!onlyOne && isScalar(each) && isScalar(locked)) &&
-          !rivalsOf(before, place).some((old) => isUnchanged(old, each)) &&
+          !(!isOneOf && isScalar(each) && isScalar(locked)) &&
+          !triedBefore(before, place).some((old) => isUnchanged(old, each)) &&
           mayAccept(sources.get(each)!, sources.get(after[index]!)!)
       )
-      return rival
-        ? [{ field, problem: `what was stored as ${nameOf(locked)} may now be read as ${nameOf(rival)}` }]
+      return shadowing
+        ? [{ field, problem: `what was stored as ${nameOf(locked)} may now be read as ${nameOf(shadowing)}` }]
         : []
     })
 
-  const single = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
+  const compareMember = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
     const source = sources.get(current)
-    // A text says what it means, so its member may be renamed. A number may have passed to another member.
+    // An enum member with a string value may be renamed. With a number, another name may mean that members were reordered.
     const isRenamed = locked.type.startsWith("'") && !enumMembers.has(locked.member)
     if (locked.member !== undefined && current.member !== undefined && locked.member !== current.member && !isRenamed)
       return [{ field, problem: `${locked.type} was the enum's ${locked.member}, and is ${current.member}` }]
@@ -139,12 +139,12 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
       const isSimple = isScalar(current) || current.type === "number"
       if (isSimple && Result.getOrUndefined(read(source, JSON.stringify(value))) === value) return []
     }
-    const breaks = structure(locked, current, field)
+    const breaks = compareStructure(locked, current, field)
     if (breaks.length > 0 || source === undefined) return breaks
     for (const [text, value] of Object.entries(locked.examples ?? {})) {
       const now = read(source, text)
       if (Result.isFailure(now)) return [{ field, problem: `a stored ${text} no longer decodes` }]
-      if (!keeps(value, now.success, defaulted)) {
+      if (!isPreserved(value, now.success, defaulted)) {
         const problem = `a stored ${text} was read as ${JSON.stringify(value)}, and is read as ${JSON.stringify(now.success)}`
         return [{ field, problem }]
       }
@@ -157,7 +157,7 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
     return []
   }
 
-  const structure = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
+  const compareStructure = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
     const broken = (problem: string): ReadonlyArray<Break> => [{ field, problem }]
     if (current.type === "json" && !current.from && !current.checks && isJson(locked)) return []
     const isReference = locked.type.startsWith("#") && current.type.startsWith("#")
@@ -167,20 +167,20 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
     if (check !== undefined) return broken(`stored values may fail its check "${check}"`)
 
     const inside = isReference
-      ? nodes({ type: locked.type }, { type: current.type }, field)
-      : children(locked, current, field)
+      ? compareNodes({ type: locked.type }, { type: current.type }, field)
+      : compareChildren(locked, current, field)
     if (inside.length > 0 || !locked.from || !current.from) return inside
     for (const key of locked.renames ? Object.keys(locked.from.fields ?? {}) : []) {
       const [was, is] = [own(locked.renames, key) ?? key, own(current.renames, key) ?? key]
       if (was !== is) return [{ field: at(field, was), problem: `it is no longer read from the stored key "${key}"` }]
     }
-    return nodes(locked.from, current.from, field)
+    return compareNodes(locked.from, current.from, field)
   }
 
   const at = (field: string, key: string): string => (field === "" ? key : `${field}.${key}`)
 
   /** A field or a tuple's element, either of which may be missing on one side. */
-  const slots = (locked: Node | undefined, current: Node | undefined, field: string): ReadonlyArray<Break> => {
+  const compareSlots = (locked: Node | undefined, current: Node | undefined, field: string): ReadonlyArray<Break> => {
     const broken = (problem: string): ReadonlyArray<Break> => [{ field, problem }]
     const absence = (node: Node): string => ("default" in node ? JSON.stringify(node.default) : "absent")
     if (current === undefined) return broken("it is removed or renamed, so its stored values would be lost")
@@ -189,14 +189,14 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
     if (mayBeAbsent(locked) && !mayBeAbsent(current)) return broken("it is now required, and stored events may lack it")
     if (mayBeAbsent(locked) && !Equal.equals(locked.default, current.default))
       return broken(`where it is not stored it was read as ${absence(locked)}, and is read as ${absence(current)}`)
-    return nodes(locked, current, field)
+    return compareNodes(locked, current, field)
   }
 
-  const children = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
+  const compareChildren = (locked: Node, current: Node, field: string): ReadonlyArray<Break> => {
     const broken = (problem: string): ReadonlyArray<Break> => [{ field, problem }]
-    const pairs = (a: ReadonlyArray<Node> = [], b: ReadonlyArray<Node> = [], path = `${field}[]`) =>
+    const comparePairs = (a: ReadonlyArray<Node> = [], b: ReadonlyArray<Node> = [], path = `${field}[]`) =>
       a.length === b.length
-        ? a.flatMap((each, index) => nodes(each, b[index]!, path))
+        ? a.flatMap((each, index) => compareNodes(each, b[index]!, path))
         : broken("its layout has changed")
     const { fields: before = {}, keys = [], of: was = [], rest = [] } = locked
     const { fields: after = {}, of: is = [], rest: restNow = [] } = current
@@ -221,9 +221,9 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
         return [
           ...[...Object.keys(before), ...added]
             .filter((key) => !mayIgnore || Object.hasOwn(after, key))
-            .flatMap((key) => slots(own(before, key), own(after, key), at(field, key))),
-          ...pairs(keys, current.keys, at(field, "(key)")),
-          ...(keys.length === restNow.length ? pairs(rest, restNow, at(field, "*")) : [])
+            .flatMap((key) => compareSlots(own(before, key), own(after, key), at(field, key))),
+          ...comparePairs(keys, current.keys, at(field, "(key)")),
+          ...(keys.length === restNow.length ? comparePairs(rest, restNow, at(field, "*")) : [])
         ]
       }
       case "array": {
@@ -233,28 +233,28 @@ export const compare = (lockedRoot: Node, currentRoot: Node, mayIgnore = false):
         return [
           ...Array.from({ length: Math.max(was.length, is.length) }, (_, index) =>
             is[index] === undefined && restNow[0] !== undefined && !("default" in was[index]!)
-              ? nodes(was[index]!, restNow[0], `${field}[${index}]`)
-              : slots(was[index] ?? item(rest), is[index], `${field}[${index}]`)
+              ? compareNodes(was[index]!, restNow[0], `${field}[${index}]`)
+              : compareSlots(was[index] ?? item(rest), is[index], `${field}[${index}]`)
           ).flat(),
-          ...(rest.length > 0 || restNow.length > 1 ? pairs(rest, restNow) : [])
+          ...(rest.length > 0 || restNow.length > 1 ? comparePairs(rest, restNow) : [])
         ]
       }
       case "union":
       case "oneOf": {
         const flat = (all: ReadonlyArray<Node>, root: Node) =>
           current.type === "oneOf" ? all : all.flatMap((member) => membersOf(member, root))
-        return members(flat(was, lockedRoot), flat(is, currentRoot), field, current.type === "oneOf")
+        return compareMembers(flat(was, lockedRoot), flat(is, currentRoot), field, current.type === "oneOf")
       }
       case "string":
         return []
       case "template":
         return was.length === is.length && was.every((part, index) => isAlike(part, is[index]!))
-          ? pairs(was, is, field)
+          ? comparePairs(was, is, field)
           : broken("its template has changed")
       default:
-        return pairs(was, is, field)
+        return comparePairs(was, is, field)
     }
   }
 
-  return nodes(lockedRoot, currentRoot, "")
+  return compareNodes(lockedRoot, currentRoot, "")
 }

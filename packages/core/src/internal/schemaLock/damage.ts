@@ -6,7 +6,7 @@ import * as SchemaTransformation from "effect/SchemaTransformation"
 import { canonicalJson, parseJson } from "../codec/json.ts"
 import { type LockFile, mapNodes, mapVersions, type Node, own } from "./file.ts"
 
-/** Covers a version and the names that lead to it. Each version has its own, so that branches merge. */
+/** Covers a version and the names that lead to it. Each version has its own checksum, so that git branches merge cleanly. */
 const checksumOf = (place: string, version: Node): string =>
   [...canonicalJson([place, { ...version, checksum: undefined }])]
     .reduce((sum, character) => (sum * 65_599 + character.codePointAt(0)!) % 4_294_967_291, 0)
@@ -41,8 +41,8 @@ const isType = (type: string, root: Node): boolean => {
 const isCheck = (check: string): boolean =>
   ownCheck.test(check) || (check.startsWith("is") && exportNamed(check.replace(/^is /, "")) !== undefined)
 
-/** What no schema is described as. */
-const nonsenseIn = (node: Node, root: Node): string | undefined => {
+/** Finds a part of a node that describing a schema could never have produced. */
+const invalidPartOf = (node: Node, root: Node): string | undefined => {
   const { checks = [], examples = {}, fields, from, keys = [], of, rest = [], type, via } = node
   if (!isType(type, root)) return `${JSON.stringify(type)} is not a type`
   const check = checks.find((each) => !isCheck(each))
@@ -58,7 +58,7 @@ const nonsenseIn = (node: Node, root: Node): string | undefined => {
   return isWhole ? undefined : `the parts of a ${JSON.stringify(type)} do not fit it`
 }
 
-/** What is wrong with a lock. A version that 0.1.0 wrote has no checksum, so there only nonsense is found. */
+/** What is wrong with a lock. A version that 0.1.0 wrote has no checksum, so it is checked only for invalid parts. */
 export const damageIn = (lock: LockFile): string | undefined => {
   const found: Array<string> = []
   const owners = [...Object.values(lock.aggregates).map(({ events }) => events), ...Object.values(lock.followers)]
@@ -70,8 +70,8 @@ export const damageIn = (lock: LockFile): string | undefined => {
   mapVersions(lock, (version, { place, tenancy }) => {
     if (version.checksum === checksumOf(`${place} ${tenancy}`, version)) return version
     mapNodes(version, (copy, node) => {
-      const nonsense = nonsenseIn(node, version)
-      if (nonsense !== undefined) found.push(`in ${place}, ${nonsense}`)
+      const problem = invalidPartOf(node, version)
+      if (problem !== undefined) found.push(`in ${place}, ${problem}`)
       return copy
     })
     if (version.type !== "struct") found.push(`${place} is not a struct`)

@@ -34,7 +34,7 @@ const declarationName = (ast: AST.Declaration): string | undefined => {
   return payload === null ? name : `${name} ${JSON.stringify(payload)}`
 }
 
-/** The way from a schema's values to what is stored. A class is its struct, so its name is free to change. */
+/** The stages from a schema's values to what is stored. A class is recorded as its struct, so it may be renamed. */
 const stagesOf = (ast: AST.AST): Array<Stage> => {
   const checks = ast.checks ?? []
   let stages: Array<Stage> = [{ ast, checks }]

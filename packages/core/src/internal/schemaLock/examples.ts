@@ -10,13 +10,13 @@ import * as AST from "effect/SchemaAST"
 import { codecOf } from "../codec/codec.ts"
 import { parseJson } from "../codec/json.ts"
 import type { Node } from "./file.ts"
-import { findTaken, limitsOf } from "./limits.ts"
+import { findAccepted, limitsOf } from "./limits.ts"
 import { partsOf } from "./variations.ts"
 
-/** In a struct, as in an event, its key can also be absent. */
+/** Wraps a schema in a struct, so that its key can also be absent, as in an event. */
 const holderOf = memoize((ast: AST.AST) => Schema.Struct({ value: Schema.make<Schema.Codec<unknown, unknown>>(ast) }))
 
-/** A value as JSON, by none of the application's codecs, since a codec and its inverse can change together. */
+/** A value as JSON. It does not use the application's codecs, since an encoder and its decoder can change together. */
 const show = (value: unknown): Schema.Json =>
   parseJson(
     JSON.stringify(value, (_, item: unknown) => {
@@ -35,14 +35,14 @@ export const read = (ast: AST.AST, text?: string): Result.Result<Schema.Json | u
     "value" in holder ? show(holder.value) : undefined
   )
 
-/** Tests of a stored value. Thousands are tried, so they make no text to parse and no error. */
+/** Predicates on stored JSON. They run thousands of times, so they build neither text nor error messages. */
 export const testsOf = memoize((ast: AST.AST) => {
   const json = Schema.toCodecJson(holderOf(ast))
   const [decode, encode] = [Schema.decodeUnknownOption(json), Schema.encodeUnknownOption(json)]
   const holds = (test: () => boolean): boolean => Result.getOrElse(Result.try(test), () => false)
   return {
     canRead: (value: unknown): boolean => holds(() => Option.isSome(decode({ value }))),
-    /** A value that is read, but is written in another form, is in no database. */
+    /** Whether the value is written back unchanged. If it is not, no database can hold it. */
     canStore: (value: unknown): boolean =>
       holds(() =>
         Option.exists(
@@ -73,7 +73,7 @@ export interface Vocabulary {
   readonly types: ReadonlySet<string>
 }
 
-/** Each part of a stored text with its kind. A check may treat a literal in its own way, so each is a kind. */
+/** The path and type of each part of a stored text. Each literal counts as a type, since a check may treat it specially. */
 const featuresOf = (text: string, { fields, types }: Vocabulary): Array<string> =>
   partsOf(parseJson(text)).flatMap(([path, part]) => {
     if (part === "") return [] // it has too little to vary
@@ -101,7 +101,7 @@ const covering = (texts: ReadonlyArray<string>, vocabulary: Vocabulary): Array<s
 }
 
 /** Texts that are likelier to pass a check than random ones, and easier to read. */
-const usual = [
+const commonValues = [
   "aaa",
   "AAA",
   "AA",
@@ -137,8 +137,8 @@ export const examplesOf = (ast: AST.AST, vocabulary: Vocabulary): Required<Pick<
   if (generated.length < 10)
     generated.push(...generate(Schema.toEncoded(Schema.toCodecJson(schema))).flatMap(storeAgain))
   const bySize = [...new Set(generated)].sort((a, b) => a.length - b.length)
-  const plain = usual.filter(canStore).flatMap(storeAgain)
-  const found = findTaken(canStore).flatMap(storeAgain)
+  const plain = commonValues.filter(canStore).flatMap(storeAgain)
+  const found = findAccepted(canStore).flatMap(storeAgain)
   const varied = [...annotated.slice(0, 6), ...covering([...plain, ...bySize, ...found], vocabulary)]
   const texts = [
     ...annotated,

@@ -1,4 +1,4 @@
-/** The lock file: what it holds, and its way to text and back. */
+/** The lock file: what it holds, and how it is printed and parsed. */
 import * as Equal from "effect/Equal"
 import * as Rec from "effect/Record"
 import * as Result from "effect/Result"
@@ -161,5 +161,5 @@ export const mapNodes = (node: Node, change: (copy: Node, original: Node) => Nod
 
 const outline = (node: Node): Node => mapNodes(node, (copy) => Struct.omit(copy, ["examples", "limits", "checksum"]))
 
-/** Whether two nodes are equal, but for what was found by trying values. */
+/** Whether two nodes are equal, apart from their examples, limits and checksums. */
 export const isAlike = (a: Node, b: Node): boolean => Equal.equals(outline(a), outline(b))

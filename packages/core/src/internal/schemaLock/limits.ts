@@ -3,10 +3,10 @@ import * as Rec from "effect/Record"
 import { parseJson } from "../codec/json.ts"
 import { type Variation, variationsOf } from "./variations.ts"
 
-/** For each variation of a stored text, the numbers that are taken, such as `-5..-1 1..99 200`. */
+/** For each variation of a stored text, the numbers that are accepted, such as `-5..-1 1..99 200`. */
 export type Limits = { readonly [variation: string]: string }
 
-type Takes = (stored: unknown) => boolean
+type Accepts = (stored: unknown) => boolean
 type Range = readonly [first: number, last: number]
 
 /**
@@ -27,30 +27,30 @@ const atFixedTime = <A>(work: () => A): A => {
   }
 }
 
-/** A round number near the middle, since limits are often round, and some checks take only round numbers. */
+/** A round number near the middle, since limits are often round, and some checks accept only round numbers. */
 const between = (a: number, b: number): number => {
   const step = 10 ** (String(Math.ceil(Math.abs(b - a) / 2)).length - 1)
   return Math.round((a + (b - a) / 2) / step) * step
 }
 
-/** The last number that is taken on the way from `inside` to `outside`. */
-const edge = (isTaken: (n: number) => boolean, inside: number, outside: number): number => {
+/** The last number that is accepted on the way from `inside` to `outside`. */
+const lastAccepted = (isAccepted: (n: number) => boolean, inside: number, outside: number): number => {
   if (Math.abs(inside - outside) <= 1) return inside
   const middle = between(inside, outside)
-  return isTaken(middle) ? edge(isTaken, middle, outside) : edge(isTaken, inside, middle)
+  return isAccepted(middle) ? lastAccepted(isAccepted, middle, outside) : lastAccepted(isAccepted, inside, middle)
 }
 
-const rangesOf = ({ at, grid, isSize }: Variation, takes: Takes): Array<Range> => {
-  const isTaken = (n: number): boolean => takes(at(n))
+const rangesOf = ({ at, grid, isSize }: Variation, accepts: Accepts): Array<Range> => {
+  const isAccepted = (n: number): boolean => accepts(at(n))
   const ranges: Array<Range> = []
   let first: number | undefined
   for (const [index, n] of grid.entries()) {
     const previous = grid[index - 1] ?? n
-    if (isTaken(n)) {
-      first ??= edge(isTaken, n, previous)
+    if (isAccepted(n)) {
+      first ??= lastAccepted(isAccepted, n, previous)
       continue
     }
-    if (first !== undefined) ranges.push([first, edge(isTaken, previous, n)])
+    if (first !== undefined) ranges.push([first, lastAccepted(isAccepted, previous, n)])
     first = undefined
     if (isSize && n >= 1000) break // a pattern can take very long to refuse a long text
   }
@@ -66,22 +66,22 @@ const parse = (text: string): Array<Range> =>
     return [Number(first), Number(last)]
   })
 
-/** The limits around a stored text. A variation of which nothing is taken is left out. */
-export const limitsOf = (text: string, takes: Takes): Limits =>
+/** The limits around a stored text. A variation of which nothing is accepted is left out. */
+export const limitsOf = (text: string, accepts: Accepts): Limits =>
   atFixedTime(() => {
     const variations = Object.fromEntries(variationsOf(parseJson(text)))
     return Rec.filter(
-      Rec.map(variations, (variation) => print(rangesOf(variation, takes))),
+      Rec.map(variations, (variation) => print(rangesOf(variation, accepts))),
       (ranges) => ranges !== ""
     )
   })
 
-/** The least and the greatest whole number that is taken, and the shortest text of each kind. */
-export const findTaken = (takes: Takes): Array<unknown> =>
+/** The least and the greatest whole number that is accepted, and the shortest text of each kind. */
+export const findAccepted = (accepts: Accepts): Array<unknown> =>
   atFixedTime(() => {
     const endsOf = (stored: unknown, name: string): Array<unknown> => {
       const variation = variationsOf(stored).get(name)!
-      const ends = rangesOf(variation, takes).flat()
+      const ends = rangesOf(variation, accepts).flat()
       return ends
         .filter((_, index) => index === 0 || (index === ends.length - 1 && !variation.isSize))
         .map(variation.at)
@@ -92,12 +92,12 @@ export const findTaken = (takes: Takes): Array<unknown> =>
     ]
   })
 
-/** A stored value that was within the limits around `text`, and that `takes` refuses. */
-export const findRefused = (text: string, limits: Limits, takes: Takes): unknown =>
+/** A stored value that was within the limits around `text`, and that `accepts` refuses. */
+export const findRefused = (text: string, limits: Limits, accepts: Accepts): unknown =>
   atFixedTime(() => {
     for (const [name, { at, grid }] of variationsOf(parseJson(text))) {
       for (const [first, last] of Object.hasOwn(limits, name) ? parse(limits[name]!) : []) {
-        const refused = [first, last, ...grid.filter((n) => n > first && n < last)].find((n) => !takes(at(n)))
+        const refused = [first, last, ...grid.filter((n) => n > first && n < last)].find((n) => !accepts(at(n)))
         if (refused !== undefined) return at(refused)
       }
     }

@@ -1,5 +1,5 @@
 /**
- * The ways in which a stored value is varied, to find what a custom check takes. A lock names them and their numbers, so
+ * The ways in which a stored value is varied, to find what a custom check accepts. A lock names them and their numbers, so
  * their meaning is part of its format.
  */
 import * as Arr from "effect/Array"

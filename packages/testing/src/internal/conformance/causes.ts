@@ -1,4 +1,4 @@
-/** A handler runs in a context that is made from its event alone, whoever set it going. */
+/** A handler runs in a context that is made from its event alone, whoever started it. */
 import { expect } from "@effect/vitest"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"

@@ -19,11 +19,11 @@ import { inRealTime } from "#core/shared/realTime"
 import { FaultCheckFailed } from "./failure.ts"
 import { countsOf, type Injector, makeInjector, Spared } from "./injector.ts"
 import { differences, readingOf } from "./readings.ts"
-import { endure, recordHistory, rowsOf, settle, write } from "./runs.ts"
+import { runUnderFaults, recordHistory, rowsOf, settle, write } from "./runs.ts"
 import { type Faulty, makeFaulty } from "./stores.ts"
 import { simulate } from "./time.ts"
 
-/** The options once the public signature has seen to their services. */
+/** The options without their type parameters. The public signature has already required their services. */
 export type Erased = CheckOptions<never, never, never, never, never, never, never>
 
 const refuse = (input: string, problem: string) => Effect.fail(new InvalidInput({ input, problem }))
@@ -32,7 +32,7 @@ export const check = Effect.fnUntraced(function* (
   definition: Follower.Any<never>,
   options: Erased
 ): Effect.fn.Return<Counts, FaultCheckFailed | InvalidInput> {
-  // The runs below are what judges a view here, also one that its trials would refuse as impure.
+  // A view's trials are turned off, so that the runs below can judge even a view that the trials would refuse as impure.
   const follower = definition.kind === "view" ? { ...definition, underTrial: undefined } : definition
   const { faults, given, layer = Layer.empty, seed: first = 1, setup = Effect.void } = options
   const { storage = MemoryStorage.layer, realTime = options.storage !== undefined, runs = realTime ? 5 : 50 } = options
@@ -42,7 +42,7 @@ export const check = Effect.fnUntraced(function* (
   if (follower.kind !== "view" && !Effect.isEffect(options.read))
     return yield* refuse("read", `expected an Effect that gives what ${follower.kind} "${follower.name}" has built`)
 
-  /** Faults strike only where `body` lets them. */
+  /** Faults are off, except where `body` turns them on. */
   const onEmptyStorage = <A>(
     seed: number,
     body: (injector: Injector, faulty: Faulty) => Effect.Effect<A, unknown, Services | Scope.Scope>
@@ -54,7 +54,7 @@ export const check = Effect.fnUntraced(function* (
         return yield* refuse("storage", "each build of the layer must give an empty storage")
       const faulty = makeFaulty(real, injector)
       const service = Context.get(faulty.stores, Storage)
-      // Simulated time flies while a handler waits for anything real.
+      // Simulated time jumps ahead while a handler waits for real I/O, which would time the handler out.
       const settings = realTime ? service.settings : { ...service.settings, handlerTimeout: Duration.days(1) }
       const context = Context.merge(real, faulty.stores).pipe(
         Context.add(Storage, { ...service, settings }),
@@ -66,7 +66,7 @@ export const check = Effect.fnUntraced(function* (
       )
     }).pipe(
       Effect.scoped,
-      // Anything else went wrong with no fault about, so the test itself is broken.
+      // Any other error happened without an injected fault, so the test itself is broken.
       Effect.catch((error) =>
         error instanceof FaultCheckFailed || error instanceof InvalidInput ? Effect.fail(error) : Effect.die(error)
       ),
@@ -78,7 +78,7 @@ export const check = Effect.fnUntraced(function* (
 
   const history: ReadonlyArray<Append> = yield* onEmptyStorage(0, () => Effect.andThen(given, recordHistory))
   const read = Effect.map(options.read ?? rowsOf(follower as View.Any, history), readingOf) // only a view may lack `read`
-  // The first run of all fixes where "now" is.
+  // A first catch-up on the empty log fixes the position of a follower that starts from "now".
   const start = Effect.andThen(
     follower.kind === "projection" ? follower.reset : Effect.void,
     Projector.catchUp(follower)
@@ -99,10 +99,10 @@ export const check = Effect.fnUntraced(function* (
     const problem = "the read model is the same before and after the history, so it would show nothing"
     return yield* refuse("check", [problem, ...clean.failures.slice(0, 1)].join("; "))
   }
-  const [unsteady] = differences(clean.after, (yield* cleanRun(2)).after)
-  if (unsteady !== undefined) {
+  const [difference] = differences(clean.after, (yield* cleanRun(2)).after)
+  if (difference !== undefined) {
     const advice = "Empty the read model in `setup`, and leave times and random values out of `read`"
-    return yield* refuse("check", `two clean runs differ: ${unsteady}. ${advice}`)
+    return yield* refuse("check", `two clean runs differ: ${difference}. ${advice}`)
   }
 
   const limit = Duration.millis((realTime ? 2000 : 20_000) + 50 * history.length)
@@ -113,7 +113,7 @@ export const check = Effect.fnUntraced(function* (
         yield* start
         // What a follower appends would fall between the history's events, in other places than in the clean run.
         if (clean.appends) yield* write(history)
-        const found = yield* endure(injector, faulty, follower, clean.appends ? [] : history, limit).pipe(
+        const found = yield* runUnderFaults(injector, faulty, follower, clean.appends ? [] : history, limit).pipe(
           Effect.andThen(settle(follower)),
           Effect.zipWith(read, (failures, after) => [
             ...(failures.length > clean.failures.length ? failures : []),

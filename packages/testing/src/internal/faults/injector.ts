@@ -12,7 +12,7 @@ import type * as Scope from "effect/Scope"
 import { InvalidInput } from "eventfold/Errors"
 import type { Counts, Kind, Options, Step } from "../../Faults.ts"
 
-/** A kind that few steps are open to needs a higher chance. */
+/** A kind of fault that can strike only a few steps has a higher chance. */
 const defaultChances: Record<Kind, number> = {
   failedStatement: 0.02,
   lostReply: 0.05,
@@ -41,7 +41,7 @@ const chancesOf = (faults: Options["faults"] = kinds): Effect.Effect<ReadonlyMap
   return Effect.succeed(new Map(chances))
 }
 
-/** One life of a process. */
+/** A simulated process, from its start until it crashes. */
 export interface Process {
   readonly name: string
   readonly crash: Deferred.Deferred<void>

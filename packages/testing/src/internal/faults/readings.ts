@@ -16,7 +16,7 @@ const partsOf = (value: unknown): Array<readonly [key: unknown, value: unknown]>
   if (value instanceof Set || HashSet.isHashSet(value) || MutableHashSet.isMutableHashSet(value))
     return [...value].map((member) => [member, "present"])
   if (Option.isOption(value) && Option.isSome(value)) return [["value", value.value]]
-  // An object with a text of its own, such as a date, is more than its fields.
+  // An object with its own `toString`, such as a date, may hold data that its fields do not show.
   const isRecord = Predicate.isObject(value) && [Object.prototype.toString, undefined].includes(value.toString)
   return isRecord ? Object.entries(value) : []
 }

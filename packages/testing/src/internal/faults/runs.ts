@@ -113,7 +113,7 @@ const stepping = (follower: Follower.Any<never>, { handler: step }: Faulty): Fol
  * Two workers compete for the follower while `history` is written, in its order, until they have caught up or `limit`
  * is over. Then the faults end.
  */
-export const endure = Effect.fnUntraced(function* (
+export const runUnderFaults = Effect.fnUntraced(function* (
   injector: Injector,
   faulty: Faulty,
   follower: Follower.Any<never>,

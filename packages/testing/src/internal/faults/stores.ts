@@ -115,7 +115,7 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
     yield* statement("begin", "read", Effect.void)
     return yield* storage.transaction(attempt, options).pipe(
       Effect.retry({ while: () => open.attempt.broken?.reason === "Deadlock", times: deadlockReruns }),
-      // A process that never hears of its commit does not do what follows one.
+      // If the reply to the commit is lost, the process does not run its `afterCommit` effects.
       Effect.tap(Effect.tapError(reply("commit"), () => Effect.sync(() => (open.afterCommit.length = 0)))),
       Effect.onExit(() => (hasCrashed(process) ? Effect.void : Effect.all(open.afterCommit, { discard: true })))
     )
@@ -159,7 +159,7 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
         fault === undefined ? storage.notify(topic) : Effect.void
       )
   }).pipe(
-    // The catalog is spared, so that the faults of a test are not used up while its repositories start.
+    // The catalog gets no faults, so that the faults of a test are not used up while its repositories start.
     Context.add(EventStore, { ...wrap("EventStore", events, ["append"]), catalog: events.catalog }),
     Context.add(SnapshotStore, wrap("SnapshotStore", Context.get(real, SnapshotStore), ["save"])),
     Context.add(ViewStore, wrap("ViewStore", Context.get(real, ViewStore), ["put", "drop"])),

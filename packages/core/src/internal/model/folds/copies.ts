@@ -1,4 +1,4 @@
-/** Deep copies, which keep one stream's state from being changed by way of another's. */
+/** Deep copies, so that a change to one stream's state cannot reach another's. */
 import * as BigDecimal from "effect/BigDecimal"
 import * as Chunk from "effect/Chunk"
 import * as DateTime from "effect/DateTime"
@@ -21,7 +21,7 @@ const immutable = [
   Redacted.isRedacted
 ]
 
-/** Whether a class, or one that it extends, is built in or has private fields. No copy of its properties has those. */
+/** Whether a class, or one that it extends, is built in or has private fields. Copying its properties would miss that data. */
 const hidesData = memoize((prototype: object): boolean => {
   const parent = Object.getPrototypeOf(prototype)
   if (parent === null) return false
@@ -36,7 +36,7 @@ const refuseUnknown: CopyUnknown = () => {
   throw new TypeError("The value cannot be copied part by part")
 }
 
-/** A function in a field may be bound to the original. */
+/** It refuses an instance with a function in a field, since that may be bound to the original. */
 const copyProperties: CopyUnknown = (instance, copyEntries) => {
   const prototype = Object.getPrototypeOf(instance)
   if (hidesData(prototype) || Object.values(instance).some((field) => typeof field === "function"))
@@ -82,7 +82,7 @@ const copyPartsAndProperties = makeCopier(copyProperties)
  * which knows how to construct it. If the schema does not describe the class, its properties are copied.
  */
 export const tryCopy = <A>(schema: Schema.Codec<A, unknown>, value: A): Option.Option<A> => {
-  // Each way gives the type that it took.
+  // The casts are safe because a copy has the type of its original.
   try {
     return Option.some(copyParts(value) as A)
   } catch {

@@ -1,4 +1,4 @@
-/** Generates the stored JSON of a schema's values. It keeps to the schema's checks where it can find a way to. */
+/** Generates the stored JSON of a schema's values. The values pass the schema's checks, unless no such value is found. */
 import * as Arbitrary from "effect/Arbitrary"
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
@@ -32,18 +32,18 @@ const arbitraryValues = memoize((ast: AST.AST): ReadonlyArray<unknown> => {
 const storedSide = (ast: AST.AST): AST.AST => (ast.encoding === undefined ? ast : storedSide(ast.encoding.at(-1)!.to))
 
 const attempts = 4
-/** From this depth on, whatever may be empty is. A schema that goes on regardless is cut off at three times that. */
-const shallow = 5
+/** From this depth on, collections are empty and optional fields are absent. At three times this depth, values are `null`. */
+const shallowDepth = 5
 
 export const makeGenerator = (scalars: Scalars): ((ast: AST.AST) => unknown) => {
   const { chance, formats, fraction, integer, key, length, pick, text } = scalars
-  /** How often in a row no ordinary value has fitted. Where none ever does, it stops trying so hard. */
+  /** How many times in a row a schema refused every ordinary value. After nine, Effect's generator is used on the first refusal. */
   const misses = new Map<AST.AST, number>()
   let budget = 0
 
   const fieldsOf = ({ indexSignatures, propertySignatures }: AST.Objects, depth: number): unknown => {
     const isPresent = ({ type }: AST.PropertySignature): boolean =>
-      !AST.isOptional(storedSide(type)) || (depth < shallow && chance(0.65))
+      !AST.isOptional(storedSide(type)) || (depth < shallowDepth && chance(0.65))
     const declared = propertySignatures.filter(isPresent).map(({ name, type }) => [name, generate(type, depth + 1)])
     const others = indexSignatures.flatMap(({ parameter, type }) =>
       repeat(depth, () => [
@@ -55,7 +55,7 @@ export const makeGenerator = (scalars: Scalars): ((ast: AST.AST) => unknown) => 
   }
 
   const repeat = <A>(depth: number, item: () => A): Array<A> =>
-    Array.from({ length: depth < shallow && budget > 0 ? length() : 0 }, item)
+    Array.from({ length: depth < shallowDepth && budget > 0 ? length() : 0 }, item)
 
   const candidate = (ast: AST.AST, depth: number, attempt: number): unknown => {
     const stored = storedSide(ast)
@@ -93,7 +93,7 @@ export const makeGenerator = (scalars: Scalars): ((ast: AST.AST) => unknown) => 
   }
 
   const generate = (ast: AST.AST, depth: number): unknown => {
-    if (depth > 3 * shallow || --budget < -1000) return null
+    if (depth > 3 * shallowDepth || --budget < -1000) return null
     let json = candidate(ast, depth, 0)
     if (ast.checks === undefined && ast.encoding === undefined) return json
     const missed = misses.get(ast) ?? 0

@@ -29,8 +29,13 @@ const copyNewFields = (fields: Record<string, unknown>, before: Record<string, u
   return fields
 }
 
-/** The step's result, with nothing in it that another stream could have too. `before` is the state's own fields. */
-const ownResult = (schema: Schema.Codec<unknown, unknown>, state: unknown, before: unknown, next: object): unknown => {
+/** The step's result, sharing no object with another stream. `before` is a shallow copy of the state from before the step. */
+const unsharedResult = (
+  schema: Schema.Codec<unknown, unknown>,
+  state: unknown,
+  before: unknown,
+  next: object
+): unknown => {
   try {
     const isInPlace = next === state && Predicate.isObject(next) && Predicate.isObject(before)
     return isInPlace ? copyNewFields(next, before) : withNewPartsCopied(next, before)
@@ -41,7 +46,7 @@ const ownResult = (schema: Schema.Codec<unknown, unknown>, state: unknown, befor
 
 type Step<State, Ev, Extra, Next> = (state: State, event: Ev, extra: Extra) => Next
 
-/** Wraps a fold's step. Without trials, any fold may change states in place. `marker` is a result that is no state. */
+/** Wraps a fold's step. A fold without trials is assumed to change states in place. `marker` is returned without a copy. */
 export const guarded = <State, Ev extends Event.Tagged, Extra, Next>(
   schema: Schema.Codec<State, unknown>,
   fold: Fold | undefined,
@@ -60,7 +65,7 @@ export const guarded = <State, Ev extends Event.Tagged, Extra, Next>(
     if (typeof next !== "object" || next === null || next === marker) return next
     // A copy has the type of its original.
     return (
-      findings?.sharesAt.has(event._tag) ? copy<unknown>(schema, next) : ownResult(schema, state, before, next)
+      findings?.sharesAt.has(event._tag) ? copy<unknown>(schema, next) : unsharedResult(schema, state, before, next)
     ) as Next
   }
 }

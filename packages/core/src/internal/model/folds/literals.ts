@@ -1,4 +1,4 @@
-/** Finds the literals in a fold's source, since that is where its branches part. They serve only as inputs. */
+/** Finds the literals in a fold's source, since its branches usually turn on them. They are used only as inputs to trials. */
 
 export interface Literals {
   readonly numbers: ReadonlyArray<number>

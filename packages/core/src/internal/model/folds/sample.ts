@@ -5,7 +5,7 @@ import { isSame } from "../../codec/values.ts"
 import { mutablePartsOf } from "./copies.ts"
 import { type Exploration, explore } from "./explore.ts"
 import { fieldPathsOf } from "./fieldPaths.ts"
-import { digestOf, type Fold, type Input, kindOf, kindsOf, runTrial, type StoredHeader } from "./trials.ts"
+import { digestOf, type Fold, type Input, versionKey, versionsOf, runTrial, type StoredHeader } from "./trials.ts"
 import { uncheckedCodec } from "./unchecked.ts"
 
 export interface Trial extends Input {
@@ -13,7 +13,7 @@ export interface Trial extends Input {
   readonly digests: ReadonlyArray<string>
 }
 
-/** What the catalog keeps of a fold, as JSON. Its records are keyed by `kindOf`. */
+/** What the catalog keeps of a fold, as JSON. Its records are keyed by `versionKey`. */
 export interface Sample {
   /** A digest of all the rest. */
   readonly id: string
@@ -23,7 +23,7 @@ export interface Sample {
   readonly fields: Readonly<Record<string, ReadonlyArray<string>>>
   /** The keys of metadata that the fold reads. */
   readonly metadata: ReadonlyArray<string>
-  /** For each event that could hardly be tried, a digest of its functions' source, which then has to stand in. */
+  /** For each event that had too few trials, a digest of its functions' source, which is compared instead. */
   readonly sources: Readonly<Record<string, string>>
   readonly headers: ReadonlyArray<StoredHeader>
   readonly trials: ReadonlyArray<Trial>
@@ -35,25 +35,29 @@ export interface Findings {
   readonly impureAt: string | undefined
   /** Whether a step has changed the state that it was given, or could not be tried. */
   readonly changesInPlace: boolean
-  /** The events whose step returns an object that outlives it. */
+  /** The events whose step returns the same mutable object on different calls. */
   readonly sharesAt: ReadonlySet<string>
 }
 
 /** With fewer results than this, an event counts as untried. */
 const enoughTrials = 8
-/** So many of each event's trials are run a second time. */
+/** How many of each event's trials are run a second time, to see whether the result repeats. */
 const repeats = 24
 
-const sampleOf = (fold: Fold, { endless, headers, metadataKeys, steps }: Exploration): Sample => {
-  const kinds = kindsOf(fold)
+const sampleOf = (fold: Fold, { timedOut, headers, metadataKeys, steps }: Exploration): Sample => {
+  const versions = versionsOf(fold)
   const trials = steps.map(([input, { digests }]) => ({ ...input, digests }))
-  const byKind = Map.groupBy(trials, kindOf)
-  const untried = kinds.filter((kind) => endless.has(kind) || (byKind.get(kindOf(kind))?.length ?? 0) < enoughTrials)
+  const byVersion = Map.groupBy(trials, versionKey)
+  const untried = versions.filter(
+    (each) => timedOut.has(each) || (byVersion.get(versionKey(each))?.length ?? 0) < enoughTrials
+  )
   const content = {
     parts: ["state", ...Object.keys(fold.extras)],
-    fields: Object.fromEntries(kinds.map((kind) => [kindOf(kind), fieldPathsOf(uncheckedCodec(kind.payload).ast)])),
+    fields: Object.fromEntries(
+      versions.map((each) => [versionKey(each), fieldPathsOf(uncheckedCodec(each.payload).ast)])
+    ),
     metadata: [...metadataKeys],
-    sources: Object.fromEntries(untried.map((kind) => [kindOf(kind), digestOf(kind.source)])),
+    sources: Object.fromEntries(untried.map((each) => [versionKey(each), digestOf(each.source)])),
     headers,
     trials
   }
@@ -69,8 +73,8 @@ export const findingsOf: (fold: Fold) => Findings = memoize((fold: Fold): Findin
   let changesInPlace = Object.keys(sample.sources).length > 0
   let impureAt: string | undefined
 
-  const byKind = Map.groupBy(exploration.steps, ([input]) => kindOf(input))
-  for (const [input, first] of [...byKind.values()].flatMap((steps) => steps.slice(0, repeats))) {
+  const byVersion = Map.groupBy(exploration.steps, ([input]) => versionKey(input))
+  for (const [input, first] of [...byVersion.values()].flatMap((steps) => steps.slice(0, repeats))) {
     const again = runTrial(fold, input, sample.headers[input.header]!)
     if (again._tag !== "Stepped") continue
     if (again.digests.join() !== first.digests.join()) impureAt ??= input.event

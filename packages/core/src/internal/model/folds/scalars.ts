@@ -3,16 +3,16 @@ import * as Effect from "effect/Effect"
 import * as Random from "effect/Random"
 import type { Literals } from "./literals.ts"
 
-/** What the next values are to be like. */
+/** Constraints on the values that are generated next. */
 export interface Bias {
   /** No number is further from zero than this. */
   readonly largest: number
   /** Every number is this one. */
   readonly number?: number | undefined
-  /** Every text has the format at this place in `formats`. */
+  /** Every text has the format at this index of `formats`. */
   readonly format?: number | undefined
-  /** Values that are likely to come up again, so that an event often matches a part of its state. */
-  readonly echoes?: ReadonlyArray<unknown> | undefined
+  /** Values that are likely to come up reused, so that an event often matches a part of its state. */
+  readonly reusable?: ReadonlyArray<unknown> | undefined
 }
 
 export interface Scalars {
@@ -35,7 +35,7 @@ export interface Scalars {
 const commonTexts = ["a", "b", "c", "a", "b", "", "A", " Two Words ", "Élan-7@Example.org", "long text, ".repeat(12)]
 const day = 86_400_000
 
-export const makeScalars = (own: Literals): Scalars => {
+export const makeScalars = (literals: Literals): Scalars => {
   const random = Effect.runSync(Random.withSeed(Random.Random, 1))
   const below = (limit: number): number => Math.floor(random.nextDoubleUnsafe() * limit)
   const chance: Scalars["chance"] = (probability) => random.nextDoubleUnsafe() < probability
@@ -43,13 +43,13 @@ export const makeScalars = (own: Literals): Scalars => {
   const sometimes = <A>(probability: number, choices: ReadonlyArray<A> = []): A | undefined =>
     choices.length > 0 && chance(probability) ? pick(choices) : undefined
 
-  const ownLengths = own.numbers.map(Math.abs).filter((n) => Number.isInteger(n) && n > 2 && n <= 100)
-  const ownFractions = own.numbers.filter((n) => !Number.isInteger(n))
+  const literalLengths = literals.numbers.map(Math.abs).filter((n) => Number.isInteger(n) && n > 2 && n <= 100)
+  const literalFractions = literals.numbers.filter((n) => !Number.isInteger(n))
 
   const anyInteger = (): number => {
-    const again = sometimes(0.15, scalars.bias.echoes)
-    if (Number.isSafeInteger(again)) return Number(again)
-    const literal = sometimes(0.3, own.numbers)
+    const reused = sometimes(0.15, scalars.bias.reusable)
+    if (Number.isSafeInteger(reused)) return Number(reused)
+    const literal = sometimes(0.3, literals.numbers)
     if (literal !== undefined) return Math.round(literal) + pick([-1, 0, 0, 1])
     if (chance(0.12)) return -below(pick([1, 3, 1000, 100_000]))
     return 1 + below(pick([3, 12, 12, 100, 100, 1000, 1000, 10_000, 100_000, 3_000_000]))
@@ -58,26 +58,26 @@ export const makeScalars = (own: Literals): Scalars => {
   const integer = (): number => {
     const { largest, number = anyInteger() } = scalars.bias
     // Adding zero turns -0, which JSON cannot hold, into 0.
-    return Math.max(own.hasOpenLoop ? 1 : -largest, Math.min(largest, number)) + 0
+    return Math.max(literals.hasOpenLoop ? 1 : -largest, Math.min(largest, number)) + 0
   }
 
   const fraction = (): number => {
     if (scalars.bias.number !== undefined) return integer()
-    const literal = sometimes(0.3, ownFractions)
+    const literal = sometimes(0.3, literalFractions)
     if (literal !== undefined) return literal + pick([-0.01, 0, 0.01])
     return (chance(0.4) ? 0 : integer()) + (chance(0.5) ? 1 + below(999) : pick([500, 250, 125, 675, 5])) / 1000
   }
 
   const time = (): number => {
-    const literal = sometimes(0.4, own.times)
+    const literal = sometimes(0.4, literals.times)
     if (literal !== undefined) return literal + pick([-day, -1, 0, 1, day, 40 * day])
     return Date.UTC(chance(0.5) ? 2025 : 2015 + below(25), 0) + below(pick([1, 40, 365]) * day)
   }
 
   const plainText = (): string => {
-    const again = sometimes(0.2, scalars.bias.echoes)
-    if (typeof again === "string") return again
-    const literal = sometimes(0.4, own.texts)
+    const reused = sometimes(0.2, scalars.bias.reusable)
+    if (typeof reused === "string") return reused
+    const literal = sometimes(0.4, literals.texts)
     return literal === undefined ? pick(commonTexts) : literal + pick(["", "", "", "a"])
   }
 
@@ -86,7 +86,7 @@ export const makeScalars = (own: Literals): Scalars => {
     () => String(chance(0.6) ? fraction() : integer()),
     () => String(integer()),
     () => `https://${pick(["a", "b", "www.c"])}.example/${pick(["", "a", "a/b?c=1"])}`,
-    () => JSON.stringify(Object.fromEntries(own.properties.map((name) => [name, integer()])))
+    () => JSON.stringify(Object.fromEntries(literals.properties.map((name) => [name, integer()])))
   ]
   const text = (): string => (formats[scalars.bias.format ?? -1] ?? sometimes(0.1, formats.slice(0, 3)) ?? plainText)()
 
@@ -97,9 +97,9 @@ export const makeScalars = (own: Literals): Scalars => {
     integer,
     fraction,
     text,
-    key: () => sometimes(0.4, own.properties) ?? text(),
+    key: () => sometimes(0.4, literals.properties) ?? text(),
     time,
-    length: () => (sometimes(0.1, ownLengths) ?? pick([-1, 0, 0, 1, 1, 2])) + 1,
+    length: () => (sometimes(0.1, literalLengths) ?? pick([-1, 0, 0, 1, 1, 2])) + 1,
     formats
   }
   return scalars

@@ -13,7 +13,7 @@ import { headerOf } from "../../codec/header.ts"
 import { canonicalJson } from "../../codec/json.ts"
 import { uncheckedCodec } from "./unchecked.ts"
 
-/** What aggregates and views have in common. Only its own schemas give its values a type. */
+/** What aggregates and views have in common. Its values are `any`, since only its own schemas know their types. */
 export interface Fold {
   readonly events: ReadonlyArray<Event.Any>
   readonly schema: Schema.Codec<any, unknown>
@@ -27,14 +27,14 @@ export interface Fold {
 }
 
 /** One version of one event, with the source of the functions that it passes through. */
-export interface Kind {
+export interface EventVersion {
   readonly event: string
   readonly version: number
   readonly payload: Event.Version["payload"]
   readonly source: string
 }
 
-export const kindsOf: (fold: Fold) => ReadonlyArray<Kind> = memoize(({ events, functionsFor }: Fold) =>
+export const versionsOf: (fold: Fold) => ReadonlyArray<EventVersion> = memoize(({ events, functionsFor }: Fold) =>
   events
     .toSorted((a, b) => (a.name < b.name ? -1 : 1))
     .flatMap(({ name, versions }) =>
@@ -53,12 +53,12 @@ export interface Input {
   readonly payload: unknown
   /** The state's JSON, or none for the initial state. */
   readonly from: readonly [state?: unknown]
-  /** Its place among the headers of its sample. */
+  /** An index into the sample's `headers`. */
   readonly header: number
 }
 
-/** The name of one version of an event. */
-export const kindOf = ({ event, version }: Pick<Input, "event" | "version">): string => `${event}@${version}`
+/** Such as `deposited@2`. */
+export const versionKey = ({ event, version }: Pick<Input, "event" | "version">): string => `${event}@${version}`
 
 export interface Stepped {
   readonly _tag: "Stepped"
@@ -75,7 +75,7 @@ export type Outcome = Stepped | { readonly _tag: "UnreadableEvent" | "Failed" }
 
 export const digestOf = (json: unknown): string => Fnv1a.hash32(canonicalJson([json])).toString(36)
 
-const noteKeys = (metadata: Metadata, keys: Set<string>): Metadata =>
+const recordingKeys = (metadata: Metadata, keys: Set<string>): Metadata =>
   new Proxy(metadata, {
     get: (entries, key) => {
       if (typeof key === "string" && !(key in Object.prototype) && key !== "toJSON") keys.add(key)
@@ -91,7 +91,7 @@ export const runTrial = (fold: Fold, input: Input, stored: StoredHeader, keysRea
     const [written, ...later] = fold.events.find(({ name }) => name === event)!.versions.slice(version - 1)
     fields = uncheckedCodec(written!.payload).decode(payload)
     const plain = headerOf({ ...stored, name: event, schemaVersion: version, payload: "" })
-    const header = { ...plain, metadata: noteKeys(plain.metadata, keysRead) }
+    const header = { ...plain, metadata: recordingKeys(plain.metadata, keysRead) }
     const upgraded = later.reduce((previous, { upgrade }): object => {
       const next = upgrade!(previous, header)
       return Predicate.isObjectKeyword(next) ? next : {}

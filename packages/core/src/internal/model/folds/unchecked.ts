@@ -1,4 +1,4 @@
-/** A schema's way to JSON and back without its checks. Neither an initial state nor a generated input has to pass them. */
+/** Converts to JSON and back without a schema's checks, which an initial state or a generated input need not pass. */
 import { memoize } from "effect/Function"
 import * as Schema from "effect/Schema"
 import type * as AST from "effect/SchemaAST"

@@ -7,13 +7,13 @@ interface Vm {
   readonly runInContext: (code: string, context: object, options: { readonly timeout: number }) => unknown
 }
 
-/** JavaScript has no way to do this of its own. Node has one, and a runtime without it runs the code unwatched. */
+/** JavaScript cannot stop running code, but `node:vm` can. In a runtime without that module there is no timeout. */
 const vm = builtInModule<Vm>("node:vm")
 
 const globals: { run?: () => unknown } = {}
 let context: object | undefined
 
-/** Gives none if `run`, which must throw nothing, had to be stopped. */
+/** Gives none if `run` had to be stopped. `run` must not throw. */
 export const withinMillis = <A>(timeout: number, run: () => A): Option.Option<A> => {
   if (vm === undefined) return Option.some(run())
   globals.run = run
