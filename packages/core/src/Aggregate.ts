@@ -29,7 +29,10 @@ export type Evolve<State, Ev extends Event.Tagged> = {
   readonly [E in Ev as E["_tag"]]: (state: State, event: E) => State
 }
 
-/** Any value. Naming `L` at each depth keeps TypeScript from widening the literals that `() => ({ status: "closed" })` returns. */
+/**
+ * Any value. Naming `L` at each depth keeps TypeScript from widening the literals that `() => ({ status: "closed" })`
+ * returns.
+ */
 export type Literally<L> =
   | L
   | {}
@@ -76,7 +79,10 @@ export const make = <
   readonly tenancy?: T | undefined
   /** `false` marks its events, as they are appended, so that nothing publishes them. */
   readonly publish?: boolean | undefined
-  /** `false` keeps the fold from being tried on generated events. Only `snapshot.version` then tells that it has changed. */
+  /**
+   * `false` keeps the fold from being tried on generated events. Only `snapshot.version` then tells that it has
+   * changed.
+   */
   readonly trials?: boolean | undefined
 }): Aggregate<State, Events["Type"], NoInfer<T>> => {
   const { events, name, schema } = options

@@ -5,7 +5,7 @@ import type { InvalidInput, UnreadableEvent } from "./Errors.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import { decoderFor } from "./internal/codec/decoder.ts"
-import * as messages from "./internal/codec/messages.ts"
+import * as messages from "./internal/log/messages.ts"
 
 /** What a `Publisher` sends. */
 export interface Message {

@@ -49,7 +49,10 @@ export const parseOptions = ({ overlaps }: SchemaShape): AST.ParseOptions | unde
 
 const readBackChanged = "it would be read back as another value. Is a union ambiguous in JSON, like String | Date?"
 
-/** Makes the check that ends a round trip from `value` through `json` and `text` to `copy`. It gives the problem, if any. */
+/**
+ * Makes the check that ends a round trip from `value` through `json` and `text` to `copy`. It gives the problem, if
+ * any.
+ */
 const roundTripCheck = <A>(schema: Schema.Codec<A, unknown>) => {
   const equivalent = Schema.toEquivalence(schema)
   return (value: A, json: unknown, text: string, copy: A): string | undefined => {

@@ -8,7 +8,10 @@ const shortMetadata = 256
 
 let cached = { text: "", entries: {} }
 
-/** All events of an append, up to 100,000, have the same metadata. Caching the last long one lets them share its strings. */
+/**
+ * All events of an append, up to 100,000, have the same metadata. Caching the last long one lets them share its
+ * strings.
+ */
 const parseMetadata = (text: string): Header["metadata"] => {
   if (text.length <= shortMetadata) return text === "{}" ? {} : parseJson(text)
   if (text !== cached.text) cached = { text, entries: parseJson(text) }

@@ -13,7 +13,10 @@ const describePath = (fields: ReadonlySet<PropertyKey>, path: Path): string =>
     })
     .join(".")
 
-/** The codec's `encode`, which also fails if the value has anything that its schema leaves out. See `differenceOf` for `dataOnly`. */
+/**
+ * The codec's `encode`, which also fails if the value has anything that its schema leaves out. See `differenceOf` for
+ * `dataOnly`.
+ */
 export const encodeWhole = <A>(
   schema: Schema.Codec<A, unknown>,
   value: A,

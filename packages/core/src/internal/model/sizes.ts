@@ -17,7 +17,10 @@ export interface Estimate {
   readonly parts: number
 }
 
-/** For a value that has not been encoded. It stops once it is past `maxBytes`, so it also ends for a value that contains itself. */
+/**
+ * For a value that has not been encoded. It stops once it is past `maxBytes`, so it also ends for a value that contains
+ * itself.
+ */
 export const estimateSize = (value: unknown, maxBytes: number): Estimate => {
   const pending = [value]
   let [bytes, parts] = [0, 1]

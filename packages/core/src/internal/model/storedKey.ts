@@ -12,7 +12,10 @@ const isPlain = (key: string): boolean =>
 const digest = (key: string): string =>
   `${key.slice(0, 100).toWellFormed().replaceAll("\0", lowest)}${lowest}${sha256(JSON.stringify(key))}`
 
-/** The key itself where every storage can hold it. Otherwise its first characters, so that it sorts nearby, and its digest. */
+/**
+ * The key itself where every storage can hold it. Otherwise its first characters, so that it sorts nearby, and its
+ * digest.
+ */
 export const storedKey = (key: string): Effect.Effect<string> => Effect.succeed(isPlain(key) ? key : digest(key))
 
 /**

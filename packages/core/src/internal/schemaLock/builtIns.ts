@@ -9,7 +9,10 @@ const partsOf = (ast: AST.AST): ReadonlyArray<unknown> => [
   ...(ast.encoding ?? []).flatMap(({ to, transformation }) => [transformation, ...partsOf(to)])
 ]
 
-/** Of several schemas that share a part, the shortest name wins. Further parts of one schema are numbered, as in `Trim 2`. */
+/**
+ * Of several schemas that share a part, the shortest name wins. Further parts of one schema are numbered, as in `Trim
+ * 2`.
+ */
 const nameParts = (): ReadonlyMap<unknown, string> => {
   const names = new Map<unknown, string>(Object.entries(SchemaTransformation).map(([name, each]) => [each, name]))
   const exported = Object.entries<unknown>(Schema).sort(([a], [b]) => a.length - b.length || (a < b ? -1 : 1))

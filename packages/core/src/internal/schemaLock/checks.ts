@@ -45,7 +45,10 @@ const parseBound = (check: string, whole: boolean) => {
     : { kind: `${measure}${side}`, limit, open: closed === "" }
 }
 
-/** The first check in `wanted` that does not follow from those in `given`. `whole` says that the values are whole numbers. */
+/**
+ * The first check in `wanted` that does not follow from those in `given`. `whole` says that the values are whole
+ * numbers.
+ */
 export const unimplied = (
   given: ReadonlyArray<string>,
   wanted: ReadonlyArray<string>,

@@ -19,7 +19,7 @@ const isLiteral = ({ type }: Node): boolean => /^('.*'|-?\d[\d.e+-]*|true|false)
 const isUnion = ({ checks, from, type }: Node): boolean => type === "union" && !checks && !from
 const mayBeAbsent = (node: Node): boolean => node.optional === true || "default" in node
 
-/** A compareMember JSON value that is read as itself. `number` is not, since it stores NaN as text. */
+/** A single JSON value that is read as itself. `number` is not, since it stores NaN as text. */
 const isScalar = (node: Node): boolean =>
   !node.from && (isLiteral(node) || ["string", "template", "int", "finite", "boolean", "null"].includes(node.type))
 

@@ -6,7 +6,10 @@ import * as SchemaTransformation from "effect/SchemaTransformation"
 import { canonicalJson, parseJson } from "../codec/json.ts"
 import { type LockFile, mapNodes, mapVersions, type Node, own } from "./file.ts"
 
-/** Covers a version and the names that lead to it. Each version has its own checksum, so that git branches merge cleanly. */
+/**
+ * Covers a version and the names that lead to it. Each version has its own checksum, so that git branches merge
+ * cleanly.
+ */
 const checksumOf = (place: string, version: Node): string =>
   [...canonicalJson([place, { ...version, checksum: undefined }])]
     .reduce((sum, character) => (sum * 65_599 + character.codePointAt(0)!) % 4_294_967_291, 0)

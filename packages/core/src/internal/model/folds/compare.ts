@@ -10,7 +10,10 @@ import { withinMillis } from "./watchdog.ts"
 /** Every trial finished when it was recorded, so only an edited fold can take this long. */
 const timeoutMillis = 10_000
 
-/** A trial passes if this code cannot read its event, since that shows nothing. Indexes that this code lacks are skipped. */
+/**
+ * A trial passes if this code cannot read its event, since that shows nothing. Indexes that this code lacks are
+ * skipped.
+ */
 const givesSameResult = (fold: Fold, parts: Sample["parts"], trial: Trial, header: StoredHeader): boolean => {
   const outcome = runTrial(fold, trial, header)
   if (outcome._tag !== "Stepped") return outcome._tag === "UnreadableEvent"
@@ -20,7 +23,10 @@ const givesSameResult = (fold: Fold, parts: Sample["parts"], trial: Trial, heade
   )
 }
 
-/** The other code ignores fields and metadata that it does not know, so this fold must give the same results without them. */
+/**
+ * The other code ignores fields and metadata that it does not know, so this fold must give the same results without
+ * them.
+ */
 const ignoresNewFields = (fold: Fold, samples: ReadonlyArray<Sample>): boolean => {
   const { fields, headers, metadata, parts, trials } = findingsOf(fold).sample
   const newFields = Rec.map(fields, (paths, name) =>

@@ -21,7 +21,10 @@ const immutable = [
   Redacted.isRedacted
 ]
 
-/** Whether a class, or one that it extends, is built in or has private fields. Copying its properties would miss that data. */
+/**
+ * Whether a class, or one that it extends, is built in or has private fields. Copying its properties would miss that
+ * data.
+ */
 const hidesData = memoize((prototype: object): boolean => {
   const parent = Object.getPrototypeOf(prototype)
   if (parent === null) return false

@@ -36,7 +36,10 @@ const timeoutMillis = 200
 /** A fold's thresholds are mostly round numbers, and are often in constants that its source does not show. */
 const roundNumbers = [1, 2, 3, 4, 5, 6].flatMap((power) => [1, 2, 2.5, 5].map((factor) => factor * 10 ** power))
 
-/** Numbers start small, so that a fold that allocates memory in proportion to a number is noticed before it gets a large one. */
+/**
+ * Numbers start small, so that a fold that allocates memory in proportion to a number is noticed before it gets a large
+ * one.
+ */
 const largestIn = (round: number): number => (round < 8 ? 1000 : round < 12 ? 30_000 : Number.MAX_SAFE_INTEGER)
 
 const sizeOf = (json: unknown): number => JSON.stringify(json).length

@@ -32,12 +32,18 @@ const arbitraryValues = memoize((ast: AST.AST): ReadonlyArray<unknown> => {
 const storedSide = (ast: AST.AST): AST.AST => (ast.encoding === undefined ? ast : storedSide(ast.encoding.at(-1)!.to))
 
 const attempts = 4
-/** From this depth on, collections are empty and optional fields are absent. At three times this depth, values are `null`. */
+/**
+ * From this depth on, collections are empty and optional fields are absent. At three times this depth, values are
+ * `null`.
+ */
 const shallowDepth = 5
 
 export const makeGenerator = (scalars: Scalars): ((ast: AST.AST) => unknown) => {
   const { chance, formats, fraction, integer, key, length, pick, text } = scalars
-  /** How many times in a row a schema refused every ordinary value. After nine, Effect's generator is used on the first refusal. */
+  /**
+   * How many times in a row a schema refused every ordinary value. After nine, Effect's generator is used on the first
+   * refusal.
+   */
   const misses = new Map<AST.AST, number>()
   let budget = 0
 

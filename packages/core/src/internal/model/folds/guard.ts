@@ -29,7 +29,10 @@ const copyNewFields = (fields: Record<string, unknown>, before: Record<string, u
   return fields
 }
 
-/** The step's result, sharing no object with another stream. `before` is a shallow copy of the state from before the step. */
+/**
+ * The step's result, sharing no object with another stream. `before` is a shallow copy of the state from before the
+ * step.
+ */
 const unsharedResult = (
   schema: Schema.Codec<unknown, unknown>,
   state: unknown,

@@ -1,4 +1,7 @@
-/** Finds the literals in a fold's source, since its branches usually turn on them. They are used only as inputs to trials. */
+/**
+ * Finds the literals in a fold's source, since its branches usually turn on them. They are used only as inputs to
+ * trials.
+ */
 
 export interface Literals {
   readonly numbers: ReadonlyArray<number>

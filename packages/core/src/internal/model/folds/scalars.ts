@@ -11,7 +11,7 @@ export interface Bias {
   readonly number?: number | undefined
   /** Every text has the format at this index of `formats`. */
   readonly format?: number | undefined
-  /** Values that are likely to come up reused, so that an event often matches a part of its state. */
+  /** Values to generate again now and then, so that an event often matches a part of its state. */
   readonly reusable?: ReadonlyArray<unknown> | undefined
 }
 

@@ -83,7 +83,10 @@ const recordingKeys = (metadata: Metadata, keys: Set<string>): Metadata =>
     }
   })
 
-/** Runs one step on values of its own, so that trials share nothing. `keysRead` gains the keys of metadata that it reads. */
+/**
+ * Runs one step on values of its own, so that trials share nothing. `keysRead` gains the keys of metadata that it
+ * reads.
+ */
 export const runTrial = (fold: Fold, input: Input, stored: StoredHeader, keysRead = new Set<string>()): Outcome => {
   const { event, from, payload, version } = input
   let fields: object | undefined

@@ -6,7 +6,7 @@ import { streamKey } from "../../Envelope.ts"
 import { InvalidInput } from "../../Errors.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import type { Destination, Message } from "../../Message.ts"
-import { headerOf } from "./header.ts"
+import { headerOf } from "../codec/header.ts"
 
 export const escape = (text: string, unsafe: RegExp): string =>
   text.replace(unsafe, (char) =>
