@@ -1,5 +1,6 @@
 /** Reads pages of the log. */
 import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
 import type { Mutable } from "effect/Types"
 import type { Positioned } from "../../Envelope.ts"
 import type { StorageError, UnreadableEvent } from "../../Errors.ts"
@@ -55,14 +56,20 @@ export const readBatch = Effect.fnUntraced(function* <Ev>(
 ): Effect.fn.Return<DecodedPage<Ev>, StorageError> {
   const filter = { names: decoder.names, aggregates }
   const envelopes: Array<Positioned<Ev>> = []
-  let [position, characters] = [after, 0]
-  for (let left = size; left > 0 && position < until && characters < pageBytes / 2; left -= limits.pageRows) {
-    const page = yield* readUntilMissing(store, { after: position, until }, Math.min(left, limits.pageRows), filter)
+  let [left, characters] = [size, 0]
+  const readPage = (after: number) => readUntilMissing(store, { after, until }, Math.min(left, limits.pageRows), filter)
+  if (after >= until) return { envelopes, position: after }
+
+  for (let page = yield* readPage(after); ;) {
+    left -= limits.pageRows
     for (const event of page.events) characters += event.payload.length + event.metadata.length
+    const isLast = left <= 0 || page.position >= until || characters >= pageBytes / 2 || page.unreadable !== undefined
+    // The database reads the next page while this one is decoded.
+    const next = isLast ? undefined : yield* Effect.forkChild(readPage(page.position), { startImmediately: true })
     const decoded = yield* decodeLogPage(decoder, page)
     envelopes.push(...decoded.envelopes)
+    if (next === undefined) return { ...decoded, envelopes }
+    page = yield* Fiber.join(next)
     if (decoded.unreadable !== undefined) return { ...decoded, envelopes }
-    position = decoded.position
   }
-  return { envelopes, position }
 })
