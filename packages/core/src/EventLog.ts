@@ -6,15 +6,9 @@ import type { Positioned } from "./Envelope.ts"
 import type * as Errors from "./Errors.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import { EventStore } from "./EventStore.ts"
-import { decoderFor } from "./internal/codec/decoder.ts"
 import { outsideTransaction } from "./internal/context/stores.ts"
-import { type Extent, extentFrom, lastKept, refuseLost } from "./internal/log/lostPositions.ts"
-import { readUntilMissing } from "./internal/log/missing.ts"
-import { decodeLogPage } from "./internal/log/pages.ts"
-import { readingAt } from "./internal/log/rewinds.ts"
-import { impliedTenant, refuseEmpty, watchSources } from "./internal/log/selection.ts"
+import { everyTenant, reader } from "./internal/log/reader.ts"
 import { follow } from "./internal/log/subscription.ts"
-import { badCount, badId, limits, refuse } from "./internal/model/limits.ts"
 import { listen } from "./internal/shared/wakeUps.ts"
 import { Storage } from "./Storage.ts"
 
@@ -24,7 +18,7 @@ export interface AllTenants {
 }
 
 /** Give it as `tenant` to read across tenants. Only this very object counts, so no request can name it. */
-export const allTenants: AllTenants = { "~eventfold/EventLog/allTenants": true }
+export const allTenants: AllTenants = everyTenant
 
 /** Which events to read. */
 export interface Options<Events extends EventCodec.Selection> {
@@ -61,46 +55,6 @@ export type ReadError =
 
 /** The position of the last committed event. */
 export const head: Effect.Effect<number, Errors.StorageError, EventStore> = EventStore.use((store) => store.head)
-
-/** Checks the options, and gives where to start and the function that reads a page by them. */
-const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Selection>(options: Options<Events>) {
-  const { after = 0, tenant } = options
-  yield* refuse(badCount("position", after) ?? badCount("limit", options.limit ?? 1, 1))
-  if (tenant !== undefined && tenant !== allTenants && tenant !== "")
-    yield* refuse(badId("tenant", tenant, limits.nameBytes))
-  const store = yield* EventStore
-  const limit = Math.min(options.limit ?? Infinity, limits.pageRows)
-  const decoder = decoderFor(options.events)
-  const selection = { names: decoder.names, aggregates: options.aggregates?.map(({ name }) => name) }
-  yield* refuseEmpty(selection)
-  const checkSources = watchSources(store, selection)
-  const whose = tenant ?? (yield* impliedTenant(store, selection))
-  const filter = { ...selection, tenant: typeof whose === "string" ? whose : undefined }
-
-  const page = Effect.fnUntraced(function* (
-    after: number,
-    extent: Extent
-  ): Effect.fn.Return<Page<EventCodec.Selected<Events>>, ReadError> {
-    const [log, until] = [readingAt(store, extent.head), extent.head.position]
-    for (let span = limit; after < until; span = limits.pageRows) {
-      const found = yield* readUntilMissing(log, { after, until }, span, filter)
-      const excess = found.events[limit]
-      const page =
-        excess === undefined ? found : { events: found.events.slice(0, limit), position: excess.position - 1 }
-      const { envelopes, position, unreadable } = yield* decodeLogPage(decoder, page)
-      yield* checkSources(envelopes)
-      if (envelopes.length > 0)
-        return { envelopes, position: Math.max(envelopes.at(-1)!.position, lastKept(extent, position)) }
-      if (unreadable !== undefined) return yield* unreadable
-      after = position
-    }
-    return { envelopes: [], position: after }
-  })
-
-  const extent = yield* extentFrom(store, after)
-  yield* refuseLost(store, extent, after, options.afterId)
-  return { store, page, after, extent }
-})
 
 /** Reads one page. A reader that goes on from its `position` misses nothing, or else gets `LogRewound`. */
 export const read = <const Events extends EventCodec.Selection>(

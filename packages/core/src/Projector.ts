@@ -1,11 +1,8 @@
 /** Runs followers: supervised by `layer`, or by hand. Any number of processes may do either at once. */
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import * as Layer from "effect/Layer"
-import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
-import * as SubscriptionRef from "effect/SubscriptionRef"
 import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { StreamId } from "./Envelope.ts"
 import * as Errors from "./Errors.ts"
@@ -15,17 +12,13 @@ import type * as Follower from "./Follower.ts"
 import { outsideTransaction, type Stores, stores } from "./internal/context/stores.ts"
 import * as generations from "./internal/follow/generations.ts"
 import { policyToRun } from "./internal/follow/kinds/index.ts"
-import { leaseName, ownerName } from "./internal/follow/lease.ts"
-import { opener } from "./internal/follow/opening.ts"
 import type { Policy } from "./internal/follow/policy.ts"
 import * as removal from "./internal/follow/removal.ts"
 import * as runner from "./internal/follow/runner.ts"
+import { superviseAll } from "./internal/follow/supervisor.ts"
 import * as waits from "./internal/follow/waitFor.ts"
-import { supervise } from "./internal/follow/worker.ts"
-import { traitsOf } from "./internal/model/followerTraits.ts"
-import { startsNow } from "./internal/model/storedDefinition.ts"
-import { Lock } from "./Lock.ts"
-import * as Settings from "./Settings.ts"
+import type { Lock } from "./Lock.ts"
+import type * as Settings from "./Settings.ts"
 import type { Storage } from "./Storage.ts"
 import type * as View from "./View.ts"
 import type { ViewStore } from "./ViewStore.ts"
@@ -71,68 +64,18 @@ export interface Options extends Pick<Settings.Options, "batchSize" | "pollInter
   readonly worker?: string | undefined
 }
 
-const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefined => {
-  if (!Array.isArray(followers) || followers.some((follower) => follower?.kind === undefined))
-    return "expected an array of views, projections, subscribers and relays"
-  const keys = followers.map(({ kind, name, version }) =>
-    traitsOf({ kind }).hasGenerations ? leaseName(name, { version }) : name
-  )
-  const twice = followers.find(
-    ({ kind, name }, index) =>
-      keys.indexOf(keys[index]!) < index || followers.some((other) => other.name === name && other.kind !== kind)
-  )
-  return twice && `two followers are named "${twice.name}"`
-}
-
 /**
  * One supervised fiber for each follower. A failure stops only that follower, which retries with back-off. Closing the
  * layer rolls back any unfinished batch and hands the leases over.
  */
 export const layer = <F extends Follower.Any>(
   followers: ReadonlyArray<F>,
-  { worker = "worker", ...options }: Options = {}
+  options: Options = {}
 ): Layer.Layer<
   Projector,
   Errors.InvalidSetting | Errors.InvalidDefinition | Errors.StorageError,
   Services | Follower.Services<F>
-> =>
-  Layer.effect(
-    Projector,
-    Effect.gen(function* () {
-      const problem = whyNotRunnable(followers)
-      if (problem !== undefined) return yield* new Errors.InvalidDefinition({ definition: "Projector.layer", problem })
-
-      const base = yield* stores
-      const own = { ...base, settings: yield* Settings.resolve(options, base.settings) }
-      const holder = { lock: yield* Lock, owner: ownerName(worker) }
-      const statuses = yield* SubscriptionRef.make<ReadonlyArray<Status>>(
-        followers.map(({ name, version }) => ({ name, version, status: "catching-up" }))
-      )
-
-      // When the storage is silent, each worker takes seconds to stop. So they all stop at once.
-      const workers = yield* Scope.fork(yield* Effect.scope, "parallel")
-      for (const [index, follower] of followers.entries()) {
-        const setState = (state: State): Effect.Effect<void> =>
-          Effect.suspend(() => {
-            const next = { name: follower.name, version: follower.version, ...state }
-            if (Equal.equals(next, SubscriptionRef.getUnsafe(statuses)[index])) return Effect.void
-            return SubscriptionRef.update(statuses, (all) => all.with(index, next))
-          })
-        const open = opener(own)
-        // The checkpoint learns of new events before this process can append one, so no older worker passes it.
-        // If that fails or takes long, the worker goes on with it and reports what it meets.
-        const opening = Effect.catchTag(
-          own.storage.detach(Effect.flatMap(policyToRun(own, follower), open)),
-          ["FollowerMismatch", "FollowerFailed"],
-          () => Effect.void
-        )
-        // Only "now" cannot be made up for later.
-        yield* startsNow(follower) ? opening : Effect.ignore(Effect.timeout(opening, "5 seconds"))
-        yield* Effect.forkIn(own.storage.detach(supervise(own, holder, needs(follower), open, setState)), workers)
-      }
-      return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
-    })
-  )
+> => Layer.effect(Projector, superviseAll(followers as ReadonlyArray<Follower.Any<Follower.Services<F>>>, options))
 
 /** Restates a follower's type in terms of its services, which TypeScript cannot do for a conditional type. */
 const needs = <F extends Follower.Any>(follower: F) => follower as Follower.Any<Follower.Services<F>>

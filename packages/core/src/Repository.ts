@@ -1,36 +1,20 @@
 /** Loads an aggregate's streams and runs commands on them. */
 import * as Effect from "effect/Effect"
-import * as Metric from "effect/Metric"
-import * as Option from "effect/Option"
+import type * as Option from "effect/Option"
 import type * as Result from "effect/Result"
-import * as Stream from "effect/Stream"
+import type * as Stream from "effect/Stream"
 import type { Aggregate } from "./Aggregate.ts"
 import type { Envelope, Metadata, StreamId } from "./Envelope.ts"
-import * as Errors from "./Errors.ts"
+import type * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
-import { EventStore, type StoredEvent } from "./EventStore.ts"
+import type { EventStore, StoredEvent } from "./EventStore.ts"
 import type * as Follower from "./Follower.ts"
-import { foldIdOf } from "./internal/catalog/editions.ts"
-import { makeCommands } from "./internal/command/commands.ts"
-import { withInline } from "./internal/command/inline.ts"
-import { makeLoader, shapeOf } from "./internal/command/loader.ts"
-import { makeRecent } from "./internal/command/recent.ts"
-import { register } from "./internal/command/registration.ts"
-import { makeWriter } from "./internal/command/writer.ts"
+import { makeRepository } from "./internal/command/repository.ts"
 import { watchKeys } from "./internal/context/keyUse.ts"
-import { isTraced } from "./internal/context/metadata.ts"
-import * as metrics from "./internal/context/metrics.ts"
-import { sameStorage } from "./internal/context/stores.ts"
-import { tenantFor } from "./internal/context/tenant.ts"
-import { refuseInHandler } from "./internal/follow/handlers.ts"
-import { lastVersion } from "./internal/log/pages.ts"
-import { copy } from "./internal/model/folds/copies.ts"
-import { findingsOf } from "./internal/model/folds/sample.ts"
-import { badCount, badId, refuse } from "./internal/model/limits.ts"
 import { storedKey } from "./internal/model/storedKey.ts"
-import { SnapshotStore } from "./SnapshotStore.ts"
-import { Storage } from "./Storage.ts"
-import * as TenantResolver from "./TenantResolver.ts"
+import type { SnapshotStore } from "./SnapshotStore.ts"
+import type { Storage } from "./Storage.ts"
+import type * as TenantResolver from "./TenantResolver.ts"
 
 /** New events, or a refusal. An `Effect` serves where the decision needs the clock or a service. */
 export type Decided<Ev, E = never, R = never> =
@@ -172,7 +156,7 @@ export const oneCommandPerStream: (
  * and projections are written in each append's transaction; one that is new or has changed is first built from the
  * history.
  */
-export const make = Effect.fnUntraced(function* <
+export const make: <
   State,
   Ev extends Event.Tagged,
   Tenancy extends TenantResolver.Tenancy,
@@ -180,78 +164,8 @@ export const make = Effect.fnUntraced(function* <
 >(
   aggregate: Aggregate<State, Ev, Tenancy>,
   options?: { readonly inline?: ReadonlyArray<Inline> | undefined; readonly afterCommit?: AfterCommit | undefined }
-): Effect.fn.Return<
+) => Effect.Effect<
   Repository<State, Ev, Follower.InlineError<Inline>, TenantResolver.Needed<Tenancy> | Follower.Services<Inline>>,
   MakeError | Follower.InlineSetupError<Inline>,
   Storage | EventStore | SnapshotStore | Follower.InlineServices<Inline>
-> {
-  const storage = yield* Storage
-  const store = yield* sameStorage(storage, "EventStore", yield* EventStore)
-  const registerLater = yield* register(storage, store, aggregate)
-  const shape =
-    aggregate.snapshot.every === 0 ? "" : shapeOf(aggregate, yield* foldIdOf({ storage, events: store }, aggregate))
-  // The trials run now, so that the first command does not wait for them.
-  if (aggregate.underTrial && typeof aggregate.initial === "object") findingsOf(aggregate.underTrial)
-  const recent = makeRecent(storage.settings.cacheBytes)
-  const loader = makeLoader(aggregate, store, yield* SnapshotStore, shape, recent)
-  const writer = yield* makeWriter(
-    aggregate,
-    storage,
-    recent,
-    loader,
-    yield* withInline(aggregate, options?.inline ?? [], store),
-    registerLater === undefined
-      ? options?.afterCommit
-      : (events) => Effect.andThen(registerLater, options?.afterCommit?.(events) ?? Effect.void)
-  )
-  const commands = makeCommands(aggregate, storage, store, recent, loader, writer)
-  const resolver = Option.getOrUndefined(yield* Effect.serviceOption(TenantResolver.TenantResolver))
-  const tenant = tenantFor(aggregate.tenancy, `aggregate "${aggregate.name}"`, resolver)
-  const count = Metric.update(Metric.withAttributes(metrics.commands, { aggregate: aggregate.name }), 1)
-
-  const streamOf = Effect.fnUntraced(function* (id: string) {
-    yield* refuse(badId("stream id", id))
-    return { tenant: yield* tenant, aggregate: aggregate.name, id } satisfies StreamId
-  })
-
-  const read = Effect.fnUntraced(function* (id: string, until = lastVersion) {
-    yield* refuse(badCount("version", until))
-    const stream = yield* streamOf(id)
-    const { state, version } = yield* loader.load(stream, until)
-    return {
-      stream,
-      found: version === 0 ? Option.none() : Option.some({ state: copy(aggregate.schema, state), version })
-    }
-  })
-
-  const command = <A, E, R>(name: string, id: string, run: (stream: StreamId) => Effect.Effect<A, E, R>) =>
-    Effect.withFiber((fiber) => {
-      const work = Effect.flatMap(Effect.andThen(refuseInHandler, Effect.andThen(count, streamOf(id))), run)
-      if (!isTraced(fiber)) return work
-      const attributes = { "eventfold.aggregate": aggregate.name, "eventfold.stream": id }
-      return Effect.withSpan(work, `eventfold.${name}`, { attributes, captureStackTrace: false })
-    })
-
-  return {
-    find: (id, options) => Effect.map(read(id, options?.version), ({ found }) => found),
-    get: (id, options) =>
-      Effect.flatMap(read(id, options?.version), ({ found, stream }) =>
-        Option.isSome(found) ? Effect.succeed(found.value) : Effect.fail(new Errors.AggregateNotFound({ stream }))
-      ),
-    history: (id, { after = 0 } = {}) =>
-      refuse(badCount("version", after)).pipe(
-        Effect.andThen(streamOf(id)),
-        Effect.map((stream) => loader.history(stream, { after, until: lastVersion })),
-        Stream.unwrap
-      ),
-    execute: <D extends Decision<State, Ev, unknown, unknown>>(id: string, decide: D, options = {}) =>
-      command("execute", id, (stream) =>
-        // `Refusal` and `Needs` are by definition the last two parameters of `D`.
-        commands.execute(stream, decide as Decision<State, Ev, Refusal<ReturnType<D>>, Needs<ReturnType<D>>>, options)
-      ),
-    save: (id, expected, events, { metadata } = {}) =>
-      command("save", id, (stream) => commands.save(stream, expected, events, { metadata })),
-    append: (id, expected, events, { follows, metadata } = {}) =>
-      command("append", id, (stream) => commands.append(stream, expected, events, { follows, metadata }))
-  }
-})
+> = makeRepository

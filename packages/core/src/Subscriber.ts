@@ -2,8 +2,9 @@
 import type * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type * as Schedule from "effect/Schedule"
-import type { Positioned } from "./Envelope.ts"
+import type { Envelope, Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
+import type { StoredEvent } from "./EventStore.ts"
 import type { Base } from "./Follower.ts"
 import { envelopeOf } from "./internal/codec/header.ts"
 import { aggregateNames, define, defineReader, followerBase } from "./internal/model/define.ts"
@@ -54,12 +55,23 @@ export const handler = <const Events extends EventCodec.Selection, E = never, R 
   return { name, decoder, aggregates: aggregateNames(ensure, options.aggregates), handle, priority, retry }
 }
 
-/** An event as a subscriber reads it: decoded for each of its handlers, in their order. */
+/** An event as a subscriber reads it: its handlers in their order, each with a function that gives its own envelope. */
 export interface Dispatch<R> {
   readonly _tag: string
   /** Decoded anew on each access, so that a batch holds one text of each event however many handlers there are. */
-  readonly calls: ReadonlyArray<readonly [Handler<R>, Omit<Positioned<unknown>, "position">]>
+  readonly calls: ReadonlyArray<readonly [Handler<R>, () => Envelope<unknown>]>
 }
+
+/** A batch holds only the first handler's envelope. The others are decoded again in their turn, however many there are. */
+const callsOf = <R>(
+  handlers: ReadonlyArray<Handler<R>>,
+  stored: StoredEvent,
+  first: Envelope<unknown> | undefined
+): Dispatch<R>["calls"] =>
+  handlers.map((handler, index) => [
+    handler,
+    () => (index === 0 ? first! : Result.getOrThrow(handler.decoder.decode(stored)))
+  ])
 
 /** The definition of a subscriber. */
 export interface Subscriber<R = never> extends Base<Dispatch<R>> {
@@ -122,17 +134,10 @@ export const make: {
         (decoder.names?.includes(stored.name) ?? true) && (aggregates?.includes(stored.stream.aggregate) ?? true)
     )
     // No handler runs unless all of them can read the event.
-    for (const { decoder } of own) {
-      const decoded = decoder.decode(stored)
-      if (decoded._tag === "Failure") return Result.fail(decoded.failure)
-    }
-    const dispatch: Dispatch<unknown> = {
-      _tag: stored.name,
-      get calls() {
-        return own.map((each) => [each, Result.getOrThrow(each.decoder.decode(stored))] as const)
-      }
-    }
-    return Result.succeed(envelopeOf(stored, dispatch))
+    const decoded = Result.all(own.map(({ decoder }) => decoder.decode(stored)))
+    if (decoded._tag === "Failure") return Result.fail(decoded.failure)
+    const [first] = decoded.success
+    return Result.succeed(envelopeOf(stored, { _tag: stored.name, calls: callsOf(own, stored, first) }))
   }
   const events = handlers.flatMap(({ decoder }) => decoder.events ?? [])
   const unrestricted = handlers.filter(({ aggregates }) => aggregates === undefined)

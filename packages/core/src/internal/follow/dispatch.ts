@@ -53,9 +53,9 @@ const dispatch = Effect.fnUntraced(function* <R>(
   attempts: Attempts
 ): Effect.fn.Return<ReadonlyMap<string, unknown>, StorageError, R> {
   const errors = new Map<string, unknown>()
-  for (const [handler, envelope] of event.calls) {
+  for (const [handler, ownEnvelope] of event.calls) {
     if (!isDue(handler.name)) continue
-    const outcome = yield* Effect.result(call(stores, subscriber, handler, { ...envelope, position }, attempts))
+    const outcome = yield* Effect.result(call(stores, subscriber, handler, { ...ownEnvelope(), position }, attempts))
     if (outcome._tag === "Failure") errors.set(handler.name, outcome.failure)
   }
   if (errors.size === 0) return errors

@@ -1,0 +1,56 @@
+/** Reads the log by the options of `EventLog`. */
+import * as Effect from "effect/Effect"
+import type * as EventCodec from "../../EventCodec.ts"
+import type { AllTenants, Options, Page, ReadError } from "../../EventLog.ts"
+import { EventStore } from "../../EventStore.ts"
+import { decoderFor } from "../codec/decoder.ts"
+import { badCount, badId, limits, refuse } from "../model/limits.ts"
+import { type Extent, extentFrom, lastKept, refuseLost } from "./lostPositions.ts"
+import { readUntilMissing } from "./missing.ts"
+import { decodeLogPage } from "./pages.ts"
+import { readingAt } from "./rewinds.ts"
+import { impliedTenant, refuseEmpty, watchSources } from "./selection.ts"
+
+export const everyTenant: AllTenants = { "~eventfold/EventLog/allTenants": true }
+
+/** Checks the options, and gives where to start and the function that reads a page by them. */
+export const reader = Effect.fnUntraced(function* <const Events extends EventCodec.Selection>(
+  options: Options<Events>
+) {
+  const { after = 0, tenant } = options
+  yield* refuse(badCount("position", after) ?? badCount("limit", options.limit ?? 1, 1))
+  if (tenant !== undefined && tenant !== everyTenant && tenant !== "")
+    yield* refuse(badId("tenant", tenant, limits.nameBytes))
+  const store = yield* EventStore
+  const limit = Math.min(options.limit ?? Infinity, limits.pageRows)
+  const decoder = decoderFor(options.events)
+  const selection = { names: decoder.names, aggregates: options.aggregates?.map(({ name }) => name) }
+  yield* refuseEmpty(selection)
+  const checkSources = watchSources(store, selection)
+  const whose = tenant ?? (yield* impliedTenant(store, selection))
+  const filter = { ...selection, tenant: typeof whose === "string" ? whose : undefined }
+
+  const page = Effect.fnUntraced(function* (
+    after: number,
+    extent: Extent
+  ): Effect.fn.Return<Page<EventCodec.Selected<Events>>, ReadError> {
+    const [log, until] = [readingAt(store, extent.head), extent.head.position]
+    for (let span = limit; after < until; span = limits.pageRows) {
+      const found = yield* readUntilMissing(log, { after, until }, span, filter)
+      const excess = found.events[limit]
+      const page =
+        excess === undefined ? found : { events: found.events.slice(0, limit), position: excess.position - 1 }
+      const { envelopes, position, unreadable } = yield* decodeLogPage(decoder, page)
+      yield* checkSources(envelopes)
+      if (envelopes.length > 0)
+        return { envelopes, position: Math.max(envelopes.at(-1)!.position, lastKept(extent, position)) }
+      if (unreadable !== undefined) return yield* unreadable
+      after = position
+    }
+    return { envelopes: [], position: after }
+  })
+
+  const extent = yield* extentFrom(store, after)
+  yield* refuseLost(store, extent, after, options.afterId)
+  return { store, page, after, extent }
+})
