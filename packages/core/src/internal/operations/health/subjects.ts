@@ -30,7 +30,7 @@ export const neverStarted = (name: string, definition: Definition): Subject => (
   startsAtHead: false
 })
 
-const standingOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Subject => {
+const subjectOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Subject => {
   const planned = plan(follower, own, "start")
   const unstarted = neverStarted(follower.name, definitionOf(follower))
   if (planned._tag === "Create") return { ...unstarted, role: planned.role, startsAtHead: startsNow(follower) }
@@ -43,10 +43,10 @@ const standingOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Sub
   return { ...ofCheckpoint(checkpoint), role: "building", error: "Its checkpoint was made for other events or indexes" }
 }
 
-/** Where a follower that the caller has named stands. */
+/** The subject for a follower that the caller has listed. */
 export const ofFollower = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subject => {
   const own = all.filter(({ name }) => name === follower.name)
-  return { ...standingOf(follower, own), isListed: true }
+  return { ...subjectOf(follower, own), isListed: true }
 }
 
 export const byGeneration = (a: Subject, b: Subject): number =>

@@ -51,9 +51,11 @@ const whyFailing = ({ now, stores }: Moment, { error, failingSince }: Subject): 
 const whyStalled = Effect.fnUntraced(function* (moment: Moment, subject: Subject, { byHand, owner }: Presence) {
   const { handlerTimeout, leaseDuration, pollInterval } = moment.stores.settings
   const worker = owner ?? byHand
-  // A worker may be waiting for its next poll, and then for a handler, of which a view has none.
-  const turn = traitsOf(subject.definition).runsHandlers ? Duration.max(pollInterval, handlerTimeout) : pollInterval
-  const allowed = Duration.toMillis(leaseDuration) + (worker === null ? 0 : Duration.toMillis(turn))
+  // A worker may be waiting for its next poll, or for a handler. A view has no handlers.
+  const longestWait = traitsOf(subject.definition).runsHandlers
+    ? Duration.max(pollInterval, handlerTimeout)
+    : pollInterval
+  const allowed = Duration.toMillis(leaseDuration) + (worker === null ? 0 : Duration.toMillis(longestWait))
   const workedAt = Math.max(subject.movedAt ?? -Infinity, subject.failingSince ?? -Infinity)
   if (subject.position >= moment.head || moment.now - workedAt < allowed) return undefined
   const waited = moment.now - Math.max(workedAt, yield* nextEventTime(moment, subject.position))
@@ -84,7 +86,7 @@ export const judge = Effect.fnUntraced(function* (
 
 /**
  * Whether a view's generation has merely been left behind, by a deployment, a rollback or a killed rebuild, while
- * another generation works. One that a worker keeps failing on is not, unless a higher version has replaced it.
+ * another generation works. A generation that a worker keeps failing on is not abandoned, unless a higher version has replaced it.
  */
 export const isAbandoned = ({ presence, subject }: Verdict, all: ReadonlyArray<Verdict>): boolean => {
   const isTried = subject.error !== null && presence.retrying !== null

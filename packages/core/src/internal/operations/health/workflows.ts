@@ -11,7 +11,7 @@ import { storedCondition } from "../../views/indexes.ts"
 import { neverStarted, type Subject } from "./subjects.ts"
 import { describeSpan, type Moment } from "./verdicts.ts"
 
-export const isEngines = ({ name }: { readonly name: string }): boolean => name.startsWith("eventfold.")
+export const belongsToEngine = ({ name }: { readonly name: string }): boolean => name.startsWith("eventfold.")
 
 /** The inline views of executions, which any process with the engine makes. Only a worker makes their agendas. */
 const listings = { shared: "eventfold.workflows", tenants: "eventfold.tenant-workflows" }

@@ -1,6 +1,7 @@
 /** Compares snapshots with a replay. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "../../../Aggregate.ts"
@@ -18,16 +19,16 @@ import { lastVersion } from "../../log/pages.ts"
 /** The keys of a record are data, so only declared fields are named. */
 const placeOfDifference = ({ schema }: Aggregate.Any, stored: unknown, replayed: unknown): string => {
   const { fields } = codecOf(schema).shape
-  const field = Object.keys(Object(replayed)).find(
-    (key) => fields.has(key) && !isSame(Object(stored)[key], Object(replayed)[key])
-  )
+  if (!Predicate.isObject(replayed)) return ""
+  const storedFields = Predicate.isObject(stored) ? stored : {}
+  const field = Object.keys(replayed).find((key) => fields.has(key) && !isSame(storedFields[key], replayed[key]))
   return field === undefined ? "" : ` at ${field}`
 }
 
 /** Replays a stream once, and compares on the way each snapshot that this code could load. */
 export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate.Any, shape: string, stream: StreamId) {
   const store = yield* SnapshotStore
-  /** Newest first. Those beyond a page's worth are read again when their turn comes. */
+  /** The snapshots to compare, newest first. Only a page's worth is kept in memory, and the rest are read again. */
   const waiting: Array<{ readonly version: number; readonly snapshot: Snapshot | undefined }> = []
   let bytes = 0
   for (let until = lastVersion; until > 0; until = waiting.at(-1)!.version - 1) {

@@ -9,8 +9,8 @@ import { readContents } from "../../catalog/contents.ts"
 import { missingEvent } from "../../log/missing.ts"
 import { limits } from "../../model/limits.ts"
 
-/** The memory for streams' last versions, and what each takes besides its key. For any other stream, the store is asked. */
-const remembered = { bytes: 16 * 1024 * 1024, overhead: 100 }
+/** The size of the cache of streams' last versions, and of an entry besides its key. On a miss, the store is asked. */
+const versionCache = { bytes: 16 * 1024 * 1024, overhead: 100 }
 
 /** The highest version that the stream has below this event's, or 0. */
 const versionBefore = Effect.fnUntraced(function* (store: EventStore["Service"], { stream, version }: StoredEvent) {
@@ -40,18 +40,18 @@ export const makeVersionCheck = (
   })
 
   return (events) => {
-    if (bytes > remembered.bytes) {
+    if (bytes > versionCache.bytes) {
       lastSeen.clear()
       bytes = 0
     }
-    const inDoubt: Array<StoredEvent> = []
+    const afterPossibleGap: Array<StoredEvent> = []
     for (const event of events) {
       const key = streamKey(event.stream)
-      if (event.version > (lastSeen.get(key) ?? 0) + 1) inDoubt.push(event)
-      if (!lastSeen.has(key)) bytes += remembered.overhead + key.length
+      if (event.version > (lastSeen.get(key) ?? 0) + 1) afterPossibleGap.push(event)
+      if (!lastSeen.has(key)) bytes += versionCache.overhead + key.length
       lastSeen.set(key, event.version)
     }
-    return Effect.map(Effect.forEach(inDoubt, check, { concurrency: 64 }), (findings) => findings.flat())
+    return Effect.map(Effect.forEach(afterPossibleGap, check, { concurrency: 64 }), (findings) => findings.flat())
   }
 }
 

@@ -34,7 +34,7 @@ interface Pair {
   readonly entries: ReadonlyArray<Entry>
   readonly fresh: Folded
   /** Whether a write in progress could explain a difference. */
-  readonly isInFlux: boolean
+  readonly isBeingWritten: boolean
 }
 
 type CompareError = FoldError | Retired
@@ -71,7 +71,7 @@ const pairsAtCheckpoint = Effect.fnUntraced(function* (subject: Subject, ids: Re
       stored: rows.get(key),
       entries: entries.get(key) ?? [],
       fresh,
-      isInFlux: (fresh.last?.position ?? 0) > before
+      isBeingWritten: (fresh.last?.position ?? 0) > before
     }
   })
 })
@@ -107,8 +107,8 @@ const inlinePairs = Effect.fnUntraced(function* (subject: Subject, ids: Readonly
     const fresh = fold.rows.get(key) ?? {}
     const awaitsRepair =
       isFollowed && fresh.last !== undefined && fresh.last.version > version && fresh.last.position > position
-    const isInFlux = awaitsRepair || version !== (again.get(key)?.streamVersion ?? 0)
-    pairs.push({ id, stored, entries: entries.get(key) ?? [], fresh, isInFlux })
+    const isBeingWritten = awaitsRepair || version !== (again.get(key)?.streamVersion ?? 0)
+    pairs.push({ id, stored, entries: entries.get(key) ?? [], fresh, isBeingWritten })
   }
   return pairs
 })
@@ -154,14 +154,14 @@ export const compareRows = Effect.fnUntraced(function* (
   const readPairs = isInline(subject.checkpoint.definition) ? inlinePairs : pairsAtCheckpoint
   const findings: Array<Finding> = []
   for (let attempt = 0; attempt < 5 && ids.length > 0; attempt++) {
-    const inFlux: Array<RowId> = []
+    const toRetry: Array<RowId> = []
     for (const pair of yield* readPairs(subject, ids)) {
       const kind = differenceOf(subject.view, pair)
       if (kind === undefined) continue
-      if (pair.isInFlux) inFlux.push(pair.id)
+      if (pair.isBeingWritten) toRetry.push(pair.id)
       else findings.push(findingOf(subject.view, kind, pair))
     }
-    ids = inFlux
+    ids = toRetry
   }
   return findings
 })

@@ -106,7 +106,7 @@ export const verifyView = (
     if (checkpoint === undefined || !matches(view, checkpoint.definition)) return
     yield* compareParts(stores, view, checkpoint, partSize, report).pipe(
       Effect.catchTag("FollowerFailed", (error) => Effect.flatMap(foldFailed(stores, error), report)),
-      // The pass over the log reports an unreadable event. What has replaced a retired generation is a fresh fold.
+      // The pass over the log reports an unreadable event. A retired generation was replaced by a fresh fold, which needs no check.
       Effect.catchTag(["UnreadableEvent", "Retired"], () => Effect.void)
     )
   })

@@ -1,0 +1,91 @@
+/** Gathers a health report, within a deadline. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Metric from "effect/Metric"
+import type { Checkpoint } from "../../../CheckpointStore.ts"
+import { describeError } from "../../../Errors.ts"
+import { EventStore } from "../../../EventStore.ts"
+import type * as Follower from "../../../Follower.ts"
+import type { FollowerReport, Options, Report } from "../../../Health.ts"
+import { Lock } from "../../../Lock.ts"
+import { Storage } from "../../../Storage.ts"
+import { findEdition } from "../../catalog/editions.ts"
+import * as metrics from "../../context/metrics.ts"
+import { type Stores, stores } from "../../context/stores.ts"
+import { now } from "../../follow/attempts.ts"
+import { leaseName } from "../../follow/lease.ts"
+import { presenceAt, workerOf } from "../../follow/presence.ts"
+import { traitsOf } from "../../model/followerTraits.ts"
+import { byGeneration, labelOf, ofCheckpoint, ofFollower } from "./subjects.ts"
+import { isAbandoned, judge } from "./verdicts.ts"
+import { belongsToEngine, engineProblems, missingAgendas } from "./workflows.ts"
+
+const failuresOf = ({ failures }: Stores, { definition, name }: Pick<Checkpoint, "name" | "definition">) =>
+  traitsOf(definition).recordsFailures ? failures.count({ subscriber: name }) : Effect.succeed(0)
+
+const isInUse = Effect.fnUntraced(function* (own: Stores, checkpoint: Checkpoint) {
+  const presence = yield* presenceAt(yield* Lock, leaseName(checkpoint.name, checkpoint.definition))
+  return workerOf(presence) !== null || (yield* failuresOf(own, checkpoint)) > 0
+})
+
+const checkWritable = Storage.use(({ checkWritable }) => checkWritable ?? Effect.void)
+
+const inspectFollowers = Effect.fnUntraced(function* (
+  listed: ReadonlyArray<Follower.Any> | undefined,
+  { others }: Options
+) {
+  const own = yield* stores
+  yield* checkWritable
+  const all = (yield* own.checkpoints.list()).filter(({ role }) => role !== "retired")
+  const moment = { stores: own, head: yield* own.events.head, now: yield* now }
+  const covered = yield* Effect.filter(all, (checkpoint) => {
+    if (listed === undefined || belongsToEngine(checkpoint)) return Effect.succeed(true)
+    const isOther = others === true && !listed.some(({ name }) => name === checkpoint.name)
+    return isOther ? isInUse(own, checkpoint) : Effect.succeed(false)
+  })
+  const unlisted = [...covered.map(ofCheckpoint), ...(yield* missingAgendas(moment, all))].sort(byGeneration)
+  const identified = yield* Effect.forEach(listed ?? [], (follower) => findEdition(own.events, follower))
+  const subjects = [...identified.map((follower) => ofFollower(follower, all)), ...unlisted]
+  // On a busy pool each statement waits for a connection, so judging one follower at a time would exceed the deadline.
+  const verdicts = yield* Effect.forEach(subjects, (subject) => judge(moment, subject), { concurrency: 16 })
+
+  const followers: Array<FollowerReport> = []
+  const problems: Array<string> = []
+  for (const verdict of verdicts) {
+    const { lag, mode, position, presence, problem, subject } = verdict
+    const { definition, error, name } = subject
+    const { edition = 1, kind, version } = definition
+    const state = { kind, mode, position, lag, owner: presence.owner, error, failures: yield* failuresOf(own, subject) }
+    followers.push({ name, version, ...(edition !== 1 && { edition }), ...state })
+    if (isAbandoned(verdict, verdicts)) continue
+    if (problem !== undefined) problems.push(`${labelOf(subject, subjects)} ${problem}`)
+    if (subject.isListed || mode !== "building")
+      yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: name }), lag)
+  }
+  return { problems: [...problems, ...(yield* engineProblems(moment, all))], head: moment.head, followers }
+})
+
+const toReport = <E, R>(findings: Effect.Effect<Omit<Report, "healthy">, E, R>): Effect.Effect<Report, never, R> => {
+  const unreachable = (problem: string) => Effect.succeed({ problems: [problem], head: null, followers: [] })
+  // Cancelling a statement on a silent connection takes seconds, so the report does not wait for the cancellation.
+  const inBackground = Effect.acquireUseRelease(Effect.forkDetach(findings), Fiber.join, (fiber) =>
+    Effect.sync(() => fiber.interruptUnsafe())
+  )
+  return inBackground.pipe(
+    Effect.catch((error) => unreachable(describeError(error))),
+    Effect.timeoutOrElse({
+      duration: "5 seconds",
+      orElse: () => unreachable("The storage did not answer in 5 seconds")
+    }),
+    Effect.map((report) => ({ healthy: report.problems.length === 0, ...report }))
+  )
+}
+
+export const check = (listed: ReadonlyArray<Follower.Any> | undefined, options: Options) =>
+  toReport(inspectFollowers(listed, options))
+
+export const liveness = checkWritable.pipe(
+  Effect.andThen(EventStore.use((events) => events.head)),
+  Effect.map((head) => ({ problems: [], head, followers: [] })),
+  toReport
+)
