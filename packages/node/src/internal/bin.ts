@@ -37,8 +37,8 @@ const loadApp = Effect.gen(function* () {
   )
   if (!Command.isCommand(module.default))
     return yield* fail("usage", `${JSON.stringify(path)} must have "export default Cli.make({ ... })"`)
-  const command: ReturnType<typeof Cli.make> = Object(module.default)
-  return command
+  // A command's type parameters cannot be checked at run time.
+  return module.default as unknown as ReturnType<typeof Cli.make>
 })
 
 const platform = await Effect.runPromise(

@@ -1,8 +1,9 @@
-/** Reads the files that TLS needs, so that a bad one is named at start and not met in a handshake. */
+/** Reads the files that TLS needs, so that a bad file is reported at start, and not during a handshake. */
 import * as Effect from "effect/Effect"
 import { describeError, InvalidSetting } from "eventfold/Errors"
 import { readFileSync } from "node:fs"
 import { createSecureContext, type SecureContextOptions } from "node:tls"
+import { codeOf } from "../errorCode.ts"
 
 /** A value, with the place where the user gave it. */
 export interface Given {
@@ -24,7 +25,7 @@ export const readPem = Effect.fnUntraced(function* (
   // The path is not quoted, since a key itself may stand in its place by mistake.
   const text = yield* Effect.try({
     try: () => readFileSync(file.value, "utf8"),
-    catch: (error) => refuse(file, `must be the path of a file that can be read (${Object(error).code})`)
+    catch: (error) => refuse(file, `must be the path of a file that can be read (${codeOf(error)})`)
   })
   return text.includes("-----BEGIN ") ? text : yield* refuse(file, "must be the path of a file in PEM format")
 })

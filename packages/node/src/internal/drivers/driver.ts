@@ -5,6 +5,7 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import { describeError, InvalidSetting, type StorageError } from "eventfold/Errors"
 import * as Settings from "eventfold/Settings"
 import type { ConnectionOptions } from "../../NodeStorage.ts"
+import { codeOf } from "../errorCode.ts"
 
 export type Client = Layer.Layer<SqlClient, InvalidSetting | StorageError>
 
@@ -22,7 +23,7 @@ export const load = <Module>(
       new InvalidSetting({
         setting,
         problem:
-          Object(error).code === "ERR_MODULE_NOT_FOUND"
+          codeOf(error) === "ERR_MODULE_NOT_FOUND"
             ? `${name} is not installed. Run: npm install ${name}@4.2`
             : `${name} did not load: ${describeError(error)}`
       })

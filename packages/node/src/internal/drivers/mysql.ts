@@ -4,6 +4,7 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Layer from "effect/Layer"
+import * as Predicate from "effect/Predicate"
 import * as Redacted from "effect/Redacted"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { describeError, InvalidSetting, StorageError } from "eventfold/Errors"
@@ -49,7 +50,7 @@ const configOf = (url: URL, ssl: Tls | undefined, maxConnections: number): Mysql
 }
 
 const cannotConnect = ({ reason }: SqlError): StorageError => {
-  const { code, message, sqlState } = Object(reason.cause)
+  const { code, message, sqlState } = Predicate.isObject(reason.cause) ? reason.cause : {}
   const isRefusal =
     reason._tag !== "ConnectionError" && (sqlState !== undefined || code === "PUBLIC_KEY_RETRIEVAL_NOT_ALLOWED")
   return new StorageError({

@@ -1,5 +1,6 @@
 /** The TLS that a MySQL URL asks for: in the options of MySQL's own client, or in `mysql2`'s `ssl`. */
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import { InvalidSetting } from "eventfold/Errors"
 import type { SecureContextOptions } from "node:tls"
 import { checkUsable, type Given, readPem, refuse } from "./certificates.ts"
@@ -23,7 +24,7 @@ const fromJson = Effect.fnUntraced(function* (ssl: Given): Effect.fn.Return<Tls 
   const value: unknown = yield* Effect.try({ try: () => JSON.parse(ssl.value), catch: () => malformed })
   if (value === false) return undefined
   if (value === true) return { verifyIdentity: true }
-  return ssl.value.trimStart().startsWith("{") ? { verifyIdentity: true, ...Object(value) } : yield* malformed
+  return Predicate.isObject(value) ? { verifyIdentity: true, ...value } : yield* malformed
 })
 
 const fromMode = (mode: Given, hasCa: boolean): Effect.Effect<Tls | undefined, InvalidSetting> => {

@@ -7,6 +7,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import { describeError, InvalidSetting, StorageError } from "eventfold/Errors"
 import * as Settings from "eventfold/Settings"
 import type { ConnectionOptions } from "../../NodeStorage.ts"
+import { codeOf } from "../errorCode.ts"
 import { type Client, failing, keepAliveMillis, load, parseServerUrl, poolSize } from "./driver.ts"
 import { postgresTls, tlsParameters } from "./postgresTls.ts"
 
@@ -37,8 +38,8 @@ const known = new Set([...readByDriver, ...tlsParameters, ...harmless, "pgbounce
 
 const hostOf = (url: URL): string => url.searchParams.getAll("host").at(-1) ?? url.hostname
 
-/** What the URL asks for that would not be done. */
-const unmet = (url: URL): string | undefined => {
+/** Describes the first thing in the URL that the driver would ignore or cannot do. */
+const whyUnsupported = (url: URL): string | undefined => {
   const unknown = [...url.searchParams.keys()].find((name) => !known.has(name))
   if (unknown !== undefined) {
     return `the parameter ${unknown} would be ignored. Remove it, or write a setting of the server as options=-c%20name%3Dvalue`
@@ -58,7 +59,7 @@ const cannotConnect = ({ reason }: SqlError): StorageError =>
 
 /** The server has no TLS, or its `pg_hba.conf` does not let this user in over it. */
 const declinesTls = ({ reason }: SqlError): boolean =>
-  reason.message === "PgConnection: Server refused TLS" || Object(reason.cause).code === "28000"
+  reason.message === "PgConnection: Server refused TLS" || codeOf(reason.cause) === "28000"
 
 export const postgres = Effect.fnUntraced(function* (
   text: string,
@@ -72,7 +73,7 @@ export const postgres = Effect.fnUntraced(function* (
   })
   const url = parseServerUrl(text)
   if (url === undefined) return yield* malformed
-  const problem = unmet(url)
+  const problem = whyUnsupported(url)
   if (problem !== undefined) return yield* new InvalidSetting({ setting, problem })
 
   const tls = yield* postgresTls(url, setting, /^(\/|%2f)/i.test(hostOf(url)))
@@ -88,14 +89,14 @@ export const postgres = Effect.fnUntraced(function* (
   }
 
   const driver = yield* load("@effect/sql-pg", setting, () => import("@effect/sql-pg"))
-  // The driver cannot fall back to the clear and also take options for TLS, so one connection at start decides for all.
-  const staysClear =
+  // The driver cannot take options for TLS and also fall back to no TLS, so one trial connection at start decides.
+  const isUnencrypted =
     tls?.isOptional === true &&
     (yield* Effect.scoped(driver.PgConnection.make(config)).pipe(
       Effect.as(false),
       Effect.catch((error) => (declinesTls(error) ? Effect.succeed(true) : Effect.fail(cannotConnect(error))))
     ))
   // The pool connects later, so an error here is about the URL.
-  const client = driver.PgClient.layer(staysClear ? { ...config, ssl: false } : config)
+  const client = driver.PgClient.layer(isUnencrypted ? { ...config, ssl: false } : config)
   return Layer.catchTag(client, "SqlError", () => failing(malformed))
 })
