@@ -8,9 +8,11 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { Stdio } from "effect/Stdio"
 import type * as Aggregate from "eventfold/Aggregate"
 import type * as Follower from "eventfold/Follower"
+import * as Operations from "eventfold/Operations"
 import type * as SchemaLock from "eventfold/SchemaLock"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type * as Storage from "eventfold/Storage"
+import * as WorkflowOperations from "eventfold/workflow/WorkflowOperations"
 import type { App } from "./internal/cli/app.ts"
 import { health, migrate } from "./internal/cli/database.ts"
 import { events } from "./internal/cli/events.ts"
@@ -55,18 +57,24 @@ export const make = <F extends Follower.Any = never>(
   options: Options<F> & NoInfer<LayerOption<Exclude<Follower.Services<F>, Provided>>>
 ): Command.Command<"eventfold", {}, {}, Failure, Stdio> & SchemaLock.Definitions => {
   const { aggregates = [], client, followers = [], layer = Layer.empty, storage: settings = {} } = options
-  // With a wrong URL or prefix, new tables would pass for an empty log. So only `migrate` creates or upgrades any.
+  // Only `migrate` creates or upgrades tables. Otherwise a wrong URL or prefix would look like an empty log.
   const existing = { ...settings, migrate: false }
   const storageFor = (purpose: Purpose) =>
     client === undefined ? storageLayer(existing, purpose) : Layer.provideMerge(SqlStorage.layer(existing), client)
+  // The type of `options` has checked that `layer` provides what the followers need.
+  const definitions = {
+    aggregates,
+    followers: followers as ReadonlyArray<Follower.Any<never>>,
+    workflows: WorkflowOperations.workflows
+  }
+  const services = Layer.provideMerge(layer as Layer.Layer<never, unknown>, storageFor("use"))
   const app: App = {
     aggregates,
+    followers,
     tables: settings,
     client: (purpose) => client ?? clientLayer(settings, purpose),
-    storage: storageFor("look"),
-    // The type of `options` has checked that these two fit each other.
-    followers: followers as App["followers"],
-    services: Layer.provideMerge(layer as Layer.Layer<never, unknown>, storageFor("use"))
+    onStorage: Layer.provide(Operations.layer(definitions), storageFor("look")),
+    withServices: Layer.provide(Operations.layer(definitions), services)
   }
   const command = Command.make("eventfold").pipe(
     Command.withDescription("Operate an eventfold database. EVENTFOLD_DATABASE_URL says which."),

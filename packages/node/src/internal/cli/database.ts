@@ -2,11 +2,12 @@
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
 import { describeError, StorageError } from "eventfold/Errors"
-import * as Health from "eventfold/Health"
+import type * as Health from "eventfold/Health"
+import { Operations } from "eventfold/Operations"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import type { App } from "./app.ts"
 import { fail, reported } from "./exits.ts"
-import { type Given, toggle } from "./flags.ts"
+import { type Parsed, toggle } from "./flags.ts"
 import { failIfOpen } from "./openFailures.ts"
 import { jsonFlag, print } from "./output.ts"
 import { followersTable } from "./projections.ts"
@@ -32,14 +33,10 @@ export const migrate = (app: App) =>
 
 const healthConfig = { liveness: toggle("liveness", "Ask only whether the storage answers"), json: jsonFlag }
 
-const runHealth = Effect.fnUntraced(function* (
-  { followers, storage }: App,
-  { json, liveness }: Given<typeof healthConfig>
-) {
-  const report = yield* (
-    liveness ? Health.liveness() : Health.check(followers.length > 0 ? followers : undefined, { others: true })
-  ).pipe(
-    Effect.provide(storage),
+const runHealth = Effect.fnUntraced(function* (app: App, { json, liveness }: Parsed<typeof healthConfig>) {
+  // A storage that cannot be opened in time gives an unhealthy report too.
+  const report = yield* Operations.use((operations) => (liveness ? operations.liveness : operations.health)).pipe(
+    Effect.provide(app.onStorage),
     Effect.timeoutOrElse({
       duration: "5 seconds",
       orElse: () => new StorageError({ reason: "Unavailable", problem: "no answer in 5 seconds" })

@@ -6,23 +6,17 @@ import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { describeStream, type Envelope } from "eventfold/Envelope"
-import type * as Event from "eventfold/Event"
-import * as EventCodec from "eventfold/EventCodec"
-import * as EventLog from "eventfold/EventLog"
-import { EventStore, readAll } from "eventfold/EventStore"
-import type { App } from "./app.ts"
-import { fail, reported, untilStopped } from "./exits.ts"
-import { type Given, optional, toggle } from "./flags.ts"
-import { jsonArray, jsonFlag, printLines, tablePages, tell } from "./output.ts"
+import { describeStream } from "eventfold/Envelope"
+import type { Operations, StoredEvent } from "eventfold/Operations"
+import { type App, handler } from "./app.ts"
+import { fail, onBadSelection, untilStopped } from "./exits.ts"
+import { optional, type Parsed, toggle } from "./flags.ts"
+import { jsonArray, jsonFlag, printLines, tablePages, printToStderr } from "./output.ts"
 
-const toJson = ({ event: { _tag, payload, schemaVersion }, ...header }: Envelope<Event.Raw>): string =>
-  JSON.stringify({ ...header, name: _tag, schemaVersion, payload })
-
-const cells = ({ event, recordedAt }: Envelope<Event.Raw>): Array<string> => [
+const cells = ({ name, payload, recordedAt, schemaVersion }: StoredEvent): Array<string> => [
   DateTime.formatIso(recordedAt),
-  `${event._tag} v${event.schemaVersion}`,
-  JSON.stringify(event.payload)
+  `${name} v${schemaVersion}`,
+  JSON.stringify(payload)
 ]
 
 const tenantFlag = Flag.String("tenant").pipe(
@@ -37,25 +31,13 @@ const showConfig = {
   json: jsonFlag
 }
 
-const show = Effect.fnUntraced(function* (app: App, { json, ...stream }: Given<typeof showConfig>) {
-  if (
-    stream.tenant === "" &&
-    app.aggregates.some(({ name, tenancy }) => tenancy === true && name === stream.aggregate)
-  ) {
-    return yield* fail("usage", `aggregate "${stream.aggregate}" has tenants. Name one with --tenant`)
-  }
-  const store = yield* EventStore
-  const first = yield* store.readStream(stream, { after: 0, until: 1 }, 1)
-  if (first.events.length === 0) return yield* fail("failed", `there is no ${describeStream(stream)}`)
-
-  const envelopes = Stream.mapEffect(readAll(store, stream, { after: 0, until: Number.MAX_SAFE_INTEGER }), (stored) =>
-    Effect.fromResult(EventCodec.raw.decode(stored))
+const show = (operations: Operations["Service"], { json, ...stream }: Parsed<typeof showConfig>) => {
+  const events = Stream.catchTag(operations.readStream(stream), "TenantMissing", ({ subject }) =>
+    Stream.fromEffect(fail("usage", `${subject} has tenants. Name one with --tenant`))
   )
-  const rows = Stream.map(envelopes, (envelope) => [envelope.version, ...cells(envelope)])
-  yield* printLines(
-    json ? jsonArray(Stream.map(envelopes, toJson)) : tablePages(["VERSION", "RECORDED", "EVENT", "PAYLOAD"], rows)
-  )
-})
+  const rows = Stream.map(events, (event) => [event.version, ...cells(event)])
+  return printLines(json ? jsonArray(events) : tablePages(["VERSION", "RECORDED", "EVENT", "PAYLOAD"], rows))
+}
 
 const tailConfig = {
   after: optional(
@@ -71,32 +53,29 @@ const tailConfig = {
   json: jsonFlag
 }
 
-const tail = Effect.fnUntraced(function* (app: App, config: Given<typeof tailConfig>) {
-  const { allTenants, follow, json, tenant } = config
-  if (allTenants && tenant !== "") return yield* fail("usage", "give --tenant or --all-tenants, not both")
-  if (!allTenants && tenant === "" && app.aggregates.some(({ tenancy }) => tenancy === true)) {
-    yield* tell("Tenants' events are left out. Add --tenant or --all-tenants to see them.")
-  }
-  const head = yield* EventLog.head
-  const after = config.after ?? Math.max(0, head - 10)
-  const options = { events: "all", after, tenant: allTenants ? EventLog.allTenants : tenant } as const
-  const lines = Stream.map(follow ? EventLog.subscribe(options) : EventLog.stream(options), (envelope) => {
-    const [recordedAt, ...rest] = cells(envelope)
-    return json
-      ? toJson(envelope)
-      : [envelope.position, recordedAt, `${describeStream(envelope.stream)} #${envelope.version}`, ...rest].join("  ")
+const tail = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { json, ...input }: Parsed<typeof tailConfig>
+) {
+  if (!input.allTenants && input.tenant === "" && operations.aggregates.some(({ hasTenants }) => hasTenants))
+    yield* printToStderr("Tenants' events are left out. Add --tenant or --all-tenants to see them.")
+  const lines = Stream.map(operations.tail(input), (event) => {
+    if (json) return JSON.stringify(event)
+    const [recordedAt, ...rest] = cells(event)
+    return [event.position, recordedAt, `${describeStream(event.stream)} #${event.version}`, ...rest].join("  ")
   })
-  yield* follow ? untilStopped(printLines(lines)) : printLines(lines)
+  const printing = onBadSelection(printLines(lines), "give --tenant or --all-tenants, not both")
+  yield* input.follow ? untilStopped(printing) : printing
 })
 
 export const events = (app: App) =>
   Command.make("events").pipe(
     Command.withDescription("Read stored events, as they were written"),
     Command.withSubcommands([
-      Command.make("show", showConfig, (config) => reported(Effect.provide(show(app, config), app.storage))).pipe(
+      Command.make("show", showConfig, handler(app.onStorage, show)).pipe(
         Command.withDescription("Print one stream's history")
       ),
-      Command.make("tail", tailConfig, (config) => reported(Effect.provide(tail(app, config), app.storage))).pipe(
+      Command.make("tail", tailConfig, handler(app.onStorage, tail)).pipe(
         Command.withDescription("Print the latest events, then each new one; with --json, one object a line")
       )
     ])

@@ -4,7 +4,7 @@ import * as Flag from "effect/cli/Flag"
 import * as Option from "effect/Option"
 
 /** What a command gets for its flags and arguments. */
-export type Given<Config extends Command.Command.Config> = Command.Command.Config.Infer<Config>
+export type Parsed<Config extends Command.Command.Config> = Command.Command.Config.Infer<Config>
 
 /** A flag that is off unless it is given. */
 export const toggle = (name: string, description: string): Flag.Flag<boolean> =>

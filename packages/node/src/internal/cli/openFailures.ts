@@ -1,7 +1,7 @@
 import * as Effect from "effect/Effect"
 import { type CommandFailed, fail } from "./exits.ts"
 
-/** Fails if any of these followers has open failures, since those stay until a person sees to them. */
+/** Fails if any of these followers has open failures, since those stay open until someone retries or dismisses them. */
 export const failIfOpen = (
   followers: ReadonlyArray<{ readonly name: string; readonly failures: number }>
 ): Effect.Effect<void, CommandFailed> => {

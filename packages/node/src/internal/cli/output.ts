@@ -1,10 +1,11 @@
 /** All that the CLI prints passes through here, so that stored text cannot drive the terminal. */
 import * as Effect from "effect/Effect"
 import * as Logger from "effect/Logger"
-import type { PlatformError } from "effect/PlatformError"
+import { isPlatformError, type PlatformError } from "effect/PlatformError"
 import * as Sink from "effect/Sink"
 import { Stdio } from "effect/Stdio"
 import * as Stream from "effect/Stream"
+import { codeOf } from "../errorCode.ts"
 import { toggle } from "./flags.ts"
 
 export const jsonFlag = toggle("json", "Print JSON")
@@ -16,32 +17,29 @@ const printable = (text: string): string =>
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`
   )
 
-const isClosedPipe = ({ reason }: PlatformError): boolean => Object(reason.cause).code === "EPIPE"
+const isClosedPipe = (error: unknown): boolean => isPlatformError(error) && codeOf(error.reason.cause) === "EPIPE"
 
-/** Prints lines as fast as they are read, and stops when the reader has had enough, as `head` does. */
+/** Prints lines as fast as they are read. It stops without an error when the reader closes the pipe, as `head` does. */
 export const printLines = <E, R>(
   lines: Stream.Stream<string, E, R>
 ): Effect.Effect<void, E | PlatformError, R | Stdio> =>
   Stdio.use((stdio) =>
     Stream.mapArray(lines, (chunk) => [chunk.map((line) => `${printable(line)}\n`).join("")]).pipe(
       Stream.run(stdio.stdout({ endOnDone: false })),
-      Effect.catchIf(
-        (error): error is PlatformError => Object(error)._tag === "PlatformError" && isClosedPipe(Object(error)),
-        () => Effect.void
-      )
+      Effect.catchIf(isClosedPipe, () => Effect.void)
     )
   )
 
 export const print = (...lines: ReadonlyArray<string>): Effect.Effect<void, PlatformError, Stdio> =>
   printLines(Stream.fromArray(lines))
 
-/** A line for the person, and not for the pipe. */
-export const tell = (line: string): Effect.Effect<void> =>
+/** For notices and errors, which must not mix with output that is piped. */
+export const printToStderr = (line: string): Effect.Effect<void> =>
   Effect.sync(() => void process.stderr.write(`${printable(line)}\n`))
 
 type Cell = string | number | null
 
-/** Columns of numbers are set to the right. */
+/** Columns of numbers are right-aligned. */
 export const table = (header: ReadonlyArray<string>, rows: ReadonlyArray<ReadonlyArray<Cell>>): Array<string> => {
   const texts = [header, ...rows].map((row) => row.map((cell) => printable(String(cell ?? "-"))))
   const widths = header.map((_, column) => Math.max(...texts.map((row) => row[column]!.length)))
@@ -78,8 +76,8 @@ export const tablePages = <E, R>(
   )
 
 /** A JSON array of any length, an item to each line. */
-export const jsonArray = <E, R>(items: Stream.Stream<string, E, R>): Stream.Stream<string, E, R> =>
-  Stream.map(items, (item, index) => `${index === 0 ? "[" : ","}${item}`).pipe(
+export const jsonArray = <E, R>(items: Stream.Stream<unknown, E, R>): Stream.Stream<string, E, R> =>
+  Stream.map(items, (item, index) => `${index === 0 ? "[" : ","}${JSON.stringify(item)}`).pipe(
     Stream.orElseIfEmpty(() => Stream.make("[")),
     Stream.concat(Stream.make("]"))
   )

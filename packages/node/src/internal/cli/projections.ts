@@ -6,18 +6,15 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { CheckpointStore } from "eventfold/CheckpointStore"
-import { FailureStore } from "eventfold/FailureStore"
-import type * as Follower from "eventfold/Follower"
-import * as Health from "eventfold/Health"
-import * as Projector from "eventfold/Projector"
+import type * as Health from "eventfold/Health"
+import { Operations } from "eventfold/Operations"
 import * as Settings from "eventfold/Settings"
 import { hostname } from "node:os"
-import type { App } from "./app.ts"
-import { type CommandFailed, fail, reported, untilStopped } from "./exits.ts"
-import { type Given, optional, toggle } from "./flags.ts"
+import { type App, handler } from "./app.ts"
+import { fail, reported, untilStopped } from "./exits.ts"
+import { optional, type Parsed, toggle } from "./flags.ts"
 import { failIfOpen } from "./openFailures.ts"
-import { jsonFlag, print, table, tell } from "./output.ts"
+import { jsonFlag, print, table, printToStderr } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
 const versionCell = ({ edition, version }: Health.FollowerReport): string | number =>
@@ -32,75 +29,33 @@ export const followersTable = ({ followers, head }: Health.Report): Array<string
     })
   )
 
-/** Every checkpoint, and those of the application's followers that have none yet. */
-const list = (app: App, json: boolean) =>
-  Effect.gen(function* () {
-    const [stored, own] = [yield* Health.check(), yield* Health.check(app.followers)]
-    if (stored.head === null) return yield* fail("storage", stored.problems.join(". "))
-    const isNew = ({ edition, name, version }: Health.FollowerReport): boolean =>
-      !stored.followers.some((other) => other.name === name && other.version === version && other.edition === edition)
-    const followers = [...stored.followers, ...own.followers.filter(isNew)]
-    yield* json
-      ? print(JSON.stringify(followers.map((follower) => ({ ...follower, head: stored.head }))))
-      : print(...followersTable({ ...stored, followers }))
-  })
-
-/** Of several versions, the highest. */
-export const named = (app: App, name: string): Effect.Effect<Follower.Any<never>, CommandFailed> => {
-  const [follower] = app.followers.filter((follower) => follower.name === name).sort((a, b) => b.version - a.version)
-  if (follower !== undefined) return Effect.succeed(follower)
-  const known = app.followers.map(({ name }) => name).join(", ")
-  return fail("usage", `there is no follower "${name}". ${known ? `The application has: ${known}` : noFollowers}`)
-}
-
-const noFollowers = "No followers are defined: name the application's module with --app"
-
-/** All but the projections that appends write. */
-const runnable = Effect.fnUntraced(function* (app: App) {
-  if (app.followers.length === 0) return yield* fail("usage", noFollowers)
-  const checkpoints = yield* (yield* CheckpointStore).list()
-  const inline = checkpoints.filter(
-    ({ definition }) => definition.kind === "projection" && definition.inline.length > 0
-  )
-  const isInline = ({ name, version }: Follower.Any): boolean =>
-    inline.some((checkpoint) => checkpoint.name === name && checkpoint.definition.version >= version)
-  for (const { name } of app.followers.filter(isInline)) yield* tell(`${name}: inline, so appends write it`)
-  return app.followers.filter((follower) => !isInline(follower))
+const list = Effect.fnUntraced(function* (operations: Operations["Service"], { json }: { readonly json: boolean }) {
+  const report = yield* operations.listFollowers
+  if (report.head === null) return yield* fail("storage", report.problems.join(". "))
+  yield* json
+    ? print(JSON.stringify(report.followers.map((follower) => ({ ...follower, head: report.head }))))
+    : print(...followersTable(report))
 })
 
-const followLive = (followers: ReadonlyArray<Follower.Any<never>>, json: boolean) =>
-  Projector.changes.pipe(
-    Stream.mapAccum(
-      (): ReadonlyArray<Projector.Status> => [],
-      (before, now) => [now, now.filter((status, index) => status !== before[index])]
-    ),
-    Stream.runForEach((status) => print(json ? JSON.stringify(status) : `${status.name}: ${status.status}`)),
-    Effect.provide(Projector.layer(followers, { worker: `${hostname()}:${process.pid}` }))
+const followLive = (operations: Operations["Service"], { json, names }: Parsed<typeof runConfig>) =>
+  Stream.runForEach(operations.follow({ names, worker: `${hostname()}:${process.pid}` }), (status) =>
+    print(json ? JSON.stringify(status) : `${status.name}: ${status.status}`)
   )
 
-/** One follower's failure does not stop the others. */
-const catchUp = Effect.fnUntraced(function* (followers: ReadonlyArray<Follower.Any<never>>, json: boolean) {
-  const results = yield* Effect.forEach(followers, (follower) => Effect.result(Projector.catchUp(follower)), {
-    concurrency: 4
-  })
-  const store = yield* FailureStore
-  const rows = yield* Effect.forEach(results, (result, index) => {
-    const { kind, name } = followers[index]!
-    const outcome =
-      result._tag === "Success"
-        ? { ...result.success, error: null }
-        : { position: null, head: null, error: result.failure.message }
-    const open = kind === "subscriber" ? store.count({ subscriber: name }) : Effect.succeed(0)
-    return Effect.map(open, (failures) => ({ name, ...outcome, failures }))
-  })
+const catchUp = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { json, names }: Parsed<typeof runConfig>
+) {
+  const results = yield* operations.catchUp({ names })
+  const rows = results.map((result) => ({ ...result, error: result.error?.message ?? null }))
   const lines = rows.map(({ error, failures, name, position }) => {
     const line = error === null ? `${name}: caught up at ${position}` : `${name}: failed`
     return failures === 0 ? line : `${line}, open failures: ${failures}`
   })
   yield* print(...(json ? [JSON.stringify(rows)] : lines))
-  const [first, ...others] = results.filter((result) => result._tag === "Failure")
-  for (const { failure } of others) yield* tell(`eventfold: ${failure.message}`)
-  if (first !== undefined) return yield* first.failure
+  const [first, ...others] = results.flatMap(({ error }) => error ?? [])
+  for (const { message } of others) yield* printToStderr(`eventfold: ${message}`)
+  if (first !== undefined) return yield* first
   yield* failIfOpen(rows)
 })
 
@@ -121,47 +76,54 @@ const runConfig = {
 }
 
 /** A live run that ends by itself is a scheduled job, so its exit code says how it has left its followers. */
-const reportOnLiveRun = Effect.fnUntraced(function* (app: App, names: ReadonlyArray<string>) {
-  const ran = app.followers.filter(({ name }) => names.length === 0 || names.includes(name))
-  const report = yield* Health.check(ran)
-  if (report.head === null) return yield* fail("storage", report.problems.join(". "))
-  const own = report.followers.filter(({ name }) => ran.some((follower) => follower.name === name))
-  const errors = own.flatMap(({ error, name }) => (error === null ? [] : [`"${name}" is failing: ${error}`]))
-  yield* errors.length > 0 ? fail("failed", errors.join(". ")) : failIfOpen(own)
+const reportOnLiveRun = Effect.fnUntraced(function* (names: ReadonlyArray<string>) {
+  const { followers, head, problems } = yield* (yield* Operations).healthOf({ names })
+  if (head === null) return yield* fail("storage", problems.join(". "))
+  const errors = followers.flatMap(({ error, name }) => (error === null ? [] : [`"${name}" is failing: ${error}`]))
+  yield* errors.length > 0 ? fail("failed", errors.join(". ")) : failIfOpen(followers)
 })
 
-const run = (app: App, { json, live, maxRuntime, names }: Given<typeof runConfig>) => {
+const run = (app: App, config: Parsed<typeof runConfig>) => {
+  const { live, maxRuntime, names } = config
   const work = Effect.gen(function* () {
-    const followers =
-      names.length === 0 ? yield* runnable(app) : yield* Effect.forEach(new Set(names), (name) => named(app, name))
-    yield* live ? followLive(followers, json) : catchUp(followers, json)
-  }).pipe(Effect.provide(app.services))
+    const operations = yield* Operations
+    if (names.length === 0)
+      for (const name of yield* operations.inlineProjections)
+        yield* printToStderr(`${name}: inline, so appends write it`)
+    yield* live ? followLive(operations, config) : catchUp(operations, config)
+  }).pipe(Effect.provide(app.withServices))
   const limit = maxRuntime ?? Duration.infinity
   if (live) {
-    const orElse = () => Effect.provide(reportOnLiveRun(app, names), app.storage)
+    const orElse = () => Effect.provide(reportOnLiveRun(names), app.onStorage)
     return untilStopped(Effect.timeoutOrElse(work, { duration: limit, orElse }))
   }
   const orElse = () => fail("outOfTime", "the time ran out before every follower had caught up. Run it again to go on")
   return Effect.timeoutOrElse(work, { duration: limit, orElse })
 }
 
-const rebuild = Effect.fnUntraced(function* (app: App, name: string, json: boolean) {
-  const progress = yield* Projector.rebuild(yield* named(app, name), { onProgress: progressMeter(name) })
+const nameConfig = { name: nameArgument, json: jsonFlag }
+
+const rebuild = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { json, name }: Parsed<typeof nameConfig>
+) {
+  const progress = yield* operations.rebuild(name, { onProgress: progressMeter(name) })
   yield* print(json ? JSON.stringify({ name, ...progress }) : `${name}: rebuilt up to ${progress.position}`)
 })
 
-const prune = Effect.fnUntraced(function* (app: App, name: string, json: boolean) {
-  const view = yield* named(app, name)
-  if (view.kind !== "view") return yield* fail("usage", `"${name}" is a ${view.kind}, and only views have generations`)
-  const dropped = yield* Projector.prune(view)
+const prune = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { json, name }: Parsed<typeof nameConfig>
+) {
+  const dropped = yield* operations.prune(name)
   yield* print(json ? JSON.stringify({ name, dropped }) : `${name}: old generations dropped: ${dropped}`)
 })
 
-const remove = Effect.fnUntraced(function* (app: App, name: string, json: boolean) {
-  if (app.followers.some((follower) => follower.name === name))
-    return yield* fail("usage", `the application still has "${name}"`)
-  const removed = yield* Projector.remove(name)
-  if (removed === 0) return yield* fail("failed", `there is no checkpoint of "${name}"`)
+const remove = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { json, name }: Parsed<typeof nameConfig>
+) {
+  const removed = yield* operations.remove(name)
   yield* print(json ? JSON.stringify({ name, removed }) : `${name}: removed`)
 })
 
@@ -169,20 +131,20 @@ export const projections = (app: App) =>
   Command.make("projections").pipe(
     Command.withDescription("Inspect and run views, projections, subscribers and relays"),
     Command.withSubcommands([
-      Command.make("list", { json: jsonFlag }, ({ json }) =>
-        reported(Effect.provide(list(app, json), app.storage))
-      ).pipe(Command.withDescription("Show each follower's mode, position, lag, owner and last error")),
+      Command.make("list", { json: jsonFlag }, handler(app.onStorage, list)).pipe(
+        Command.withDescription("Show each follower's mode, position, lag, owner and last error")
+      ),
       Command.make("run", runConfig, (config) => reported(run(app, config))).pipe(
         Command.withDescription("Catch up and exit, or keep following with --live")
       ),
-      Command.make("rebuild", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
-        reported(Effect.provide(rebuild(app, name, json), app.services))
-      ).pipe(Command.withDescription("Build a read model anew from the start of the log")),
-      Command.make("prune", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
-        reported(Effect.provide(prune(app, name, json), app.storage))
-      ).pipe(Command.withDescription("Drop the rows of a view's earlier versions and folds")),
-      Command.make("remove", { name: nameArgument, json: jsonFlag }, ({ json, name }) =>
-        reported(Effect.provide(remove(app, name, json), app.storage))
-      ).pipe(Command.withDescription("Forget a follower that the application no longer has"))
+      Command.make("rebuild", nameConfig, handler(app.withServices, rebuild)).pipe(
+        Command.withDescription("Build a read model anew from the start of the log")
+      ),
+      Command.make("prune", nameConfig, handler(app.onStorage, prune)).pipe(
+        Command.withDescription("Drop the rows of a view's earlier versions and folds")
+      ),
+      Command.make("remove", nameConfig, handler(app.onStorage, remove)).pipe(
+        Command.withDescription("Forget a follower that the application no longer has")
+      )
     ])
   )

@@ -2,16 +2,16 @@
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
+import type { Operations } from "eventfold/Operations"
 import * as SchemaLock from "eventfold/SchemaLock"
-import * as Verification from "eventfold/Verification"
-import * as Executions from "eventfold/workflow/Executions"
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs"
-import type { App } from "./app.ts"
+import { type App, handler } from "./app.ts"
 import { fail, reported } from "./exits.ts"
-import { type Given } from "./flags.ts"
-import { jsonArray, jsonFlag, print, printLines, tell } from "./output.ts"
+import { type Parsed } from "./flags.ts"
+import { jsonArray, jsonFlag, print, printLines, printToStderr } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
 const fileFlag = Flag.String("file").pipe(
@@ -23,8 +23,9 @@ const count = (number: number, noun: string): string =>
   `${number.toLocaleString("en-US")} ${noun}${number === 1 ? "" : "s"}`
 
 const onFile = <A>(file: string, work: () => A) =>
-  Effect.catch(Effect.try({ try: work, catch: (error) => Object(error).message }), (problem) =>
-    fail("usage", `${file}: ${problem}`)
+  Effect.catch(
+    Effect.try({ try: work, catch: (error) => (Predicate.isError(error) ? error.message : String(error)) }),
+    (problem) => fail("usage", `${file}: ${problem}`)
   )
 
 /** Runs `check` or `update` on the file's text, and prints why it fails. */
@@ -55,7 +56,7 @@ const onLock = Effect.fnUntraced(function* <A>(
 
 const checkConfig = { file: fileFlag, json: jsonFlag }
 
-const check = Effect.fnUntraced(function* (app: App, config: Given<typeof checkConfig>) {
+const check = Effect.fnUntraced(function* (app: App, config: Parsed<typeof checkConfig>) {
   yield* onLock(config, (text) => SchemaLock.check(app, text))
   yield* print(config.json ? JSON.stringify({ breaks: [], changes: [] }) : `The events match ${config.file}.`)
 })
@@ -69,7 +70,7 @@ const updateConfig = {
   json: jsonFlag
 }
 
-const update = Effect.fnUntraced(function* (app: App, config: Given<typeof updateConfig>) {
+const update = Effect.fnUntraced(function* (app: App, config: Parsed<typeof updateConfig>) {
   const { file, json } = config
   const { outcome, text } = yield* onLock(config, (text) => SchemaLock.update(app, text, config))
   const { changes } = outcome
@@ -103,15 +104,13 @@ const verifyConfig = {
   json: jsonFlag
 }
 
-const runVerify = Effect.fnUntraced(function* (app: App, { json, only }: Given<typeof verifyConfig>) {
-  if (app.aggregates.length === 0) return yield* fail("usage", "there are no aggregates. Give them to Cli.make")
-  const aggregates = [...app.aggregates, Executions.aggregate()]
-  const unknown = only.find((name) => !aggregates.some((aggregate) => aggregate.name === name))
-  if (unknown !== undefined) return yield* fail("usage", `there is no aggregate ${JSON.stringify(unknown)}`)
-
+const runVerify = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { json, only }: Parsed<typeof verifyConfig>
+) {
   const total = { events: 0, snapshots: 0, findings: 0 }
   const meter = progressMeter("verify")
-  const findings = Verification.run({ ...app, aggregates, only: only.length > 0 ? only : undefined }).pipe(
+  const findings = operations.verify({ aggregates: only }).pipe(
     Stream.tap((page) => {
       total.events += page.events
       total.snapshots += page.snapshots
@@ -120,17 +119,16 @@ const runVerify = Effect.fnUntraced(function* (app: App, { json, only }: Given<t
       return page.events === 0 && page.rows > 0 ? Effect.void : meter(page)
     }),
     Stream.map((page) => page.findings),
-    Stream.flattenIterable,
-    Stream.map((finding) => (json ? JSON.stringify(finding) : finding.message))
+    Stream.flattenIterable
   )
-  yield* Effect.provide(printLines(json ? jsonArray(findings) : findings), app.storage)
+  yield* printLines(json ? jsonArray(findings) : Stream.map(findings, ({ message }) => message))
 
   const summary = `${count(total.findings, "finding")} in ${count(total.events, "event")} and ${count(total.snapshots, "snapshot")}`
-  yield* total.findings > 0 ? fail("failed", summary) : json ? tell(summary) : print(summary)
+  yield* total.findings > 0 ? fail("failed", summary) : json ? printToStderr(summary) : print(summary)
 })
 
 export const verify = (app: App) =>
-  Command.make("verify", verifyConfig, (config) => reported(runVerify(app, config))).pipe(
+  Command.make("verify", verifyConfig, handler(app.onStorage, runVerify)).pipe(
     Command.withDescription(
       "Decode every tenant's events, and compare snapshots with a replay; exit non-zero on findings"
     )

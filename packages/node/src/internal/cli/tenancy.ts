@@ -2,17 +2,16 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
-import * as Catalog from "eventfold/Catalog"
-import type { App } from "./app.ts"
-import { reported } from "./exits.ts"
-import type { Given } from "./flags.ts"
+import type { Operations } from "eventfold/Operations"
+import { type App, handler } from "./app.ts"
+import type { Parsed } from "./flags.ts"
 import { jsonFlag, print } from "./output.ts"
 
 const config = { aggregate: Argument.String("aggregate"), json: jsonFlag }
 
-const acknowledge = ({ aggregate, json }: Given<typeof config>) =>
+const acknowledge = (operations: Operations["Service"], { aggregate, json }: Parsed<typeof config>) =>
   Effect.andThen(
-    Catalog.acknowledgeTenancy({ name: aggregate }),
+    operations.acknowledgeTenancy(aggregate),
     print(json ? JSON.stringify({ acknowledged: aggregate }) : `"${aggregate}" may now run with or without tenancy.`)
   )
 
@@ -20,7 +19,7 @@ export const tenancy = (app: App) =>
   Command.make("tenancy").pipe(
     Command.withDescription("Change an aggregate's tenancy"),
     Command.withSubcommands([
-      Command.make("acknowledge", config, (given) => reported(Effect.provide(acknowledge(given), app.storage))).pipe(
+      Command.make("acknowledge", config, handler(app.onStorage, acknowledge)).pipe(
         Command.withDescription("Accept that the streams stored under its former tenancy go out of sight")
       )
     ])

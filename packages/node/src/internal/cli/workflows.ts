@@ -1,19 +1,16 @@
-/** These commands need no workflow's definition: they read events and append requests, which workers then carry out. */
+/** The commands about the executions of workflows. */
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Flag from "effect/cli/Flag"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import * as TenantResolver from "eventfold/TenantResolver"
-import type { ExecutionEvent } from "eventfold/workflow/ExecutionEvent"
-import { type Execution, Executions, layerWith, statuses } from "eventfold/workflow/Executions"
-import type { App } from "./app.ts"
-import { fail, reported } from "./exits.ts"
-import { type Given, optional } from "./flags.ts"
+import { Execution, NotFound, type Operations } from "eventfold/Operations"
+import { type App, handler } from "./app.ts"
+import { fail, messageOf } from "./exits.ts"
+import { optional, type Parsed } from "./flags.ts"
 import { jsonArray, jsonFlag, print, printLines, table, tablePages } from "./output.ts"
 
 const common = {
@@ -35,7 +32,7 @@ const parseTime = (text: string): Option.Option<Date> => {
 const listConfig = {
   ...common,
   workflow,
-  status: optional(Flag.Literals("status", statuses), "Only the executions with this status"),
+  status: optional(Flag.Literals("status", Execution.fields.status.literals), "Only the executions with this status"),
   limit: Flag.Int("limit").pipe(
     Flag.withSchema(Schema.Int.check(Schema.isGreaterThan(0))),
     Flag.withDescription("The most executions to show"),
@@ -52,8 +49,7 @@ const cleanupConfig = {
   )
 }
 
-const iso = (time: DateTime.Utc | number | null): string | null =>
-  time === null ? null : DateTime.formatIso(DateTime.makeUnsafe(time))
+const iso = (time: DateTime.Utc | null): string | null => (time === null ? null : DateTime.formatIso(time))
 
 const header = ["ID", "WORKFLOW", "STATUS", "STARTED", "PROGRESS", "DUE", "ERROR"]
 
@@ -65,94 +61,64 @@ const row = ({ dueAt, error, id, progressAt, startedAt, status, workflow }: Exec
   error
 ]
 
-const list = ({ json, limit, status, tenant, workflow }: Given<typeof listConfig>) => {
+const list = (
+  operations: Operations["Service"],
+  { json, limit, status, tenant, workflow }: Parsed<typeof listConfig>
+) => {
   const executions = Stream.paginate(undefined, (after: string | undefined) =>
     Effect.map(
-      Executions.use(({ list }) => list({ after, status, workflow, limit: Math.min(limit, 1000) })),
+      operations.listExecutions({ after, status, tenant, workflow, limit: Math.min(limit, 1000) }),
       ({ executions, next }) => [executions, Option.fromUndefinedOr(next)] as const
     )
   ).pipe(Stream.take(limit))
-  if (json) return printLines(jsonArray(Stream.map(executions, (execution) => JSON.stringify(execution))))
+  if (json) return printLines(jsonArray(executions))
   const none = `No executions.${tenant === "" ? " Those of a tenant need --tenant." : ""}`
   return printLines(Stream.orElseIfEmpty(tablePages(header, Stream.map(executions, row)), () => Stream.make(none)))
 }
 
-/** What an event is about, and how that went. */
-const describe = (event: ExecutionEvent): readonly [subject: string | null, detail: string | null] => {
-  switch (event._tag) {
-    case "eventfold.workflow.started":
-      return [event.workflow, event.payload]
-    case "eventfold.workflow.status-changed":
-      return [event.status, event.worker ?? event.error]
-    case "eventfold.workflow.step-started":
-    case "eventfold.workflow.step-recorded":
-      return [
-        event.attempt === 1 ? event.step : `${event.step} (attempt ${event.attempt})`,
-        "exit" in event ? event.exit : null
-      ]
-    case "eventfold.workflow.timer-set":
-      return [event.name, `due ${iso(event.dueAt)}`]
-    case "eventfold.workflow.signal-received":
-      return [event.name, event.exit]
-    case "eventfold.workflow.attributes-changed":
-      return [null, JSON.stringify(event.attributes)]
-    case "eventfold.workflow.requested":
-      return [event.action, null]
-    case "eventfold.workflow.parent-joined":
-      return [event.stream, null]
-    case "eventfold.workflow.finished":
-      return [event.status, event.exit]
-    case "eventfold.workflow.interrupting":
-    case "eventfold.workflow.deleted":
-      return [null, null]
-  }
-}
-
-const missing = ({ id, tenant }: Given<typeof oneConfig>) =>
-  fail("failed", `there is no execution ${JSON.stringify(id)}${tenant === "" ? ". A tenant's needs --tenant" : ""}`)
-
-/** A removed execution has only its timeline. */
-const show = Effect.fnUntraced(function* (config: Given<typeof oneConfig>) {
-  const { get, history } = yield* Executions
-  const execution = Option.getOrNull(yield* get(config.id))
-  const events = Stream.map(history(config.id), ({ event }) => event)
-  if (Option.isNone(yield* Stream.runHead(events))) return yield* missing(config)
-  if (config.json) {
+const show = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { json, ...input }: Parsed<typeof oneConfig>
+) {
+  const execution = yield* operations.getExecution(input)
+  const timeline = operations.readTimeline(input)
+  if (json) {
     yield* print(`{"execution":${JSON.stringify(execution)},"events":`)
-    yield* printLines(jsonArray(Stream.map(events, (event) => JSON.stringify(event))))
+    yield* printLines(jsonArray(Stream.map(timeline, ({ event }) => event)))
     return yield* print("}")
   }
 
   if (execution !== null) yield* print(...table(header, [row(execution)]), "")
-  const rows = Stream.map(events, (event) => [iso(event.at), event._tag.split(".").at(-1)!, ...describe(event)])
+  const rows = Stream.map(timeline, ({ at, detail, kind, subject }) => [iso(at), kind, subject, detail])
   yield* printLines(tablePages(["TIME", "EVENT", "SUBJECT", "DETAIL"], rows))
 })
 
 const request = (action: "interrupt" | "resume") =>
-  Effect.fnUntraced(function* (config: Given<typeof oneConfig>) {
-    const { id, json } = config
-    const executions = yield* Executions
-    if (yield* executions[action](id))
-      return yield* print(json ? JSON.stringify({ id, requested: action }) : `${id}: ${action} requested`)
-    const found = yield* executions.get(id)
-    return yield* Option.isNone(found)
-      ? missing(config)
-      : fail("failed", `execution ${JSON.stringify(id)} has already ended as ${found.value.status}`)
+  Effect.fnUntraced(function* (operations: Operations["Service"], { id, json, tenant }: Parsed<typeof oneConfig>) {
+    yield* operations[`${action}Execution`]({ id, tenant })
+    yield* print(json ? JSON.stringify({ id, requested: action }) : `${id}: ${action} requested`)
   })
 
-const cleanup = Effect.fnUntraced(function* ({ before, json, workflow }: Given<typeof cleanupConfig>) {
-  const removed = yield* (yield* Executions).cleanup(before, { workflow })
+const cleanup = Effect.fnUntraced(function* (
+  operations: Operations["Service"],
+  { before, json, ...filter }: Parsed<typeof cleanupConfig>
+) {
+  const removed = yield* operations.cleanUpExecutions({ ...filter, before: DateTime.fromDateUnsafe(before) })
   yield* print(json ? JSON.stringify({ removed }) : `${removed} removed`)
 })
 
 export const workflows = (app: App) => {
-  const on =
-    <Config extends Given<typeof common>, E, R>(command: (config: Config) => Effect.Effect<void, E, R>) =>
-    (config: Config) => {
-      const resolver = TenantResolver.layerFixed(config.tenant)
-      const executions = layerWith({ tenancy: config.tenant !== "" })
-      return reported(Effect.provide(command(config), Layer.provide(executions, [app.storage, resolver])))
-    }
+  /** If an execution is not found and no tenant was given, the message suggests `--tenant`. */
+  const on = <Config extends Parsed<typeof common>, E, R>(
+    command: (operations: Operations["Service"], config: Config) => Effect.Effect<void, E, R>
+  ) =>
+    handler(app.onStorage, (operations, config: Config) =>
+      Effect.catch(command(operations, config), (error): Effect.Effect<never, unknown> =>
+        error instanceof NotFound && config.tenant === ""
+          ? fail("failed", `${messageOf(error)}. A tenant's needs --tenant`)
+          : Effect.fail(error)
+      )
+    )
   return Command.make("workflows").pipe(
     Command.withDescription("See and operate the executions of workflows"),
     Command.withSubcommands([

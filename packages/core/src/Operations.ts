@@ -1,0 +1,326 @@
+/**
+ * What an operator does, as one service. The CLI calls it, and so can an admin route or a script. An input or a result
+ * that is more than a name or a number has a schema here, in `Health` or in `Verification`.
+ */
+import * as Context from "effect/Context"
+import type * as Effect from "effect/Effect"
+import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
+import type * as Stream from "effect/Stream"
+import type * as Aggregate from "./Aggregate.ts"
+import * as Errors from "./Errors.ts"
+import type * as Follower from "./Follower.ts"
+import type * as Health from "./Health.ts"
+import {
+  ExecutionEnded,
+  NotConfigured,
+  NotFound,
+  StillDefined,
+  UnknownName,
+  WrongKind
+} from "./internal/operations/errors.ts"
+import { make } from "./internal/operations/service.ts"
+import { StreamId } from "./internal/operations/streamId.ts"
+import type * as Projector from "./Projector.ts"
+import type * as Storage from "./Storage.ts"
+import type * as Verification from "./Verification.ts"
+
+export { ExecutionEnded, NotConfigured, NotFound, StillDefined, UnknownName, WrongKind }
+
+/** The errors that only operations have. Each says what is wrong with the request. */
+export const Refusal = Schema.Union([UnknownName, WrongKind, NotConfigured, StillDefined, NotFound, ExecutionEnded])
+/** The type of `Refusal`. */
+export type Refusal = typeof Refusal.Type
+
+/** The errors of the rest of the library that an operation passes on. */
+export const LibraryError = Schema.Union([
+  Errors.DuplicateEventId,
+  Errors.FollowerFailed,
+  Errors.FollowerMismatch,
+  Errors.IdempotencyKeyReused,
+  Errors.InvalidDefinition,
+  Errors.InvalidEvent,
+  Errors.InvalidInput,
+  Errors.InvalidSetting,
+  Errors.LimitExceeded,
+  Errors.LogRewound,
+  Errors.NotAllowed,
+  Errors.StorageError,
+  Errors.TenantMissing,
+  Errors.UnreadableEvent,
+  Errors.VersionConflict,
+  Errors.ViewUnavailable
+])
+/** The type of `LibraryError`. */
+export type LibraryError = typeof LibraryError.Type
+
+/** Every error of an operation. */
+export type OperationError = Refusal | LibraryError
+
+/** Absent or `""` for the data of no tenant. The tenant of the caller plays no part. */
+const tenant = Schema.optional(Schema.String)
+
+/** One of the application's aggregates. */
+export const AggregateInfo = Schema.Struct({ name: Schema.String, hasTenants: Schema.Boolean })
+/** The type of `AggregateInfo`. */
+export type AggregateInfo = typeof AggregateInfo.Type
+
+/** Some of the application's followers. No names means all of them. */
+export const FollowerNames = Schema.Struct({ names: Schema.optional(Schema.Array(Schema.String)) })
+/** The type of `FollowerNames`. */
+export type FollowerNames = typeof FollowerNames.Type
+
+/** The followers to run, and the name under which this worker holds their leases. */
+export const FollowInput = Schema.Struct({ ...FollowerNames.fields, worker: Schema.optional(Schema.String) })
+/** The type of `FollowInput`. */
+export type FollowInput = typeof FollowInput.Type
+
+/** How far a follower has come. */
+export const Progress = Schema.Struct({ position: Schema.Int, head: Schema.Int })
+/** The type of `Progress`. */
+export type Progress = typeof Progress.Type
+
+/** How one follower's catch-up ended. If it has an `error`, its `position` and `head` are null. */
+export const CatchUpResult = Schema.Struct({
+  name: Schema.String,
+  position: Schema.NullOr(Schema.Int),
+  head: Schema.NullOr(Schema.Int),
+  error: Schema.NullOr(LibraryError),
+  /** A subscriber's open failures. */
+  failures: Schema.Int
+})
+/** The type of `CatchUpResult`. */
+export type CatchUpResult = typeof CatchUpResult.Type
+
+/** What a follower is doing in this process. It has an `error` while it is failing. */
+export const FollowerStatus = Schema.Struct({
+  name: Schema.String,
+  version: Schema.Int,
+  status: Schema.Literals(["catching-up", "live", "standing-by", "failing"]),
+  error: Schema.optionalKey(Schema.String)
+})
+/** The type of `FollowerStatus`. */
+export type FollowerStatus = typeof FollowerStatus.Type
+
+/** Selects the open failures that have all of the given fields. */
+export const FailureFilter = Schema.Struct({
+  subscriber: Schema.optional(Schema.String),
+  position: Schema.optional(Schema.Int),
+  handler: Schema.optional(Schema.String)
+})
+/** The type of `FailureFilter`. */
+export type FailureFilter = typeof FailureFilter.Type
+
+/** Selects failures of one subscriber. */
+export const RetryInput = Schema.Struct({ ...FailureFilter.fields, subscriber: Schema.String })
+/** The type of `RetryInput`. */
+export type RetryInput = typeof RetryInput.Type
+
+/** Selects failures of one subscriber. Without a position or a handler, `all` must be true. */
+export const DismissInput = Schema.Struct({ ...RetryInput.fields, all: Schema.optional(Schema.Boolean) })
+/** The type of `DismissInput`. */
+export type DismissInput = typeof DismissInput.Type
+
+/** How many of the retried failures were closed, and how many stay open. */
+export const RetryResult = Schema.Struct({ succeeded: Schema.Int, failed: Schema.Int })
+/** The type of `RetryResult`. */
+export type RetryResult = typeof RetryResult.Type
+
+/** One handler's failure on one event. */
+export const Failure = Schema.Struct({
+  subscriber: Schema.String,
+  position: Schema.Int,
+  handler: Schema.String,
+  event: Schema.String,
+  stream: StreamId,
+  error: Schema.String,
+  failedAt: Schema.DateTimeUtc,
+  open: Schema.Boolean
+})
+/** The type of `Failure`. */
+export type Failure = typeof Failure.Type
+
+/** Names a stream. */
+export const StreamInput = Schema.Struct({ aggregate: Schema.String, id: Schema.String, tenant })
+/** The type of `StreamInput`. */
+export type StreamInput = typeof StreamInput.Type
+
+/** Which part of the log to read. */
+export const TailInput = Schema.Struct({
+  /** The position to start after. By default it is ten before the head. */
+  after: Schema.optional(Schema.Natural),
+  /** Waits for new events. By default the stream ends at the head. */
+  follow: Schema.optional(Schema.Boolean),
+  tenant,
+  allTenants: Schema.optional(Schema.Boolean)
+})
+/** The type of `TailInput`. */
+export type TailInput = typeof TailInput.Type
+
+/** An event as it was stored, without upgrades. */
+export const StoredEvent = Schema.Struct({
+  id: Schema.String,
+  stream: StreamId,
+  version: Schema.Int,
+  recordedAt: Schema.DateTimeUtc,
+  occurredAt: Schema.DateTimeUtc,
+  metadata: Schema.Record(Schema.String, Schema.UndefinedOr(Schema.String)),
+  name: Schema.String,
+  schemaVersion: Schema.Int,
+  payload: Schema.Json
+})
+/** The type of `StoredEvent`. */
+export type StoredEvent = typeof StoredEvent.Type
+
+/** A stored event with its position in the log. */
+export const LoggedEvent = Schema.Struct({ ...StoredEvent.fields, position: Schema.Int })
+/** The type of `LoggedEvent`. */
+export type LoggedEvent = typeof LoggedEvent.Type
+
+/** The aggregates whose streams to verify. No names means all of them. */
+export const VerifyInput = Schema.Struct({ aggregates: Schema.optional(Schema.Array(Schema.String)) })
+/** The type of `VerifyInput`. */
+export type VerifyInput = typeof VerifyInput.Type
+
+/** A workflow's execution. `Executions.Execution` in `eventfold/workflow` describes the fields. */
+export const Execution = Schema.Struct({
+  id: Schema.String,
+  workflow: Schema.String,
+  status: Schema.Literals(["pending", "running", "suspended", "completed", "failed", "interrupted"]),
+  worker: Schema.NullOr(Schema.String),
+  error: Schema.NullOr(Schema.String),
+  parent: Schema.NullOr(Schema.String),
+  attributes: Schema.Record(Schema.String, Schema.Union([Schema.String, Schema.Finite, Schema.Boolean])),
+  startedAt: Schema.DateTimeUtc,
+  progressAt: Schema.DateTimeUtc,
+  dueAt: Schema.NullOr(Schema.DateTimeUtc),
+  finishedAt: Schema.NullOr(Schema.DateTimeUtc)
+})
+/** The type of `Execution`. */
+export type Execution = typeof Execution.Type
+
+/** Which page of executions to read. */
+export const ExecutionFilter = Schema.Struct({
+  tenant,
+  workflow: Schema.optional(Schema.String),
+  status: Schema.optional(Execution.fields.status),
+  /** 100 by default, 1000 at most. */
+  limit: Schema.optional(Schema.Int),
+  /** The `next` of the page before. */
+  after: Schema.optional(Schema.String)
+})
+/** The type of `ExecutionFilter`. */
+export type ExecutionFilter = typeof ExecutionFilter.Type
+
+/** A page of executions. The last page has no `next`. */
+export const ExecutionPage = Schema.Struct({
+  executions: Schema.Array(Execution),
+  next: Schema.optional(Schema.String)
+})
+/** The type of `ExecutionPage`. */
+export type ExecutionPage = typeof ExecutionPage.Type
+
+/** Names an execution. */
+export const ExecutionInput = Schema.Struct({ id: Schema.String, tenant })
+/** The type of `ExecutionInput`. */
+export type ExecutionInput = typeof ExecutionInput.Type
+
+/** One event of an execution, with a summary for a person. */
+export const TimelineEntry = Schema.Struct({
+  at: Schema.DateTimeUtc,
+  /** The last part of the event's name, such as `step-started`. */
+  kind: Schema.String,
+  /** What the event is about, such as the name of a step. */
+  subject: Schema.NullOr(Schema.String),
+  detail: Schema.NullOr(Schema.String),
+  event: Schema.Json
+})
+/** The type of `TimelineEntry`. */
+export type TimelineEntry = typeof TimelineEntry.Type
+
+/** Selects the executions that finished before a time. */
+export const CleanUpInput = Schema.Struct({
+  before: Schema.DateTimeUtc,
+  workflow: Schema.optional(Schema.String),
+  tenant
+})
+/** The type of `CleanUpInput`. */
+export type CleanUpInput = typeof CleanUpInput.Type
+
+/** The operations on workflows. They need no workflow's definition: they read events, and append requests for workers. */
+export interface ExecutionOperations<R = never> {
+  /** Newest first. */
+  readonly listExecutions: (filter?: ExecutionFilter) => Effect.Effect<ExecutionPage, OperationError, R>
+  /** Gives null for an execution that was removed, which still has its timeline. */
+  readonly getExecution: (input: ExecutionInput) => Effect.Effect<Execution | null, OperationError, R>
+  /** Oldest first. */
+  readonly readTimeline: (input: ExecutionInput) => Stream.Stream<TimelineEntry, OperationError, R>
+  /** Asks a worker to stop the execution and run its compensations. */
+  readonly interruptExecution: (input: ExecutionInput) => Effect.Effect<void, OperationError, R>
+  /** Asks a worker to go on with a suspended execution. */
+  readonly resumeExecution: (input: ExecutionInput) => Effect.Effect<void, OperationError, R>
+  /** Removes finished executions from queries, and gives their number. Their events stay. */
+  readonly cleanUpExecutions: (input: CleanUpInput) => Effect.Effect<number, OperationError, R>
+}
+
+/** The workflow package's part of the service. `eventfold/workflow/WorkflowOperations` implements it. */
+export interface Workflows extends ExecutionOperations<Storage.Services> {
+  /** The aggregate that executions are stored as, for `verify`. */
+  readonly aggregate: () => Aggregate.Any
+}
+
+/** It reaches every tenant's data and checks no permissions, so whoever exposes it has to. */
+export class Operations extends Context.Service<
+  Operations,
+  ExecutionOperations & {
+    readonly aggregates: ReadonlyArray<AggregateInfo>
+    /** Asks only whether the storage answers and takes writes. */
+    readonly liveness: Effect.Effect<Health.Report>
+    /** Covers the application's followers and any others that are in use, or all if the application has none. */
+    readonly health: Effect.Effect<Health.Report>
+    /** A report whose `followers` are only these. */
+    readonly healthOf: (input: FollowerNames) => Effect.Effect<Health.Report, UnknownName>
+
+    /** The report on every checkpoint. Its `followers` also has those of the application that have none yet. */
+    readonly listFollowers: Effect.Effect<Health.Report>
+    /** The projections that appends write. `catchUp` and `follow` leave them out, unless they are named. */
+    readonly inlineProjections: Effect.Effect<ReadonlyArray<string>, Errors.StorageError>
+    /** Handles all that is committed now. A follower that fails has that error in its result, and stops no other. */
+    readonly catchUp: (input?: FollowerNames) => Effect.Effect<ReadonlyArray<CatchUpResult>, OperationError>
+    /** Runs followers for as long as the stream is read. It gives each one's status, and then every change. */
+    readonly follow: (input?: FollowInput) => Stream.Stream<FollowerStatus, OperationError>
+    /** Builds a read model anew from the start of the log. A name with several versions means the highest. */
+    readonly rebuild: (name: string, options?: Projector.RunOptions) => Effect.Effect<Progress, OperationError>
+    /** Drops a view's earlier generations, and gives their number. */
+    readonly prune: (name: string) => Effect.Effect<number, OperationError>
+    /** Forgets a follower that the application no longer has, and gives the number of its checkpoints. */
+    readonly remove: (name: string) => Effect.Effect<number, OperationError>
+
+    readonly listFailures: (filter?: FailureFilter) => Stream.Stream<Failure, OperationError>
+    /** Runs each failure's handler on its event again. A position or a handler without a failure is `NotFound`. */
+    readonly retryFailures: (input: RetryInput) => Effect.Effect<RetryResult, OperationError>
+    /** Gives up on failures, and gives their number. If there are none, it fails with `NotFound`. */
+    readonly dismissFailures: (input: DismissInput) => Effect.Effect<number, OperationError>
+
+    /** One stream's history. It needs no definition of the aggregate. */
+    readonly readStream: (input: StreamInput) => Stream.Stream<StoredEvent, OperationError>
+    readonly tail: (input?: TailInput) => Stream.Stream<LoggedEvent, OperationError>
+    /** See `Verification.run`. */
+    readonly verify: (input?: VerifyInput) => Stream.Stream<Verification.Page, OperationError>
+    /** See `Catalog.acknowledgeTenancy`. */
+    readonly acknowledgeTenancy: (aggregate: string) => Effect.Effect<void, OperationError>
+  }
+>()("eventfold/Operations") {}
+
+/** The application. An operation that needs a part which is left out fails with `NotConfigured` or `UnknownName`. */
+export interface Options<F extends Follower.Any> {
+  readonly aggregates?: ReadonlyArray<Aggregate.Any> | undefined
+  readonly followers?: ReadonlyArray<F> | undefined
+  /** The `workflows` of `eventfold/workflow/WorkflowOperations`. */
+  readonly workflows?: Workflows | undefined
+}
+
+/** Building it reads and writes nothing, and starts no follower. */
+export const layer = <F extends Follower.Any = never>(
+  options: Options<F>
+): Layer.Layer<Operations, never, Storage.Services | Follower.Services<F>> => Layer.effect(Operations, make(options))

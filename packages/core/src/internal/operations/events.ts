@@ -1,0 +1,46 @@
+/** The operations that read events as they were stored, without their definitions. */
+import * as Effect from "effect/Effect"
+import * as Stream from "effect/Stream"
+import type * as Aggregate from "../../Aggregate.ts"
+import { describeStream, type Envelope } from "../../Envelope.ts"
+import { InvalidInput, TenantMissing } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import * as EventCodec from "../../EventCodec.ts"
+import * as EventLog from "../../EventLog.ts"
+import { EventStore, readAll } from "../../EventStore.ts"
+import type { StreamInput, TailInput } from "../../Operations.ts"
+import { NotFound } from "./errors.ts"
+
+const flatten = <E extends Envelope<Event.Raw>>({ event: { _tag, payload, schemaVersion }, ...header }: E) => ({
+  ...header,
+  name: _tag,
+  schemaVersion,
+  payload
+})
+
+export const readStream = Effect.fnUntraced(function* (
+  aggregates: ReadonlyArray<Aggregate.Any>,
+  { aggregate, id, tenant = "" }: StreamInput
+) {
+  if (tenant === "" && aggregates.some(({ name, tenancy }) => name === aggregate && tenancy === true))
+    return yield* new TenantMissing({ subject: `aggregate "${aggregate}"` })
+  const stream = { tenant, aggregate, id }
+  return readAll(yield* EventStore, stream, { after: 0, until: Number.MAX_SAFE_INTEGER }).pipe(
+    Stream.mapEffect((stored) => Effect.fromResult(EventCodec.raw.decode(stored))),
+    Stream.map(flatten),
+    Stream.orElseIfEmpty(() =>
+      Stream.fail(new NotFound({ kind: "stream", message: `There is no ${describeStream(stream)}` }))
+    )
+  )
+}, Stream.unwrap)
+
+export const tail = Effect.fnUntraced(function* ({ after, allTenants, follow, tenant = "" }: TailInput) {
+  if (allTenants === true && tenant !== "")
+    return yield* new InvalidInput({ input: "selection", problem: "give tenant or allTenants, not both" })
+  const options = {
+    events: "all",
+    after: after ?? Math.max(0, (yield* EventLog.head) - 10),
+    tenant: allTenants === true ? EventLog.allTenants : tenant
+  } as const
+  return Stream.map(follow ? EventLog.subscribe(options) : EventLog.stream(options), flatten)
+}, Stream.unwrap)
