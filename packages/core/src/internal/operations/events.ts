@@ -24,7 +24,7 @@ export const readStream = Effect.fnUntraced(function* (
 ) {
   if (tenant === "" && aggregates.some(({ name, tenancy }) => name === aggregate && tenancy === true))
     return yield* new TenantMissing({ subject: `aggregate "${aggregate}"` })
-  const stream = { tenant, aggregate, id }
+  const stream = { aggregate, id, tenant }
   return readAll(yield* EventStore, stream, { after: 0, until: Number.MAX_SAFE_INTEGER }).pipe(
     Stream.mapEffect((stored) => Effect.fromResult(EventCodec.raw.decode(stored))),
     Stream.map(flatten),
