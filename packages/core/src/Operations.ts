@@ -312,6 +312,9 @@ export class Operations extends Context.Service<
   }
 >()("eventfold/Operations") {}
 
+/** The members of `Operations`. */
+export type Service = Operations["Service"]
+
 /** The application. An operation that needs a part which is left out fails with `NotConfigured` or `UnknownName`. */
 export interface Options<F extends Follower.Any> {
   readonly aggregates?: ReadonlyArray<Aggregate.Any> | undefined

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import { describeStream } from "eventfold/Envelope"
-import type { Operations, StoredEvent } from "eventfold/Operations"
+import type { Service, StoredEvent } from "eventfold/Operations"
 import { type App, handler } from "./app.ts"
 import { fail, onBadSelection, untilStopped } from "./exits.ts"
 import { optional, type Parsed, toggle } from "./flags.ts"
@@ -31,7 +31,7 @@ const showConfig = {
   json: jsonFlag
 }
 
-const show = (operations: Operations["Service"], { json, ...stream }: Parsed<typeof showConfig>) => {
+const show = (operations: Service, { json, ...stream }: Parsed<typeof showConfig>) => {
   const events = Stream.catchTag(operations.readStream(stream), "TenantMissing", ({ subject }) =>
     Stream.fromEffect(fail("usage", `${subject} has tenants. Name one with --tenant`))
   )
@@ -53,10 +53,7 @@ const tailConfig = {
   json: jsonFlag
 }
 
-const tail = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, ...input }: Parsed<typeof tailConfig>
-) {
+const tail = Effect.fnUntraced(function* (operations: Service, { json, ...input }: Parsed<typeof tailConfig>) {
   if (!input.allTenants && input.tenant === "" && operations.aggregates.some(({ hasTenants }) => hasTenants))
     yield* printToStderr("Tenants' events are left out. Add --tenant or --all-tenants to see them.")
   const lines = Stream.map(operations.tail(input), (event) => {

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import { describeStream } from "eventfold/Envelope"
-import type { Operations } from "eventfold/Operations"
+import type { Service } from "eventfold/Operations"
 import { type App, handler } from "./app.ts"
 import { fail, onBadSelection } from "./exits.ts"
 import { optional, type Parsed, toggle } from "./flags.ts"
@@ -26,7 +26,7 @@ const dismissConfig = {
   all: toggle("all", "Every open failure of the subscriber")
 }
 
-const list = (operations: Operations["Service"], { json, ...filter }: Parsed<typeof listConfig>) => {
+const list = (operations: Service, { json, ...filter }: Parsed<typeof listConfig>) => {
   const failures = operations.listFailures(filter)
   if (json) return printLines(jsonArray(failures))
   const rows = Stream.map(failures, ({ error, event, failedAt, handler, position, stream, subscriber }) => [
@@ -46,10 +46,7 @@ const list = (operations: Operations["Service"], { json, ...filter }: Parsed<typ
   )
 }
 
-const retry = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, ...input }: Parsed<typeof retryConfig>
-) {
+const retry = Effect.fnUntraced(function* (operations: Service, { json, ...input }: Parsed<typeof retryConfig>) {
   const { failed, succeeded } = yield* operations.retryFailures(input)
   yield* print(
     json ? JSON.stringify({ succeeded, failed }) : `${input.subscriber}: ${succeeded} succeeded, ${failed} failed`
@@ -57,10 +54,7 @@ const retry = Effect.fnUntraced(function* (
   if (failed > 0) return yield* fail("failed", "some failures are still open")
 })
 
-const dismiss = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, ...input }: Parsed<typeof dismissConfig>
-) {
+const dismiss = Effect.fnUntraced(function* (operations: Service, { json, ...input }: Parsed<typeof dismissConfig>) {
   const dismissed = yield* onBadSelection(
     operations.dismissFailures(input),
     "say which: --position, --handler or --all"

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type * as Health from "eventfold/Health"
-import { Operations } from "eventfold/Operations"
+import { Operations, type Service } from "eventfold/Operations"
 import * as Settings from "eventfold/Settings"
 import { hostname } from "node:os"
 import { type App, handler } from "./app.ts"
@@ -29,7 +29,7 @@ export const followersTable = ({ followers, head }: Health.Report): Array<string
     })
   )
 
-const list = Effect.fnUntraced(function* (operations: Operations["Service"], { json }: { readonly json: boolean }) {
+const list = Effect.fnUntraced(function* (operations: Service, { json }: { readonly json: boolean }) {
   const report = yield* operations.listFollowers
   if (report.head === null) return yield* fail("storage", report.problems.join(". "))
   yield* json
@@ -37,15 +37,12 @@ const list = Effect.fnUntraced(function* (operations: Operations["Service"], { j
     : print(...followersTable(report))
 })
 
-const followLive = (operations: Operations["Service"], { json, names }: Parsed<typeof runConfig>) =>
+const followLive = (operations: Service, { json, names }: Parsed<typeof runConfig>) =>
   Stream.runForEach(operations.follow({ names, worker: `${hostname()}:${process.pid}` }), (status) =>
     print(json ? JSON.stringify(status) : `${status.name}: ${status.status}`)
   )
 
-const catchUp = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, names }: Parsed<typeof runConfig>
-) {
+const catchUp = Effect.fnUntraced(function* (operations: Service, { json, names }: Parsed<typeof runConfig>) {
   const results = yield* operations.catchUp({ names })
   const rows = results.map((result) => ({ ...result, error: result.error?.message ?? null }))
   const lines = rows.map(({ error, failures, name, position }) => {
@@ -103,26 +100,17 @@ const run = (app: App, config: Parsed<typeof runConfig>) => {
 
 const nameConfig = { name: nameArgument, json: jsonFlag }
 
-const rebuild = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, name }: Parsed<typeof nameConfig>
-) {
+const rebuild = Effect.fnUntraced(function* (operations: Service, { json, name }: Parsed<typeof nameConfig>) {
   const progress = yield* operations.rebuild(name, { onProgress: progressMeter(name) })
   yield* print(json ? JSON.stringify({ name, ...progress }) : `${name}: rebuilt up to ${progress.position}`)
 })
 
-const prune = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, name }: Parsed<typeof nameConfig>
-) {
+const prune = Effect.fnUntraced(function* (operations: Service, { json, name }: Parsed<typeof nameConfig>) {
   const dropped = yield* operations.prune(name)
   yield* print(json ? JSON.stringify({ name, dropped }) : `${name}: old generations dropped: ${dropped}`)
 })
 
-const remove = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, name }: Parsed<typeof nameConfig>
-) {
+const remove = Effect.fnUntraced(function* (operations: Service, { json, name }: Parsed<typeof nameConfig>) {
   const removed = yield* operations.remove(name)
   yield* print(json ? JSON.stringify({ name, removed }) : `${name}: removed`)
 })

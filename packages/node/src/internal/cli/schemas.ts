@@ -5,7 +5,7 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
-import type { Operations } from "eventfold/Operations"
+import type { Service } from "eventfold/Operations"
 import * as SchemaLock from "eventfold/SchemaLock"
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import { type App, handler } from "./app.ts"
@@ -104,10 +104,7 @@ const verifyConfig = {
   json: jsonFlag
 }
 
-const runVerify = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, only }: Parsed<typeof verifyConfig>
-) {
+const runVerify = Effect.fnUntraced(function* (operations: Service, { json, only }: Parsed<typeof verifyConfig>) {
   const total = { events: 0, snapshots: 0, findings: 0 }
   const meter = progressMeter("verify")
   const findings = operations.verify({ aggregates: only }).pipe(

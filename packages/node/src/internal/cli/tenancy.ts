@@ -2,14 +2,14 @@
 import * as Argument from "effect/cli/Argument"
 import * as Command from "effect/cli/Command"
 import * as Effect from "effect/Effect"
-import type { Operations } from "eventfold/Operations"
+import type { Service } from "eventfold/Operations"
 import { type App, handler } from "./app.ts"
 import type { Parsed } from "./flags.ts"
 import { jsonFlag, print } from "./output.ts"
 
 const config = { aggregate: Argument.String("aggregate"), json: jsonFlag }
 
-const acknowledge = (operations: Operations["Service"], { aggregate, json }: Parsed<typeof config>) =>
+const acknowledge = (operations: Service, { aggregate, json }: Parsed<typeof config>) =>
   Effect.andThen(
     operations.acknowledgeTenancy(aggregate),
     print(json ? JSON.stringify({ acknowledged: aggregate }) : `"${aggregate}" may now run with or without tenancy.`)

@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
-import { Execution, NotFound, type Operations } from "eventfold/Operations"
+import { Execution, NotFound, type Service } from "eventfold/Operations"
 import { type App, handler } from "./app.ts"
 import { fail, messageOf } from "./exits.ts"
 import { optional, type Parsed } from "./flags.ts"
@@ -61,10 +61,7 @@ const row = ({ dueAt, error, id, progressAt, startedAt, status, workflow }: Exec
   error
 ]
 
-const list = (
-  operations: Operations["Service"],
-  { json, limit, status, tenant, workflow }: Parsed<typeof listConfig>
-) => {
+const list = (operations: Service, { json, limit, status, tenant, workflow }: Parsed<typeof listConfig>) => {
   const executions = Stream.paginate(undefined, (after: string | undefined) =>
     Effect.map(
       operations.listExecutions({ after, status, tenant, workflow, limit: Math.min(limit, 1000) }),
@@ -76,10 +73,7 @@ const list = (
   return printLines(Stream.orElseIfEmpty(tablePages(header, Stream.map(executions, row)), () => Stream.make(none)))
 }
 
-const show = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
-  { json, ...input }: Parsed<typeof oneConfig>
-) {
+const show = Effect.fnUntraced(function* (operations: Service, { json, ...input }: Parsed<typeof oneConfig>) {
   const execution = yield* operations.getExecution(input)
   const timeline = operations.readTimeline(input)
   if (json) {
@@ -94,13 +88,13 @@ const show = Effect.fnUntraced(function* (
 })
 
 const request = (action: "interrupt" | "resume") =>
-  Effect.fnUntraced(function* (operations: Operations["Service"], { id, json, tenant }: Parsed<typeof oneConfig>) {
+  Effect.fnUntraced(function* (operations: Service, { id, json, tenant }: Parsed<typeof oneConfig>) {
     yield* operations[`${action}Execution`]({ id, tenant })
     yield* print(json ? JSON.stringify({ id, requested: action }) : `${id}: ${action} requested`)
   })
 
 const cleanup = Effect.fnUntraced(function* (
-  operations: Operations["Service"],
+  operations: Service,
   { before, json, ...filter }: Parsed<typeof cleanupConfig>
 ) {
   const removed = yield* operations.cleanUpExecutions({ ...filter, before: DateTime.fromDateUnsafe(before) })
@@ -110,7 +104,7 @@ const cleanup = Effect.fnUntraced(function* (
 export const workflows = (app: App) => {
   /** If an execution is not found and no tenant was given, the message suggests `--tenant`. */
   const on = <Config extends Parsed<typeof common>, E, R>(
-    command: (operations: Operations["Service"], config: Config) => Effect.Effect<void, E, R>
+    command: (operations: Service, config: Config) => Effect.Effect<void, E, R>
   ) =>
     handler(app.onStorage, (operations, config: Config) =>
       Effect.catch(command(operations, config), (error): Effect.Effect<never, unknown> =>
