@@ -18,37 +18,14 @@ type Row = [
   streamId: string
 ]
 
-const toFailure = ([
-  subscriber,
-  position,
-  handler,
-  event,
-  error,
-  failedAt,
-  open,
-  tenant,
-  aggregate,
-  id
-]: Row): Failure => ({
-  subscriber,
-  position: Number(position),
-  handler,
-  event,
-  stream: { tenant, aggregate, id },
-  error,
-  failedAt: Number(failedAt),
-  open: Number(open) === 1
-})
+const toFailure = (row: Row): Failure => {
+  const [subscriber, position, handler, event, error, failedAt, open, tenant, aggregate, id] = row
+  const numbers = { position: Number(position), failedAt: Number(failedAt) }
+  return { subscriber, handler, event, stream: { tenant, aggregate, id }, error, ...numbers, open: Number(open) === 1 }
+}
 
-export const makeFailureStore = ({
-  execute,
-  id,
-  names,
-  select,
-  sql,
-  syntax,
-  write
-}: Database): FailureStore["Service"] => {
+export const makeFailureStore = (database: Database): FailureStore["Service"] => {
+  const { execute, id, names, select, sql, syntax, write } = database
   const failures = names("failures")
 
   const selected = ({ handler, position, subscriber }: Selection): Fragment =>
@@ -66,15 +43,7 @@ export const makeFailureStore = ({
       Effect.map((rows) => rows.map(toFailure))
     )
 
-  const toValues = ({
-    error,
-    event,
-    failedAt,
-    handler,
-    position,
-    stream,
-    subscriber
-  }: Omit<Failure, "open">): Fragment =>
+  const toValues = ({ error, event, failedAt, handler, position, stream, subscriber }: Omit<Failure, "open">) =>
     sql`(${subscriber}, ${position}, ${handler}, ${event}, ${error}, ${failedAt}, 1,
       ${stream.tenant}, ${stream.aggregate}, ${stream.id})`
 

@@ -68,16 +68,9 @@ export const makeAppends = (
         const { expectedVersion, metadata, recordedAt, stream } = append
         const command = index === 0 ? append.command : undefined
         const place = [stream.tenant, stream.aggregate, stream.id, expectedVersion + index + 1]
-        const content = [
-          event.id,
-          event.name,
-          event.schemaVersion,
-          event.occurredAt,
-          event.payload,
-          recordedAt,
-          metadata
-        ]
-        return [...place, ...content, command?.key, command?.fingerprint, command && append.events.length]
+        const content = [event.id, event.name, event.schemaVersion, event.occurredAt, event.payload]
+        const ofCommand = [command?.key, command?.fingerprint, command && append.events.length]
+        return [...place, ...content, recordedAt, metadata, ...ofCommand]
       })
       const insert = sql`
         INSERT INTO ${events} (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,

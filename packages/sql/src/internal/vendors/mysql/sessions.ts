@@ -7,10 +7,8 @@ import type { Fragment } from "effect/sql/Statement"
 import type { Sessions } from "../../dialect/sessions.ts"
 import type { Server } from "./fitness.ts"
 import { type Guard, guardOf } from "./guard.ts"
-import { limit, makeConfigure, restore } from "./timeouts.ts"
+import { limit, makeConfigure, readCommitted, restore } from "./timeouts.ts"
 import type { Wire } from "./wire.ts"
-
-const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
 
 /** With what the other parts of this dialect need of a session. */
 export interface MysqlSessions extends Sessions {

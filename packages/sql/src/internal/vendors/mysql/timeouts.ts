@@ -3,6 +3,8 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { Begin } from "../../dialect/sessions.ts"
 
+export const readCommitted = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+
 const [idle, lockWait] = ["wait_timeout", "innodb_lock_wait_timeout"]
 
 /** The server closes a connection that is silent for `idleSeconds`, which rolls its transaction back. */
@@ -22,5 +24,5 @@ export const makeConfigure = (shortestWait: number): Begin =>
     const lockSeconds = lockTimeout && Math.max(shortestWait, Math.floor(Duration.toSeconds(lockTimeout)))
     const limits = limit(Math.ceil(Duration.toSeconds(abandonAfter)), lockSeconds)
     yield* Effect.addFinalizer(() => Effect.ignore(send(restore)))
-    yield* send(`${limits}; SET TRANSACTION ISOLATION LEVEL READ COMMITTED; BEGIN`)
+    yield* send(`${limits}; ${readCommitted}; BEGIN`)
   })

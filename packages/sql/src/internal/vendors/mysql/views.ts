@@ -31,10 +31,10 @@ export const makeViews = (sql: SqlClient, names: Names, wire: Wire, sessions: My
       for (const { entries, fullKey, key, streamVersion, tenant } of changed) {
         if (entries === undefined || streamVersion === 0) continue
         const select = sql`
-            SELECT stream_version FROM ${rows} WHERE generation = ${generation} AND tenant = ${tenant} AND row_key = ${key}`
+          SELECT stream_version FROM ${rows} WHERE generation = ${generation} AND tenant = ${tenant} AND row_key = ${key}`
         const lock = sql`
-            INSERT INTO ${rows} (generation, tenant, row_key, full_key, stream_version)
-            VALUES (${generation}, ${tenant}, ${key}, ${fullKey}, 0) ON DUPLICATE KEY UPDATE row_key = row_key`
+          INSERT INTO ${rows} (generation, tenant, row_key, full_key, stream_version)
+          VALUES (${generation}, ${tenant}, ${key}, ${fullKey}, 0) ON DUPLICATE KEY UPDATE row_key = row_key`
         yield* ensureCurrent(wire, "A view's row", [select, lock, sql`${select} FOR UPDATE`])
       }
     }),
@@ -45,8 +45,8 @@ export const makeViews = (sql: SqlClient, names: Names, wire: Wire, sessions: My
         return yield* remove(names(table), generation, idColumns(ids))
       const columns = ["tenant", "row_key", "index_name", "entry"]
       const stored = yield* run<Array<string>>(sql`
-          SELECT ${sql.csv(columns.map((name) => sql`${entries}.${sql(name)}`))}
-          FROM ${found(entries, generation, idColumns(ids))}`)
+        SELECT ${sql.csv(columns.map((name) => sql`${entries}.${sql(name)}`))}
+        FROM ${found(entries, generation, idColumns(ids))}`)
       for (const part of split(stored, (row) => row.join().length))
         yield* remove(
           entries,

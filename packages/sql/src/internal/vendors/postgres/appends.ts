@@ -1,6 +1,7 @@
 /** Calls of the functions that append. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
+import type { Append } from "eventfold/EventStore"
 import type { Appends } from "../../dialect/appends.ts"
 import type { Int, Rows } from "../../dialect/fragments.ts"
 import { arrayOf } from "./arrays.ts"
@@ -44,27 +45,11 @@ export const makeAppends = (sql: SqlClient, prefix: string): Appends => {
     )
   }
 
-  const appendOne: NonNullable<Appends["appendOne"]> = ({
-    command,
-    events,
-    expectedVersion,
-    follows,
-    metadata,
-    recordedAt,
-    stream
-  }) => {
+  const appendOne = (only: Append) => {
+    const { command, events, expectedVersion, follows, metadata, recordedAt, stream } = only
     const { id, name, occurredAt, payload, schemaVersion } = events[0]!
-    const header = [
-      stream.tenant,
-      stream.aggregate,
-      stream.id,
-      expectedVersion,
-      follows,
-      recordedAt,
-      metadata,
-      command?.key,
-      command?.fingerprint
-    ]
+    const place = [stream.tenant, stream.aggregate, stream.id, expectedVersion, follows]
+    const header = [...place, recordedAt, metadata, command?.key, command?.fingerprint]
     return callAppendOne<[boolean]>([...header, id, name, schemaVersion, occurredAt, payload]).pipe(
       Effect.map(([written]) => written),
       Effect.catchIf(

@@ -36,29 +36,15 @@ export const makeAppends = (sql: SqlClient, prefix: string, names: Names, { head
     RETURNING tenant, aggregate, stream_id`
 
   const append: Appends["append"] = Effect.fnUntraced(function* (appends, waits) {
-    let count = 0
-    const rows = appends.map(
-      ({ command, events, expectedVersion, follows, metadata, recordedAt, stream: { aggregate, id, tenant } }) => [
-        tenant,
-        aggregate,
-        id,
-        expectedVersion,
-        recordedAt,
-        metadata,
-        command?.key,
-        command?.fingerprint,
-        command && events.length,
-        follows,
-        events.map(({ id, name, occurredAt, payload, schemaVersion }) => [
-          id,
-          name,
-          schemaVersion,
-          occurredAt,
-          payload
-        ]),
-        (count += events.length) - events.length
-      ]
-    )
+    let eventsBefore = 0
+    const rows = appends.map(({ command, events, expectedVersion, follows, metadata, recordedAt, stream }) => {
+      const header = [stream.tenant, stream.aggregate, stream.id, expectedVersion, recordedAt, metadata]
+      const ofCommand = [command?.key, command?.fingerprint, command && events.length]
+      const contents = events.map((each) => [each.id, each.name, each.schemaVersion, each.occurredAt, each.payload])
+      const row = [...header, ...ofCommand, follows, contents, eventsBefore]
+      eventsBefore += events.length
+      return row
+    })
     const stored = yield* run<[string, string, string]>(
       sql.unsafe(insert, [JSON.stringify(rows), (yield* head).position])
     ).pipe(
