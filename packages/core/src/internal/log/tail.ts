@@ -16,12 +16,12 @@ export interface Tail {
  * Waits until the log has positions above the tail, and reads a page of them. It fails with the reason `Rewound` if the
  * database has gone back in time since the tail's head.
  */
-export const nextPage = Effect.fnUntraced(function* <Page extends { readonly position: number }, E>(
+export const nextPage = Effect.fnUntraced(function* <Page extends { readonly position: number }, E, Stop>(
   events: EventStore["Service"],
   tail: Tail,
-  wakeUp: Effect.Effect<void>,
+  wakeUp: Effect.Effect<void, Stop>,
   readPage: (after: number, head: Head) => Effect.Effect<Page, E>
-): Effect.fn.Return<Page, E | StorageError> {
+): Effect.fn.Return<Page, E | Stop | StorageError> {
   while (tail.head.position <= tail.after) {
     const head = yield* quietly(events.markedHead)
     if (head.rewindsNoticed !== tail.head.rewindsNoticed) return yield* rewound(tail.head)

@@ -2,8 +2,12 @@
  * Keeps the copies of executions current while anyone waits. It follows the log for what other processes do, so that one
  * read serves any number of waiters. The log does not show what a rewind has taken, so that is checked separately.
  */
+import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
+import { isRewound } from "#core/log/rewinds"
+import { nextPage } from "#core/log/tail"
+import { limits } from "#core/model/limits"
 import { describeError } from "eventfold/Errors"
 import { EventStore, type StoredEvent } from "eventfold/EventStore"
 import { Storage } from "eventfold/Storage"
@@ -12,6 +16,8 @@ import { aggregateName, keyOf } from "../model/definitions.ts"
 import type { Known } from "./reader.ts"
 import { supervised } from "./retry.ts"
 import { listen, pause } from "./time.ts"
+
+class NobodyWaits extends Data.TaggedError("NobodyWaits") {}
 
 const filter = {
   aggregates: [aggregateName],
@@ -47,19 +53,24 @@ export const makeRefresher = Effect.fnUntraced(function* <Copy extends { readonl
   const follow = Effect.gen(function* () {
     yield* wanted.await
     const wakeUp = yield* listen(storage)
-    const first = yield* store.markedHead
-    let after = first.position
+    const head = yield* store.markedHead
+    const tail = { after: head.position, head }
     yield* refresh([...copies.values()])
-    for (yield* wakeUp; waits > 0; yield* wakeUp) {
-      const { position: until, rewindsNoticed } = yield* store.markedHead
-      if (rewindsNoticed !== first.rewindsNoticed) return
-      while (after < until) {
-        const { events, position } = yield* store.readLog({ after, until }, 1000, filter)
-        yield* refresh(new Set(events.flatMap(behind)))
-        after = position
-      }
+    const whileWanted = Effect.andThen(wakeUp, () => (waits > 0 ? Effect.void : Effect.fail(new NobodyWaits())))
+    yield* whileWanted
+    while (true) {
+      const { events } = yield* nextPage(store, tail, whileWanted, (after, { position: until }) =>
+        store.readLog({ after, until }, limits.pageRows, filter)
+      )
+      yield* refresh(new Set(events.flatMap(behind)))
+      if (tail.after === tail.head.position) yield* whileWanted
     }
-  })
+  }).pipe(
+    Effect.catchIf(
+      (error) => error instanceof NobodyWaits || isRewound(error),
+      () => Effect.void
+    )
+  )
 
   /**
    * The store notices the loss of an event only if one of its heads has included that event. So a copy that stays as it is
