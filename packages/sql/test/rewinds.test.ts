@@ -324,3 +324,18 @@ describe.each([
       expect(yield* View.get(PaidIn, "a")).toEqual(Option.some(3))
     }))
 })
+
+it.live.skipIf(mysqlUrl === undefined)("on MySQL, no restore comes between an append's look and its insert", () =>
+  Effect.gen(function* () {
+    const [repository, one] = [yield* accounts, [Deposited.make({ cents: 1 })]]
+    yield* repository.append("a", 0, one)
+    const restore = yield* backUp
+    // The restore queues for the only connection, and each time gets it at another moment of the append.
+    for (const turns of span(0, 12)) {
+      yield* repository.append("a", 1, one)
+      const soon = Effect.andThen(Effect.replicateEffect(Effect.yieldNow, turns), restore)
+      yield* Effect.all([Effect.exit(repository.append("a", 2, one)), soon], { concurrency: 2 })
+      expect(yield* rows("SELECT version FROM eventfold_events")).toHaveLength(1)
+    }
+  }).pipe(Effect.provide(storageOn(mysqlScratch({ maxConnections: 1 }))))
+)

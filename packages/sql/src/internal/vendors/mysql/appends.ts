@@ -132,7 +132,8 @@ export const makeAppends = (
   const append: Appends["append"] = (appends) =>
     Effect.flatMap(sessions.guard, (guard) =>
       guard === undefined
-        ? inOwnTransaction(appends, !sessions.canDecline)
+        ? // If another server took over between the look and the insert, the append could follow events that it lacks.
+          sessions.onOneConnection(inOwnTransaction(appends, !sessions.canDecline))
         : Effect.forEach(appends, (append) => inTransaction(append, guard))
     )
 

@@ -16,6 +16,8 @@ export interface MysqlSessions extends Sessions {
   readonly guard: Effect.Effect<Guard | undefined>
   /** Whether a statement can decline to wait for a lock. On MySQL it waits for a second at least. */
   readonly canDecline: boolean
+  /** Runs statements outside any transaction of the caller's, all on one connection and so on one server. */
+  readonly onOneConnection: <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, SqlError>
   /** Commits messages of statements as one transaction, which waits for locks as briefly as it can, or as usual. */
   readonly commit: (
     messages: ReadonlyArray<() => ReadonlyArray<Fragment>>,
@@ -42,17 +44,20 @@ export const makeSessions = (
     level._tag === "Some" ? guardOf(level.value[0]) : undefined
   )
 
-  /** Statements that stop half-way leave their transaction open and their settings changed. */
-  const onOneConnection = <A>(statements: Effect.Effect<A, SqlError>) =>
-    Effect.scoped(
-      Effect.flatMap(sql.reserve, (connection) =>
-        Effect.provideService(
-          Effect.onError(statements, () => Effect.ignore(runAll(["ROLLBACK", restore]))),
-          sql.transactionService,
-          [connection, 0]
-        )
-      )
+  const onOneConnection: MysqlSessions["onOneConnection"] = (statements) =>
+    Effect.flatMap(Effect.serviceOption(sql.transactionService), (reserved) =>
+      reserved._tag === "Some"
+        ? statements
+        : Effect.scoped(
+            Effect.flatMap(sql.reserve, (connection) =>
+              Effect.provideService(statements, sql.transactionService, [connection, 0])
+            )
+          )
     )
+
+  /** Statements that stop half-way leave their transaction open and their settings changed. */
+  const cleaningUp = <A>(statements: Effect.Effect<A, SqlError>) =>
+    onOneConnection(Effect.onError(statements, () => Effect.ignore(runAll(["ROLLBACK", restore]))))
 
   return {
     run,
@@ -64,6 +69,7 @@ export const makeSessions = (
 
     guard,
     canDecline: isMariaDb,
+    onOneConnection,
     commit: (messages, waits) => {
       const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
       const send = (message: () => ReadonlyArray<Fragment>, index: number) =>
@@ -72,9 +78,9 @@ export const makeSessions = (
           ...message(),
           ...(index === messages.length - 1 ? ["COMMIT", restore] : [])
         ])
-      return onOneConnection(Effect.forEach(messages, send, { discard: true }))
+      return cleaningUp(Effect.forEach(messages, send, { discard: true }))
     },
     peek: (select) =>
-      onOneConnection(runAll([select, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN", select, "COMMIT"]))
+      cleaningUp(runAll([select, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN", select, "COMMIT"]))
   }
 }
