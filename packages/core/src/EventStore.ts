@@ -24,6 +24,8 @@ export interface Append {
   readonly expectedVersion: number
   /** If the event at that version has another id than this, as after a restore, it is a conflict too. */
   readonly follows?: string | undefined
+  /** So it is if that event was recorded at another time, since a lost event's id may have been stored again. */
+  readonly followsRecordedAt?: number | undefined
   /** At least one, with distinct ids. */
   readonly events: ReadonlyArray<NewEvent>
   /** JSON text on one line. */

@@ -255,6 +255,37 @@ describe.each([
       expect(receipt.state.balance).toBe(2)
     }))
 
+  const withId = (id: string, cents: number) => ({ id, event: Deposited.make({ cents }) })
+
+  for (const outcome of ["stored", "refused"]) {
+    test(`a command that is ${outcome} trusts no cached state whose last event's id was stored again`, () =>
+      Effect.gen(function* () {
+        const [repository, restore] = [yield* accounts, yield* backUp]
+        const lostEvents = [withId("lost", 1000), withId("sent-again", 5)]
+        yield* repository.execute("a", () => Effect.succeed(lostEvents), { create: true })
+        yield* Effect.andThen(restore, Effect.sleep("2 millis"))
+        yield* (yield* accounts).append("a", 0, [withId("new", 2), withId("sent-again", 5)])
+        const balance = yield* outcome === "stored"
+          ? Effect.map(repository.execute("a", deposit(0)), ({ state }) => state.balance)
+          : Effect.flip(repository.execute("a", ({ balance }) => Effect.fail(balance)))
+        expect(balance).toBe(7)
+      }))
+  }
+
+  test("a subscription gives a new event that has a lost one's id", () =>
+    Effect.gen(function* () {
+      const [repository, restore, seen] = [yield* accounts, yield* backUp, Array<number>()]
+      yield* EventLog.subscribe({ events: [Deposited] }).pipe(
+        Stream.runForEach(({ event }) => Effect.succeed(seen.push(event.cents))),
+        Effect.forkChild
+      )
+      yield* repository.append("a", 0, [withId("a-1", 1000)])
+      yield* Effect.all([eventually(() => seen.length === 1), restore, Effect.sleep("2 millis")])
+      yield* repository.append("a", 0, [withId("a-1", 7), withId("a-2", 8)])
+      yield* eventually(() => seen.includes(8))
+      expect(seen).toEqual([1000, 7, 8])
+    }))
+
   for (const from of ["start", "now"] as const) {
     test(`a running subscriber from "${from}" goes on when the backup is older than its checkpoint`, () =>
       Effect.gen(function* () {

@@ -33,7 +33,7 @@ import { copy } from "../model/folds/copies.ts"
 import { badCount, badId, refuse } from "../model/limits.ts"
 import { storedFingerprint } from "../model/storedKey.ts"
 import { prepare } from "./drafts.ts"
-import type { Loaded, Loader } from "./loader.ts"
+import { isSameEvent, type Loaded, type Loader } from "./loader.ts"
 import type { Recent } from "./recent.ts"
 import { makeTurns } from "./turns.ts"
 import type { Writer } from "./writer.ts"
@@ -178,7 +178,7 @@ export const makeCommands = <State, Ev extends Event.Tagged, E, R>(
     )
     if (isGuess && (Exit.isFailure(planned) || planned.value.isEmpty)) {
       const { last, version } = yield* resume(stream, loaded.trail)
-      if (last?.id !== loaded.last?.id)
+      if (!isSameEvent(last, loaded.last))
         return new VersionConflict({ stream, expected: loaded.version, actual: version })
     }
     const outcome = yield* Effect.result((yield* planned).commit(options))

@@ -26,7 +26,7 @@ export interface Base {
   /** All that the load folded, unless that was more than a page. */
   readonly trail: Trail | undefined
   /** The event at `version`, if it is known. An append requires that it is still there, whatever was restored since. */
-  readonly last: Pick<StoredEvent, "id"> | undefined
+  readonly last: { readonly id: string; readonly recordedAt?: number } | undefined
 }
 
 export interface Loaded<State> extends Base {
@@ -62,6 +62,10 @@ export const shapeOf = ({ events, schema, snapshot }: Aggregate.Any, foldId: str
     .sort()
   return `${snapshot.version}:${foldId}:${Fnv1a.hash64(`${versions}${describe(schema)}`).toString(16)}`
 }
+
+/** An id that the caller chose may be stored again after a restore, behind other events than before. */
+export const isSameEvent = (a: StoredEvent | undefined, b: StoredEvent | undefined): boolean =>
+  a?.id === b?.id && a?.recordedAt === b?.recordedAt
 
 export const sealOf = (event: StoredEvent, state: string): string =>
   Fnv1a.hash32(state, Fnv1a.hash32(event.id)).toString(16)
@@ -147,7 +151,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     if (trail === undefined || last === undefined) return load(stream)
     // The trail's last event is read again, in case the database was restored to a time before it.
     return Effect.flatMap(read(stream, last.version - 1, lastVersion), ({ events, more }) =>
-      events[0]?.id !== last.id || more ? load(stream) : guess(extend(trail, events.slice(1)))
+      !isSameEvent(events[0], last) || more ? load(stream) : guess(extend(trail, events.slice(1)))
     )
   }
 

@@ -59,6 +59,7 @@ export const makeWriter = Effect.fnUntraced(function* <State, Ev extends Event.T
       stream,
       expectedVersion: base.version,
       follows: base.last?.id,
+      followsRecordedAt: base.last?.recordedAt,
       events: prepared,
       metadata: yield* gatherMetadata(contributors, options.metadata, policy),
       recordedAt: Math.floor(yield* Clock.currentTimeMillis),

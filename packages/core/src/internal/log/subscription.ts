@@ -23,7 +23,9 @@ interface Section {
 /** So a subscription can go back by 10,000 positions at least. */
 const [sectionLength, sectionsKept] = [5000, 3]
 
-const keyOf = ({ id, stream }: Positioned<unknown>): string => `${stream.tenant}\0${id}`
+/** An id that the caller chose may be given to a new event once its first one is lost. */
+const keyOf = ({ id, recordedAt, stream }: Positioned<unknown>): string =>
+  `${stream.tenant}\0${id}\0${recordedAt.epochMilliseconds}`
 
 const isPassing = (error: unknown): boolean =>
   isRewound(error) || (error instanceof StorageError && error.reason === "Unavailable")

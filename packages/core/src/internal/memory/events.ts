@@ -45,11 +45,15 @@ export const makeEventStore = (database: Database): EventStore["Service"] => {
 
     append: (append) =>
       run((onRollback) => {
-        const { command, expectedVersion, follows, stream } = append
+        const { command, expectedVersion, follows, followsRecordedAt, stream } = append
         const key = streamKey(stream)
         const existing = streams.get(key) ?? []
         const taken = append.events.flatMap(({ id }) => byId.get(`${stream.tenant}\0${id}`) ?? [])
-        const isNext = existing.length === expectedVersion && (follows === undefined || follows === existing.at(-1)?.id)
+        const last = existing.at(-1)
+        const isNext =
+          existing.length === expectedVersion &&
+          (follows ?? last?.id) === last?.id &&
+          (followsRecordedAt ?? last?.recordedAt) === last?.recordedAt
         if (taken.length > 0 || !isNext) return explainRefusal(append, existing.length, taken)
 
         const length = log.length

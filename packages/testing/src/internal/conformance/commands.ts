@@ -176,17 +176,23 @@ export const commands = ({ check }: Kit): void => {
   check("an append that follows another event than the stored one is a conflict", function* () {
     const store = yield* EventStore
     yield* (yield* counters).save("c", 0, [{ id: "stored", event: added(1) }])
-    const append = (follows: string, ...ids: Array<string>) =>
+    const { events } = yield* store.readStream(streamOf("c"), { after: 0, until: 1 }, 1)
+    const at = events[0]!.recordedAt
+    const append = (follows: string, followsRecordedAt: number, ...ids: Array<string>) =>
       store.append({
         stream: streamOf("c"),
         expectedVersion: 1,
         follows,
+        followsRecordedAt,
         events: ids.map((id) => ({ id, name: "counter.added", schemaVersion: 1, payload: "{}", occurredAt: null })),
         metadata: "{}",
         recordedAt: 0
       })
-    for (const ids of [["a"], ["a", "b"]]) yield* fails(append("lost", ...ids), { _tag: "VersionConflict" })
-    expect(yield* append("stored", "a", "b")).toBe("appended")
+    for (const ids of [["a"], ["a", "b"]]) {
+      yield* fails(append("lost", at, ...ids), { _tag: "VersionConflict" })
+      yield* fails(append("stored", at + 1, ...ids), { _tag: "VersionConflict" })
+    }
+    expect(yield* append("stored", at, "a", "b")).toBe("appended")
   })
 
   check(

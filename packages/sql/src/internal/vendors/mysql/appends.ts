@@ -31,13 +31,15 @@ export const makeAppends = (
     const places = given([
       ...streamColumns(appends.map(({ stream }) => stream)),
       ["expected", "bigint", appends.map(({ expectedVersion }) => expectedVersion)],
-      ["previous_id", "text", appends.map(({ follows }) => follows ?? null)]
+      ["previous_id", "text", appends.map(({ follows }) => follows ?? null)],
+      ["previous_at", "bigint", appends.map(({ followsRecordedAt }) => followsRecordedAt ?? null)]
     ])
     // The last event is asked for, and not the next version, which may be missing. Only an order by the whole key is
     // read from the index here.
     const misplaced = sql`
       SELECT n FROM ${places} WHERE expected <> coalesce((
-        SELECT if(e.id <> previous_id, -1, e.version) FROM ${events} e FORCE INDEX (PRIMARY) WHERE ${ofGivenStream(sql)}
+        SELECT if(e.id <> previous_id OR e.recorded_at <> previous_at, -1, e.version)
+        FROM ${events} e FORCE INDEX (PRIMARY) WHERE ${ofGivenStream(sql)}
         ORDER BY e.stream_id DESC, e.aggregate DESC, e.tenant DESC, e.version DESC LIMIT 1), 0)`
     return split(membersOf(appends), ({ append, event }) => event.id.length + append.stream.tenant.length).map(
       (part, index) => {

@@ -12,7 +12,7 @@ export const makeAppends = (sql: SqlClient, prefix: string): Appends => {
     return <Row extends ReadonlyArray<unknown>>(parameters: ReadonlyArray<unknown>) =>
       Effect.map(sql.unsafe(statement, parameters).values as Rows<Row>, (rows) => rows[0]!)
   }
-  const [callAppend, callAppendOne] = [caller("append_v2", 21), caller("append_one_v2", 14)]
+  const [callAppend, callAppendOne] = [caller("append_v2", 22), caller("append_one_v2", 15)]
 
   const append: Appends["append"] = (appends, waits) => {
     const events = appends.flatMap(({ events }) => events)
@@ -25,6 +25,7 @@ export const makeAppends = (sql: SqlClient, prefix: string): Appends => {
       arrayOf(appends.map(({ stream }) => stream.id)),
       arrayOf(appends.map(({ expectedVersion }) => expectedVersion)),
       arrayOf(appends.map(({ follows }) => follows ?? null)),
+      arrayOf(appends.map(({ followsRecordedAt }) => followsRecordedAt ?? null)),
       arrayOf(appends.map(({ events }) => events.length)),
       arrayOf(appends.map(({ recordedAt }) => recordedAt)),
       appends.map(({ metadata }) => metadata).join("\n"),
@@ -48,7 +49,7 @@ export const makeAppends = (sql: SqlClient, prefix: string): Appends => {
   const appendOne = (only: Append) => {
     const { command, events, expectedVersion, follows, metadata, recordedAt, stream } = only
     const { id, name, occurredAt, payload, schemaVersion } = events[0]!
-    const place = [stream.tenant, stream.aggregate, stream.id, expectedVersion, follows]
+    const place = [stream.tenant, stream.aggregate, stream.id, expectedVersion, follows, only.followsRecordedAt]
     const header = [...place, recordedAt, metadata, command?.key, command?.fingerprint]
     return callAppendOne<[boolean]>([...header, id, name, schemaVersion, occurredAt, payload]).pipe(
       Effect.map(([written]) => written),

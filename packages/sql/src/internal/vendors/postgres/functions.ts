@@ -10,16 +10,20 @@ const ofLastEvent = (p: string, result: string, [tenant, aggregate, id]: Readonl
 
 const member = (m: string): Array<string> => [`_tenants[${m}]`, `_aggregates[${m}]`, `_streams[${m}]`]
 
-export const appendFunctions = (
-  p: string,
-  { sizeColumn, suffix }: { readonly suffix: string; readonly sizeColumn: string }
-): Array<string> => [
-  // Gives for each append from `_from` to `_to`: -1 if it wrote it, the stream's version if it refused it, or NULL if it
-  // is blocked. `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
-  // With `_impatient` it waits only 2 ms for a lock. With `_relents` too, it waits as usual once it has its stream.
-  `CREATE FUNCTION ${p}append${suffix}(
+export const appendFunctions = (p: string, format: 1 | 2): Array<string> => {
+  const [suffix, sizeColumn] = format === 1 ? ["", "command_size"] : ["_v2", "command_events"]
+  const since2 = (text: string): string => (format === 1 ? "" : text)
+  /** A condition: this is another event than the one that the append follows. */
+  const isOther = (index: string): string =>
+    format === 1 ? `id <> _follows${index}` : `(id <> _follows${index} OR recorded_at <> _follows_at${index})`
+
+  return [
+    // Gives for each append from `_from` to `_to`: -1 if it wrote it, the stream's version if it refused it, or NULL if it
+    // is blocked. `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
+    // With `_impatient` it waits only 2 ms for a lock. With `_relents` too, it waits as usual once it has its stream.
+    `CREATE FUNCTION ${p}append${suffix}(
   _impatient boolean, _relents boolean,
-  _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _follows text[], _sizes integer[],
+  _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _follows text[],${since2(" _follows_at bigint[],")} _sizes integer[],
   _recorded_at bigint[],
   _metadata_lines text, _keys text[], _fingerprints text[], _firsts integer[],
   _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text,
@@ -38,7 +42,7 @@ BEGIN
   -- Whoever inserts a stream's next version has the stream, so each append's first event goes in first.
   WITH checked AS MATERIALIZED (
     SELECT m::integer, e, expected, coalesce(
-      ${ofLastEvent(p, "CASE WHEN id <> _follows[m] AND version = expected THEN version + 1 ELSE version END", member("m"))},
+      ${ofLastEvent(p, `CASE WHEN ${isOther("[m]")} AND version = expected THEN version + 1 ELSE version END`, member("m"))},
       0) AS actual
     FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m) WHERE m BETWEEN _from AND _to
   ), first_events AS (
@@ -74,7 +78,7 @@ EXCEPTION WHEN lock_not_available OR unique_violation THEN
     -- One append has undone all. Ever smaller parts get the others past it, still in one commit.
     outcomes := '{}';
     FOR part IN _from .. _to BY step LOOP
-      outcomes := outcomes || ${p}append${suffix}(_impatient, _relents, _tenants, _aggregates, _streams, _expected, _follows,
+      outcomes := outcomes || ${p}append${suffix}(_impatient, _relents, _tenants, _aggregates, _streams, _expected, _follows,${since2(" _follows_at,")}
         _sizes, _recorded_at, _metadata_lines, _keys, _fingerprints, _firsts, _members, _ids, _names, _schema_versions,
         _occurred_at, _payload_lines, part, least(_to, part + step - 1));
     END LOOP;
@@ -88,9 +92,9 @@ EXCEPTION WHEN lock_not_available OR unique_violation THEN
   RAISE;
 END $$`,
 
-  // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.
-  `CREATE FUNCTION ${p}append_one${suffix}(
-  _tenant text, _aggregate text, _stream text, _expected bigint, _follows text, _recorded_at bigint, _metadata text,
+    // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.
+    `CREATE FUNCTION ${p}append_one${suffix}(
+  _tenant text, _aggregate text, _stream text, _expected bigint, _follows text,${since2(" _follows_at bigint,")} _recorded_at bigint, _metadata text,
   _key text, _fingerprint text, _id text, _name text, _schema_version integer, _occurred_at bigint, _payload text
 ) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '2ms' AS $$
 BEGIN
@@ -100,14 +104,15 @@ BEGIN
     SELECT _tenant, _aggregate, _stream, _expected + 1, _id, _name, _schema_version, _occurred_at, _payload,
       _recorded_at, _metadata, _key, _fingerprint, CASE WHEN _key IS NOT NULL THEN 1 END
     WHERE _expected = coalesce(
-      ${ofLastEvent(p, "CASE WHEN id <> _follows THEN -1 ELSE version END", ["_tenant", "_aggregate", "_stream"])}, 0)
+      ${ofLastEvent(p, `CASE WHEN ${isOther("")} THEN -1 ELSE version END`, ["_tenant", "_aggregate", "_stream"])}, 0)
     RETURNING version
   )
   INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
   SELECT _tenant, _aggregate, _stream, version, 1 FROM event;
   RETURN FOUND;
 END $$`
-]
+  ]
+}
 
 export const snapshotFunction = (p: string, sealColumn: string): string =>
   `CREATE FUNCTION ${p}latest_snapshot(_tenant text, _aggregate text, _stream text, _shape text, _until bigint)

@@ -56,7 +56,7 @@ export const migrations: Vendor["migrations"] = (p) => [
 )`,
     ...standardTables(p, { text, int: "bigint" }),
 
-    ...appendFunctions(p, { suffix: "", sizeColumn: "command_size" }),
+    ...appendFunctions(p, 1),
 
     `CREATE FUNCTION ${p}head() RETURNS bigint LANGUAGE plpgsql ${byIndex} AS $$
 BEGIN
@@ -116,7 +116,7 @@ $$`
     ...standardChanges(p, { text, int: "bigint" }),
     // Under their old names, the new functions would serve a process of 0.1.0 too.
     `DROP FUNCTION ${p}append, ${p}append_one, ${p}latest_snapshot`,
-    ...appendFunctions(p, { suffix: "_v2", sizeColumn: "command_events" }),
+    ...appendFunctions(p, 2),
     snapshotFunction(p, "checksum"),
     `ALTER TABLE ${p}log ADD COLUMN numbered_at bigint NOT NULL DEFAULT date_part('epoch', statement_timestamp()) * 1000`,
     stampFunction(p),

@@ -24,24 +24,27 @@ export const makeAppends = (sql: SqlClient, prefix: string, names: Names, { head
     WITH a AS MATERIALIZED (
       SELECT value ->> 0 AS tenant, value ->> 1 AS aggregate, value ->> 2 AS stream_id, value ->> 3 AS expected,
         value ->> 4 AS recorded_at, value ->> 5 AS metadata, value ->> 6 AS command_key, value ->> 7 AS fingerprint,
-        value ->> 8 AS size, value ->> 9 AS follows, value -> 10 AS events, value ->> 11 AS events_before
+        value ->> 8 AS size, value ->> 9 AS follows, value ->> 10 AS follows_at, value -> 11 AS events,
+        value ->> 12 AS events_before
       FROM json_each(?)
     )
     SELECT tenant, aggregate, stream_id, expected + key + 1, value ->> 0, value ->> 1, value ->> 2, value ->> 3,
       value ->> 4, recorded_at, metadata, iif(key = 0, command_key, NULL), iif(key = 0, fingerprint, NULL),
       iif(key = 0, size, NULL), ${lastTaken} + events_before + key + 1
     FROM a CROSS JOIN json_each(a.events)
-    WHERE expected = coalesce((SELECT iif(id <> a.follows, -1, version) FROM ${prefix}events e
+    WHERE expected = coalesce((
+      SELECT iif(id <> a.follows OR e.recorded_at <> a.follows_at, -1, version) FROM ${prefix}events e
       WHERE e.stream_id = a.stream_id AND e.aggregate = a.aggregate AND e.tenant = a.tenant ORDER BY version DESC LIMIT 1), 0)
     RETURNING tenant, aggregate, stream_id`
 
   const append: Appends["append"] = Effect.fnUntraced(function* (appends, waits) {
     let eventsBefore = 0
-    const rows = appends.map(({ command, events, expectedVersion, follows, metadata, recordedAt, stream }) => {
+    const rows = appends.map((append) => {
+      const { command, events, expectedVersion, follows, followsRecordedAt, metadata, recordedAt, stream } = append
       const header = [stream.tenant, stream.aggregate, stream.id, expectedVersion, recordedAt, metadata]
       const ofCommand = [command?.key, command?.fingerprint, command && events.length]
       const contents = events.map((each) => [each.id, each.name, each.schemaVersion, each.occurredAt, each.payload])
-      const row = [...header, ...ofCommand, follows, contents, eventsBefore]
+      const row = [...header, ...ofCommand, follows, followsRecordedAt, contents, eventsBefore]
       eventsBefore += events.length
       return row
     })
