@@ -270,6 +270,17 @@ describe.concurrent("on one kind of server", () => {
     }).pipe(quiet)
   )
 
+  it.live.skipIf(postgresUrl === undefined)("a long statement is not cut off in a session that assumes a role", () =>
+    Effect.gen(function* () {
+      // The built-in role owns the schema, but may not see the statements of the login.
+      const url = yield* scratchDatabase()
+      yield* query(url, "ALTER SCHEMA public OWNER TO pg_signal_backend")
+      const long = Storage.transaction(rows("SELECT current_user::text FROM pg_sleep(5)"))
+      const asRole = on(`${url}?options=-c%20role%3Dpg_signal_backend`, { replyTimeout: "3s" })
+      expect(yield* asRole(long)).toEqual([["pg_signal_backend"]])
+    })
+  )
+
   it.live.skipIf(pgBouncerUrl === undefined)("behind PgBouncer, a long statement is told from a silent one", () =>
     Effect.gen(function* () {
       const proxy = yield* lossyProxy(throughPgBouncer(yield* scratchDatabase()))

@@ -27,17 +27,20 @@ export const isPgClient = (sql: SqlClient): sql is SqlClient & PgClient => sql.d
 
 /** A session that waits for its client is idle, or is stuck in sending or receiving. */
 const busySessions = `
-  SELECT pg_backend_pid(), pid, query FROM pg_stat_activity
+  SELECT pg_backend_pid() AS own, pid, query FROM pg_stat_activity
   WHERE datname = current_database() AND usename = session_user AND wait_event_type IS DISTINCT FROM 'Client'
     AND pid <> pg_backend_pid() AND (state = 'disabled' OR query_start < now() - interval '100 ms')`
 
+/** A role that the session has assumed may not see what its login's sessions do. This lasts until the batch ends. */
+const asLogin = "SELECT set_config('role', 'none', true)"
+
 const stillRunning: Driver["stillRunning"] = (over, statements) =>
-  Effect.map(over.executeValuesUnprepared(busySessions, []), (rows) =>
+  Effect.map(over.executeBatch!([asLogin, busySessions].map((text) => [text, []])), ([, rows]) =>
     statements.filter(({ connection, texts }) =>
-      rows.some(([ownId, id, query]) =>
+      rows!.some(({ own, pid, query }) =>
         // A pooler makes up the ids that it gives to its clients. There the statement is known by the start of its text.
-        ownId === sessionOf(over).processId
-          ? id === sessionOf(connection).processId
+        own === sessionOf(over).processId
+          ? pid === sessionOf(connection).processId
           : texts.some((text) => text.startsWith(String(query)))
       )
     )
