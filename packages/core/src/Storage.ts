@@ -42,7 +42,7 @@ export interface TransactionOptions {
 
 /**
  * For storages: true around a write while no other fiber can be in its transaction, which ends if the write fails. The
- * write then has nobody to wait for.
+ * write then has nobody to wait for. If another transaction has its stream, it may fail as `Busy`, and is tried again.
  */
 export const Unshared = Context.Reference<boolean>("eventfold/Storage/Unshared", { defaultValue: () => false })
 

@@ -166,6 +166,31 @@ describe.concurrent.each(targets)("on $name", ({ available, name, scratch, sleep
       }).pipe(on(url, { replyTimeout: "3s" }, 2))
     }))
 
+  test("inline commands that wait for another writer hold no connection, and so stall no other stream", () =>
+    Effect.gen(function* () {
+      const url = yield* scratch
+      yield* Effect.gen(function* () {
+        const repository = yield* Repository.make(Account, { inline: [PaidIn] })
+        const payInline = (id: string) => repository.execute(id, deposit(1), { create: true })
+        const commit = yield* holdAccount(url, "a")
+        const waiting = yield* Effect.forkChild(Effect.replicateEffect(payInline("a"), 5, { concurrency: 5 }))
+        yield* Effect.sleep("500 millis")
+        expect(yield* payInline("b")).toMatchObject({ version: 1 })
+        yield* Effect.andThen(commit, Fiber.join(waiting))
+        expect(yield* View.get(PaidIn, "a")).toEqual(Option.some(6))
+      }).pipe(on(url))
+    }))
+
+  test("an inline handler waits for locks as long as usual", () =>
+    Effect.gen(function* () {
+      const limit = rows(name === "MySQL" ? "SELECT @@innodb_lock_wait_timeout" : "SHOW lock_timeout")
+      const seen: Array<unknown> = []
+      const handle = () => Effect.map(limit, (found) => void seen.push(found))
+      const Looks = Projection.make({ name: "looks", version: 1, events: [Deposited], handle, reset: Effect.void })
+      yield* (yield* Repository.make(Account, { inline: [Looks] })).execute("a", deposit(1), { create: true })
+      expect(seen).toEqual([yield* limit])
+    }).pipe((body) => Effect.flatMap(scratch, (url) => on(url)(body))))
+
   test("a transaction whose host has vanished frees its stream, and a slow one that is alive keeps it", () =>
     Effect.gen(function* () {
       const { proxy, url } = yield* proxied

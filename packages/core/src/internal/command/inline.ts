@@ -1,4 +1,5 @@
 /** Writes inline followers in the transaction of an append. */
+import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import type * as Aggregate from "../../Aggregate.ts"
 import { InvalidDefinition, StorageError } from "../../Errors.ts"
@@ -19,6 +20,9 @@ interface InlineFollower {
   readonly follower: Follower.Any
   readonly inline: Inline<unknown>
 }
+
+/** Another transaction has the stream. The append waits for it outside its own, so that it holds no connection. */
+class Blocked extends Data.TaggedError("Blocked") {}
 
 const check = Effect.fnUntraced(function* (
   stores: Stores,
@@ -64,10 +68,9 @@ const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, listed: R
     let mayHaveCommitted = false
     const attempt = Effect.gen(function* () {
       // A refused append wrote nothing. Rolling its savepoint back could undo a sibling fiber's statement.
-      const outcome = yield* Effect.catchTag(
-        Effect.provideService(events.append(append), Unshared, isOwn),
-        ["VersionConflict", "DuplicateEventId"],
-        Effect.succeed
+      const outcome = yield* Effect.provideService(events.append(append), Unshared, isOwn).pipe(
+        Effect.catchTag(["VersionConflict", "DuplicateEventId"], Effect.succeed),
+        Effect.mapError((error) => (isOwn && error.reason === "Busy" ? new Blocked() : error))
       )
       if (outcome !== "appended") return outcome === "repeated" && mayHaveCommitted ? "appended" : outcome
       const stored = storedEventsOf(append)
@@ -76,10 +79,15 @@ const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, listed: R
       return outcome
     }).pipe((body) => storage.transaction(body))
     // The events' ids make it safe to send the whole transaction again, but only one that was opened here.
-    const outcome = yield* isOwn ? Effect.retry(attempt, afterLostConnection) : attempt
+    const outcome = yield* isOwn ? Effect.retry(Effect.retry(attempt, whileBlocked), afterLostConnection) : attempt
     return typeof outcome === "string" ? outcome : yield* outcome
   })
 })
+
+const whileBlocked = {
+  while: (error: unknown): boolean => error instanceof Blocked,
+  schedule: backOff("2 millis", "250 millis")
+}
 
 const afterLostConnection = {
   while: (error: unknown): boolean => error instanceof StorageError && error.reason === "Unavailable",

@@ -7,7 +7,8 @@ import type { Append } from "eventfold/EventStore"
 export type Outcome = "written" | number | "blocked"
 
 /**
- * When an append waits for locks. If it meets a lock and may not wait, its outcome is "blocked".
+ * When an append waits for locks. If it meets a lock and may not wait, its outcome is "blocked", and a
+ * transaction around it has to be rolled back.
  * A large append meets many short waits for room in the table, so it waits once it has its stream.
  */
 type Waits = "never" | "once it has its stream" | "always"

@@ -2,8 +2,9 @@
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import { streamKey } from "eventfold/Envelope"
-import type { StorageError } from "eventfold/Errors"
+import { StorageError } from "eventfold/Errors"
 import { type Append, type EventStore, explainRefusal } from "eventfold/EventStore"
+import { Unshared } from "eventfold/Storage"
 import type { Appends, Outcome } from "../dialect/appends.ts"
 import type { Int } from "../dialect/fragments.ts"
 import { makeBatcher } from "../session/batcher.ts"
@@ -69,7 +70,10 @@ export const makeAppend = (database: Database, writer: Appends): EventStore["Ser
     let sent = 0
     let outcome: Outcome = "blocked"
     if (yield* database.inTransaction) {
-      outcome = (yield* database.writeInTurn(writer.append([append], "always")))[0]!
+      const waits = (yield* Unshared) ? "once it has its stream" : "always"
+      outcome = (yield* database.writeInTurn(writer.append([append], waits)))[0]!
+      if (outcome === "blocked")
+        return yield* new StorageError({ reason: "Busy", problem: "another transaction has the stream" })
     } else if (isSmall(append)) {
       const goAlone = (error: StorageError) =>
         error.reason === "Busy" ? Effect.fail(error) : Effect.sync(() => (sent++, "blocked" as const))

@@ -9,6 +9,7 @@ import type { Fragment } from "effect/sql/Statement"
 import type { Append } from "eventfold/EventStore"
 import type { Appends, Outcome } from "../../dialect/appends.ts"
 import { type Int, type Names, ofGivenStream, ofStream, streamColumns } from "../../dialect/fragments.ts"
+import { isLocked } from "./errors.ts"
 import type { Guard } from "./guard.ts"
 import type { MysqlSessions } from "./sessions.ts"
 import { split, tuples, type Wire } from "./wire.ts"
@@ -88,13 +89,14 @@ export const makeAppends = (
       Number(row![0]) === expectedVersion ? expectedVersion + 1 : Number(row![0])
     )
 
-  const inTransaction = Effect.fnUntraced(function* (append: Append, guard: Guard) {
+  const inTransaction = Effect.fnUntraced(function* (append: Append, guard: Guard, isPatient: boolean) {
     for (const statement of selectConflicts([append]))
       if ((yield* run(statement)).length > 0) return yield* refuse(append)
     const [first, ...rest] = inserts([append])
     // An insert that waits for a rival keeps a lock on the gap if that rolls back. At READ COMMITTED this does not.
     const wait = sql`
-      SELECT 1 FROM ${events} WHERE ${ofStream(sql, append.stream)} AND version = ${append.expectedVersion + 1} FOR UPDATE`
+      SELECT 1 FROM ${events} WHERE ${ofStream(sql, append.stream)} AND version = ${append.expectedVersion + 1}
+      FOR UPDATE ${sql.literal(isPatient ? "" : "NOWAIT")}`
     const start = runAll(guard.isReadCommitted ? [wait, ...first!()] : first!())
     // A statement that clashes undoes itself, but not the ones before it.
     const tooLate = new SerializationError({ message: "Another transaction took an event id", cause: undefined })
@@ -102,7 +104,13 @@ export const makeAppends = (
       Effect.mapError((error) => (isClash(error) ? new SqlError({ reason: tooLate }) : error))
     )
     const write = Effect.catchIf(Effect.as(Effect.andThen(start, others), true), isClash, () => Effect.succeed(false))
-    return (yield* guard.together(write)) ? "written" : yield* refuse(append)
+    const isWritten = yield* Effect.catchIf(
+      guard.together(write),
+      (error) => !isPatient && isLocked(error),
+      () => Effect.undefined
+    )
+    if (isWritten === undefined) return "blocked"
+    return isWritten ? "written" : yield* refuse(append)
   })
 
   /** With `peeks`, it stays away from the rows of open transactions. Without, meeting one fails every member at once. */
@@ -131,12 +139,12 @@ export const makeAppends = (
     )
   })
 
-  const append: Appends["append"] = (appends) =>
+  const append: Appends["append"] = (appends, waits) =>
     Effect.flatMap(sessions.guard, (guard) =>
       guard === undefined
         ? // If another server took over between the look and the insert, the append could follow events that it lacks.
           sessions.onOneConnection(inOwnTransaction(appends, !sessions.canDecline))
-        : Effect.forEach(appends, (append) => inTransaction(append, guard))
+        : Effect.forEach(appends, (append) => inTransaction(append, guard, waits === "always"))
     )
 
   return { append }

@@ -13,6 +13,10 @@ const rowChanged = 1020
 
 export const isReadOnly = ({ reason }: SqlError): boolean => readOnly.has(fieldOf(reason.cause, "errno"))
 
+/** MariaDB answers NOWAIT as it does a wait that has timed out. MySQL has a number of its own for it. */
+export const isLocked = ({ reason }: SqlError): boolean =>
+  reason._tag === "LockTimeoutError" || fieldOf(reason.cause, "errno") === 3572
+
 export const isNoSuchSavepoint = ({ reason }: SqlError): boolean => fieldOf(reason.cause, "errno") === 1305
 
 /** To mysql2, a lost socket is a fatal error that did not come from the server. */

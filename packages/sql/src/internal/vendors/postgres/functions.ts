@@ -67,7 +67,7 @@ BEGIN
     FROM unnest(_members, _ids, _names, _schema_versions, _occurred_at, _payloads)
       WITH ORDINALITY AS given (m, id, name, schema_version, occurred_at, payload, e)
     WHERE e > _firsts[m] AND outcomes[m - _from + 1] = -1;
-  END IF;
+  END IF;${since2("\n  IF _impatient THEN timeout := set_config('lock_timeout', usual_timeout, true); END IF;")}
   RETURN outcomes;
 EXCEPTION WHEN lock_not_available OR unique_violation THEN
   IF _from < _to THEN
