@@ -255,6 +255,27 @@ describe.each([
       expect(receipt.state.balance).toBe(2)
     }))
 
+  test("a load of several pages mixes no two histories", () =>
+    Effect.gen(function* () {
+      const [repository, store] = [yield* accounts, yield* EventStore.EventStore]
+      const append = (version: number, amounts: ReadonlyArray<number>) =>
+        Effect.andThen(
+          repository.append(
+            "a",
+            version,
+            amounts.map((cents) => Deposited.make({ cents }))
+          ),
+          rows("DELETE FROM eventfold_snapshots")
+        )
+      yield* append(0, Array(999).fill(0))
+      const restore = yield* backUp
+      yield* append(999, [1000, 0])
+      const rewind = yield* Effect.cached(Effect.orDie(Effect.andThen(restore, append(999, [1, 2]))))
+      const readStream: typeof store.readStream = (...args) => Effect.tap(store.readStream(...args), rewind) as never
+      const interrupted = yield* Effect.provideService(accounts, EventStore.EventStore, { ...store, readStream })
+      expect((yield* interrupted.get("a")).state.balance).toBe(3)
+    }))
+
   const withId = (id: string, cents: number) => ({ id, event: Deposited.make({ cents }) })
 
   for (const outcome of ["stored", "refused"]) {

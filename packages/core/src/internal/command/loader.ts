@@ -111,11 +111,21 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
     return foldOn({ state, version, snapshotVersion: version, last: undefined }, events, trail)
   }
 
-  /** Folds the pages that follow. It holds none while it waits for the next, since many loads may be waiting. */
+  const isStillStored = (event: StoredEvent | undefined) =>
+    event === undefined
+      ? Effect.succeed(true)
+      : Effect.map(read(event.stream, event.version - 1, event.version), ({ events }) => isSameEvent(events[0], event))
+
+  /**
+   * Folds the pages that follow. It holds none while it waits for the next, since many loads may be waiting. If the
+   * database has gone back in time between two pages, it starts again.
+   */
   const foldRest = (stream: StreamId, until: number, from: Loaded<State>): Load<State> =>
     Effect.flatMap(read(stream, from.version, until), ({ events, more }) =>
       Effect.flatMap(foldOn(from, events), (loaded) =>
-        more ? foldRest(stream, until, loaded) : Effect.succeed(loaded)
+        Effect.flatMap(isStillStored(from.last), (isIntact) =>
+          !isIntact ? load(stream, until) : more ? foldRest(stream, until, loaded) : Effect.succeed(loaded)
+        )
       )
     )
 
