@@ -30,12 +30,12 @@ export const open: Open = Effect.fnUntraced(function* (url) {
           : Effect.map(Projector.catchUp(Nothing), () => handled)
       ),
     follow: () => here(Layer.launch(Projector.layer([Totals]))),
+    // The process that builds the view may still be starting.
     total: (id) =>
-      here(
-        Effect.map(
-          View.get(Totals, id),
-          Option.getOrElse(() => 0)
-        )
+      View.get(Totals, id).pipe(
+        Effect.catchTag("ViewUnavailable", () => Effect.succeedNone),
+        Effect.map(Option.getOrElse(() => 0)),
+        here
       )
   }
 })
