@@ -366,6 +366,16 @@ describe.each([
       }))
   }
 
+  test("a higher version of a projection that is ahead of its log starts over, with no warning", (lines) =>
+    Effect.gen(function* () {
+      yield* Effect.andThen(createStatement, payEach([...kept, 201]))
+      yield* Projector.catchUp(Statement)
+      yield* rows("DELETE FROM eventfold_events WHERE stream_id = 'a201'")
+      yield* byAnotherProcess(Projector.catchUp({ ...Statement, version: 2 }))
+      expect(yield* statement).toEqual(kept)
+      expect(String(lines)).not.toContain("has acted on events that are gone")
+    }))
+
   test("an inline view is not written on top of events that were deleted from the end of a stream", () =>
     Effect.gen(function* () {
       const repository = yield* Repository.make(Account, { inline: [PaidIn] })

@@ -96,7 +96,7 @@ export const opener = (stores: Stores): Open => {
     const removals = first?.removals ?? (yield* removalsOf(stores, follower))
     const checkpoint = yield* open(stores, policy, first)
     first ??= { position: checkpoint.position, removals }
-    if (checkpoint.isRewound && !wasRewound) {
+    if (checkpoint.isRewound && !wasRewound && !traitsOf(follower).isReadModel) {
       const warning = `Follower "${follower.name}" has acted on events that are gone: ${describeLoss(checkpoint)}`
       yield* Effect.logWarning(warning)
     }
