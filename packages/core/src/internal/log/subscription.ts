@@ -62,6 +62,7 @@ export const follow = Effect.fnUntraced(function* <Ev>(
     if (hasFailed) {
       const head = yield* quietly(events.markedHead)
       if (head.rewindsNoticed !== tail.head.rewindsNoticed) yield* goBack(head)
+      else tail.head = head
       hasFailed = false
     }
     if (tail.after - sections.at(-1)!.from.position >= sectionLength)
