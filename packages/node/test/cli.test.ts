@@ -508,6 +508,16 @@ describe("the database", () => {
 describe("stored events", () => {
   const edited = { EVENTFOLD_APP: "packages/node/test/fixtures/edited.ts" }
 
+  it.live("verify refuses an unknown aggregate before it opens the storage", () =>
+    Effect.gen(function* () {
+      const env = { ...edited, EVENTFOLD_DATABASE_URL: `sqlite:${yield* scratchFolder}/absent.db` }
+      expect(yield* run([bin, "verify", "--aggregate", "acount"], { env })).toMatchObject({
+        code: 2,
+        stderr: oneLine('there is no aggregate "acount"')
+      })
+    })
+  )
+
   it.live("verify shows progress, and lists what today's code cannot read", () =>
     Effect.gen(function* () {
       const { cli, here } = yield* onSqlite

@@ -5,12 +5,13 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
-import type { Service } from "eventfold/Operations"
+import { NotConfigured, type Service, UnknownName } from "eventfold/Operations"
 import * as SchemaLock from "eventfold/SchemaLock"
+import * as Executions from "eventfold/workflow/Executions"
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs"
 import { type App, handler } from "./app.ts"
 import { fail, reported } from "./exits.ts"
-import { type Parsed } from "./flags.ts"
+import type { Parsed } from "./flags.ts"
 import { jsonArray, jsonFlag, print, printLines, printToStderr } from "./output.ts"
 import { progressMeter } from "./progress.ts"
 
@@ -124,8 +125,18 @@ const runVerify = Effect.fnUntraced(function* (operations: Service, { json, only
   yield* total.findings > 0 ? fail("failed", summary) : json ? printToStderr(summary) : print(summary)
 })
 
+/** Runs before the storage is opened, so that a bad argument has the same exit code whether or not that works. */
+const checkAggregates = Effect.fnUntraced(function* ({ aggregates }: App, only: ReadonlyArray<string>) {
+  if (aggregates.length === 0) return yield* new NotConfigured({ option: "aggregates" })
+  const known = [...aggregates, Executions.aggregate()].map(({ name }) => name)
+  const given = only.find((name) => !known.includes(name))
+  if (given !== undefined) return yield* new UnknownName({ kind: "aggregate", given, known })
+})
+
 export const verify = (app: App) =>
-  Command.make("verify", verifyConfig, handler(app.onStorage, runVerify)).pipe(
+  Command.make("verify", verifyConfig, (config) =>
+    Effect.andThen(reported(checkAggregates(app, config.only)), handler(app.onStorage, runVerify)(config))
+  ).pipe(
     Command.withDescription(
       "Decode every tenant's events, and compare snapshots with a replay; exit non-zero on findings"
     )
