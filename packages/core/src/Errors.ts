@@ -1,5 +1,6 @@
 /** Every error of the library. None holds a value from an event's payload. */
 import * as Schema from "effect/Schema"
+import * as SchemaGetter from "effect/SchemaGetter"
 import { describeStream } from "./Envelope.ts"
 import { errorLine } from "./internal/codec/errorLine.ts"
 
@@ -170,13 +171,21 @@ export class LogRewound extends Schema.TaggedError<LogRewound>()("LogRewound", {
   }
 }
 
+/** Any error of the application's. It may hold secrets, so it is encoded as what `describeError` says of it. */
+const ForeignError = Schema.Defect().pipe(
+  Schema.decodeTo(Schema.Unknown, {
+    decode: SchemaGetter.passthrough(),
+    encode: SchemaGetter.transform((error): unknown => describeError(error))
+  })
+)
+
 /** A follower's own code failed, and the follower stands before that event. */
 export class FollowerFailed extends Schema.TaggedError<FollowerFailed>()("FollowerFailed", {
   follower: Schema.String,
   /** Absent when no one event of the global stream is to blame. */
   position: Schema.optional(Schema.Number),
-  /** What the follower failed or died with. */
-  cause: Schema.Defect()
+  /** What the follower failed or died with. It is encoded as one line, by `describeError`. */
+  cause: ForeignError
 }) {
   override get message(): string {
     const place = this.position === undefined ? "" : ` at position ${this.position}`

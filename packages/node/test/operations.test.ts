@@ -1,12 +1,12 @@
 import { expect, it } from "@effect/vitest"
 import { DateTime, Effect, Layer, Schema, Stream } from "effect"
 import { DurableDeferred, Workflow } from "effect/workflow"
-import { Health, MemoryStorage, Operations, Repository, TenantResolver, Verification } from "eventfold"
+import { Health, MemoryStorage, Operations, Projection, Repository, TenantResolver, Verification } from "eventfold"
 import { EventSourcedEngine, Executions } from "eventfold/workflow"
 import { workflows } from "eventfold/workflow/WorkflowOperations"
 import { Account, Mail, Paid, TenantAccount, Totals } from "./fixtures/bank.ts"
 
-const onMemory = (options: Operations.Options<typeof Totals | typeof Mail>) =>
+const onMemory = (options: Operations.Options<typeof Totals | typeof Mail | typeof Leaky>) =>
   Effect.provide(Layer.provideMerge(Operations.layer(options), MemoryStorage.layer))
 
 const inBank = onMemory({ aggregates: [Account, TenantAccount], followers: [Totals, Mail], workflows })
@@ -117,6 +117,40 @@ it.live("an unknown name, a wrong kind and a missing subject are typed errors", 
       { _tag: "TenantMissing" }
     ])
   }).pipe(inBank)
+)
+
+it.live("a name that no storage can hold is refused, and not read as another", () =>
+  Effect.gen(function* () {
+    const operations = yield* Operations.Operations
+    const attempts = [
+      Stream.runDrain(operations.readStream({ aggregate: "account", id: "a\ud800" })),
+      Stream.runDrain(operations.readStream({ aggregate: "account\0", id: "a" })),
+      Stream.runDrain(operations.readStream({ aggregate: "tenant-account", id: "a", tenant: "acme\ud800" })),
+      operations.remove("gone\0")
+    ]
+    expect(yield* Effect.forEach(attempts, errorOf)).toMatchObject(
+      ["id", "aggregate", "tenant", "name"].map((input) => ({ _tag: "InvalidInput", input }))
+    )
+  }).pipe(inBank)
+)
+
+const Leaky = Projection.make({
+  name: "leaky",
+  version: 1,
+  events: [Paid],
+  handle: () => Effect.fail({ message: "no answer from postgres://app:hunter2@db/bank", token: "hunter2" }),
+  reset: Effect.void
+})
+
+it.live("a follower's failure is encoded as one line, without passwords or the fields of its cause", () =>
+  Effect.gen(function* () {
+    yield* pay(1)
+    const [result] = yield* (yield* Operations.Operations).catchUp()
+    const codec = Schema.toCodecJson(Operations.CatchUpResult)
+    const json = Schema.encodeSync(codec)(result!)
+    expect(json).toMatchObject({ error: { position: 1, cause: "no answer from postgres://app:***@db/bank" } })
+    expect(Schema.decodeUnknownSync(codec)(json).error?.message).toBe(result!.error!.message)
+  }).pipe(onMemory({ followers: [Leaky] }))
 )
 
 it.live("an operation names the option that the layer lacks", () =>

@@ -9,6 +9,8 @@ import * as EventCodec from "../../EventCodec.ts"
 import * as EventLog from "../../EventLog.ts"
 import { EventStore, readAll } from "../../EventStore.ts"
 import type { StreamInput, TailInput } from "../../Operations.ts"
+import { decodeStream } from "../log/decode.ts"
+import { badId, refuse } from "../model/limits.ts"
 import { NotFound } from "./errors.ts"
 
 const flatten = <E extends Envelope<Event.Raw>>({ event: { _tag, payload, schemaVersion }, ...header }: E) => ({
@@ -22,11 +24,14 @@ export const readStream = Effect.fnUntraced(function* (
   aggregates: ReadonlyArray<Aggregate.Any>,
   { aggregate, id, tenant = "" }: StreamInput
 ) {
+  yield* refuse(
+    badId("aggregate", aggregate) ?? badId("id", id) ?? (tenant === "" ? undefined : badId("tenant", tenant))
+  )
   if (tenant === "" && aggregates.some(({ name, tenancy }) => name === aggregate && tenancy === true))
     return yield* new TenantMissing({ subject: `aggregate "${aggregate}"` })
   const stream = { aggregate, id, tenant }
-  return readAll(yield* EventStore, stream, { after: 0, until: Number.MAX_SAFE_INTEGER }).pipe(
-    Stream.mapEffect((stored) => Effect.fromResult(EventCodec.raw.decode(stored))),
+  const stored = readAll(yield* EventStore, stream, { after: 0, until: Number.MAX_SAFE_INTEGER })
+  return decodeStream(EventCodec.raw.decode, stored).pipe(
     Stream.map(flatten),
     Stream.orElseIfEmpty(() =>
       Stream.fail(new NotFound({ kind: "stream", message: `There is no ${describeStream(stream)}` }))

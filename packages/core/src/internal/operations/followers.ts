@@ -9,6 +9,7 @@ import * as Health from "../../Health.ts"
 import type { FollowerNames, FollowInput } from "../../Operations.ts"
 import * as Projector from "../../Projector.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { badId, refuse } from "../model/limits.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { NotConfigured, NotFound, StillDefined, UnknownName, WrongKind } from "./errors.ts"
 
@@ -86,6 +87,7 @@ export const prune = Effect.fnUntraced(function* (followers: Followers, name: st
 })
 
 export const remove = Effect.fnUntraced(function* (followers: Followers, name: string) {
+  yield* refuse(badId("name", name))
   if (followers.some((follower) => follower.name === name)) return yield* new StillDefined({ follower: name })
   const removed = yield* Projector.remove(name)
   if (removed > 0) return removed
