@@ -47,7 +47,7 @@ export interface Cursor {
   /** Since when it has been tried without progress, likewise. While `error` is null, no try has failed yet. */
   readonly failingSince: number | null
   /** Set by a store that reads it: the stamp at `position` is no longer the one that the checkpoint moved to. */
-  readonly isRewound?: boolean
+  readonly isAheadOfLog?: boolean
 }
 
 /** A generation with its cursor, as they are stored. */

@@ -57,7 +57,7 @@ const [v2, wider, indexed] = [
   { events: [Deposited, Opened] },
   { indexes: { total: (total: number) => total } }
 ]
-const [building, retired, rewound] = [{ role: "building" }, { role: "retired" }, { isRewound: true }] as const
+const [building, retired, rewound] = [{ role: "building" }, { role: "retired" }, { isAheadOfLog: true }] as const
 const [ofA, forA, forB] = [{ inline: ["a"] }, { inlineFor: "a" }, { inlineFor: "b" }]
 
 // prettier-ignore

@@ -90,17 +90,17 @@ export type Open = <R>(policy: Policy<R>) => Effect.Effect<Checkpoint, FollowerM
  */
 export const opener = (stores: Stores): Open => {
   let first: FirstOpening | undefined
-  let wasRewound = false
+  let wasAheadOfLog = false
   return Effect.fnUntraced(function* (policy) {
     const { follower } = policy
     const removals = first?.removals ?? (yield* removalsOf(stores, follower))
     const checkpoint = yield* open(stores, policy, first)
     first ??= { position: checkpoint.position, removals }
-    if (checkpoint.isRewound && !wasRewound && !traitsOf(follower).isReadModel) {
+    if (checkpoint.isAheadOfLog && !wasAheadOfLog && !traitsOf(follower).isReadModel) {
       const warning = `Follower "${follower.name}" has acted on events that are gone: ${describeLoss(checkpoint)}`
       yield* Effect.logWarning(warning)
     }
-    wasRewound = checkpoint.isRewound === true
+    wasAheadOfLog = checkpoint.isAheadOfLog === true
     return checkpoint
   })
 }

@@ -14,7 +14,7 @@ import { startsNow } from "../model/storedDefinition.ts"
 import { policyToRun } from "./kinds/index.ts"
 import { leaseName, ownerName } from "./lease.ts"
 import { opener } from "./opening.ts"
-import { supervise } from "./worker.ts"
+import { runWorker } from "./worker.ts"
 
 const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefined => {
   if (!Array.isArray(followers) || followers.some((follower) => follower?.kind === undefined))
@@ -62,7 +62,7 @@ export const superviseAll = Effect.fnUntraced(function* <R>(
     )
     // Only "now" cannot be made up for later.
     yield* startsNow(follower) ? opening : Effect.ignore(Effect.timeout(opening, "5 seconds"))
-    yield* Effect.forkIn(own.storage.detach(supervise(own, holder, follower, open, setState)), workers)
+    yield* Effect.forkIn(own.storage.detach(runWorker(own, holder, follower, open, setState)), workers)
   }
   return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
 })

@@ -37,7 +37,7 @@ const noteRefusal = Effect.fnUntraced(function* (
   if (owner === undefined) yield* noteFailure({ stores, checkpoint }, refusal)
 })
 
-export const supervise = Effect.fnUntraced(function* <R>(
+export const runWorker = Effect.fnUntraced(function* <R>(
   stores: Stores,
   holder: Holder,
   follower: Follower.Any<R>,

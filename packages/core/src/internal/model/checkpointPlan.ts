@@ -60,8 +60,8 @@ export const select = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): 
 }
 
 /** A read model that is ahead of its log holds what the lost events did. */
-export const hasLostEvents = (checkpoint: Pick<Checkpoint, "definition" | "isRewound">): boolean =>
-  checkpoint.isRewound === true && traitsOf(checkpoint.definition).isReadModel
+export const hasLostEvents = (checkpoint: Pick<Checkpoint, "definition" | "isAheadOfLog">): boolean =>
+  checkpoint.isAheadOfLog === true && traitsOf(checkpoint.definition).isReadModel
 
 const changedLayout = (follower: Follower.Any): FollowerMismatch =>
   mismatch(follower, "Changed", "its indexes or tenancy have changed. Raise its version")

@@ -16,7 +16,7 @@ type Row = [
   error: string | null,
   movedAt: Int | null,
   failingSince: Int | null,
-  isRewound: Int
+  isAheadOfLog: Int
 ]
 
 export const makeCheckpointStore = (database: Database, marks: Marks, locks: Locks): CheckpointStore["Service"] => {
@@ -24,17 +24,17 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
   const checkpoints = names("checkpoints")
 
   const { holds, stampAt, text } = marks
-  const isRewound = sql.literal(
+  const isAheadOfLog = sql.literal(
     `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
   )
 
   const list: CheckpointStore["Service"]["list"] = (name) =>
     select<Row>(sql`
-      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${isRewound}
+      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${isAheadOfLog}
       FROM ${checkpoints} c
       WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(
       Effect.map((rows) =>
-        rows.map(([id, name, role, definition, position, revision, error, movedAt, failingSince, isRewound]) => ({
+        rows.map(([id, name, role, definition, position, revision, error, movedAt, failingSince, isAheadOfLog]) => ({
           id,
           name,
           role,
@@ -44,7 +44,7 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
           error,
           movedAt: movedAt === null ? null : Number(movedAt),
           failingSince: failingSince === null ? null : Number(failingSince),
-          ...(Number(isRewound) === 1 && { isRewound: true })
+          ...(Number(isAheadOfLog) === 1 && { isAheadOfLog: true })
         }))
       )
     )
