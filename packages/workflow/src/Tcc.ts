@@ -3,11 +3,11 @@ import * as Arr from "effect/Array"
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
-import * as Schedule from "effect/Schedule"
 import * as Schema from "effect/Schema"
 import * as Activity from "effect/workflow/Activity"
 import * as Workflow from "effect/workflow/Workflow"
 import { type WorkflowEngine, WorkflowInstance } from "effect/workflow/WorkflowEngine"
+import { backOff } from "#core/shared/backOff"
 import { oneCommandPerKey } from "./internal/execution/keys.ts"
 import { repeatable } from "./internal/execution/repeats.ts"
 
@@ -23,8 +23,6 @@ export interface Participant<A, E, R> {
 /** Any party. Its value goes both in and out, which only `any` admits. */
 export type Any = Participant<any, unknown, unknown>
 
-const backOff = Schedule.min([Schedule.exponential("100 millis"), Schedule.spaced("30 seconds")])
-
 /** To give up would leave the parties at odds, so even a defect is retried. */
 const insistently = <R>(name: string, effect: () => Effect.Effect<unknown, unknown, R>) =>
   Activity.make({
@@ -33,7 +31,7 @@ const insistently = <R>(name: string, effect: () => Effect.Effect<unknown, unkno
       repeatable,
       Effect.catchDefect(Effect.fail),
       Effect.tapError(() => Effect.logWarning(`Step ${JSON.stringify(name)} failed, and will retry`)),
-      Effect.retry(backOff),
+      Effect.retry(backOff("100 millis", "30 seconds")),
       Effect.orDie,
       Effect.asVoid
     )
