@@ -1,13 +1,16 @@
 /** What surrounds a stored event: its identity, its place and its metadata. */
 import type * as DateTime from "effect/DateTime"
+import * as Schema from "effect/Schema"
 
 /** A stream's identity. Its parts compare byte for byte. */
-export interface StreamId {
+export const StreamId = Schema.Struct({
   /** `""` for an aggregate without tenancy. */
-  readonly tenant: string
-  readonly aggregate: string
-  readonly id: string
-}
+  tenant: Schema.String,
+  aggregate: Schema.String,
+  id: Schema.String
+})
+/** The type of `StreamId`. */
+export interface StreamId extends Schema.Schema.Type<typeof StreamId> {}
 
 /** Text entries that were fixed when the event was appended. */
 export interface Metadata {

@@ -1,10 +1,8 @@
 /** Every error of the library. None holds a value from an event's payload. */
 import * as Schema from "effect/Schema"
 import * as SchemaGetter from "effect/SchemaGetter"
-import { describeStream } from "./Envelope.ts"
+import { describeStream, StreamId } from "./Envelope.ts"
 import { errorLine } from "./internal/codec/errorLine.ts"
-
-const StreamId = Schema.Struct({ tenant: Schema.String, aggregate: Schema.String, id: Schema.String })
 
 /** Thrown by the `make` of an event, aggregate or follower that cannot work. */
 export class InvalidDefinition extends Schema.TaggedError<InvalidDefinition>()("InvalidDefinition", {

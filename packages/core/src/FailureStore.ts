@@ -1,23 +1,26 @@
 /** The store of subscribers' failures. Applications use `Failures`; a storage implements this. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
-import type { StreamId } from "./Envelope.ts"
+import * as Schema from "effect/Schema"
+import { StreamId } from "./Envelope.ts"
 import type { StorageError } from "./Errors.ts"
 
 /** One handler's failure on one event. It holds nothing of the event but its name, stream and position. */
-export interface Failure {
-  readonly subscriber: string
-  readonly position: number
-  readonly handler: string
-  readonly event: string
-  readonly stream: StreamId
+export const Failure = Schema.Struct({
+  subscriber: Schema.String,
+  position: Schema.Int,
+  handler: Schema.String,
+  event: Schema.String,
+  stream: StreamId,
   /** The last error's tag and message. */
-  readonly error: string
+  error: Schema.String,
   /** When it last failed, in milliseconds since the epoch. */
-  readonly failedAt: number
+  failedAt: Schema.Int,
   /** False once it was retried with success, or dismissed. */
-  readonly open: boolean
-}
+  open: Schema.Boolean
+})
+/** The type of `Failure`. */
+export interface Failure extends Schema.Schema.Type<typeof Failure> {}
 
 /** What identifies a failure. Failures sort by these fields, in this order. */
 export type FailureId = Pick<Failure, "subscriber" | "position" | "handler">

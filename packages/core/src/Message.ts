@@ -4,7 +4,7 @@ import type { Envelope, Header } from "./Envelope.ts"
 import type { InvalidInput, UnreadableEvent } from "./Errors.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { StoredEvent } from "./EventStore.ts"
-import { decoderFor } from "./internal/codec/decoder.ts"
+import { decoderFor } from "./internal/codec/events.ts"
 import * as messages from "./internal/log/messages.ts"
 
 /** What a `Publisher` sends. */

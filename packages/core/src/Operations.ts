@@ -8,7 +8,9 @@ import * as Layer from "effect/Layer"
 import * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import type * as Aggregate from "./Aggregate.ts"
+import { StreamId } from "./Envelope.ts"
 import * as Errors from "./Errors.ts"
+import * as FailureStore from "./FailureStore.ts"
 import type * as Follower from "./Follower.ts"
 import type * as Health from "./Health.ts"
 import {
@@ -20,12 +22,11 @@ import {
   WrongKind
 } from "./internal/operations/errors.ts"
 import { make } from "./internal/operations/service.ts"
-import { StreamId } from "./internal/operations/streamId.ts"
-import type * as Projector from "./Projector.ts"
+import { Progress, type RunOptions } from "./Projector.ts"
 import type * as Storage from "./Storage.ts"
 import type * as Verification from "./Verification.ts"
 
-export { ExecutionEnded, NotConfigured, NotFound, StillDefined, UnknownName, WrongKind }
+export { ExecutionEnded, NotConfigured, NotFound, Progress, StillDefined, UnknownName, WrongKind }
 
 /** The errors that only operations have. Each says what is wrong with the request. */
 export const Refusal = Schema.Union([UnknownName, WrongKind, NotConfigured, StillDefined, NotFound, ExecutionEnded])
@@ -75,11 +76,6 @@ export const FollowInput = Schema.Struct({ ...FollowerNames.fields, worker: Sche
 /** The type of `FollowInput`. */
 export type FollowInput = typeof FollowInput.Type
 
-/** How far a follower has come. */
-export const Progress = Schema.Struct({ position: Schema.Int, head: Schema.Int })
-/** The type of `Progress`. */
-export type Progress = typeof Progress.Type
-
 /** How one follower's catch-up ended. If it has an `error`, its `position` and `head` are null. */
 export const CatchUpResult = Schema.Struct({
   name: Schema.String,
@@ -127,16 +123,7 @@ export const RetryResult = Schema.Struct({ succeeded: Schema.Int, failed: Schema
 export type RetryResult = typeof RetryResult.Type
 
 /** One handler's failure on one event. */
-export const Failure = Schema.Struct({
-  subscriber: Schema.String,
-  position: Schema.Int,
-  handler: Schema.String,
-  event: Schema.String,
-  stream: StreamId,
-  error: Schema.String,
-  failedAt: Schema.DateTimeUtc,
-  open: Schema.Boolean
-})
+export const Failure = Schema.Struct({ ...FailureStore.Failure.fields, failedAt: Schema.DateTimeUtc })
 /** The type of `Failure`. */
 export type Failure = typeof Failure.Type
 
@@ -182,17 +169,22 @@ export const VerifyInput = Schema.Struct({ aggregates: Schema.optional(Schema.Ar
 /** The type of `VerifyInput`. */
 export type VerifyInput = typeof VerifyInput.Type
 
-/** A workflow's execution. `Executions.Execution` in `eventfold/workflow` describes the fields. */
+/** A workflow's execution. */
 export const Execution = Schema.Struct({
   id: Schema.String,
   workflow: Schema.String,
   status: Schema.Literals(["pending", "running", "suspended", "completed", "failed", "interrupted"]),
+  /** Who runs it. */
   worker: Schema.NullOr(Schema.String),
+  /** The failure that has suspended it. It then waits to be resumed or interrupted. */
   error: Schema.NullOr(Schema.String),
+  /** The id of the execution that started it. */
   parent: Schema.NullOr(Schema.String),
   attributes: Schema.Record(Schema.String, Schema.Union([Schema.String, Schema.Finite, Schema.Boolean])),
   startedAt: Schema.DateTimeUtc,
+  /** When a step last began or ended, or the status changed, in whole seconds. */
   progressAt: Schema.DateTimeUtc,
+  /** When its next timer fires, or since when it is pending. */
   dueAt: Schema.NullOr(Schema.DateTimeUtc),
   finishedAt: Schema.NullOr(Schema.DateTimeUtc)
 })
@@ -290,7 +282,7 @@ export class Operations extends Context.Service<
     /** Runs followers for as long as the stream is read. It gives each one's status, and then every change. */
     readonly follow: (input?: FollowInput) => Stream.Stream<FollowerStatus, OperationError>
     /** Builds a read model anew from the start of the log. A name with several versions means the highest. */
-    readonly rebuild: (name: string, options?: Projector.RunOptions) => Effect.Effect<Progress, OperationError>
+    readonly rebuild: (name: string, options?: RunOptions) => Effect.Effect<Progress, OperationError>
     /** Drops a view's earlier generations, and gives their number. */
     readonly prune: (name: string) => Effect.Effect<number, OperationError>
     /** Forgets a follower that the application no longer has, and gives the number of its checkpoints. */

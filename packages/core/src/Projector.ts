@@ -2,6 +2,7 @@
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
+import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { StreamId } from "./Envelope.ts"
@@ -27,10 +28,9 @@ import type { ViewStore } from "./ViewStore.ts"
 export type Services = Storage | EventStore | CheckpointStore | ViewStore | FailureStore | Lock
 
 /** How far a follower has come. It has caught up when `position` equals `head`. */
-export interface Progress {
-  readonly position: number
-  readonly head: number
-}
+export const Progress = Schema.Struct({ position: Schema.Int, head: Schema.Int })
+/** The type of `Progress`. */
+export interface Progress extends Schema.Schema.Type<typeof Progress> {}
 
 /** What a supervised follower is doing. While it is standing by, another worker has its lease. */
 export type State =

@@ -2,9 +2,9 @@
 import * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
 import type * as Aggregate from "./Aggregate.ts"
+import { StreamId } from "./Envelope.ts"
 import type { InvalidSetting, StorageError } from "./Errors.ts"
 import type * as Follower from "./Follower.ts"
-import { StreamId } from "./internal/operations/streamId.ts"
 import { verify } from "./internal/operations/verification/verify.ts"
 import type * as Storage from "./Storage.ts"
 

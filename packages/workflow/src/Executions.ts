@@ -12,6 +12,7 @@ import type * as Aggregate from "eventfold/Aggregate"
 import type { Envelope } from "eventfold/Envelope"
 import type * as Errors from "eventfold/Errors"
 import type * as Follower from "eventfold/Follower"
+import type * as Operations from "eventfold/Operations"
 import type * as Repository from "eventfold/Repository"
 import type * as Storage from "eventfold/Storage"
 import type * as TenantResolver from "eventfold/TenantResolver"
@@ -26,7 +27,7 @@ import { define } from "./internal/model/definitions.ts"
 import * as summary from "./internal/model/summary.ts"
 
 /** `pending` waits for a worker, and `suspended` for a timer, a signal or a child. The last three are final. */
-export type Status = "pending" | "running" | "suspended" | "completed" | "failed" | "interrupted"
+export type Status = Execution["status"]
 
 /** Every status. */
 export const statuses: ReadonlyArray<Status> = summary.statuses
@@ -38,24 +39,7 @@ export const aggregate = (): Aggregate.Any => define(false).aggregate
 export type Attributes = { readonly [name: string]: string | number | boolean }
 
 /** An execution as queries give it. */
-export interface Execution {
-  readonly id: string
-  readonly workflow: string
-  readonly status: Status
-  /** Who runs it. */
-  readonly worker: string | null
-  /** The failure that has suspended it. It then waits for `resume` or `interrupt`. */
-  readonly error: string | null
-  /** The id of the execution that started it. */
-  readonly parent: string | null
-  readonly attributes: Attributes
-  readonly startedAt: DateTime.Utc
-  /** When a step last began or ended, or the status changed, in whole seconds. */
-  readonly progressAt: DateTime.Utc
-  /** When its next timer fires, or since when it is pending. */
-  readonly dueAt: DateTime.Utc | null
-  readonly finishedAt: DateTime.Utc | null
-}
+export interface Execution extends Operations.Execution {}
 
 /** A point in time. */
 export type Time = Date | DateTime.DateTime

@@ -2,7 +2,7 @@
 import * as Result from "effect/Result"
 import { InvalidDefinition, InvalidEvent, UnreadableEvent } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import type { Decoder, EventCodec } from "../../EventCodec.ts"
+import type { Decoder, EventCodec, Selected, Selection } from "../../EventCodec.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import { codecOf, threw } from "./codec.ts"
 import { envelopeOf, headerOf } from "./header.ts"
@@ -121,3 +121,7 @@ export const rawDecoder: Decoder<Event.Raw> = {
     Result.succeed({ _tag: name, schemaVersion, payload: parseJson(payload) })
   )
 }
+
+/** The decoder for a selection of events. */
+export const decoderFor = <const Events extends Selection>(events: Events, owner?: string): Decoder<Selected<Events>> =>
+  (events === "all" ? rawDecoder : makeEventCodec(events, owner)) as Decoder<Selected<Events>> // the same two cases as in `Selected`

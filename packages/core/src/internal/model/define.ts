@@ -4,7 +4,7 @@ import { InvalidDefinition } from "../../Errors.ts"
 import type { Decoder, Selected, Selection } from "../../EventCodec.ts"
 import type * as Follower from "../../Follower.ts"
 import { codecOf } from "../codec/codec.ts"
-import { decoderFor } from "../codec/decoder.ts"
+import { decoderFor } from "../codec/events.ts"
 import { isCount, limits } from "./limits.ts"
 
 /** Throws `InvalidDefinition` unless the condition holds. */

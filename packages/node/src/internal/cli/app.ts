@@ -6,7 +6,7 @@ import type * as Follower from "eventfold/Follower"
 import { Operations } from "eventfold/Operations"
 import type { TableOptions } from "eventfold/sql/SqlStorage"
 import type { Purpose } from "../drivers/sqlite.ts"
-import { reported } from "./exits.ts"
+import { type CommandFailed, reported } from "./exits.ts"
 
 /** The application as the commands see it. */
 export interface App {
@@ -26,7 +26,7 @@ export const handler =
     layer: Layer.Layer<Operations, unknown>,
     run: (operations: Operations["Service"], config: Config) => Effect.Effect<void, E, R>
   ) =>
-  (config: Config) =>
+  (config: Config): Effect.Effect<void, CommandFailed, Exclude<R, Operations>> =>
     reported(
       Effect.provide(
         Operations.use((operations) => run(operations, config)),

@@ -24,6 +24,16 @@ export class CommandFailed extends Data.TaggedError("CommandFailed")<{
 export const fail = (kind: keyof typeof exitCodes, message: string): Effect.Effect<never, CommandFailed> =>
   Effect.fail(new CommandFailed({ message, exitCode: exitCodes[kind] }))
 
+/** Fails if any of these followers has open failures, since those stay open until someone retries or dismisses them. */
+export const failIfOpen = (
+  followers: ReadonlyArray<{ readonly name: string; readonly failures: number }>
+): Effect.Effect<void, CommandFailed> => {
+  const counts = followers
+    .filter(({ failures }) => failures > 0)
+    .map(({ failures, name }) => `"${name}" has ${failures} open ${failures === 1 ? "failure" : "failures"}`)
+  return counts.length === 0 ? Effect.void : fail("failed", `${counts.join(", ")}. See "eventfold failures list"`)
+}
+
 const usageTags = ["InvalidSetting", "InvalidInput", "InvalidDefinition", "LimitExceeded"]
 
 const exitCodeOf = (error: unknown): number => {

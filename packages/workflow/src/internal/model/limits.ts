@@ -1,13 +1,11 @@
-import * as Effect from "effect/Effect"
+import type * as Effect from "effect/Effect"
 import type { LimitExceeded } from "eventfold/Errors"
-import { overBytes } from "#core/model/limits"
+import { overBytes, refuse } from "#core/model/limits"
 import type { ExecutionEvent } from "../../ExecutionEvent.ts"
 
 /** Fails if `value` as JSON is over `max` bytes. */
-export const within = (limit: string, value: unknown, max: number): Effect.Effect<void, LimitExceeded> => {
-  const error = overBytes(limit, JSON.stringify(value), max)
-  return error === undefined ? Effect.void : Effect.fail(error)
-}
+export const within = (limit: string, value: unknown, max: number): Effect.Effect<void, LimitExceeded> =>
+  refuse(overBytes(limit, JSON.stringify(value), max))
 
 /** The length of the one field of an event that may be large. */
 export const textLength = (event: ExecutionEvent): number =>
