@@ -18,7 +18,8 @@ export const start = (args: ReadonlyArray<string>, { cwd = root, env, input }: O
       const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("EVENTFOLD_"))
       const child = spawn(process.execPath, ["--conditions=eventfold-source", "--no-warnings", ...args], {
         cwd,
-        env: { ...Object.fromEntries(inherited), ...env }
+        // The cache halves the time that a process takes to start from the source.
+        env: { NODE_COMPILE_CACHE: `${root}/node_modules/.cache/node`, ...Object.fromEntries(inherited), ...env }
       })
       const output = { stdout: "", stderr: "" }
       child.stdout.setEncoding("utf8").on("data", (text) => (output.stdout += text))
