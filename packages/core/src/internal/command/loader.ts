@@ -123,7 +123,7 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
   const foldRest = (stream: StreamId, until: number, from: Loaded<State>): Load<State> =>
     Effect.flatMap(read(stream, from.version, until), ({ events, more }) =>
       Effect.flatMap(foldOn(from, events), (loaded) =>
-        Effect.flatMap(isStillStored(from.last), (isIntact) =>
+        Effect.flatMap(isStillStored(events.length === 0 ? undefined : from.last), (isIntact) =>
           !isIntact ? load(stream, until) : more ? foldRest(stream, until, loaded) : Effect.succeed(loaded)
         )
       )

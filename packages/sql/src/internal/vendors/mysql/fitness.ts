@@ -1,4 +1,5 @@
 /** Refuses a server or a client whose settings would break a guarantee or a limit. */
+import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Redacted from "effect/Redacted"
 import type { SqlClient } from "effect/sql/SqlClient"
@@ -85,7 +86,10 @@ export const checkServer = (
     const show = sql.literal(`SHOW VARIABLES WHERE variable_name IN ('${variableNames.join("', '")}')`)
     const variables: Variables = Object.fromEntries(yield* wire.run<[string, string]>(show))
     yield* refuse(...problemsOf(variables))
-    yield* checkEngines(sql, wire, prefix)
+    // In a caller's transaction this read would fix the snapshot, which could then not see the tables that are made next.
+    yield* Effect.updateContext(checkEngines(sql, wire, prefix), (context: Context.Context<never>) =>
+      Context.omit(sql.transactionService)(context)
+    )
     for (const setting of unflushedOf(variables)) {
       yield* Effect.logWarning(
         `With ${setting}, a crash of the database's machine can lose acknowledged events. Set it to 1`
