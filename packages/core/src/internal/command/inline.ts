@@ -63,21 +63,27 @@ const prepare = Effect.fnUntraced(function* (aggregate: Aggregate.Any, listed: R
   )
   for (const { inline } of followers) yield* inline.setUp(stores, aggregate.name)
 
+  /** `earlier` tells whether a transaction of the same append may have committed before its connection was lost. */
+  const appendAndWrite = Effect.fnUntraced(function* (
+    append: Append,
+    isOwn: boolean,
+    earlier: { mayHaveCommitted: boolean }
+  ) {
+    // A refused append wrote nothing. Rolling its savepoint back could undo a sibling fiber's statement.
+    const outcome = yield* Effect.provideService(events.append(append), Unshared, isOwn).pipe(
+      Effect.catchTag(["VersionConflict", "DuplicateEventId"], Effect.succeed),
+      Effect.mapError((error) => (isOwn && error.reason === "Busy" ? new Blocked() : error))
+    )
+    if (outcome !== "appended") return outcome === "repeated" && earlier.mayHaveCommitted ? "appended" : outcome
+    const stored = storedEventsOf(append)
+    for (const follower of followers) yield* writeOne(stores, follower, stored)
+    earlier.mayHaveCommitted = true
+    return outcome
+  })
+
   return Effect.fnUntraced(function* (append: Append) {
     const isOwn = !(yield* storage.inTransaction)
-    let mayHaveCommitted = false
-    const attempt = Effect.gen(function* () {
-      // A refused append wrote nothing. Rolling its savepoint back could undo a sibling fiber's statement.
-      const outcome = yield* Effect.provideService(events.append(append), Unshared, isOwn).pipe(
-        Effect.catchTag(["VersionConflict", "DuplicateEventId"], Effect.succeed),
-        Effect.mapError((error) => (isOwn && error.reason === "Busy" ? new Blocked() : error))
-      )
-      if (outcome !== "appended") return outcome === "repeated" && mayHaveCommitted ? "appended" : outcome
-      const stored = storedEventsOf(append)
-      for (const follower of followers) yield* writeOne(stores, follower, stored)
-      mayHaveCommitted = true
-      return outcome
-    }).pipe((body) => storage.transaction(body))
+    const attempt = storage.transaction(appendAndWrite(append, isOwn, { mayHaveCommitted: false }))
     // The events' ids make it safe to send the whole transaction again, but only one that was opened here.
     const outcome = yield* isOwn ? Effect.retry(Effect.retry(attempt, whileBlocked), afterLostConnection) : attempt
     return typeof outcome === "string" ? outcome : yield* outcome

@@ -12,7 +12,7 @@ import type * as Event from "../../Event.ts"
 import { type EventStore, type Range, readAll, type StoredEvent } from "../../EventStore.ts"
 import type { Snapshot, SnapshotStore } from "../../SnapshotStore.ts"
 import { codecOf, threw } from "../codec/codec.ts"
-import { decodeAll, decodeStream } from "../log/decode.ts"
+import { decodeEach, decodeStream } from "../log/decode.ts"
 import { firstMissing } from "../log/missing.ts"
 import { lastVersion } from "../log/pages.ts"
 import { limits, overBytes, refuse } from "../model/limits.ts"
@@ -97,9 +97,13 @@ export const makeLoader = <State, Ev extends Event.Tagged>(
   ): Load<State> => {
     const unfolded = events.filter(({ version }) => version > from.version)
     const last = events.at(-1) ?? from.last
-    return Effect.map(decodeAll(aggregate.codec.decodeEvent, unfolded), (decoded) => {
-      const state = decoded.reduce((state, event) => aggregate.evolve(state, event), from.state)
-      return { state, version: last?.version ?? 0, snapshotVersion: from.snapshotVersion, last, trail }
+    return Effect.flatMap(decodeEach(aggregate.codec.decodeEvent, unfolded), (decoded): Load<State> => {
+      let { state } = from
+      for (const event of decoded) {
+        if (event._tag === "Failure") return Effect.fail(event.failure)
+        state = aggregate.evolve(state, event.success)
+      }
+      return Effect.succeed({ state, version: last?.version ?? 0, snapshotVersion: from.snapshotVersion, last, trail })
     })
   }
 

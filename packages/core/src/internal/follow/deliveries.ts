@@ -21,17 +21,18 @@ export const exactlyOnce = <R>(options: {
   /** Handles the start of the batch, or all of it, and gives the number of events that it has handled. */
   readonly handle: (run: Run<R>, batch: Batch) => Effect.Effect<number, BatchError, R>
   readonly transact: <A>(run: Run<R>, body: Effect.Effect<A, BatchError, R>) => Effect.Effect<A, BatchError, R>
-}): Delivery<R> => ({
-  checkpointMoves: "with the batch",
-  commit: (run, batch, position) => {
-    const handleAndMove = Effect.gen(function* () {
-      const moved = yield* change(run.stores, run.checkpoint, { position })
-      const unhandled = batch[yield* options.handle(run, batch)]
-      return unhandled === undefined ? moved : yield* change(run.stores, moved, { position: unhandled.position - 1 })
-    })
-    return Effect.map(options.transact(run, handleAndMove), (moved) => void (run.checkpoint = moved))
+}): Delivery<R> => {
+  const handleAndMove = Effect.fnUntraced(function* (run: Run<R>, batch: Batch, position: number) {
+    const moved = yield* change(run.stores, run.checkpoint, { position })
+    const unhandled = batch[yield* options.handle(run, batch)]
+    return unhandled === undefined ? moved : yield* change(run.stores, moved, { position: unhandled.position - 1 })
+  })
+  return {
+    checkpointMoves: "with the batch",
+    commit: (run, batch, position) =>
+      Effect.map(options.transact(run, handleAndMove(run, batch, position)), (moved) => void (run.checkpoint = moved))
   }
-})
+}
 
 /**
  * For effects on the world, which cannot be taken back. `deliver` tells `onDone` how many of the events are done. The
@@ -43,14 +44,14 @@ export const atLeastOnce = <R>(
   checkpointMoves: "after the batch",
   commit: (run, batch, position) => {
     let done = 0
-    const move = Effect.gen(function* () {
+    const move = () => {
       const undone = batch[done]
-      if (done === 0) return
-      run.checkpoint = yield* change(run.stores, run.checkpoint, { position: undone ? undone.position - 1 : position })
-    })
+      const moving = change(run.stores, run.checkpoint, { position: undone ? undone.position - 1 : position })
+      return Effect.map(moving, (moved) => void (run.checkpoint = moved))
+    }
     return Effect.onExit(
       deliver(run, batch, (count) => (done = count)),
-      () => move
+      () => (done === 0 ? Effect.void : move())
     )
   }
 })

@@ -16,11 +16,21 @@ export interface Decoded<A> {
   readonly unreadable?: UnreadableEvent
 }
 
-/** Decodes each event of a page. It is an effect, so that whatever decoding needs can be fetched once for the page. */
+function* oneByOne<A>(
+  decode: Decode<A>,
+  events: ReadonlyArray<StoredEvent>
+): Generator<Result.Result<A, UnreadableEvent>> {
+  for (const stored of events) yield decode(stored)
+}
+
+/**
+ * Decodes each event of a page. It is an effect, so that whatever decoding needs can be fetched once for the page. An
+ * event is decoded when its turn comes, so a fold holds only one at a time.
+ */
 export const decodeEach = <A>(
   decode: Decode<A>,
   events: ReadonlyArray<StoredEvent>
-): Effect.Effect<Array<Result.Result<A, UnreadableEvent>>> => Effect.sync(() => events.map((stored) => decode(stored)))
+): Effect.Effect<Iterable<Result.Result<A, UnreadableEvent>>> => Effect.sync(() => oneByOne(decode, events))
 
 /** Decodes a page as far as it can be read. */
 export const decodePage = <A>(decode: Decode<A>, events: ReadonlyArray<StoredEvent>): Effect.Effect<Decoded<A>> =>

@@ -23,6 +23,8 @@ export interface Unanswered {
 export interface Driver {
   /** The connections that statements and transactions can have at once. */
   readonly poolSize: number
+  /** Whether a statement would get a connection without waiting. Absent if the driver does not tell. */
+  readonly hasIdleConnection?: Effect.Effect<boolean>
   readonly socketOf: (connection: Connection) => Socket
   /** Is shown each connection that the library uses, to make up for limits that the driver lacks. */
   readonly adopt?: (connection: Connection) => void

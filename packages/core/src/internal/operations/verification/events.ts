@@ -27,7 +27,7 @@ export const makeEventCheck = (
       events: ReadonlyArray<StoredEvent>,
       suffix: string
     ) {
-      const results = yield* decodeEach(decode, events)
+      const results = [...(yield* decodeEach(decode, events))]
       return events.filter((stored, index) => {
         const [{ stream, version }, result] = [stored, results[index]!]
         if (result._tag === "Success") return true

@@ -76,7 +76,7 @@ export const verifySnapshots = Effect.fnUntraced(function* (aggregate: Aggregate
 
   yield* readAll(yield* EventStore, stream, { after: 0, until: waiting[0]!.version }).pipe(
     Stream.mapArrayEffect((page) =>
-      Effect.map(decodeEach(aggregate.codec.decodeEvent, page), (events) =>
+      Effect.map(decodeEach(aggregate.codec.decodeEvent, page), ([...events]) =>
         Arr.map(page, (stored, index) => [stored, events[index]!] as const)
       )
     ),

@@ -74,22 +74,25 @@ export const makeOpen = (
     return Effect.acquireUseRelease(Effect.forkChild(inRealTime(Effect.forever(ping))), () => body, Fiber.interrupt)
   }
 
-  return (body, options) =>
-    Effect.scopedWith(
-      Effect.fnUntraced(function* (parent) {
-        const [limits, scope, self] = [options ?? byDefault, yield* Scope.fork(parent), { isOpen: true }]
-        yield* Scope.addFinalizer(
-          scope,
-          Effect.sync(() => (self.isOpen = false))
-        )
-        // An enclosing transaction may be waiting for this one, which must therefore not queue behind it.
-        const reserve = reserveFor((yield* Enclosing).isOpen ? undefined : shareOf(options))
-        const connection = yield* Scope.provide(reserve, scope)
-        const start = Scope.provide(begin(connection, limits), scope)
-        // What else runs after the commit may need the connection.
-        const release = sql.afterCommit(Scope.close(scope, Exit.void))
-        const work = Effect.provideService(Effect.andThen(release, withPings(body, limits)), Enclosing, self)
-        return yield* transactOn(connection, start, work)
-      })
+  const open = Effect.fnUntraced(function* <A, E, R>(
+    parent: Scope.Scope,
+    body: Effect.Effect<A, E, R>,
+    options: TransactionOptions | undefined
+  ) {
+    const [limits, scope, self] = [options ?? byDefault, yield* Scope.fork(parent), { isOpen: true }]
+    yield* Scope.addFinalizer(
+      scope,
+      Effect.sync(() => (self.isOpen = false))
     )
+    // An enclosing transaction may be waiting for this one, which must therefore not queue behind it.
+    const reserve = reserveFor((yield* Enclosing).isOpen ? undefined : shareOf(options))
+    const connection = yield* Scope.provide(reserve, scope)
+    const start = Scope.provide(begin(connection, limits), scope)
+    // What else runs after the commit may need the connection.
+    const release = sql.afterCommit(Scope.close(scope, Exit.void))
+    const work = Effect.provideService(Effect.andThen(release, withPings(body, limits)), Enclosing, self)
+    return yield* transactOn(connection, start, work)
+  })
+
+  return (body, options) => Effect.scopedWith((parent) => open(parent, body, options))
 }

@@ -54,10 +54,16 @@ export const makePool = Effect.fnUntraced(function* (
 
   const { acquirer, borrower, compiler, spanAttributes } = client`` as unknown as Route
   const borrow: Borrower = borrower ?? ((use) => Effect.scoped(Effect.flatMap(acquirer, use)))
+  // Watching a wait for a connection takes a fiber, which a statement that need not wait is spared.
+  const { hasIdleConnection = Effect.succeed(false) } = driver
   const borrowWatched: Borrower = (use) =>
     Effect.withFiber((fiber) =>
       Context.getOrUndefined(fiber.context, transactionService) === undefined
-        ? whileAcquiring((acquired) => borrow((connection) => (acquired(), use(wrap(connection)))))
+        ? Effect.flatMap(hasIdleConnection, (isFree) =>
+            isFree
+              ? borrow((connection) => use(wrap(connection)))
+              : whileAcquiring((acquired) => borrow((connection) => (acquired(), use(wrap(connection)))))
+          )
         : borrow((connection) => use(watch(connection)))
     )
   const reserveAfter = (gate: Effect.Effect<void, never, Scope.Scope>): Acquirer =>

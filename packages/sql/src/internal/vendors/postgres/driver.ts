@@ -50,6 +50,7 @@ export const driverOf = Effect.fnUntraced(function* (sql: SqlClient): Effect.fn.
   if (!isPgClient(sql)) return undefined
   return {
     poolSize: (yield* sql.poolStats).max - ((yield* canListen(sql)) ? 1 : 0),
+    hasIdleConnection: Effect.map(sql.poolStats, ({ idle, pending }) => idle > pending),
     socketOf: (connection) => sessionOf(connection).session.socket,
     isReadOnly,
     drop: (connection, error) => sessionOf(connection).fatal(error),
