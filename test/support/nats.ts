@@ -29,7 +29,12 @@ export const startBroker = Effect.fnUntraced(function* (options: BrokerOptions =
   const flags = ["-a", "127.0.0.1", "-p", String(port), "-js", "-sd", folder, ...(options.flags ?? [])]
   const child = spawn(options.program ?? "nats-server", flags, { env, stdio: ["ignore", "ignore", "pipe"] })
   const closed = once(child, "close")
-  const signal = (name: NodeJS.Signals) => Effect.sync(() => void child.kill(name))
+  // The broker's threads may still answer for a moment after SIGSTOP has been sent.
+  const signal = (name: NodeJS.Signals) =>
+    Effect.andThen(
+      Effect.sync(() => child.kill(name)),
+      name === "SIGSTOP" ? Effect.sleep("300 millis") : Effect.void
+    )
   const stop = (name: NodeJS.Signals) => Effect.promise(() => (child.kill(name), closed))
   yield* Effect.addFinalizer(() => stop("SIGKILL"))
   yield* Effect.callback<void>((resume) => {
