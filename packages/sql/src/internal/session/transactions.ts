@@ -160,7 +160,7 @@ export const makeTransactions = (
     options: TransactionOptions | undefined
   ): Effect.fn.Return<A, E | StorageError, R> {
     const begin = yield* BeginTransaction
-    const pause = yield* makePause("20 millis", "1 second")
+    let pause: Effect.Effect<void> | undefined
     for (let reruns = 0; ; reruns++) {
       const attempt: { began?: true; deadlock?: StorageError } = {}
       const work = Effect.withFiberSucceed((fiber) => {
@@ -181,6 +181,7 @@ export const makeTransactions = (
       if (Exit.isSuccess(exit)) return exit.value
       const deadlocked = attempt.deadlock !== undefined || exit.cause.reasons.some(isDeadlock)
       if (!deadlocked || reruns === deadlockReruns) return yield* exit
+      pause ??= yield* makePause("20 millis", "1 second")
       yield* pause
     }
   })

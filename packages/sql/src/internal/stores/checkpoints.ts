@@ -1,5 +1,6 @@
 /** The `CheckpointStore`. */
 import * as Effect from "effect/Effect"
+import type { Fragment } from "effect/sql/Statement"
 import type { Checkpoint, CheckpointStore } from "eventfold/CheckpointStore"
 import type { Int } from "../dialect/fragments.ts"
 import type { Locks } from "../dialect/locks.ts"
@@ -24,11 +25,11 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
   const checkpoints = names("checkpoints")
 
   const { holds, stampAt, text } = marks
-  const isAheadOfLog = sql.literal(
+  const stampDiffers = sql.literal(
     `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
   )
 
-  const list: CheckpointStore["Service"]["list"] = (name) =>
+  const list = (name: string | undefined, isAheadOfLog: Fragment) =>
     select<Row>(sql`
       SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${isAheadOfLog}
       FROM ${checkpoints} c
@@ -65,8 +66,13 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
 
   return {
     storage: database.id,
-    list,
-    lock: (name, mode) => Effect.andThen(database.write(locks.lockFollower(name, mode)), list(name)),
+    list: (name) => list(name, stampDiffers),
+    // Each append with an inline follower takes the shared lock, and has no use for the stamps.
+    lock: (name, mode) =>
+      Effect.andThen(
+        database.write(locks.lockFollower(name, mode)),
+        list(name, mode === "shared" ? sql`0` : stampDiffers)
+      ),
     create: (checkpoint) => {
       const row = toRow(checkpoint)
       return Effect.asVoid(
