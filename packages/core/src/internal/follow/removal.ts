@@ -20,11 +20,11 @@ const refuseIfRunning = Effect.fnUntraced(function* ({ definition, name }: Check
 })
 
 /** The catalog's list with one entry for each time that a follower of this name was removed. */
-const removalsOf = (name: string): string => `removals/${name}`
+const removalsSubject = (name: string): string => `removals/${name}`
 
 /** Lets a worker whose checkpoint is gone tell a removal from a database that has gone back in time. */
 export const countRemovals = ({ events }: Stores, name: string): Effect.Effect<number, StorageError> =>
-  Effect.map(events.catalog.read(removalsOf(name)), (entries) => entries.length)
+  Effect.map(events.catalog.read(removalsSubject(name)), (entries) => entries.length)
 
 const isRetired = ({ role }: Checkpoint): boolean => role === "retired"
 
@@ -40,7 +40,8 @@ export const remove = Effect.fnUntraced(function* (
     for (const checkpoint of all) yield* refuseIfRunning(checkpoint)
     yield* retire(stores, all)
     const entry = JSON.stringify({ removedAt: yield* now })
-    if (all.length > 0) yield* stores.events.catalog.add(removalsOf(name), yield* countRemovals(stores, name), entry)
+    if (all.length > 0)
+      yield* stores.events.catalog.add(removalsSubject(name), yield* countRemovals(stores, name), entry)
     return all
   })
   const retired = yield* exclusively(stores, name, takeOutOfUse)
