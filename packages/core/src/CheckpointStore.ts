@@ -20,6 +20,8 @@ export interface Definition {
   readonly dropped: ReadonlyArray<string>
   /** The aggregates whose appends write it. Empty unless it is inline. */
   readonly inline: ReadonlyArray<string>
+  /** The events of an inline follower that those aggregates lack. It takes them from whichever aggregate has them. */
+  readonly foreign?: ReadonlyArray<string>
   /** How a view's rows are keyed and indexed. */
   readonly layout: string
 }
@@ -53,9 +55,6 @@ export interface Cursor {
 /** A generation with its cursor, as they are stored. */
 export interface Checkpoint extends Generation, Cursor {}
 
-/** Shared lockers queue behind an exclusive one, so that fails as `Busy` once it has waited so long. */
-export type LockMode = "shared" | { readonly exclusiveWithin: Duration.Duration }
-
 /** Every method joins the caller's transaction. */
 export class CheckpointStore extends Context.Service<
   CheckpointStore,
@@ -65,10 +64,10 @@ export class CheckpointStore extends Context.Service<
     /** The checkpoints of one follower, or of all. */
     readonly list: (name?: string) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
     /**
-     * Lists a follower's checkpoints under a lock that lasts until the transaction ends. An exclusive lock also holds
-     * off changes to them.
+     * Lists a follower's checkpoints under an exclusive lock, which lasts until the transaction ends and also holds off
+     * changes to them. It fails as `Busy` once it has waited for `within`.
      */
-    readonly lock: (name: string, mode: LockMode) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
+    readonly lock: (name: string, within: Duration.Duration) => Effect.Effect<ReadonlyArray<Checkpoint>, StorageError>
     /** Adds a checkpoint. The caller holds the exclusive lock. */
     readonly create: (checkpoint: Checkpoint) => Effect.Effect<void, StorageError>
     /**

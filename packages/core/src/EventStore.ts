@@ -1,10 +1,12 @@
 /** The store of encoded events. Applications use `Repository` and `EventLog`; a storage implements this. */
 import * as Context from "effect/Context"
+import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
-import { type StreamId, streamKey } from "./Envelope.ts"
-import { DuplicateEventId, StorageError, type UnreadableEvent, VersionConflict } from "./Errors.ts"
+import type { Commit, Outcome, Surroundings } from "./Commit.ts"
+import type { StreamId } from "./Envelope.ts"
+import { type DuplicateEventId, StorageError, type UnreadableEvent, type VersionConflict } from "./Errors.ts"
 import { firstMissing } from "./internal/log/missing.ts"
 import { limits } from "./internal/model/limits.ts"
 
@@ -16,23 +18,6 @@ export interface NewEvent {
   /** JSON text on one line, which comes back byte for byte. */
   readonly payload: string
   readonly occurredAt: number | null
-}
-
-/** One atomic write to one stream. */
-export interface Append {
-  readonly stream: StreamId
-  readonly expectedVersion: number
-  /** If the event at that version has another id than this, as after a restore, it is a conflict too. */
-  readonly follows?: string | undefined
-  /** So it is if that event was recorded at another time, since a lost event's id may have been stored again. */
-  readonly followsRecordedAt?: number | undefined
-  /** At least one, with distinct ids. */
-  readonly events: ReadonlyArray<NewEvent>
-  /** JSON text on one line. */
-  readonly metadata: string
-  readonly recordedAt: number
-  /** The command's idempotency key, which the stream has not committed up to `expectedVersion`. */
-  readonly command?: { readonly key: string; readonly fingerprint: string | null } | undefined
 }
 
 /** An event as it was stored. */
@@ -116,10 +101,25 @@ export class EventStore extends Context.Service<
     /** The `id` of the `Storage` whose transactions it joins. */
     readonly storage: string
     readonly catalog: Catalog
-    /** Stores all the events or none. The same ids at the same versions again are `"repeated"`, and write nothing. */
-    readonly append: (
-      append: Append
-    ) => Effect.Effect<"appended" | "repeated", VersionConflict | DuplicateEventId | StorageError>
+    /**
+     * Stores a whole commit, or nothing. A refusal leaves the caller's transaction usable. It waits for transactions that
+     * hold its parts, unless `waits` is false. Even then it waits once a reply has been lost, until it knows the outcome.
+     */
+    readonly commit: (
+      commit: Commit,
+      waits?: boolean
+    ) => Effect.Effect<Outcome, VersionConflict | DuplicateEventId | StorageError>
+    /** The epoch of an aggregate, and the inline followers that its commits have to reckon with during that epoch. */
+    readonly surroundings: (aggregate: string) => Effect.Effect<Surroundings, StorageError>
+    /**
+     * Gives these aggregates, or all, an epoch that they have never had. It may do so for other aggregates too. Call it
+     * in a transaction. It waits for the open commits to them, and holds off new ones until the transaction ends. It
+     * fails as `Busy` once it has waited for `within`.
+     */
+    readonly raiseEpochs: (
+      aggregates: ReadonlyArray<string> | undefined,
+      within: Duration.Duration
+    ) => Effect.Effect<void, StorageError>
     /**
      * The first page of a range of versions: at most `limit` events. `more` is false once nothing can follow. If the
      * stream lacks a version, the page goes on with a later event, even one above the range, so that the caller notices.
@@ -156,10 +156,13 @@ export class EventStore extends Context.Service<
       version: number,
       floor: number
     ) => Effect.Effect<number | undefined, StorageError>
-    /** The committed versions that come after a position, numbered or not, in an order that the log could have. */
+    /**
+     * The committed versions of these aggregates, or of all, that come after a position, numbered or not. They are in an
+     * order that the log could have.
+     */
     readonly appendedAfter: (
       position: number,
-      aggregates: ReadonlyArray<string>
+      aggregates: ReadonlyArray<string> | undefined
     ) => Effect.Effect<ReadonlyArray<Range & { readonly stream: StreamId }>, StorageError>
   }
 >()("eventfold/EventStore") {}
@@ -181,43 +184,3 @@ export const readAll = (
       return before.length === 0 ? yield* missing : ([before, Option.some(missing.version - 1)] as const)
     })
   )
-
-/**
- * For stores: what it means that an append cannot be written, given the stream's version and the stored events that
- * have one of its ids.
- */
-export const explainRefusal = (
-  { events, expectedVersion, stream }: Append,
-  actual: number,
-  taken: ReadonlyArray<Pick<StoredEvent, "id" | "stream" | "version">>
-): "repeated" | VersionConflict | DuplicateEventId => {
-  if (taken.length === 0) return new VersionConflict({ stream, expected: expectedVersion, actual })
-  const key = streamKey(stream)
-  const misplaced = taken.find(
-    (old) => streamKey(old.stream) !== key || events[old.version - expectedVersion - 1]?.id !== old.id
-  )
-  if (misplaced === undefined && taken.length === events.length) return "repeated"
-  return new DuplicateEventId({ stream, id: (misplaced ?? taken[0]!).id })
-}
-
-/** The events of an append, as reads give them once it is stored. */
-export const storedEventsOf = ({
-  events,
-  expectedVersion,
-  metadata,
-  recordedAt,
-  stream
-}: Append): Array<StoredEvent> => {
-  const ownStream = { ...stream }
-  return events.map(({ id, name, occurredAt, payload, schemaVersion }, index) => ({
-    id,
-    name,
-    schemaVersion,
-    payload,
-    occurredAt,
-    stream: ownStream,
-    version: expectedVersion + index + 1,
-    metadata,
-    recordedAt
-  }))
-}

@@ -3,10 +3,11 @@ import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
-import { type Checkpoint, CheckpointStore } from "./CheckpointStore.ts"
+import { CheckpointStore } from "./CheckpointStore.ts"
 import type { InvalidSetting } from "./Errors.ts"
 import { EventStore } from "./EventStore.ts"
 import { FailureStore } from "./FailureStore.ts"
+import type { Tables } from "./internal/memory/commits.ts"
 import { makeDatabase } from "./internal/memory/database.ts"
 import { makeEventStore } from "./internal/memory/events.ts"
 import { makeFailureStore } from "./internal/memory/failures.ts"
@@ -23,12 +24,18 @@ export const layerWith = (options: Settings.Options): Layer.Layer<Services, Inva
   Layer.effectContext(
     Effect.gen(function* () {
       const database = yield* makeDatabase(yield* Settings.resolve(options))
-      const checkpoints = new Map<string, Checkpoint>()
+      const tables: Tables = {
+        log: [],
+        streams: new Map(),
+        commands: new Map(),
+        generations: new Map(),
+        checkpoints: new Map()
+      }
       return Context.make(Storage, database.storage).pipe(
-        Context.add(EventStore, makeEventStore(database)),
+        Context.add(EventStore, makeEventStore(database, tables)),
         Context.add(SnapshotStore, makeSnapshotStore()),
-        Context.add(CheckpointStore, makeCheckpointStore(database, checkpoints)),
-        Context.add(ViewStore, makeViewStore(database, checkpoints)),
+        Context.add(CheckpointStore, makeCheckpointStore(database, tables.checkpoints)),
+        Context.add(ViewStore, makeViewStore(database, tables.generations, tables.checkpoints)),
         Context.add(FailureStore, makeFailureStore(database.storage.id)),
         Context.add(Lock, makeLock(yield* Clock.Clock))
       )

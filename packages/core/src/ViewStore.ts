@@ -3,7 +3,10 @@ import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
 import type { StorageError } from "./Errors.ts"
 
-/** Which rows to read: those of one generation, or of whichever generation of an edition is live at that moment. */
+/**
+ * Which rows to read: those of one generation, or of whichever generation of an edition is live at that moment. The
+ * second kind has no rows while that generation has marks, so that nobody reads it before it is repaired.
+ */
 export type Source =
   | { readonly generation: string }
   | { readonly name: string; readonly version: number; readonly edition: number }
@@ -19,10 +22,10 @@ export interface RowId {
 export interface Row extends RowId {
   /** The fold's own key as JSON text, where `key` is only a digest of it. */
   readonly fullKey: string | null
-  /** JSON text, or `null` for a removed row. Only `get` returns removed rows, and only those with a stream version. */
+  /** JSON text. It is `null` for a row that has only a stamp, which listings leave out. */
   readonly value: string | null
-  /** For an inline view, the version of its stream that the row reflects. Otherwise 0. */
-  readonly streamVersion: number
+  /** For an inline view, the version of the row that a commit names. Otherwise 0. */
+  readonly stamp: number
 }
 
 /** In place of a row that was too large to be given. */
@@ -34,8 +37,6 @@ export interface LargeRow extends RowId {
 /** A row with its distinct index entries, which are absent if the view has no indexes. */
 export interface IndexedRow extends Row {
   readonly entries: ReadonlyArray<readonly [index: string, value: string]> | undefined
-  /** True if it is certain that no such row is stored, so that there are no entries to replace. */
-  readonly isNew?: boolean | undefined
 }
 
 /** One entry of a row in one index. */
@@ -90,7 +91,7 @@ export class ViewStore extends Context.Service<
       ids: ReadonlyArray<RowId>,
       maxBytes: number
     ) => Effect.Effect<ReadonlyArray<Row | LargeRow>, StorageError>
-    /** Writes distinct rows, within a transaction. A row never replaces one with a higher stream version. */
+    /** Writes distinct rows that no commit writes meanwhile, within a transaction. It deletes those without a value. */
     readonly put: (generation: string, rows: ReadonlyArray<IndexedRow>) => Effect.Effect<void, StorageError>
     readonly list: (
       source: Source,

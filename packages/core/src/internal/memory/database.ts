@@ -9,7 +9,7 @@ import type { Settings } from "../../Settings.ts"
 import type { Storage } from "../../Storage.ts"
 
 /** Registers the way back from a change. */
-type OnRollback = (undo: () => void) => void
+export type OnRollback = (undo: () => void) => void
 
 export interface Database {
   readonly storage: Storage["Service"]

@@ -1,8 +1,26 @@
 /** The `ViewStore` in memory. */
 import * as Bytes from "../../Bytes.ts"
 import type { Checkpoint } from "../../CheckpointStore.ts"
+import { marksOf } from "../../Commit.ts"
 import type { Condition, IndexedRow, Place, Query, Row, RowId, Source, ViewStore } from "../../ViewStore.ts"
-import { type Database, put } from "./database.ts"
+import { type Database, type OnRollback, put } from "./database.ts"
+
+/** The rows of each generation, by their `rowKey`. */
+export type Generations = Map<string, Map<string, IndexedRow>>
+
+export const rowKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
+
+/** Stores a row or, for `undefined`, deletes it. */
+export const putRow = (
+  generations: Generations,
+  generation: string,
+  id: RowId,
+  row: IndexedRow | undefined,
+  onRollback: OnRollback
+): void => {
+  if (!generations.has(generation)) put(generations, generation, new Map(), onRollback)
+  put(generations.get(generation)!, rowKey(id), row, onRollback)
+}
 
 /** The order of UTF-8 bytes is that of code points, which `<` departs from above U+FFFF. */
 const compare = (a: string, b: string): number => {
@@ -27,17 +45,16 @@ const sizeOf = ({ fullKey, value }: Row): number => (value?.length ?? 0) + (full
 /** A query looks at every row of its view. */
 export const makeViewStore = (
   { run, storage }: Database,
+  generations: Generations,
   checkpoints: ReadonlyMap<string, Checkpoint>
 ): ViewStore["Service"] => {
-  const generations = new Map<string, Map<string, IndexedRow>>()
-
   const rowsOf = (source: Source): ReadonlyMap<string, IndexedRow> | undefined => {
     if ("generation" in source) return generations.get(source.generation)
     const live = [...checkpoints.values()].find(
       ({ definition: { edition = 1, version }, name, role }) =>
         name === source.name && version === source.version && edition === source.edition && role === "live"
     )
-    return live && generations.get(live.id)
+    return live === undefined || generations.get(marksOf(live.id))?.size ? undefined : generations.get(live.id)
   }
 
   const matching = (source: Source, { tenant, where }: Query): Array<IndexedRow> =>
@@ -50,7 +67,7 @@ export const makeViewStore = (
 
   const find = (source: Source, ids: ReadonlyArray<RowId>): Array<Row> => {
     const rows = rowsOf(source)
-    return ids.map(({ key, tenant }) => rows?.get(`${tenant}\0${key}`)).filter((row) => row !== undefined)
+    return ids.map((id) => rows?.get(rowKey(id))).filter((row) => row !== undefined)
   }
 
   return {
@@ -64,13 +81,8 @@ export const makeViewStore = (
       ),
     put: (generation, changed) =>
       run((onRollback) => {
-        const rows = generations.get(generation) ?? new Map<string, IndexedRow>()
-        put(generations, generation, rows, onRollback)
-        for (const row of changed) {
-          const id = `${row.tenant}\0${row.key}`
-          if ((rows.get(id)?.streamVersion ?? 0) > row.streamVersion) continue
-          put(rows, id, row.value === null && row.streamVersion === 0 ? undefined : row, onRollback)
-        }
+        for (const row of changed)
+          putRow(generations, generation, row, row.value === null ? undefined : row, onRollback)
       }),
     list: (source, query, { after, descending, limit, maxBytes = Infinity }) =>
       run(() => {
@@ -96,7 +108,7 @@ export const makeViewStore = (
     entries: (generation, ids) =>
       run(() =>
         ids.flatMap(({ key, tenant }) => {
-          const entries = generations.get(generation)?.get(`${tenant}\0${key}`)?.entries ?? []
+          const entries = generations.get(generation)?.get(rowKey({ key, tenant }))?.entries ?? []
           return entries.map(([index, value]) => ({ tenant, key, index, value }))
         })
       ),

@@ -1,9 +1,9 @@
 /** Locks that last until the transaction ends. */
+import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
-import type { LockMode } from "eventfold/CheckpointStore"
 
 export interface Locks {
   /** Takes the lock of `CheckpointStore.lock`. */
-  readonly lockFollower: (name: string, mode: LockMode) => Effect.Effect<unknown, SqlError>
+  readonly lockFollower: (name: string, within: Duration.Duration) => Effect.Effect<unknown, SqlError>
 }

@@ -16,5 +16,5 @@ export interface Log {
   /** Selects what `EventStore.positionOf` gives. */
   readonly positionOf: (stream: StreamId, version: number, floor: number) => Statement<object>
   /** Selects the tenant, aggregate, stream id, first and last version of what `EventStore.appendedAfter` gives. */
-  readonly appendedAfter: (position: number, aggregates: ReadonlyArray<string>) => Statement<object>
+  readonly appendedAfter: (position: number, aggregates: ReadonlyArray<string> | undefined) => Statement<object>
 }

@@ -4,7 +4,7 @@ import type * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
 import type { InvalidSetting, StorageError } from "eventfold/Errors"
-import type { Appends } from "./appends.ts"
+import type { Commits } from "./commits.ts"
 import type { Driver } from "./driver.ts"
 import type { ToStorageError } from "./errors.ts"
 import type { Names } from "./fragments.ts"
@@ -20,7 +20,7 @@ import type { Views } from "./views.ts"
 export interface Dialect {
   readonly syntax: Syntax
   readonly sessions: Sessions
-  readonly appends: Appends
+  readonly commits: Commits
   readonly streams: Streams
   readonly numbering: Numbering
   readonly log: Log

@@ -2,15 +2,13 @@
 import type * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
-import type { IndexedRow, RowId } from "eventfold/ViewStore"
+import type { RowId } from "eventfold/ViewStore"
 
 export type ViewTable = "view_rows" | "view_entries"
 
 export interface Views {
   /** A condition that finds the rows of a view table with these ids, each by its key. */
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
-  /** Locks rows before they are written, where the transaction's snapshot could hide a newer version of them. */
-  readonly claim?: (generation: string, rows: ReadonlyArray<IndexedRow>) => Effect.Effect<void, SqlError>
   /** Deletes rows, where a `DELETE` with the condition `among` would lock other rows too. */
   readonly remove?: (
     table: ViewTable,

@@ -1,4 +1,6 @@
 /** What the second migration does alike on every database. */
+import { lostTenant, marksOf } from "eventfold/Commit"
+import { epochSlots } from "../dialect/commits.ts"
 import type { LogText } from "../dialect/marks.ts"
 
 /**
@@ -11,7 +13,8 @@ export const renames = [
   { table: "leases", from: "expires_at", to: "held_until" },
   { table: "events", from: "command_size", to: "command_events" },
   { table: "failures", from: "open", to: "is_open" },
-  { table: "snapshots", from: "seal", to: "checksum" }
+  { table: "snapshots", from: "seal", to: "checksum" },
+  { table: "view_rows", from: "stream_version", to: "stamp" }
 ] as const
 
 /** A database's spelling of the types. */
@@ -57,8 +60,24 @@ export const standardChanges = (
   lost_until ${int} NOT NULL PRIMARY KEY,
   noticed_at ${int} NOT NULL,
   stamp ${text} NOT NULL
-)`
+)`,
+  `CREATE TABLE ${p}epochs (
+  slot ${int} NOT NULL PRIMARY KEY,
+  epoch ${int} NOT NULL
+)`,
+  fillEpochs(p, epochSlots),
+  markInlineViewsLost(p)
 ]
+
+export const fillEpochs = (p: string, slots: number): string =>
+  `INSERT INTO ${p}epochs (slot, epoch) VALUES ${Array.from({ length: slots }, (_, slot) => `(${slot},0)`).join()}`
+
+/** In format 1, an inline view could lack events without a mark that says so. Each is therefore built anew when it is first used. */
+export const markInlineViewsLost = (
+  p: string
+): string => `INSERT INTO ${p}view_rows (generation, tenant, row_key, stamp)
+SELECT concat(id, '${marksOf("")}'), '${lostTenant}', 'format 1', 1 FROM ${p}checkpoints
+WHERE role = 'live' AND definition LIKE '%"kind":"view"%' AND definition NOT LIKE '%"inline":[]%'`
 
 export const stampCheckpoints = (p: string, { stampAt }: LogText): string =>
   `UPDATE ${p}checkpoints SET stamp = ${stampAt(`${p}checkpoints.position`)} WHERE stamp IS NULL`
