@@ -2,7 +2,7 @@
 import { Effect, type Scope } from "effect"
 import { mysqlUrl, postgresUrl, scratchDatabase, scratchMysql, scratchSqlite } from "../test/support/databases.ts"
 import type { Open } from "./contender.ts"
-import { check, markdown, median, whole } from "./measure.ts"
+import { check, inTurns, markdown, median, perSide, sum, whole } from "./measure.ts"
 import type { Workload } from "./workloads.ts"
 
 export interface Entrant {
@@ -16,7 +16,7 @@ export const entrants: ReadonlyArray<Entrant> = [
     ? []
     : [
         { name: "eventfold", module: "./eventfold.ts", database: scratchDatabase() },
-        { name: "emmett", module: "./emmett/index.ts", database: scratchDatabase() },
+        { name: "emmett", module: "./peers/emmett.ts", database: scratchDatabase() },
         { name: "bare", module: "./bare.ts", database: scratchDatabase() }
       ]),
   ...(mysqlUrl === undefined ? [] : [{ name: "mysql", module: "./eventfold.ts", database: scratchMysql }]),
@@ -43,20 +43,18 @@ export const compare = Effect.fnUntraced(function* (
   rounds: number,
   seconds: number
 ) {
-  const runs = new Map(field.map(({ name }) => [name, { rounds: Array<number>(), missed: 0 }]))
   // Round 0 is short and not counted: it lets the JIT compiler see the code.
-  for (let round = 0; round <= rounds; round++) {
-    for (const entrant of round % 2 === 0 ? field : field.toReversed()) {
-      const { missed, value } = yield* runOnce(workload, entrant, round === 0 ? seconds / 5 : seconds)
-      if (round === 0 || value === undefined) continue
-      runs.get(entrant.name)!.rounds.push(value)
-      runs.get(entrant.name)!.missed += missed
-    }
-  }
+  const all = yield* inTurns(field, rounds + 1, (entrant, round) =>
+    runOnce(workload, entrant, round === 0 ? seconds / 5 : seconds)
+  )
+  const runs = perSide(all.slice(1), (own) => ({
+    rounds: own.flatMap(({ value }) => value ?? []),
+    missed: sum(own.map(({ missed }) => missed))
+  }))
   const results = Object.fromEntries(
-    [...runs]
-      .filter(([, { rounds }]) => rounds.length > 0)
-      .map(([name, run]) => [name, { median: median(run.rounds), ...run }])
+    runs.flatMap((run, side) =>
+      run.rounds.length === 0 ? [] : [[field[side]!.name, { median: median(run.rounds), ...run }] as const]
+    )
   )
   const ratio = (results["eventfold"]?.median ?? Number.NaN) / (results["emmett"]?.median ?? Number.NaN)
   const { name, title, unit } = workload

@@ -8,7 +8,7 @@ import { randomUUID } from "node:crypto"
 import { promisify } from "node:util"
 import { postgresUrl, query, scratchDatabase, scratchSqlite } from "../test/support/databases.ts"
 import { Account, Paid, payments, Totals } from "./account.js"
-import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
+import { check, inTurns, loops, markdown, median, perSide, range, timed, whole } from "./measure.ts"
 
 /** A transaction that has appended, on a client of its own, and never ends. */
 const holdOpen = Effect.fnUntraced(function* (url: string) {
@@ -119,23 +119,12 @@ interface Row {
   readonly ratio?: number
 }
 
-/** The stores take turns, and also at going first, or a change in the machine's speed would pass for growth. */
-const inTurns = <A, E>(stores: ReadonlyArray<Store>, turns: number, run: (store: Store) => Effect.Effect<A, E>) =>
-  Effect.forEach(range(turns), (turn) => {
-    const ordered = <B>(items: ReadonlyArray<B>) => (turn % 2 === 0 ? items : items.toReversed())
-    return Effect.map(Effect.forEach(ordered(stores), run), ordered)
-  })
-
-/** Sums up each store's part in the turns. */
-const perStore = <A>(turns: ReadonlyArray<ReadonlyArray<A>>, sumUp: (own: Array<A>) => number): Array<number> =>
-  turns[0]!.map((_, store) => sumUp(turns.map((turn) => turn[store]!)))
-
 const jobRows = (
   title: string,
   turns: ReadonlyArray<ReadonlyArray<Effect.Success<ReturnType<typeof job>>>>
 ): Array<Row> => [
-  { label: `${title} (events/s)`, values: perStore(turns, (own) => median(own.map(({ rate }) => rate))) },
-  { label: `${title} (peak MB)`, values: perStore(turns, (own) => Math.max(...own.map(({ megabytes }) => megabytes))) }
+  { label: `${title} (events/s)`, values: perSide(turns, (own) => median(own.map(({ rate }) => rate))) },
+  { label: `${title} (peak MB)`, values: perSide(turns, (own) => Math.max(...own.map(({ megabytes }) => megabytes))) }
 ]
 
 const measure = Effect.fnUntraced(function* (condition: Condition, largest: number, rounds: number) {
@@ -159,7 +148,7 @@ const measure = Effect.fnUntraced(function* (condition: Condition, largest: numb
   for (const [label, probe] of Object.entries(probes(5 * Math.min(200, Math.ceil(largest / 5000))))) {
     const turns = yield* inTurns(stores, 6 * rounds, probe)
     const ratio = median(turns.map(([before, after]) => after! / before!))
-    rows.push({ label, values: perStore(turns, (own) => median(own) * 1e6), ratio })
+    rows.push({ label, values: perSide(turns, (own) => median(own) * 1e6), ratio })
   }
 
   for (const part of range(100)) yield* large.accounts.append("long", (part * largest) / 100, payments(largest / 100))

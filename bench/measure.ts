@@ -29,7 +29,41 @@ export const loops = <E, R>(
       return turn
     }),
     { concurrency: "unbounded" }
-  ).pipe(Effect.map((turns) => turns.reduce((a, b) => a + b)))
+  ).pipe(Effect.map(sum))
+
+/** Runs `count` loops for so many seconds. Each takes at least one turn, and finishes the turn that it has begun. */
+export const loopsFor = Effect.fnUntraced(function* <E, R>(
+  count: number,
+  seconds: number,
+  step: (loop: number, turn: number) => Effect.Effect<unknown, E, R>
+) {
+  const end = performance.now() + seconds * 1000
+  const [elapsed, calls] = yield* timed(loops(count, (turn) => turn === 0 || performance.now() < end, step))
+  return { calls, rate: calls / elapsed }
+})
+
+/**
+ * Gives each round's results, in the order of `sides`. The sides take turns, and also at going first, or a change in the
+ * machine's speed would pass for a difference between them.
+ */
+export const inTurns = <Side, A, E, R>(
+  sides: ReadonlyArray<Side>,
+  rounds: number,
+  run: (side: Side, round: number) => Effect.Effect<A, E, R>
+) =>
+  Effect.forEach(range(rounds), (round) => {
+    const ordered = <B>(items: ReadonlyArray<B>) => (round % 2 === 0 ? items : items.toReversed())
+    return Effect.map(
+      Effect.forEach(ordered(sides), (side) => run(side, round)),
+      ordered
+    )
+  })
+
+/** Sums up each side's results from `inTurns`. */
+export const perSide = <A, B>(rounds: ReadonlyArray<ReadonlyArray<A>>, sumUp: (own: Array<A>) => B): Array<B> =>
+  rounds[0]!.map((_, side) => sumUp(rounds.map((round) => round[side]!)))
+
+export const sum = (values: Iterable<number>): number => [...values].reduce((a, b) => a + b, 0)
 
 export const whole = (value: number): string =>
   value < 100 ? value.toPrecision(2) : Math.round(Number(value.toPrecision(3))).toLocaleString("en-US")

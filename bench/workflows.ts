@@ -9,7 +9,7 @@ import { EventSourcedEngine, Executions } from "eventfold/workflow"
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
 import { postgres, scratchDatabase } from "../test/support/databases.ts"
-import { check, loops, markdown, median, range, timed, whole } from "./measure.ts"
+import { check, inTurns, loops, loopsFor, markdown, median, perSide, range, timed, whole } from "./measure.ts"
 
 const engines = {
   eventfold: Layer.provide(EventSourcedEngine.layer, SqlStorage.layer()),
@@ -38,40 +38,36 @@ const Count = Workflow.make("count", {
   success: Schema.Int
 })
 
+/** A workflow's body, whose steps each add one to the result of the step before. */
+export const countSteps = Effect.fnUntraced(function* (steps: number, onStep: () => void) {
+  let total = 0
+  for (const step of range(steps)) {
+    const execute = Effect.sync(() => (onStep(), total + 1))
+    total = yield* Activity.make({ name: `step-${step}`, success: Schema.Int, execute })
+  }
+  return total
+})
+
 const rate = Effect.fnUntraced(function* (engine: keyof typeof engines, { callers, steps }: Shape, seconds: number) {
   let ran = 0
-  const counting = Count.toLayer(
-    Effect.fnUntraced(function* ({ steps }) {
-      let total = 0
-      for (const step of range(steps)) {
-        const execute = Effect.sync(() => (ran++, total + 1))
-        total = yield* Activity.make({ name: `step-${step}`, success: Schema.Int, execute })
-      }
-      return total
-    })
-  )
+  const counting = Count.toLayer(({ steps }) => countSteps(steps, () => ran++))
   const context = yield* Layer.build(
     counting.pipe(
       Layer.provideMerge(engines[engine] as typeof engines.cluster),
       Layer.provide(client(yield* scratchDatabase()))
     )
   )
-  const runFor = (phase: string, seconds: number) => {
-    const end = performance.now() + seconds * 1000
-    return loops(
-      callers,
-      (turn) => turn === 0 || performance.now() < end,
-      (caller, turn) =>
-        Effect.map(Count.execute({ key: `${phase}-${caller}-${turn}`, steps }), (total) =>
-          check("a result", total, steps)
-        )
+  const runFor = (phase: string, seconds: number) =>
+    loopsFor(callers, seconds, (caller, turn) =>
+      Effect.map(Count.execute({ key: `${phase}-${caller}-${turn}`, steps }), (total) =>
+        check("a result", total, steps)
+      )
     ).pipe(Effect.provideContext(context))
-  }
   // The cluster engine takes its shards meanwhile.
-  const warm = yield* runFor("warm", seconds / 3)
-  const [elapsed, executions] = yield* timed(runFor("timed", seconds))
-  check("steps run", ran, (warm + executions) * steps)
-  return (executions * steps) / elapsed
+  const warmUp = yield* runFor("warm", seconds / 3)
+  const measured = yield* runFor("timed", seconds)
+  check("steps run", ran, (warmUp.calls + measured.calls) * steps)
+  return measured.rate * steps
 }, Effect.scoped)
 
 type Shape = (typeof shapes)[number]
@@ -142,13 +138,10 @@ export const workflows = Effect.fnUntraced(function* (rounds: number, seconds: n
   const steps = yield* Effect.forEach(
     shapes,
     Effect.fnUntraced(function* (shape) {
-      const [ours, theirs] = [rate("eventfold", shape, seconds), rate("cluster", shape, seconds)]
-      const all = yield* Effect.forEach(range(rounds + 1), (n) =>
-        n % 2 === 0 ? Effect.all({ ours, theirs }) : Effect.all({ theirs, ours })
+      const all = yield* inTurns(["eventfold", "cluster"] as const, rounds + 1, (engine) =>
+        rate(engine, shape, seconds)
       )
-      const [eventfold, cluster] = (["ours", "theirs"] as const).map((side) =>
-        median(all.slice(1).map((each) => each[side]))
-      )
+      const [eventfold, cluster] = perSide(all.slice(1), median)
       return { ...shape, eventfold: eventfold!, cluster: cluster! }
     })
   )

@@ -1,7 +1,7 @@
 import { Effect, Fiber, Schedule, type Scope } from "effect"
 import { start } from "../test/support/processes.ts"
 import type { Contender } from "./contender.ts"
-import { check, loops, median, range, timed } from "./measure.ts"
+import { check, loops, loopsFor, median, range, sum, timed } from "./measure.ts"
 
 export interface Setting {
   /** The module that has the contender's `open`. */
@@ -27,19 +27,12 @@ const calls = Effect.fnUntraced(function* (
   seconds: number,
   call: (id: string, turn: number) => Effect.Effect<unknown, unknown>
 ) {
-  const phase = (name: string, seconds: number) => {
-    const end = performance.now() + seconds * 1000
-    return timed(
-      loops(
-        writers,
-        () => performance.now() < end,
-        (writer, turn) => call(`account-${name}${writer}.${Math.floor(turn / perStream)}`, turn % perStream)
-      )
+  const phase = (name: string) =>
+    loopsFor(writers, seconds, (writer, turn) =>
+      call(`account-${name}${writer}.${Math.floor(turn / perStream)}`, turn % perStream)
     )
-  }
-  const [, warmUp] = yield* phase("w", seconds)
-  const [elapsed, count] = yield* phase("m", seconds)
-  return { rate: count / elapsed, all: warmUp + count }
+  const [warmUp, measured] = [yield* phase("w"), yield* phase("m")]
+  return { rate: measured.rate, all: warmUp.calls + measured.calls }
 })
 
 const appends = (writers: number, size: number): Workload["run"] =>
@@ -99,11 +92,7 @@ const catchUp = (into: "nothing" | "totals"): Workload["run"] =>
         total(`account-${stream % 25}.${Math.floor(stream / 25)}`)
       )
       if (handled === 1000 * depth) for (const each of totals) check("a stream's total", each, depth)
-      check(
-        "sum of the totals",
-        totals.reduce((a, b) => a + b),
-        handled
-      )
+      check("sum of the totals", sum(totals), handled)
     }
     return handled / elapsed
   })

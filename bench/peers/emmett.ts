@@ -5,6 +5,7 @@ import { Effect } from "effect"
 import pg from "pg"
 import { payment } from "../account.js"
 import type { Open } from "../contender.ts"
+import { numberFrom, openPool } from "./pool.ts"
 
 type Paid = { readonly type: "paid"; readonly data: typeof payment }
 
@@ -13,13 +14,9 @@ const fold = { evolve: (total: number, { data }: Paid) => total + data.cents, in
 const handle = CommandHandler(fold)
 
 export const open: Open = Effect.fnUntraced(function* (url) {
-  const pool = yield* Effect.acquireRelease(
-    Effect.sync(() => new pg.Pool({ connectionString: url, max: 10 }).on("error", () => {})),
-    (pool) => Effect.promise(() => pool.end())
-  )
+  const pool = yield* openPool(url)
   const store = getPostgreSQLEventStore(url, { schema: { autoMigration: "None" }, connectionOptions: { pool } })
-  const scalar = (text: string, ...values: Array<string>) =>
-    Effect.promise(async () => Number((await pool.query({ text, values, rowMode: "array" })).rows[0]?.[0] ?? 0))
+  const scalar = (text: string, ...values: Array<string>) => Effect.promise(() => numberFrom(pool, text, ...values))
   yield* Effect.promise(() => store.schema.migrate())
   yield* scalar("CREATE TABLE IF NOT EXISTS totals (id text PRIMARY KEY, total bigint NOT NULL)")
 
