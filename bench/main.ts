@@ -10,6 +10,7 @@ import { neighbours, neighboursTable } from "./neighbours.ts"
 import { relay, relayTable } from "./relay.ts"
 import { workflows, workflowsTable } from "./workflows.ts"
 import { workloads } from "./workloads.ts"
+import { usualWriteEntrants, writeEntrants, writeRows, writes, writesTable } from "./writes/index.ts"
 
 const { values: options } = parseArgs({
   options: {
@@ -20,6 +21,8 @@ const { values: options } = parseArgs({
     events: { type: "string", default: "1000000" },
     rounds: { type: "string", default: "3" },
     seconds: { type: "string", default: "1.5" },
+    items: { type: "string" },
+    "round-trip": { type: "string" },
     only: { type: "string" },
     with: { type: "string" }
   }
@@ -38,7 +41,7 @@ const choose = <A extends { readonly name: string }>(
         usage(`--${flag} takes some of: ${all.map(({ name }) => name).join(",")}`)
     ) ?? all
 
-const positive = (flag: "rounds" | "seconds" | "events" | "sleeping"): number =>
+const positive = (flag: "rounds" | "seconds" | "events" | "sleeping" | "items" | "round-trip"): number =>
   Number(options[flag]) > 0 ? Number(options[flag]) : usage(`--${flag} takes a positive number`)
 
 const usage = (message: string): never => {
@@ -61,10 +64,38 @@ const part = <A>(
   }))
 })
 
+/** PostgreSQL goes first and alone: an application has one storage, and code that has seen several compiles worse. */
+const comparison = Effect.fnUntraced(function* (rounds: number, seconds: number) {
+  const [only, field] = [choose("only", workloads, options.only), choose("with", entrants, options.with)]
+  const pass = (onPostgres: boolean) =>
+    Effect.forEach(only, (workload) => {
+      console.error(`${workload.title} ...`)
+      const own = field.filter(({ name }) => ["mysql", "sqlite", "memory"].includes(name) !== onPostgres)
+      return compare(workload, own, rounds, seconds)
+    })
+  const [postgres, others] = [yield* pass(true), yield* pass(false)]
+  return postgres.map((row, index) => ({ ...row, results: { ...row.results, ...others[index]!.results } }))
+})
+
+const chosenWrites = Effect.fnUntraced(function* (rounds: number, seconds: number) {
+  const field = options.with === undefined ? usualWriteEntrants : choose("with", writeEntrants, options.with)
+  const items = options.items === undefined ? 5 : Math.ceil(positive("items"))
+  const roundTrip = options["round-trip"] === undefined ? undefined : positive("round-trip")
+  if (roundTrip !== undefined && field.some(({ name }) => name === "sqlite"))
+    usage("--round-trip needs a database server, and SQLite has none")
+  return yield* writes({ only: choose("only", writeRows, options.only), field, rounds, seconds, items, roundTrip })
+})
+
+/** Without `--part`, the other flags tell which part is meant. With none of them, all parts run. */
+const impliedPart = (): string | undefined => {
+  if (options.items !== undefined || options["round-trip"] !== undefined) return "writes"
+  return options.only !== undefined || options.with !== undefined ? "comparison" : undefined
+}
+
 const main = Effect.gen(function* () {
-  const [rounds, seconds, field] = [positive("rounds"), positive("seconds"), choose("with", entrants, options.with)]
+  const [rounds, seconds] = [positive("rounds"), positive("seconds")]
   if (postgresUrl === undefined)
-    console.error("No PostgreSQL, and so no Emmett: set EVENTFOLD_TEST_POSTGRES=<url> to compare with it.")
+    console.error("No PostgreSQL, and so no peers: set EVENTFOLD_TEST_POSTGRES=<url> to compare with them.")
   const settings =
     "SELECT name || ' ' || setting FROM pg_settings WHERE name IN ('server_version', 'fsync', 'synchronous_commit', 'autovacuum')"
   const mysqlSettings =
@@ -88,28 +119,15 @@ const main = Effect.gen(function* () {
     const figures = yield* growth(positive("events"), rounds)
     return print({ growth: figures }, growthTable(figures))
   }
-  // PostgreSQL goes first and alone: an application has one storage, and code that has seen several compiles worse.
-  const pass = (onPostgres: boolean) =>
-    Effect.forEach(choose("only", workloads, options.only), (workload) => {
-      const own = field.filter(({ name }) => ["mysql", "sqlite", "memory"].includes(name) !== onPostgres)
-      return Effect.andThen(
-        Effect.sync(() => console.error(`${workload.title} ...`)),
-        compare(workload, own, rounds, seconds)
-      )
-    })
-  const comparison = Effect.map(Effect.all([pass(true), pass(false)]), ([postgres, others]) =>
-    postgres.map((row, index) => ({ ...row, results: { ...row.results, ...others[index]!.results } }))
-  )
-
   const sleeping = options.sleeping === undefined ? undefined : positive("sleeping")
   const parts = [
-    part("comparison", true, comparison, comparisonTable),
+    part("comparison", true, comparison(rounds, seconds), comparisonTable),
+    part("writes", true, chosenWrites(rounds, seconds), writesTable),
     part("neighbours", postgresUrl !== undefined, neighbours(seconds), neighboursTable),
     part("relay", natsUrl !== undefined, relay(rounds, seconds), relayTable),
     part("workflows", postgresUrl !== undefined, workflows(rounds, seconds, sleeping), workflowsTable)
   ].filter(({ hasServer }) => hasServer)
-  const isNarrowed = options.only !== undefined || options.with !== undefined
-  const chosen = choose("part", parts, options.part ?? (isNarrowed ? "comparison" : undefined))
+  const chosen = choose("part", parts, options.part ?? impliedPart())
   const results = yield* Effect.forEach(chosen, ({ run }) => run)
   print(
     { rounds, ...Object.fromEntries(results.map(({ figures, name }) => [name, figures])) },

@@ -3,13 +3,14 @@ import { Effect, Layer, Schema } from "effect"
 import { ClusterWorkflowEngine, SingleRunner } from "effect/cluster"
 import { Digest } from "effect/crypto"
 import { SqlClient } from "effect/sql"
-import { Activity, DurableClock, Workflow } from "effect/workflow"
+import { DurableClock, Workflow } from "effect/workflow"
 import { SqlStorage } from "eventfold/sql"
 import { EventSourcedEngine, Executions } from "eventfold/workflow"
 import { execFile } from "node:child_process"
 import { promisify } from "node:util"
 import { postgres, scratchDatabase } from "../test/support/databases.ts"
-import { check, inTurns, loops, loopsFor, markdown, median, perSide, range, timed, whole } from "./measure.ts"
+import { check, inTurns, loops, loopsFor, markdown, median, perSide, timed, whole } from "./measure.ts"
+import { countSteps } from "./steps.ts"
 
 const engines = {
   eventfold: Layer.provide(EventSourcedEngine.layer, SqlStorage.layer()),
@@ -36,16 +37,6 @@ const Count = Workflow.make("count", {
   payload: { key: Schema.String, steps: Schema.Int },
   idempotencyKey: ({ key }) => key,
   success: Schema.Int
-})
-
-/** A workflow's body, whose steps each add one to the result of the step before. */
-export const countSteps = Effect.fnUntraced(function* (steps: number, onStep: () => void) {
-  let total = 0
-  for (const step of range(steps)) {
-    const execute = Effect.sync(() => (onStep(), total + 1))
-    total = yield* Activity.make({ name: `step-${step}`, success: Schema.Int, execute })
-  }
-  return total
 })
 
 const rate = Effect.fnUntraced(function* (engine: keyof typeof engines, { callers, steps }: Shape, seconds: number) {

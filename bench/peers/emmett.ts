@@ -14,7 +14,7 @@ const fold = { evolve: (total: number, { data }: Paid) => total + data.cents, in
 const handle = CommandHandler(fold)
 
 export const open: Open = Effect.fnUntraced(function* (url) {
-  const pool = yield* openPool(url)
+  const pool = yield* openPool(url, { types: pg.types })
   const store = getPostgreSQLEventStore(url, { schema: { autoMigration: "None" }, connectionOptions: { pool } })
   const scalar = (text: string, ...values: Array<string>) => Effect.promise(() => numberFrom(pool, text, ...values))
   yield* Effect.promise(() => store.schema.migrate())
