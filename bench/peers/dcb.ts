@@ -1,5 +1,6 @@
 /** dcb-es with its default settings. A stream is the events that have one tag. */
 import {
+  AppendConditionError,
   buildDecisionModel,
   type DcbEvent,
   type EventHandlerWithState,
@@ -9,8 +10,9 @@ import {
 } from "@dcb-es/event-store"
 import { PostgresEventStore } from "@dcb-es/event-store-postgres"
 import { Effect } from "effect"
+import { coursesPerStudent, seatsPerCourse } from "../writes/decisions.ts"
 import { evolveWith, initial, nextOrder, type Order, ordersAfter, type State } from "../writes/order.ts"
-import type { Open, Streams, Transfers } from "../writes/subjects.ts"
+import type { Enrolments, Open, Streams, Transfers } from "../writes/subjects.ts"
 import { analyse, numberFrom, openPool } from "./pool.ts"
 
 type Placed = DcbEvent<"placed", Tags, Order>
@@ -59,3 +61,45 @@ export const streams: Open<Streams & Transfers> = Effect.fnUntraced(function* (u
 })
 
 export const transfers: Open<Transfers> = streams
+
+type Enrolled = DcbEvent<"enrolled", Tags, Order & { readonly course: string; readonly student: string }>
+
+export const enrolments: Open<Enrolments> = Effect.fnUntraced(function* (url, items) {
+  const { store, ...common } = yield* openStore(url)
+  const evolve = evolveWith(items)
+  const seatsOf = (course: string): EventHandlerWithState<Enrolled, State> => ({
+    tagFilter: Tags.fromObj({ course }),
+    init: initial,
+    when: { enrolled: ({ event }, state) => evolve(state, event.data) }
+  })
+  const takenBy = (student: string): EventHandlerWithState<Enrolled, number> => ({
+    tagFilter: Tags.fromObj({ student }),
+    init: 0,
+    when: { enrolled: (_, courses) => courses + 1 }
+  })
+
+  /** It leaves retries to its caller. */
+  const enrol = async (course: string, student: string): Promise<boolean> => {
+    const { appendCondition, state } = await buildDecisionModel(store, {
+      seats: seatsOf(course),
+      taken: takenBy(student)
+    })
+    if (state.seats.orders >= seatsPerCourse || state.taken >= coursesPerStudent) return false
+    const data = { ...nextOrder(state.seats), course, student }
+    const event: Enrolled = { type: "enrolled", tags: Tags.fromObj({ course, student }), data, metadata: {} }
+    try {
+      await store.append({ events: event, condition: appendCondition })
+      return true
+    } catch (error) {
+      if (error instanceof AppendConditionError) return enrol(course, student)
+      throw error
+    }
+  }
+
+  return {
+    ...common,
+    enrol,
+    state: async (course) => (await buildDecisionModel(store, { seats: seatsOf(course) })).state.seats,
+    countCourses: async (student) => (await buildDecisionModel(store, { taken: takenBy(student) })).state.taken
+  }
+})

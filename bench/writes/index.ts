@@ -4,6 +4,7 @@ import { mysqlUrl, postgresUrl, scratchDatabase, scratchMysql, scratchSqlite } f
 import type { Entrant } from "../compare.ts"
 import { furtherAway } from "../distance.ts"
 import { inTurns, markdown, median, perSide, range, whole } from "../measure.ts"
+import { decisions } from "./decisions.ts"
 import { overAllRounds, race, rivalsTable } from "./rivals.ts"
 import { peerModules, type Row, type Setting } from "./row.ts"
 import { rows } from "./rows.ts"
@@ -21,9 +22,10 @@ export const writeEntrants: ReadonlyArray<Entrant> = [...onPostgres, ...onMysql,
 /** One storage, unless others are asked for: code that has seen several compiles worse. */
 export const usualWriteEntrants: ReadonlyArray<Entrant> = postgresUrl === undefined ? [onSqlite] : onPostgres
 
+const compared = [...rows, ...decisions]
 const rivals = { name: "rivals" }
 
-export const writeRows: ReadonlyArray<{ readonly name: string }> = [...rows, rivals]
+export const writeRows: ReadonlyArray<{ readonly name: string }> = [...compared, rivals]
 
 export interface Options {
   readonly only: typeof writeRows
@@ -84,7 +86,7 @@ export const writes = Effect.fnUntraced(function* ({ field, items, only, roundTr
     return { name: titles[entrant.name]!, ...overAllRounds(all) }
   })
 
-  const chosen = rows.filter((row) => only.includes(row))
+  const chosen = compared.filter((row) => only.includes(row))
   const onServers = field.filter((entrant) => entrant.module === eventfold && entrant !== onSqlite)
   return {
     items,

@@ -31,6 +31,13 @@ export interface Viewed extends Streams {
   readonly countRows: (minimumCents: number) => Promise<number>
 }
 
+/** An enrolment is a student's order for a course. `state` gives the fold of a course's orders. */
+export interface Enrolments extends Stored {
+  /** Gives `false` if the course is full, or the student has as many courses as are allowed. */
+  readonly enrol: (course: string, student: string) => Promise<boolean>
+  readonly countCourses: (student: string) => Promise<number>
+}
+
 export interface Workflows extends Subject {
   /** Runs a workflow whose input is an order and the items, and gives its result: the number of its steps. */
   readonly run: (id: string, steps: number) => Promise<number>
@@ -42,6 +49,7 @@ export interface Subjects {
   readonly streams: Streams
   readonly transfers: Transfers
   readonly viewed: Viewed
+  readonly enrolments: Enrolments
   readonly workflows: Workflows
 }
 
