@@ -95,6 +95,13 @@ export type WriteError = ReadError | Errors.VersionConflict | Errors.DuplicateEv
 /** How `make` can fail, inline followers aside. */
 export type MakeError = Errors.InvalidSetting | Errors.InvalidDefinition | Errors.StorageError
 
+/** A stream that a decision across streams reads, and may append to. */
+export interface At<State, Ev, E = never, R = never> {
+  readonly _tag: "Repository.At"
+  /** Exists only as a type. */
+  readonly Types?: { readonly state: State; readonly event: Ev; readonly error: E; readonly services: R }
+}
+
 /** The streams of one aggregate. `E` and `R` come from its tenancy and its inline followers. */
 export interface Repository<State, Ev, E = never, R = never> {
   /** The current state, or the state as of `version` if the stream has come further. */
@@ -136,12 +143,14 @@ export interface Repository<State, Ev, E = never, R = never> {
     events: ReadonlyArray<Event.Draft<Ev>>,
     options?: AppendOptions
   ) => Effect.Effect<Appended<Ev>, E | WriteError, R>
+  /** Names a stream for `Boundary.execute`. */
+  readonly at: (id: string, options?: Pick<ExecuteOptions, "create" | "expectedVersion">) => At<State, Ev, E, R>
 }
 
 /** A stream id for any text: the text itself if it is a usual id, or else its start and its digest. */
 export const idFor = (text: string): Effect.Effect<string> =>
   // No other text gives this character alone.
-  text === "" ? Effect.succeed("\x01") : storedKey(text)
+  Effect.succeed(text === "" ? "\x01" : storedKey(text))
 
 /**
  * For work that is run again with the same idempotency keys, as subscribers' handlers and workflows' steps are. Within
@@ -153,10 +162,10 @@ export const oneCommandPerStream: (
 
 /**
  * Makes the repository of an aggregate, which is refused if its tenancy contradicts the stored streams. `inline` views
- * and projections are written in each append's transaction; one that is new or has changed is first built from the
+ * and projections are written with each append; one that is new or has changed is first built from the
  * history.
  */
-export const make: <
+export const make = makeRepository as unknown as <
   State,
   Ev extends Event.Tagged,
   Tenancy extends TenantResolver.Tenancy,
@@ -168,4 +177,4 @@ export const make: <
   Repository<State, Ev, Follower.InlineError<Inline>, TenantResolver.Needed<Tenancy> | Follower.Services<Inline>>,
   MakeError | Follower.InlineSetupError<Inline>,
   Storage | EventStore | SnapshotStore | Follower.InlineServices<Inline>
-> = makeRepository
+> // the loop is untyped, and the conditional types say for each kind of follower what it does for any

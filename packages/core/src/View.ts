@@ -9,10 +9,11 @@ import type { Envelope } from "./Envelope.ts"
 import type * as Errors from "./Errors.ts"
 import type * as Event from "./Event.ts"
 import type { EventStore } from "./EventStore.ts"
+import type { FailureStore } from "./FailureStore.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
 import type { Fold } from "./internal/model/folds/trials.ts"
 import * as definition from "./internal/views/define.ts"
-import * as reads from "./internal/views/reads.ts"
+import * as reads from "./internal/reads/queries.ts"
 import type { Storage } from "./Storage.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
 import type { ViewStore } from "./ViewStore.ts"
@@ -36,9 +37,9 @@ export type Indexes<Value> = {
   readonly [name: string]: (value: Value) => IndexValue | ReadonlyArray<IndexValue> | null | undefined
 }
 
-/** One pure function for each event. */
+/** One pure function for each event. `key` tells which row it is folding, where an event has several. */
 export type Evolve<Value, Ev extends Event.Tagged> = {
-  readonly [E in Ev as E["_tag"]]: (value: Value, event: E, envelope: Envelope<E>) => Value | Remove
+  readonly [E in Ev as E["_tag"]]: (value: Value, event: E, envelope: Envelope<E>, key: string) => Value | Remove
 }
 
 /** The definition of a view. `Entries` has the type of each index's entries. */
@@ -47,9 +48,11 @@ export interface View<Value, Ev extends Event.Tagged, T extends Tenancy = Tenanc
   readonly schema: Schema.Codec<Value, unknown>
   readonly tenancy: T
   readonly indexes: Indexes<Value>
-  /** The row that an event belongs to, if any. */
-  readonly rowOf: (envelope: Envelope<Ev>) => { readonly tenant: string; readonly key: string } | undefined
-  readonly evolve: (row: Option.Option<Value>, envelope: Envelope<Ev>) => Option.Option<Value>
+  /** Gives a fresh copy of the value that a row starts from. */
+  readonly initial: () => Value
+  /** The distinct rows that an event belongs to. */
+  readonly rowsOf: (envelope: Envelope<Ev>) => ReadonlyArray<{ readonly tenant: string; readonly key: string }>
+  readonly evolve: (row: Option.Option<Value>, envelope: Envelope<Ev>, key: string) => Option.Option<Value>
   /** The fold as the library tries it out. Absent with `trials: false`. */
   readonly underTrial: Fold | undefined
   /** Exists only as a type. */
@@ -71,8 +74,8 @@ export const make = <
   L extends string | number | boolean = never
 >(
   options: BaseOptions<ReadonlyArray<Events>> & {
-    /** The row that an event belongs to. `undefined` skips the event. */
-    readonly key: NoInfer<(envelope: Envelope<Events["Type"]>) => string | undefined>
+    /** The row that an event belongs to, or its rows. `undefined` skips the event. */
+    readonly key: NoInfer<(envelope: Envelope<Events["Type"]>) => string | ReadonlyArray<string> | undefined>
     readonly schema: Schema.Codec<Value, unknown>
     readonly initial: NoInfer<Value>
     readonly evolve: NoInfer<Evolve<Value, Events["Type"]>> & Record<string, (...args: never) => Literally<L>>
@@ -94,6 +97,19 @@ export const fold = <Value, Ev extends Event.Tagged, T extends Tenancy>(
   envelopes: Iterable<Envelope<Event.Tagged>>,
   ...[tenant]: [T] extends [true] ? [tenant: string] : [tenant?: string]
 ): Map<string, Value> => definition.foldRows(view, envelopes, tenant)
+
+/** A row that a decision reads. */
+export interface At<Value, T extends Tenancy = Tenancy> {
+  readonly _tag: "View.At"
+  readonly view: View<Value, any, T, unknown> // events go in and out, which only `any` admits
+  readonly key: string
+}
+
+/** Names a row of an inline view for `Boundary.execute`. A row that is absent reads as the view's `initial`. */
+export const at = <Value, Ev extends Event.Tagged, T extends Tenancy>(
+  view: View<Value, Ev, T, unknown>,
+  key: string
+): At<Value, T> => ({ _tag: "View.At", view, key })
 
 /** Limits on a number or a time. */
 export interface Range<A> {
@@ -138,8 +154,14 @@ export type ReadError =
   | Errors.LimitExceeded
   | Errors.StorageError
 
-/** What reading a view needs. */
-export type Services<T extends Tenancy> = Storage | EventStore | ViewStore | CheckpointStore | TenantResolver.Needed<T>
+/** What reading a view needs. It may have to repair an inline view first. */
+export type Services<T extends Tenancy> =
+  | Storage
+  | EventStore
+  | ViewStore
+  | CheckpointStore
+  | FailureStore
+  | TenantResolver.Needed<T>
 
 /** The value at a key. */
 export const get: <Value, Ev extends Event.Tagged, T extends Tenancy>(

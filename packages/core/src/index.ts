@@ -1,4 +1,5 @@
 export * as Aggregate from "./Aggregate.ts"
+export * as Boundary from "./Boundary.ts"
 export * as Bytes from "./Bytes.ts"
 export * as Catalog from "./Catalog.ts"
 export * as CheckpointStore from "./CheckpointStore.ts"

@@ -28,12 +28,13 @@ const millisOf = (time: unknown): number =>
       ? time.getTime()
       : Number.NaN
 
-/** Checks and encodes the events of one append. */
+/** Checks and encodes the events of one append. `givenIds` gains the ids that the caller chose, each of which must be new to it. */
 export const prepare = <Ev extends Event.Tagged>(
   codec: EventCodec<Ev>,
   stream: StreamId,
   drafts: ReadonlyArray<Event.Draft<Ev>>,
-  maxEventBytes: number
+  maxEventBytes: number,
+  givenIds: Set<string>
 ): Result.Result<Array<Prepared<Ev>>, DraftError> => {
   if (!Array.isArray(drafts) || !drafts.every(isDraft)) {
     return Result.fail(
@@ -47,7 +48,6 @@ export const prepare = <Ev extends Event.Tagged>(
   }
 
   const prepared: Array<Prepared<Ev>> = []
-  const givenIds = new Set<string>()
   const idAt = eventIds(Date.now())
   let size = 0
   for (const draft of drafts as ReadonlyArray<Event.Draft<Ev>>) {

@@ -59,16 +59,16 @@ const read = Effect.fnUntraced(function* <R>(run: Run<R>, until: number) {
   return page
 })
 
-/** An inline follower needs no such check, since it reads only the aggregates that it is inline for. */
+/** An inline follower takes only its foreign events from any aggregate. */
 export const refuseAmbiguous = <R>(
-  { checkpoint, policy: { follower }, stores }: Run<R>,
+  { checkpoint: { definition }, policy: { follower }, stores }: Run<R>,
   batch: Batch
-): Effect.Effect<void, FollowerMismatch | StorageError> =>
-  isInline(checkpoint.definition)
-    ? Effect.void
-    : Effect.flatMap(ambiguity(stores.events, follower.fromAnyAggregate, batch), (problem) =>
-        problem === undefined ? Effect.void : Effect.fail(mismatch(follower, "Ambiguous", problem))
-      )
+): Effect.Effect<void, FollowerMismatch | StorageError> => {
+  const names = isInline(definition) ? (definition.foreign ?? []) : follower.fromAnyAggregate
+  return Effect.flatMap(ambiguity(stores.events, names, batch), (problem) =>
+    problem === undefined ? Effect.void : Effect.fail(mismatch(follower, "Ambiguous", problem))
+  )
+}
 
 /** Commits one batch of the events up to `until`. When an event fails, everything before it is committed first. */
 export const advance = Effect.fnUntraced(function* <R>(

@@ -1,5 +1,6 @@
 /** Creates and changes checkpoints. */
 import * as SecureRandom from "effect/crypto/SecureRandom"
+import * as Context from "effect/Context"
 import * as Data from "effect/Data"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -9,6 +10,7 @@ import type { FollowerMismatch, StorageError } from "../../Errors.ts"
 import type { Stores } from "../context/stores.ts"
 import type { Plan } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { isInline, sourcesOf } from "../model/storedDefinition.ts"
 import { backOff } from "../shared/backOff.ts"
 import { now, progressAt } from "./attempts.ts"
 
@@ -17,14 +19,39 @@ export class Moved extends Data.TaggedError("Moved") {}
 
 export const isMoved = (error: unknown): error is Moved => error instanceof Moved
 
+/** How long the present try of `exclusively` waits for a lock. */
+const LockWait = Context.Reference<Duration.Duration>("eventfold/LockWait", {
+  defaultValue: () => Duration.millis(200)
+})
+
+const movedIfBusy = (error: StorageError): Moved | StorageError => (error.reason === "Busy" ? new Moved() : error)
+
+/**
+ * Waits for the open commits that these checkpoints would get events from, if they are inline. Later commits wait until
+ * the transaction ends, and then look at the checkpoints again. Call it in `exclusively`.
+ */
+export const holdOffWriters = (
+  { events }: Stores,
+  generations: ReadonlyArray<Pick<Generation, "definition">>
+): Effect.Effect<void, Moved | StorageError> => {
+  const sources = generations.flatMap(({ definition }) => (isInline(definition) ? [sourcesOf(definition)] : []))
+  if (sources.length === 0) return Effect.void
+  const aggregates = sources.includes(undefined) ? undefined : [...new Set(sources.flatMap((names) => names!))]
+  return Effect.flatMap(LockWait, (wait) => Effect.mapError(events.raiseEpochs(aggregates, wait), movedIfBusy))
+}
+
+const isLive = ({ role }: Pick<Generation, "role">): boolean => role === "live"
+
 /** Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. */
 export const change = Effect.fnUntraced(function* (
-  { checkpoints }: Stores,
+  stores: Stores,
   from: Checkpoint,
   changes: Partial<Pick<Checkpoint, "position" | "role" | "definition">>
 ): Effect.fn.Return<Checkpoint, Moved | StorageError> {
   const next = { ...from, ...changes, ...progressAt(yield* now), revision: from.revision + 1 }
-  return (yield* checkpoints.compareAndSet(from, next)) ? next : yield* new Moved()
+  if (changes.role !== undefined || changes.definition !== undefined)
+    yield* holdOffWriters(stores, [from, next].filter(isLive))
+  return (yield* stores.checkpoints.compareAndSet(from, next)) ? next : yield* new Moved()
 })
 
 /** Takes checkpoints out of use. Their rows are dropped afterwards, which can take long. */
@@ -32,10 +59,11 @@ export const retire = (stores: Stores, all: ReadonlyArray<Checkpoint>): Effect.E
   Effect.forEach(all, (checkpoint) => change(stores, checkpoint, { role: "retired" }), { discard: true })
 
 const create = Effect.fnUntraced(function* (
-  { checkpoints, failures }: Stores,
+  stores: Stores,
   { definition, name, role }: Omit<Generation, "id">,
   position: number
-): Effect.fn.Return<Checkpoint, StorageError> {
+): Effect.fn.Return<Checkpoint, Moved | StorageError> {
+  const { checkpoints, failures } = stores
   const { hasGenerations, recordsFailures } = traitsOf(definition)
   // Generations are never named alike, so that dropping an old one can never touch a new one.
   const id = hasGenerations ? `${name}@${definition.version}#${SecureRandom.randomHexUnsafe(4)}` : name
@@ -43,6 +71,7 @@ const create = Effect.fnUntraced(function* (
   if (!hasGenerations) yield* checkpoints.remove(id)
   if (recordsFailures) yield* failures.remove(name)
   const checkpoint = { id, name, role, definition, position, revision: 0, ...progressAt(yield* now) }
+  yield* holdOffWriters(stores, [checkpoint].filter(isLive))
   yield* checkpoints.create(checkpoint)
   return checkpoint
 })
@@ -70,7 +99,7 @@ export const carryOut = (
 
 /**
  * Runs `body` in a transaction that has the follower's checkpoints to itself, so that no change of them can fail. It
- * waits for as long as inline writers hold them.
+ * waits for as long as inline writers are in the way of a change.
  */
 export const exclusively = Effect.fnUntraced(function* <A, E, R>(
   { checkpoints, settings, storage }: Stores,
@@ -81,14 +110,14 @@ export const exclusively = Effect.fnUntraced(function* <A, E, R>(
   const nextWait = yield* Schedule.toStep(backOff("200 millis", "10 seconds"))
   while (true) {
     const [, wait] = yield* Effect.orDie(nextWait(0, undefined))
-    const lock = Effect.mapError(checkpoints.lock(name, { exclusiveWithin: wait }), (error) =>
-      error.reason === "Busy" ? new Moved() : error
-    )
-    const attempt = storage.transaction(Effect.flatMap(lock, body), { abandonAfter: settings.leaseDuration })
+    const locked = Effect.flatMap(Effect.mapError(checkpoints.lock(name, wait), movedIfBusy), body)
+    const attempt = storage.transaction(Effect.provideService(locked, LockWait, wait), {
+      abandonAfter: settings.leaseDuration
+    })
     const outcome = yield* Effect.catchIf(Effect.asSome(attempt), isMoved, () => Effect.succeedNone)
     if (outcome._tag === "Some") return yield* Effect.as(storage.notify("checkpoints"), outcome.value)
     if (Duration.toSeconds(wait) > 1)
-      yield* Effect.logWarning(`Follower "${name}" is waiting for open transactions that write it inline`)
+      yield* Effect.logWarning(`Follower "${name}" is waiting for open transactions that append its events`)
     yield* Effect.sleep(Duration.times(wait, 2))
   }
 })

@@ -1,5 +1,4 @@
 /** The two ways in which a batch and its checkpoint are committed. */
-import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type { StorageError } from "../../Errors.ts"
 import { change } from "./checkpoints.ts"
@@ -8,10 +7,8 @@ import type { Batch, BatchError, Delivery, Run } from "./policy.ts"
 /** If the worker vanishes, the database ends this transaction within a lease's length. */
 export const inTransaction = <A, E, R>(
   { stores: { settings, storage } }: Pick<Run<R>, "stores">,
-  body: Effect.Effect<A, E, R>,
-  lockTimeout?: Duration.Duration
-): Effect.Effect<A, E | StorageError, R> =>
-  storage.transaction(body, { abandonAfter: settings.leaseDuration, lockTimeout })
+  body: Effect.Effect<A, E, R>
+): Effect.Effect<A, E | StorageError, R> => storage.transaction(body, { abandonAfter: settings.leaseDuration })
 
 /**
  * For work that a transaction can take back. The checkpoint moves first: that locks it, and keeps a worker with a stale

@@ -25,7 +25,7 @@ const call = Effect.fnUntraced(function* <R>(
   attempts: Attempts
 ) {
   const { id, position, stream } = envelope
-  const delivery = { idempotencyKey: yield* storedKey(JSON.stringify([subscriber, handler.name, stream.tenant, id])) }
+  const delivery = { idempotencyKey: storedKey(JSON.stringify([subscriber, handler.name, stream.tenant, id])) }
   const once = Effect.suspend(() =>
     handleOne(subscriber, (envelope) => handler.handle(envelope, delivery), envelope)
   ).pipe(

@@ -1,6 +1,8 @@
 /** Builds a view's generations beside the live one, swaps them in and drops the old ones. */
 import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../../CheckpointStore.ts"
+import { marksOf } from "../../Commit.ts"
+import type { StorageError } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import { Lock } from "../../Lock.ts"
 import type { Progress } from "../../Projector.ts"
@@ -9,17 +11,21 @@ import { findEdition } from "../catalog/editions.ts"
 import type { Stores } from "../context/stores.ts"
 import { ofVersion } from "../model/checkpointPlan.ts"
 import { refuse } from "../model/limits.ts"
-import { editionOf, matches, mismatch, outdated } from "../model/storedDefinition.ts"
+import { editionOf, isInline, matches, mismatch, outdated } from "../model/storedDefinition.ts"
 import { advanceTo } from "./batches.ts"
-import { change, exclusively, Moved, retire } from "./checkpoints.ts"
+import { change, exclusively, holdOffWriters, Moved, retire } from "./checkpoints.ts"
 import { leaseName } from "./lease.ts"
 import type { BatchError, OnProgress, Policy, Run } from "./policy.ts"
 import { drive } from "./runner.ts"
 
+/** The marks go first, so that no repair writes rows afterwards. */
+export const dropRows = (views: Stores["views"], generation: string): Effect.Effect<void, StorageError> =>
+  Effect.andThen(views.drop(marksOf(generation)), views.drop(generation))
+
 /** The checkpoint goes last, so that a crash leaves something to find the remaining rows by. */
 const dropRetired = Effect.fnUntraced(function* ({ checkpoints, views }: Stores, name: string) {
   for (const { id, role } of yield* checkpoints.list(name)) {
-    if (role === "retired") yield* Effect.andThen(views.drop(id), checkpoints.remove(id))
+    if (role === "retired") yield* Effect.andThen(dropRows(views, id), checkpoints.remove(id))
   }
 })
 
@@ -45,7 +51,7 @@ export const finishGeneration = <R>(
  */
 export const promote = Effect.fnUntraced(function* <R>(
   run: Run<R>,
-  complete: (checkpoint: Checkpoint) => Effect.Effect<void, BatchError>
+  complete: (run: Run<R>) => Effect.Effect<void, BatchError, R>
 ): Effect.fn.Return<void, BatchError, R> {
   const [{ stores }, { follower }] = [run, run.policy]
   const swap = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
@@ -55,15 +61,18 @@ export const promote = Effect.fnUntraced(function* <R>(
 
     const next = { ...run, checkpoint: building, readsAhead: false, ahead: undefined }
     const live = own.filter(({ role }) => role === "live")
+    yield* holdOffWriters(stores, [building, ...live])
     for (const { definition, position } of live) {
       yield* refuse(outdated(follower, definition))
       yield* advanceTo(next, position)
     }
-    yield* complete(next.checkpoint)
+    yield* complete(next)
     yield* retire(stores, live)
     return yield* change(stores, next.checkpoint, { role: "live" })
   })
 
+  // What has no position when writers are held off costs a repair afterwards.
+  if (isInline(run.checkpoint.definition)) yield* stores.events.head
   const promoted = yield* exclusively(stores, follower.name, swap)
   if (promoted === undefined) return yield* new Moved()
   run.checkpoint = promoted

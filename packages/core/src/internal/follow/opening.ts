@@ -1,7 +1,7 @@
 /** Finds or creates the checkpoint that a run goes on from, and records in it whatever is new about the follower. */
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
-import type { Checkpoint, Definition } from "../../CheckpointStore.ts"
+import type { Checkpoint } from "../../CheckpointStore.ts"
 import type { FollowerMismatch, StorageError } from "../../Errors.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
@@ -10,13 +10,10 @@ import { findEvent } from "../log/pages.ts"
 import { requireMark } from "../log/rewinds.ts"
 import { plan } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
-import { definitionOf, describeLoss, mismatch } from "../model/storedDefinition.ts"
+import { definitionOf, describeLoss, mismatch, takes } from "../model/storedDefinition.ts"
 import { carryOut, exclusively } from "./checkpoints.ts"
 import type { Policy } from "./policy.ts"
 import { countRemovals } from "./removal.ts"
-
-const takes = ({ aggregates, events }: Definition, { name, stream }: StoredEvent): boolean =>
-  (events === "all" || events.includes(name)) && (aggregates?.includes(stream.aggregate) ?? true)
 
 /** Refuses a read model that would take other events than its checkpoint did, among those above position `after`. */
 const refuseIfPassed = Effect.fnUntraced(function* (
@@ -30,10 +27,11 @@ const refuseIfPassed = Effect.fnUntraced(function* (
   const { names } = follower.decoder
   const suspects = Equal.equals(wanted.aggregates, before.aggregates) ? names?.filter(isAdded) : names
   if (!traitsOf(follower).isReadModel || suspects?.length === 0) return
-  const differs = (event: StoredEvent): boolean => takes(wanted, event) !== takes(before, event)
+  const differs = ({ name, stream }: StoredEvent): boolean =>
+    takes(wanted, stream.aggregate, name) !== takes(before, stream.aggregate, name)
   const passed = yield* findEvent(events, { after, until }, { names: suspects }, differs)
   if (passed === undefined) return
-  const problem = takes(wanted, passed)
+  const problem = takes(wanted, passed.stream.aggregate, passed.name)
     ? `it now handles "${passed.name}", but has passed one at position ${passed.position}`
     : `it no longer reads aggregate "${passed.stream.aggregate}", but has handled an event of it at position ${passed.position}`
   return yield* mismatch(follower, "Changed", `${problem}. Raise its version`)

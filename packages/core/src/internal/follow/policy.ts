@@ -3,15 +3,16 @@ import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type * as Aggregate from "../../Aggregate.ts"
 import type { Checkpoint, Generation } from "../../CheckpointStore.ts"
-import type { Positioned, StreamId } from "../../Envelope.ts"
+import type { Positioned } from "../../Envelope.ts"
 import type { FollowerFailed, FollowerMismatch, StorageError, UnreadableEvent } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import type { Mark, Range, StoredEvent } from "../../EventStore.ts"
+import type { Mark, Range } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Lock } from "../../Lock.ts"
 import type { Progress } from "../../Projector.ts"
 import type { Stores } from "../context/stores.ts"
 import type { DecodedPage } from "../log/pages.ts"
+import type { Host } from "../model/storedDefinition.ts"
 import type { Moved } from "./checkpoints.ts"
 
 export type Batch = ReadonlyArray<Positioned<Event.Tagged>>
@@ -50,24 +51,14 @@ export interface Delivery<R> {
   readonly commit: (run: Run<R>, batch: Batch, position: number) => Effect.Effect<void, BatchError, R>
 }
 
-/** How the appends to an aggregate write a read model, in their own transaction. */
+/** How a read model comes to be written by the commits to an aggregate. The writing itself is in `command/inline`. */
 export interface Inline<R> {
-  /** Why the appends to this aggregate cannot write it, if they cannot. */
+  /** Why the commits to this aggregate cannot write it, if they cannot. */
   readonly whyNot: (aggregate: Aggregate.Any) => string | undefined
-  /** Builds it from the aggregate's history, unless the appends have been writing it all along. */
-  readonly setUp: (stores: Stores, aggregate: string) => Effect.Effect<void, Follower.RunError, R>
-  /** Writes the events of one append. There is no generation if other code has taken the follower over. */
-  readonly write: (
-    stores: Stores,
-    generation: Generation | undefined,
-    events: ReadonlyArray<StoredEvent>
-  ) => Effect.Effect<void, unknown, R>
-  /** Whether an append that has committed is known to have written it. */
-  readonly hasWritten: (
-    stores: Stores,
-    generation: Generation,
-    write: { readonly stream: StreamId; readonly version: number }
-  ) => Effect.Effect<boolean, StorageError>
+  /** Builds it from the history, unless commits have been writing it all along. */
+  readonly setUp: (stores: Stores, host: Host) => Effect.Effect<void, Follower.RunError, R>
+  /** Whether its readers see every event that is committed. */
+  readonly isComplete: (stores: Stores, generation: Pick<Generation, "id">) => Effect.Effect<boolean, StorageError>
 }
 
 export interface Policy<R> {

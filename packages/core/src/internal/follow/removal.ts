@@ -7,6 +7,7 @@ import type { Stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { now } from "./attempts.ts"
 import { exclusively, retire } from "./checkpoints.ts"
+import { dropRows } from "./generations.ts"
 import { leaseName } from "./lease.ts"
 import { presenceAt, workerOf } from "./presence.ts"
 
@@ -45,7 +46,7 @@ export const remove = Effect.fnUntraced(function* (
     return all
   })
   const retired = yield* exclusively(stores, name, takeOutOfUse)
-  for (const { definition, id } of retired) if (traitsOf(definition).hasGenerations) yield* stores.views.drop(id)
+  for (const { definition, id } of retired) if (traitsOf(definition).hasGenerations) yield* dropRows(stores.views, id)
 
   // A new follower may have taken the name meanwhile, and what belongs to that one stays.
   const forget = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {

@@ -31,12 +31,7 @@ export const waitFor = (
     const checkpoint = select(yield* findEdition(events, follower), yield* checkpoints.list(follower.name))
     if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
     if (hasLostEvents(checkpoint)) return false
-    if (
-      inline &&
-      isInline(checkpoint.definition) &&
-      (yield* inline.hasWritten(stores, checkpoint, { stream, version }))
-    )
-      return true
+    if (inline && isInline(checkpoint.definition)) return yield* inline.isComplete(stores, checkpoint)
     if (target !== undefined && checkpoint.position < target) return false
     // A remembered target is looked up again, since the event gets another position if the database goes back in time.
     if (target === undefined) yield* events.head

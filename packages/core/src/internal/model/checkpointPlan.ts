@@ -9,12 +9,14 @@ import {
   describeLoss,
   editionOf,
   hasLayout,
+  type Host,
   isInline,
   isWrittenBy,
   matches,
   mismatch,
   outdated,
-  overtaken
+  overtaken,
+  type Sources
 } from "./storedDefinition.ts"
 
 /** Why a checkpoint is wanted. */
@@ -25,7 +27,7 @@ export type Purpose =
   | "continue"
   | "rebuild"
   /** To be written by each append to this aggregate. */
-  | { readonly inlineFor: string }
+  | { readonly inlineFor: Host }
 
 export type Plan = Data.TaggedEnum<{
   /** Go on from the checkpoint as it is. */
@@ -46,7 +48,7 @@ export type Plan = Data.TaggedEnum<{
 const { Create, Refuse, Rewind, Use, Widen } = Data.taggedEnum<Plan>()
 
 /** Those of a follower's checkpoints that are in use for this code. */
-export const ofVersion = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Array<Checkpoint> =>
+export const ofVersion = <G extends Generation>(follower: Follower.Any, all: ReadonlyArray<G>): Array<G> =>
   all.filter(({ definition, role }) => {
     const areSideBySide = traitsOf(definition).hasGenerations && traitsOf(follower).hasGenerations
     const isSameCode = definition.version === follower.version && editionOf(definition) === follower.edition
@@ -74,7 +76,7 @@ const whyUnfit = (follower: Follower.Any, checkpoint: Checkpoint): FollowerMisma
   if (!hasLayout(follower, definition)) return changedLayout(follower)
   if (hasLostEvents(checkpoint)) return mismatch(follower, "Rewound", describeLoss(checkpoint))
   if (!isInline(definition)) return undefined
-  // A generation's rows know which events they hold, so a worker can fill their gaps. Other rows would get events twice.
+  // A worker only repairs an inline view. A projection would get its events twice.
   if (!traitsOf(follower).hasGenerations) {
     const problem = "it is inline, so appends write it. To run it in a worker instead, raise its version"
     return mismatch(follower, "Changed", problem)
@@ -104,13 +106,13 @@ const toFollow = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, isRunn
 }
 
 /** Starts from nothing: in a new generation beside the live one, or else in the one checkpoint. */
-const startOver = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, inline: ReadonlyArray<string>): Plan => {
+const startOver = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, sources?: Sources): Plan => {
   const own = ofVersion(follower, all)
   for (const checkpoint of own) {
     const error = outdated(follower, checkpoint.definition)
     if (error !== undefined) return Refuse({ checkpoint, error })
   }
-  const definition = definitionOf(follower, inline)
+  const definition = definitionOf(follower, sources)
   if (traitsOf(follower).hasGenerations)
     return Create({ definition, role: "building", replaces: own.filter(({ role }) => role === "building") })
   // An inline projection is built in the transaction that carries out this plan, so it is live at once.
@@ -123,17 +125,27 @@ const startOver = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, inlin
 const toRebuild = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Plan => {
   const current = select(follower, all)
   const isInUse = current?.role === "live" && current.definition.version === follower.version
-  return startOver(follower, all, isInUse ? current.definition.inline : [])
+  return startOver(follower, all, isInUse ? current.definition : undefined)
 }
 
-const toBeInline = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, aggregate: string): Plan => {
+/** The sources of a follower once an aggregate lists it. Those that it had before stay. */
+const withHost = ({ aggregateNames, decoder }: Follower.Any, host: Host, before?: Definition): Sources => {
+  if (aggregateNames !== undefined) return { inline: aggregateNames }
+  const others = before?.inline.filter((name) => name !== host.name) ?? []
+  const isOfOthers = (name: string): boolean =>
+    others.length > 0 && before!.events.includes(name) && before!.foreign?.includes(name) !== true
+  const foreign = decoder.names?.filter((name) => !host.events.includes(name) && !isOfOthers(name)) ?? []
+  return { inline: [...others, host.name], foreign }
+}
+
+const toBeInline = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, aggregate: Host): Plan => {
   const isWritten = ({ definition }: Checkpoint): boolean => isWrittenBy(aggregate, follower, definition)
   const checkpoint = select(follower, all)
-  if (checkpoint === undefined) return startOver(follower, all, [aggregate])
+  const sources = withHost(follower, aggregate, checkpoint?.definition)
+  if (checkpoint === undefined) return startOver(follower, all, sources)
   if (checkpoint.role === "live" && isWritten(checkpoint)) return Use({ checkpoint })
 
-  const others = checkpoint.definition.inline.filter((name) => name !== aggregate)
-  if (!traitsOf(follower).hasGenerations) return startOver(follower, all, [...others, aggregate])
+  if (!traitsOf(follower).hasGenerations) return startOver(follower, all, sources)
 
   const error = outdated(follower, checkpoint.definition)
   // Older code goes on without a view, whose rows newer code repairs.
@@ -141,12 +153,8 @@ const toBeInline = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, aggr
   if (error !== undefined) return Refuse({ checkpoint, error })
   // Old and new code would each rebuild it their own way at every start.
   if (!hasLayout(follower, checkpoint.definition)) return Refuse({ checkpoint, error: changedLayout(follower) })
-  if (others.length > 0) {
-    const problem = `it is inline for aggregate "${others[0]}" already`
-    return Refuse({ checkpoint, error: mismatch(follower, "Changed", problem) })
-  }
   const begun = ofVersion(follower, all).find(isWritten)
-  return begun === undefined ? startOver(follower, all, [aggregate]) : Use({ checkpoint: begun })
+  return begun === undefined ? startOver(follower, all, sources) : Use({ checkpoint: begun })
 }
 
 /** `all` are the checkpoints that have the follower's name. */

@@ -7,9 +7,25 @@ import { traitsOf } from "./followerTraits.ts"
 
 export const isInline = ({ inline }: Definition): boolean => inline.length > 0
 
-/** The aggregates whose events a generation holds, or `undefined` for all. */
+/** The aggregates that a generation may hold events of, or `undefined` for all. */
 export const sourcesOf = (definition: Definition): ReadonlyArray<string> | undefined =>
-  isInline(definition) ? definition.inline : definition.aggregates
+  isInline(definition) && definition.foreign === undefined ? definition.inline : definition.aggregates
+
+/** Whether a generation holds an aggregate's events of this name. */
+export const takes = (definition: Definition, aggregate: string, name: string): boolean => {
+  const { aggregates, events, foreign, inline } = definition
+  if ((events !== "all" && !events.includes(name)) || aggregates?.includes(aggregate) === false) return false
+  return inline.length === 0 || inline.includes(aggregate) || foreign?.includes(name) === true
+}
+
+/** An aggregate whose repository lists a follower as inline. */
+export interface Host {
+  readonly name: string
+  readonly events: ReadonlyArray<string>
+}
+
+/** Where an inline follower's events come from. */
+export type Sources = Pick<Definition, "inline" | "foreign">
 
 export const startsNow = (follower: Follower.Any): boolean => "from" in follower && follower.from === "now"
 
@@ -22,7 +38,7 @@ export const hasLayout = (follower: Follower.Any, { layout }: Definition): boole
   layout.replace(/^\["shared"/, "[false") === layoutOf(follower)
 
 /** What a checkpoint records of this follower. */
-export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<string> = []): Definition => ({
+export const definitionOf = (follower: Follower.Any, { foreign, inline }: Sources = { inline: [] }): Definition => ({
   kind: follower.kind,
   version: follower.version,
   edition: follower.edition,
@@ -31,6 +47,7 @@ export const definitionOf = (follower: Follower.Any, inline: ReadonlyArray<strin
   ...(follower.kind === "subscriber" && { handlers: follower.handlerNames }),
   dropped: follower.dropped.toSorted(),
   inline,
+  ...(foreign !== undefined && foreign.length > 0 && { foreign }),
   layout: layoutOf(follower)
 })
 
@@ -47,9 +64,11 @@ export const matches = (follower: Follower.Any, stored: Definition): boolean => 
   )
 }
 
-/** Whether the appends to an aggregate write this very definition inline. */
-export const isWrittenBy = (aggregate: string, follower: Follower.Any, stored: Definition): boolean =>
-  stored.inline.includes(aggregate) && matches(follower, stored)
+/** Whether this very definition is inline, and holds all of the aggregate's events that the follower handles. */
+export const isWrittenBy = ({ events, name }: Host, follower: Follower.Any, stored: Definition): boolean =>
+  isInline(stored) &&
+  matches(follower, stored) &&
+  events.every((event) => follower.decoder.names?.includes(event) === false || takes(stored, name, event))
 
 export const editionOf = ({ edition = 1 }: Pick<Definition, "edition">): number => edition
 

@@ -1,5 +1,4 @@
 /** Makes any text fit to be a key on every storage: a view's key, an index entry or a stream id. */
-import * as Effect from "effect/Effect"
 import { isStorable, limits, overBytes } from "./limits.ts"
 import { sha256 } from "./sha256.ts"
 
@@ -16,11 +15,10 @@ const digest = (key: string): string =>
  * The key itself where every storage can hold it. Otherwise its first characters, so that it sorts nearby, and its
  * digest.
  */
-export const storedKey = (key: string): Effect.Effect<string> => Effect.succeed(isPlain(key) ? key : digest(key))
+export const storedKey = (key: string): string => (isPlain(key) ? key : digest(key))
 
 /**
  * A command's fingerprint as a digest, with no part in the clear. Format 1 held its `storedKey`, so that is what is
  * digested, here as in the migration. No `storedKey` has this form, which lets the migration tell the two apart.
  */
-export const storedFingerprint = (fingerprint: string): Effect.Effect<string> =>
-  Effect.map(storedKey(fingerprint), (key) => `${lowest}sha256:${sha256(key)}`)
+export const storedFingerprint = (fingerprint: string): string => `${lowest}sha256:${sha256(storedKey(fingerprint))}`

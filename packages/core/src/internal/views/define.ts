@@ -1,5 +1,6 @@
 /** Checks a view's options and builds its definition. */
 import * as Option from "effect/Option"
+import { isString } from "effect/Predicate"
 import * as Rec from "effect/Record"
 import type { Envelope } from "../../Envelope.ts"
 import type * as Event from "../../Event.ts"
@@ -25,7 +26,7 @@ export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I
   const tenancy = declaredTenancy(ensure, options.tenancy)
   ensureStorable(ensure, schema)
   for (const name of Object.keys(indexes)) define("index", name)
-  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>>(
+  const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>, string>(
     ensure,
     base.decoder.names ?? [],
     options.evolve,
@@ -33,12 +34,21 @@ export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I
   )
   const initial = initialOf(ensure, schema, options.initial)
   const table: Record<string, unknown> = options.evolve
+  const keysOf = (envelope: Envelope<Ev>): ReadonlyArray<string> => {
+    const keys = options.key(envelope)
+    if (typeof keys === "string") return [keys]
+    if (keys === undefined) return []
+    ensure(Array.isArray(keys) && keys.every(isString), "key must return a string, or an array of strings")
+    return [...new Set(keys)]
+  }
   const fold: Fold = {
     events: options.events,
     schema,
     initial,
     step: (value, envelope) => {
-      const next = evolve(value, envelope.event, envelope)
+      // A trial is about one row. The trials' versions differ, so each of an event's keys gets its turn.
+      const keys = keysOf(envelope)
+      const next = evolve(value, envelope.event, envelope, keys[envelope.version % keys.length] ?? "")
       return isRemove(next) ? [] : [next]
     },
     extras: {
@@ -60,17 +70,15 @@ export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I
     tenancy,
     indexes,
     underTrial,
-    rowOf: (envelope) => {
-      if (base.aggregateNames?.includes(envelope.stream.aggregate) === false) return undefined
-      const key = options.key(envelope)
-      if (key === undefined) return undefined
-      const { tenant } = envelope.stream
-      ensure(typeof key === "string", "key must return a string")
-      ensure(tenant === "" || tenancy !== false, metTenant)
-      return { tenant: tenancy === true ? tenant : "", key }
+    initial,
+    rowsOf: (envelope) => {
+      if (base.aggregateNames?.includes(envelope.stream.aggregate) === false) return []
+      const [keys, { tenant }] = [keysOf(envelope), envelope.stream]
+      ensure(keys.length === 0 || tenant === "" || tenancy !== false, metTenant)
+      return keys.map((key) => ({ tenant: tenancy === true ? tenant : "", key }))
     },
-    evolve: (row, envelope) => {
-      const next = step(Option.isSome(row) ? row.value : initial(), envelope.event, envelope)
+    evolve: (row, envelope, key) => {
+      const next = step(Option.isSome(row) ? row.value : initial(), envelope.event, envelope, key)
       return isRemove(next) ? Option.none() : Option.some(next)
     }
   }
@@ -86,11 +94,12 @@ export const foldRows = <Value, Ev extends Event.Tagged>(
   const rows = new Map<string, Value>()
   for (const envelope of envelopes) {
     if (!isListed(envelope)) continue
-    const row = view.rowOf(envelope)
-    if (row === undefined || row.tenant !== (view.tenancy === true ? tenant : "")) continue
-    const next = view.evolve(rows.has(row.key) ? Option.some(rows.get(row.key)!) : Option.none(), envelope)
-    if (Option.isSome(next)) rows.set(row.key, next.value)
-    else rows.delete(row.key)
+    for (const { key, tenant: owner } of view.rowsOf(envelope)) {
+      if (owner !== (view.tenancy === true ? tenant : "")) continue
+      const next = view.evolve(rows.has(key) ? Option.some(rows.get(key)!) : Option.none(), envelope, key)
+      if (Option.isSome(next)) rows.set(key, next.value)
+      else rows.delete(key)
+    }
   }
   return new Map(Array.from(rows, ([key, value]) => [key, copy(view.schema, value)]))
 }

@@ -8,11 +8,14 @@ import { lowest, storedKey } from "../model/storedKey.ts"
 
 const bits = new DataView(new ArrayBuffer(8))
 
+const hex = (word: number): string => (word >>> 0).toString(16).padStart(8, "0")
+
 /** A float's bits sort as it does once a positive one has its sign flipped, and a negative one every bit. */
 const sortable = (value: number): string => {
   bits.setFloat64(0, value + 0)
-  const flipped = bits.getBigUint64(0) ^ (value < 0 ? 0xffff_ffff_ffff_ffffn : 0x8000_0000_0000_0000n)
-  return `n${flipped.toString(16).padStart(16, "0")}`
+  const high = bits.getUint32(0) ^ (value < 0 ? -1 : 0x8000_0000)
+  const low = bits.getUint32(4) ^ (value < 0 ? -1 : 0)
+  return `n${hex(high)}${hex(low)}`
 }
 
 const asNumber = (value: unknown): number => {
@@ -22,11 +25,11 @@ const asNumber = (value: unknown): number => {
 }
 
 /** `undefined` for what no index can hold, such as `null` or `NaN`. */
-export const storedEntry = (value: unknown): Effect.Effect<string | undefined> => {
-  if (typeof value === "string") return Effect.map(storedKey(value), (key) => `s${key}`)
-  if (typeof value === "boolean") return Effect.succeed(`b${value}`)
+export const storedEntry = (value: unknown): string | undefined => {
+  if (typeof value === "string") return `s${storedKey(value)}`
+  if (typeof value === "boolean") return `b${value}`
   const number = asNumber(value)
-  return Effect.succeed(Number.isNaN(number) ? undefined : sortable(number))
+  return Number.isNaN(number) ? undefined : sortable(number)
 }
 
 export const isRange = (value: unknown): value is Record<string, unknown> =>
@@ -39,7 +42,7 @@ export const storedCondition = Effect.fnUntraced(function* (
 ): Effect.fn.Return<Condition, InvalidInput> {
   const invalid = (problem: string): InvalidInput => new InvalidInput({ input: `condition on "${index}"`, problem })
   if (!isRange(wanted)) {
-    const entry = yield* storedEntry(wanted)
+    const entry = storedEntry(wanted)
     if (entry === undefined)
       return yield* invalid("expected a string, a number, a boolean, a time, a range, or one or more of those in all")
     return { index, from: entry, to: entry + lowest }

@@ -1,23 +1,61 @@
 /** One row of a view on its way through a fold: from its stored text, through events, and back to text. */
-import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import type { Definition } from "../../CheckpointStore.ts"
 import type { Envelope } from "../../Envelope.ts"
-import { FollowerFailed, InvalidDefinition } from "../../Errors.ts"
+import { FollowerFailed, InvalidDefinition, ViewUnavailable } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
 import type * as View from "../../View.ts"
-import type { IndexedRow, Row } from "../../ViewStore.ts"
+import type { IndexedRow, Row, RowId } from "../../ViewStore.ts"
+import { codecOf } from "../codec/codec.ts"
 import { encodeWhole } from "../codec/states.ts"
 import { limits, overBytes } from "../model/limits.ts"
 import { estimateSize } from "../model/sizes.ts"
+import { takes } from "../model/storedDefinition.ts"
+import { storedKey } from "../model/storedKey.ts"
 import { storedEntry } from "./indexes.ts"
-import { decodeRow } from "./reads.ts"
 
 export const failed = (view: View.Any, cause: unknown, position?: number): FollowerFailed =>
   new FollowerFailed({ follower: view.name, position, cause })
 
 export const invalid = (view: View.Any, problem: string): InvalidDefinition =>
   new InvalidDefinition({ definition: `view "${view.name}"`, problem })
+
+/** Runs code that may throw, as the application's functions and those of this file do. */
+export const attempt = <A>(view: View.Any, work: () => A): Effect.Effect<A, FollowerFailed> =>
+  Effect.try({ try: work, catch: (error) => (error instanceof FollowerFailed ? error : failed(view, error)) })
+
+export const rowKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
+
+/** A row's stored id, with the key that the view's own functions know it by. */
+export interface NamedRow extends RowId {
+  readonly ownKey: string
+}
+
+export const nameRow = ({ key, tenant }: RowId): NamedRow => ({ tenant, key: storedKey(key), ownKey: key })
+
+export const fullKeyOf = ({ key, ownKey }: NamedRow): string | null => (key === ownKey ? null : JSON.stringify(ownKey))
+
+/** The rows that an event belongs to in a generation. */
+export const rowsOf = (view: View.Any, definition: Definition, envelope: Envelope<Event.Tagged>): Array<NamedRow> =>
+  definition.inline.length === 0 || takes(definition, envelope.stream.aggregate, envelope.event._tag)
+    ? view.rowsOf(envelope).map(nameRow)
+    : []
+
+/** The stamp for new content of an inline row. It is never 0. */
+export const newStamp = (): number => 1 + Math.floor(Math.random() * 2 ** 52)
+
+/** The value of a row that has one. */
+export const decodeRow = <Value, Ev extends Event.Tagged>(
+  view: View.View<Value, Ev, View.Tenancy, unknown>,
+  text: string
+): Result.Result<Value, ViewUnavailable> =>
+  Result.mapError(
+    codecOf(view.schema).decode(text),
+    (problem) =>
+      new ViewUnavailable({ view: view.name, problem: `a row does not fit its schema (${problem}). Raise its version` })
+  )
 
 /** A row's value while events are folded into it. The functions on it throw `FollowerFailed`. */
 export interface Folding {
@@ -29,7 +67,7 @@ export interface Folding {
 /** A look at the size comes after so many events at least, and costs each of them at most so many parts. */
 const looks = { events: 8, partsPerEvent: 16 }
 
-export const startFolding = (view: View.Any, stored: Row | undefined): Folding => {
+export const startFolding = (view: View.Any, stored: Pick<Row, "value"> | undefined): Folding => {
   const decoded = stored === undefined || stored.value === null ? undefined : decodeRow(view, stored.value)
   if (decoded?._tag === "Failure") throw failed(view, decoded.failure)
   return { value: decoded === undefined ? Option.none() : Option.some(decoded.success), eventsToNextLook: looks.events }
@@ -54,10 +92,11 @@ const encode = (view: View.Any, value: unknown): Encoded => {
 export const foldEvent = (
   view: View.Any,
   folding: Folding,
-  envelope: Envelope<Event.Tagged> & { readonly position?: number }
+  envelope: Envelope<Event.Tagged> & { readonly position?: number },
+  key: string
 ): void => {
   try {
-    folding.value = view.evolve(folding.value, envelope)
+    folding.value = view.evolve(folding.value, envelope, key)
   } catch (error) {
     throw failed(view, error, envelope.position)
   }
@@ -72,19 +111,16 @@ export const finishFolding = (view: View.Any, { value }: Folding): Encoded | und
   Option.isNone(value) ? undefined : encode(view, value.value)
 
 /** The distinct index entries of a value. A removed row has none. */
-export const entriesOf = Effect.fnUntraced(function* (
-  view: View.Any,
-  encoded: Encoded | undefined
-): Effect.fn.Return<IndexedRow["entries"], FollowerFailed> {
+export const entriesOf = (view: View.Any, encoded: Encoded | undefined): Array<readonly [string, string]> => {
   const entries: Array<readonly [string, string]> = []
   if (encoded === undefined) return entries
-  for (const [index, valuesOf] of Object.entries(view.indexes)) {
-    const values = yield* Effect.try({ try: () => valuesOf(encoded.copy), catch: (error) => failed(view, error) })
-    for (const entry of new Set(yield* Effect.forEach(Arr.ensure(values), storedEntry)))
+  for (const index of Object.keys(view.indexes)) {
+    const values = view.indexes[index]!(encoded.copy)
+    for (const entry of Array.isArray(values) ? new Set(values.map(storedEntry)) : [storedEntry(values)])
       if (entry !== undefined) entries.push([index, entry])
   }
   return entries
-})
+}
 
 /** Roughly what the objects around the text of a row, or of an entry, take. */
 const overhead = 100

@@ -1,23 +1,39 @@
 /** Folds events into a view's stored rows. It holds one row's value at a time, and a bounded amount of text. */
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
 import * as Bytes from "../../Bytes.ts"
 import type { Generation } from "../../CheckpointStore.ts"
-import { describeStream, type Envelope, type Positioned, type StreamId } from "../../Envelope.ts"
-import { FollowerFailed, type StorageError, type UnreadableEvent } from "../../Errors.ts"
+import type { Envelope } from "../../Envelope.ts"
+import type { FollowerFailed, StorageError } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import { readAll, type StoredEvent } from "../../EventStore.ts"
 import type * as View from "../../View.ts"
-import type { IndexedRow, Row, RowId } from "../../ViewStore.ts"
+import type { IndexedRow, Row, RowId, ViewStore } from "../../ViewStore.ts"
 import { cachedContents, type Contents } from "../catalog/contents.ts"
 import type { Stores } from "../context/stores.ts"
-import { decodeWanted } from "../log/decode.ts"
 import { limits } from "../model/limits.ts"
-import { isInline, mismatch } from "../model/storedDefinition.ts"
-import { storedKey } from "../model/storedKey.ts"
-import { entriesOf, failed, finishFolding, foldEvent, invalid, sizeOfRow, startFolding } from "./rows.ts"
+import { isInline } from "../model/storedDefinition.ts"
+import {
+  attempt,
+  entriesOf,
+  failed,
+  finishFolding,
+  foldEvent,
+  fullKeyOf,
+  invalid,
+  type NamedRow,
+  newStamp,
+  rowsOf,
+  sizeOfRow,
+  startFolding
+} from "./rows.ts"
 
-type Batch = ReadonlyArray<Positioned<Event.Tagged>>
+type Batch = ReadonlyArray<Envelope<Event.Tagged> & { readonly position?: number }>
+
+/** Where a fold finds its rows and puts them. */
+interface Tables<E> extends Pick<Stores, "events"> {
+  readonly views: Pick<ViewStore["Service"], "get" | "getOrMeasure"> & {
+    readonly put: (generation: string, rows: ReadonlyArray<IndexedRow>) => Effect.Effect<void, E>
+  }
+}
 
 /** The size of the rows that are read, or written, together once they are too large to go all at once. */
 const partBytes = 8 * 1024 * 1024
@@ -26,10 +42,7 @@ const partBytes = 8 * 1024 * 1024
 const batchBytes = 128 * 1024 * 1024
 
 /** A row that a batch has events for. */
-interface Target extends RowId {
-  /** At first the fold's own key. `loadTargets` puts the stored key in its place. */
-  key: string
-  fullKey: string | null
+interface Target extends NamedRow {
   /** The places of its events in the batch. */
   readonly places: Array<number>
   stored: Row | undefined
@@ -48,25 +61,15 @@ const addTo = (targets: Targets, target: Target): Target => {
 
 const hasIndexes = (view: View.Any): boolean => Object.keys(view.indexes).length > 0
 
-/** Runs code that may throw, as the application's functions and those of `viewRows` do. */
-const attempt = <A>(view: View.Any, work: () => A): Effect.Effect<A, FollowerFailed> =>
-  Effect.try({ try: work, catch: (error) => (error instanceof FollowerFailed ? error : failed(view, error)) })
-
-/** The row of an event. An inline view's has to be that of the event's own stream. */
-const rowOf = (view: View.Any, { definition }: Generation, envelope: Envelope<Event.Tagged>): RowId | undefined => {
-  const row = view.rowOf(envelope)
-  const { aggregate, id } = envelope.stream
-  if (row === undefined || !isInline(definition)) return row
-  if (!definition.inline.includes(aggregate)) return undefined
-  if (row.key !== id) throw invalid(view, "it is inline, so its key must be stream.id")
-  return row
-}
-
 /**
  * In a view with tenancy, nobody could read a row that is made from an event of no tenant. Such events are passed only
  * for an aggregate whose tenancy has changed, where they are history that an operator has let go.
  */
-const refuseUnreadableRows = Effect.fnUntraced(function* ({ events }: Stores, view: View.Any, envelopes: Batch) {
+const refuseUnreadableRows = Effect.fnUntraced(function* (
+  { events }: Tables<unknown>,
+  view: View.Any,
+  envelopes: Batch
+) {
   const strays = view.tenancy === true ? envelopes.filter(({ stream }) => stream.tenant === "") : []
   if (strays.length === 0) return
   const isExcused = (contents: Contents, { stream }: Envelope<unknown>): boolean =>
@@ -84,12 +87,11 @@ const groupByRow = (view: View.Any, generation: Generation, batch: Batch, byId: 
   let place = 0
   try {
     for (; place < batch.length; place++) {
-      const row = rowOf(view, generation, batch[place]!)
-      if (row === undefined) continue
-      const { key, tenant } = row
-      const known = byId.get(tenant)?.get(key)
-      if (known !== undefined) known.places.push(place)
-      else targets.push(addTo(byId, { tenant, key, fullKey: null, places: [place], stored: undefined, unreadBytes: 0 }))
+      for (const { key, ownKey, tenant } of rowsOf(view, generation.definition, batch[place]!)) {
+        const known = byId.get(tenant)?.get(key)
+        if (known !== undefined) known.places.push(place)
+        else targets.push(addTo(byId, { tenant, key, ownKey, places: [place], stored: undefined, unreadBytes: 0 }))
+      }
     }
   } catch (error) {
     throw failed(view, error, batch[place]!.position)
@@ -99,21 +101,13 @@ const groupByRow = (view: View.Any, generation: Generation, batch: Batch, byId: 
 
 /** Finds the rows of a batch, and reads in one statement all of them that are small. */
 const loadTargets = Effect.fnUntraced(function* (
-  { views }: Stores,
+  { views }: Tables<unknown>,
   view: View.Any,
   generation: Generation,
   batch: Batch
 ) {
   const byId: Targets = new Map()
   const targets = yield* attempt(view, () => groupByRow(view, generation, batch, byId))
-  const keys = yield* Effect.forEach(targets, ({ key }) => storedKey(key))
-  targets.forEach((target, index) => {
-    if (target.key === keys[index]) return
-    target.fullKey = JSON.stringify(target.key)
-    target.key = keys[index]!
-    addTo(byId, target)
-  })
-
   const targetOf = ({ key, tenant }: RowId): Target => byId.get(tenant)!.get(key)!
   const share = Math.floor(limits.viewPageBytes / Math.max(1, targets.length))
   for (const found of yield* views.getOrMeasure(generation.id, targets, share)) {
@@ -123,37 +117,40 @@ const loadTargets = Effect.fnUntraced(function* (
   return { targets, targetOf }
 })
 
-/** Folds into a row those of its events that come before the place `end`. Gives nothing if it has them all already. */
-const foldTarget = (view: View.Any, { places, stored }: Target, batch: Batch, end: number) => {
-  // An append may have written the first of them into an inline row.
-  const storedVersion = stored?.streamVersion ?? 0
+/** Folds into a row those of its events that come before the place `end`, of which there is at least one. */
+const foldTarget = (view: View.Any, target: Target, batch: Batch, end: number, stamp: number) => {
+  const { key, ownKey, places, stored, tenant } = target
   const folding = startFolding(view, stored)
-  let lastPlace: number | undefined
+  let lastPlace = 0
   for (const place of places) {
-    if (place >= end || batch[place]!.version <= storedVersion) continue
-    foldEvent(view, folding, batch[place]!)
+    if (place >= end) break
+    foldEvent(view, folding, batch[place]!, ownKey)
     lastPlace = place
   }
-  return lastPlace === undefined ? undefined : { lastPlace, encoded: finishFolding(view, folding) }
+  const encoded = finishFolding(view, folding)
+  const entries = hasIndexes(view) ? entriesOf(view, encoded) : undefined
+  const row: IndexedRow = { tenant, key, fullKey: fullKeyOf(target), value: encoded?.text ?? null, stamp, entries }
+  return { lastPlace, row }
 }
 
 /**
  * Folds the start of a batch, or all of it, and gives the number of events that it has folded. It goes row by row, so if
  * several events fail, it may not be the first that is reported. Small rows take one read and one write.
  */
-export const foldBatch = Effect.fnUntraced(function* (
-  stores: Stores,
+export const foldBatch = Effect.fnUntraced(function* <E>(
+  stores: Tables<E>,
   view: View.Any,
   generation: Generation,
   batch: Batch
-): Effect.fn.Return<number, FollowerFailed | StorageError> {
+): Effect.fn.Return<number, E | FollowerFailed | StorageError> {
   yield* refuseUnreadableRows(stores, view, batch)
   const { targetOf, targets } = yield* loadTargets(stores, view, generation, batch)
-  const [keepsVersions, isIndexed] = [isInline(generation.definition), hasIndexes(view)]
+  const hasStamps = isInline(generation.definition)
   const unreadBytes = (target: Target): number => target.unreadBytes
 
   const firstLeftOut = targets[Bytes.take(targets, batchBytes, unreadBytes).length]
-  let end = firstLeftOut?.places[0] ?? batch.length
+  // An event goes into all of its rows or none, and the first one is folded however large its rows are.
+  let end = firstLeftOut === undefined ? batch.length : Math.max(firstLeftOut.places[0]!, targets[0]!.places[0]! + 1)
   /** The batch cannot end before this place, since some row has the event before it. */
   let earliestEnd = 0
   let waiting: Array<IndexedRow> = []
@@ -166,18 +163,9 @@ export const foldBatch = Effect.fnUntraced(function* (
 
     for (const target of part) {
       if (target.places[0]! >= end) break
-      const folded = yield* attempt(view, () => foldTarget(view, target, batch, end))
+      const stamp = hasStamps ? newStamp() : 0
+      const { lastPlace, row } = yield* attempt(view, () => foldTarget(view, target, batch, end, stamp))
       target.stored = undefined
-      if (folded === undefined) continue
-      const { encoded, lastPlace } = folded
-      const row: IndexedRow = {
-        tenant: target.tenant,
-        key: target.key,
-        fullKey: target.fullKey,
-        value: encoded?.text ?? null,
-        streamVersion: keepsVersions ? batch[lastPlace]!.version : 0,
-        entries: isIndexed ? yield* entriesOf(view, encoded) : undefined
-      }
       earliestEnd = Math.max(earliestEnd, lastPlace + 1)
       waiting.push(row)
       waitingBytes += sizeOfRow(row)
@@ -192,49 +180,4 @@ export const foldBatch = Effect.fnUntraced(function* (
   }
   if (waiting.length > 0) yield* stores.views.put(generation.id, waiting)
   return end
-})
-
-/**
- * Brings a stream's row in an inline view up to version `until`. `fresh` are the last events of that range, which this
- * transaction has just appended; any others that the row lacks are read from the stream.
- */
-export const foldStream = Effect.fnUntraced(function* (
-  stores: Stores,
-  view: View.Any,
-  generation: Generation,
-  stream: StreamId,
-  until: number,
-  fresh: ReadonlyArray<StoredEvent>
-): Effect.fn.Return<void, FollowerFailed | UnreadableEvent | StorageError> {
-  const id = { tenant: stream.tenant, key: yield* storedKey(stream.id) }
-  // Until a stream's first events are committed, nobody else can fold them.
-  const isNew = until === fresh.length
-  const [stored] = isNew ? [] : yield* stores.views.get({ generation: generation.id }, [id])
-  const gap = { after: stored?.streamVersion ?? 0, until: until - fresh.length }
-  if (fresh.length > 0 && gap.after > gap.until) {
-    const problem = `its row of ${describeStream(stream)} has events that the stream has since lost. Put them back, or rebuild it`
-    return yield* failed(view, mismatch(view, "Rewound", problem))
-  }
-  if (gap.after >= until) return
-
-  const folding = yield* attempt(view, () => startFolding(view, stored))
-  const fold = (events: ReadonlyArray<StoredEvent>) =>
-    Effect.flatMap(decodeWanted(view.decoder, events), (envelopes) =>
-      attempt(view, () => {
-        for (const envelope of envelopes) if (rowOf(view, generation, envelope)) foldEvent(view, folding, envelope)
-      })
-    )
-  if (gap.after < gap.until) yield* Stream.runForEachArray(readAll(stores.events, stream, gap), fold)
-  yield* fold(fresh)
-
-  const encoded = yield* attempt(view, () => finishFolding(view, folding))
-  const row: IndexedRow = {
-    ...id,
-    fullKey: id.key === stream.id ? null : JSON.stringify(stream.id),
-    value: encoded?.text ?? null,
-    streamVersion: until,
-    entries: hasIndexes(view) ? yield* entriesOf(view, encoded) : undefined,
-    isNew
-  }
-  yield* stores.views.put(generation.id, [row])
 })

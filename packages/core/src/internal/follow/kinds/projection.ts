@@ -40,10 +40,10 @@ export const projectionPolicy = <R>(projection: Projection.Any<unknown, R>): Pol
       function* (stores, onProgress) {
         const head = yield* stores.events.markedHead
         const restart = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
-          const { definition } = yield* carryOut(stores, name, plan(projection, all, "rebuild"))
-          if (!isInline(definition)) return false
+          const checkpoint = yield* carryOut(stores, name, plan(projection, all, "rebuild"))
+          if (!isInline(checkpoint.definition)) return false
           // An inline projection has no later chance to catch up, so it does so here, while the lock holds off its writers.
-          yield* Effect.andThen(reset(projection), replay(stores, projection, definition.inline, head, onProgress))
+          yield* Effect.andThen(reset(projection), replay(stores, projection, checkpoint, head, onProgress))
           return true
         })
         const isBuilt = yield* exclusively(stores, name, restart)

@@ -4,27 +4,38 @@ import type * as View from "../../../View.ts"
 import { plan } from "../../model/checkpointPlan.ts"
 import { isInline } from "../../model/storedDefinition.ts"
 import { foldBatch } from "../../views/writes.ts"
-import { carryOut, exclusively } from "../checkpoints.ts"
+import { carryOut, change, exclusively } from "../checkpoints.ts"
 import { exactlyOnce, inTransaction } from "../deliveries.ts"
 import { finishGeneration, promote } from "../generations.ts"
-import type { Policy } from "../policy.ts"
-import { foldUnnumbered, givingWayToAppends, inlineView } from "./inlineView.ts"
+import type { Policy, Run } from "../policy.ts"
+import { inlineView, makeCurrent, markUnnumbered } from "./inlineView.ts"
 
 export const viewPolicy = <R>(view: View.Any): Policy<R> => {
+  const folding = exactlyOnce<R>({
+    handle: ({ checkpoint, stores }, batch) => foldBatch(stores, view, checkpoint, batch),
+    transact: inTransaction
+  })
+
+  /** Commits have written a live inline generation, so a worker only adds what they skipped. */
+  const repairAndPass = Effect.fnUntraced(function* (run: Run<R>, position: number) {
+    yield* makeCurrent(run.stores, view, policy, run.checkpoint).pipe(
+      // A worker runs outside transactions, on stores that it has checked.
+      Effect.catchTag(["NotAllowed", "InvalidSetting"], Effect.die)
+    )
+    run.checkpoint = yield* change(run.stores, run.checkpoint, { position })
+  })
+
   const policy: Policy<R> = {
     follower: view,
     start: () => Effect.succeed({ position: 0 }),
-    delivery: exactlyOnce({
-      handle: ({ checkpoint, stores }, batch) => foldBatch(stores, view, checkpoint, batch),
-      transact: (run, body) =>
+    delivery: {
+      checkpointMoves: "with the batch",
+      commit: (run, batch, position) =>
         run.checkpoint.role === "live" && isInline(run.checkpoint.definition)
-          ? givingWayToAppends(run, body)
-          : inTransaction(run, body)
-    }),
-    goLive: {
-      when: "at the head",
-      run: (run) => promote(run, (checkpoint) => foldUnnumbered(run.stores, view, checkpoint))
+          ? repairAndPass(run, position)
+          : folding.commit(run, batch, position)
     },
+    goLive: { when: "at the head", run: (run) => promote(run, markUnnumbered) },
     rebuild: Effect.fnUntraced(function* (stores, onProgress) {
       yield* exclusively(stores, view.name, (all) => carryOut(stores, view.name, plan(view, all, "rebuild")))
       return yield* finishGeneration(stores, policy, onProgress)

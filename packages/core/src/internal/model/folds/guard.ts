@@ -47,24 +47,24 @@ const unsharedResult = (
   }
 }
 
-type Step<State, Ev, Extra, Next> = (state: State, event: Ev, extra: Extra) => Next
+type Step<State, Ev, Extra, Key, Next> = (state: State, event: Ev, extra: Extra, key: Key) => Next
 
 /** Wraps a fold's step. A fold without trials is assumed to change states in place. `marker` is returned without a copy. */
-export const guarded = <State, Ev extends Event.Tagged, Extra, Next>(
+export const guarded = <State, Ev extends Event.Tagged, Extra, Key, Next>(
   schema: Schema.Codec<State, unknown>,
   fold: Fold | undefined,
-  step: Step<State, Ev, Extra, Next>,
+  step: Step<State, Ev, Extra, Key, Next>,
   marker?: unknown
-): Step<State, Ev, Extra, Next> => {
+): Step<State, Ev, Extra, Key, Next> => {
   let findings: Findings | undefined
-  return (state, event, extra) => {
+  return (state, event, extra, key) => {
     const isObject = typeof state === "object"
     // A fold of numbers or texts has nothing to share, and needs no trials for this.
     if (isObject && fold !== undefined) findings ??= findingsOf(fold)
-    if (findings?.changesInPlace === false) return step(state, event, extra)
+    if (findings?.changesInPlace === false) return step(state, event, extra, key)
 
     const before = isObject && !Array.isArray(state) ? { ...state } : state
-    const next = step(state, event, extra)
+    const next = step(state, event, extra, key)
     if (typeof next !== "object" || next === null || next === marker) return next
     // A copy has the type of its original.
     return (

@@ -9,6 +9,7 @@ import { type Presence, presenceAt } from "../../follow/presence.ts"
 import { hasLostEvents } from "../../model/checkpointPlan.ts"
 import { traitsOf } from "../../model/followerTraits.ts"
 import { describeLoss, isInline } from "../../model/storedDefinition.ts"
+import { hasMarks } from "../../views/marks.ts"
 import type { Subject } from "./subjects.ts"
 
 /** The storage at the moment of a check. */
@@ -64,6 +65,14 @@ const whyStalled = Effect.fnUntraced(function* (moment: Moment, subject: Subject
   return `has been stalled for ${describeSpan(waited)}: events are waiting, and ${reason}`
 })
 
+/** A view is repaired by its next read, so only a projection can be incomplete. Its generation has its name. */
+const whyIncomplete = ({ stores }: Moment, { definition, name }: Subject) =>
+  traitsOf(definition).hasGenerations
+    ? Effect.undefined
+    : Effect.map(hasMarks(stores.views, name), (isBehind) =>
+        isBehind ? "lacks events that were appended by a writer that does not list it as inline. Rebuild it" : undefined
+      )
+
 export const judge = Effect.fnUntraced(function* (
   moment: Moment,
   subject: Subject
@@ -78,7 +87,7 @@ export const judge = Effect.fnUntraced(function* (
   const trouble =
     (hasLostEvents(subject) ? `cannot run: ${describeLoss(subject)}` : undefined) ??
     whyFailing(moment, subject) ??
-    (mode === "inline" ? undefined : yield* whyStalled(moment, subject, presence)) ??
+    (yield* mode === "inline" ? whyIncomplete(moment, subject) : whyStalled(moment, subject, presence)) ??
     (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined)
   const unbuilt = isListed && mode === "building" ? `has not been built yet for this code` : undefined
   return { subject, presence, mode, position, lag, problem: trouble ?? unbuilt }

@@ -7,7 +7,6 @@ import * as Fnv1a from "effect/encoding/Fnv1a"
 import * as Result from "effect/Result"
 import type { Checkpoint } from "../../../CheckpointStore.ts"
 import type { Positioned, StreamId } from "../../../Envelope.ts"
-import type { FollowerFailed, StorageError, UnreadableEvent } from "../../../Errors.ts"
 import type * as Event from "../../../Event.ts"
 import type * as View from "../../../View.ts"
 import type { IndexedRow, RowId, ViewStore } from "../../../ViewStore.ts"
@@ -15,9 +14,9 @@ import type { Stores } from "../../context/stores.ts"
 import { readBatch } from "../../log/pages.ts"
 import { limits, refuse } from "../../model/limits.ts"
 import { sourcesOf } from "../../model/storedDefinition.ts"
-import { storedKey } from "../../model/storedKey.ts"
-import { sizeOfRow } from "../../views/rows.ts"
-import { foldBatch, foldStream } from "../../views/writes.ts"
+import { nameRow, rowKey, rowsOf, sizeOfRow } from "../../views/rows.ts"
+import type { FoldError } from "../../views/skipped.ts"
+import { foldBatch } from "../../views/writes.ts"
 
 /** The hashes from `from`, inclusive, to `to`, exclusive. */
 export interface Hashes {
@@ -27,16 +26,12 @@ export interface Hashes {
 
 export const allHashes: Hashes = { from: 0, to: 2 ** 32 }
 
-export const rowKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
-
 /** What the fold has made of one row. */
 export interface Folded {
   readonly row?: IndexedRow | undefined
   /** The last event of the log that went into it. */
   readonly last?: { readonly stream: StreamId; readonly version: number; readonly position: number } | undefined
 }
-
-export type FoldError = FollowerFailed | UnreadableEvent | StorageError
 
 export interface FreshFold {
   /** The range that it has kept. */
@@ -45,8 +40,6 @@ export interface FreshFold {
   readonly rows: ReadonlyMap<string, Folded>
   /** Folds the log on to a position. */
   readonly advanceTo: (position: number) => Effect.Effect<void, FoldError>
-  /** Folds an inline view's row on to a version of its stream. */
-  readonly advanceStream: (stream: StreamId, version: number) => Effect.Effect<void, FoldError>
 }
 
 /** Roughly what the objects around a row's text take. */
@@ -109,17 +102,15 @@ export const freshFold = Effect.fnUntraced(function* (
   const inMemory = { ...stores, views }
 
   /** Whether an event belongs to a row that is kept. If so, it becomes that row's last. */
-  const admit = Effect.fnUntraced(function* (envelope: Positioned<Event.Tagged>) {
-    const id = Result.try(() => view.rowOf(envelope))
+  const admit = (envelope: Positioned<Event.Tagged>): boolean => {
+    const ids = Result.try(() => rowsOf(view, checkpoint.definition, envelope))
     // The fold meets the same failure, and reports it.
-    if (Result.isFailure(id)) return true
-    if (id.success === undefined) return false
-    const key = rowKey({ tenant: id.success.tenant, key: yield* storedKey(id.success.key) })
-    if (!isKept(key)) return false
+    if (Result.isFailure(ids)) return true
     const { position, stream, version } = envelope
-    update(key, { last: { stream, version, position } })
-    return true
-  })
+    const kept = ids.success.map(rowKey).filter(isKept)
+    for (const key of kept) update(key, { last: { stream, version, position } })
+    return kept.length > 0
+  }
 
   const foldPage = Effect.fnUntraced(function* (until: number) {
     const aggregates = sourcesOf(checkpoint.definition)
@@ -131,8 +122,11 @@ export const freshFold = Effect.fnUntraced(function* (
       limits.pageRows
     )
     yield* refuse(page.unreadable)
-    const batch = yield* Effect.filter(page.envelopes, admit)
-    const rest = batch[yield* foldBatch(inMemory, view, checkpoint, batch)]
+    const batch = page.envelopes.filter(admit)
+    // An event's other rows are left out, since they would be folded from nothing.
+    const isWanted = (id: RowId): boolean => isKept(rowKey(nameRow(id)))
+    const kept: View.Any = { ...view, rowsOf: (envelope) => view.rowsOf(envelope).filter(isWanted) }
+    const rest = batch[yield* foldBatch(inMemory, kept, checkpoint, batch)]
     position = rest === undefined ? page.position : rest.position - 1
   })
 
@@ -144,7 +138,6 @@ export const freshFold = Effect.fnUntraced(function* (
     keeps: (id) => isKept(rowKey(id)),
     rows,
     advanceTo: (until) =>
-      Effect.whileLoop({ while: () => position < until, body: () => foldPage(until), step: () => {} }),
-    advanceStream: (stream, version) => foldStream(inMemory, view, checkpoint, stream, version, [])
+      Effect.whileLoop({ while: () => position < until, body: () => foldPage(until), step: () => {} })
   }
 })

@@ -12,7 +12,7 @@ import { type Snapshot, SnapshotStore } from "../../../SnapshotStore.ts"
 import type { Finding } from "../../../Verification.ts"
 import { codecOf, threw } from "../../codec/codec.ts"
 import { isSame } from "../../codec/values.ts"
-import { sealOf } from "../../command/loader.ts"
+import { sealOf } from "../../command/snapshots.ts"
 import { decodeEach } from "../../log/decode.ts"
 import { lastVersion } from "../../log/pages.ts"
 

@@ -5,16 +5,16 @@ import * as Result from "effect/Result"
 import type { Checkpoint } from "../../../CheckpointStore.ts"
 import { describeStream } from "../../../Envelope.ts"
 import type { StorageError } from "../../../Errors.ts"
-import { Lock } from "../../../Lock.ts"
 import type { Finding } from "../../../Verification.ts"
 import type * as View from "../../../View.ts"
 import type { Entry, Row, RowId } from "../../../ViewStore.ts"
 import { isSame } from "../../codec/values.ts"
 import type { Stores } from "../../context/stores.ts"
-import { leaseName } from "../../follow/lease.ts"
 import { isInline } from "../../model/storedDefinition.ts"
-import { decodeRow } from "../../views/reads.ts"
-import { type Folded, type FoldError, type FreshFold, rowKey } from "./freshFold.ts"
+import { isLost, readMarks } from "../../views/marks.ts"
+import { decodeRow, rowKey } from "../../views/rows.ts"
+import { findStart, type FoldError } from "../../views/skipped.ts"
+import type { Folded, FreshFold } from "./freshFold.ts"
 
 /** A rebuild has replaced the generation, and may be deleting its rows. */
 class Retired extends Data.TaggedError("Retired") {}
@@ -48,6 +48,9 @@ export const currentPosition = (
     return current === undefined ? Effect.fail(new Retired()) : Effect.succeed(current.position)
   })
 
+/** Until an inline generation is live, it is built from the log like any other. */
+export const isWrittenByCommits = ({ definition, role }: Checkpoint): boolean => role === "live" && isInline(definition)
+
 const readRows = ({ checkpoint, stores }: Subject, ids: ReadonlyArray<RowId>) =>
   Effect.map(
     stores.views.get({ generation: checkpoint.id }, ids),
@@ -57,60 +60,44 @@ const readRows = ({ checkpoint, stores }: Subject, ids: ReadonlyArray<RowId>) =>
 const readEntries = ({ checkpoint, stores }: Subject, ids: ReadonlyArray<RowId>) =>
   Effect.map(stores.views.entries(checkpoint.id, ids), (entries) => Map.groupBy(entries, rowKey))
 
+/** A row is settled if its last event is at or below the position `settledUntil`. */
+const pairsOf = (
+  { fold }: Subject,
+  ids: ReadonlyArray<RowId>,
+  rows: ReadonlyMap<string, Row>,
+  entries: ReadonlyMap<string, ReadonlyArray<Entry>>,
+  settledUntil: number
+): Array<Pair> =>
+  ids.map((id) => {
+    const key = rowKey(id)
+    const fresh = fold.rows.get(key) ?? {}
+    const isBeingWritten = (fresh.last?.position ?? 0) > settledUntil
+    return { id, stored: rows.get(key), entries: entries.get(key) ?? [], fresh, isBeingWritten }
+  })
+
 /** Rows commit with their checkpoint, so they are as of its position, unless it passed an event of theirs meanwhile. */
 const pairsAtCheckpoint = Effect.fnUntraced(function* (subject: Subject, ids: ReadonlyArray<RowId>) {
   const { checkpoint, fold, stores } = subject
   const before = yield* currentPosition(stores, checkpoint)
   const [rows, entries] = [yield* readRows(subject, ids), yield* readEntries(subject, ids)]
   yield* fold.advanceTo(yield* currentPosition(stores, checkpoint))
-  return ids.map((id): Pair => {
-    const key = rowKey(id)
-    const fresh = fold.rows.get(key) ?? {}
-    return {
-      id,
-      stored: rows.get(key),
-      entries: entries.get(key) ?? [],
-      fresh,
-      isBeingWritten: (fresh.last?.position ?? 0) > before
-    }
-  })
+  return pairsOf(subject, ids, rows, entries, before)
 })
 
 /**
- * An inline row says which version of its stream it reflects. If it lacks events that were appended without the view,
- * that counts against it, unless a worker or a rebuild is on its way to them.
+ * An inline row holds all that is committed, unless the view has marks. Rows with events from the first mark
+ * on are left to the repair. A view that is lost is rebuilt before anyone reads it.
  */
 const inlinePairs = Effect.fnUntraced(function* (subject: Subject, ids: ReadonlyArray<RowId>) {
   const { checkpoint, fold, stores, view } = subject
-  const worker = yield* (yield* Lock).owner(leaseName(view.name, view))
-  const isFollowed = worker !== undefined || checkpoint.role === "building"
-  const position = yield* currentPosition(stores, checkpoint)
-  const [rows, entries, again] = [
-    yield* readRows(subject, ids),
-    yield* readEntries(subject, ids),
-    yield* readRows(subject, ids)
-  ]
+  const before = yield* stores.events.head
+  if (yield* isLost(stores.views, checkpoint.id)) return yield* new Retired()
+  const marks = yield* readMarks(stores.views, checkpoint.id)
+  const [rows, entries] = [yield* readRows(subject, ids), yield* readEntries(subject, ids)]
   yield* currentPosition(stores, checkpoint)
-
-  const pairs: Array<Pair> = []
-  for (const id of ids) {
-    const key = rowKey(id)
-    const stored = rows.get(key)
-    const version = stored?.streamVersion ?? 0
-    if (stored !== undefined && version > (fold.rows.get(key)?.row?.streamVersion ?? 0)) {
-      const streamId = stored.fullKey === null ? id.key : String(JSON.parse(stored.fullKey))
-      yield* fold.advanceStream(
-        { tenant: id.tenant, aggregate: checkpoint.definition.inline[0]!, id: streamId },
-        version
-      )
-    }
-    const fresh = fold.rows.get(key) ?? {}
-    const awaitsRepair =
-      isFollowed && fresh.last !== undefined && fresh.last.version > version && fresh.last.position > position
-    const isBeingWritten = awaitsRepair || version !== (again.get(key)?.streamVersion ?? 0)
-    pairs.push({ id, stored, entries: entries.get(key) ?? [], fresh, isBeingWritten })
-  }
-  return pairs
+  yield* fold.advanceTo(yield* stores.events.head)
+  const settledUntil = Math.min(before, (yield* findStart(stores, view, checkpoint, marks, before)) ?? before)
+  return pairsOf(subject, ids, rows, entries, settledUntil)
 })
 
 /** Equal values can have different texts, as when a schema's fields were put in another order. */
@@ -150,8 +137,8 @@ const findingOf = (view: View.Any, kind: keyof typeof problems, { fresh: { last 
 export const compareRows = Effect.fnUntraced(function* (
   subject: Subject,
   ids: ReadonlyArray<RowId>
-): Effect.fn.Return<ReadonlyArray<Finding>, CompareError, Lock> {
-  const readPairs = isInline(subject.checkpoint.definition) ? inlinePairs : pairsAtCheckpoint
+): Effect.fn.Return<ReadonlyArray<Finding>, CompareError> {
+  const readPairs = isWrittenByCommits(subject.checkpoint) ? inlinePairs : pairsAtCheckpoint
   const findings: Array<Finding> = []
   for (let attempt = 0; attempt < 5 && ids.length > 0; attempt++) {
     const toRetry: Array<RowId> = []

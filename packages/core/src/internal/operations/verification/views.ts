@@ -7,7 +7,6 @@ import * as Bytes from "../../../Bytes.ts"
 import type { Checkpoint } from "../../../CheckpointStore.ts"
 import { describeStream } from "../../../Envelope.ts"
 import type { FollowerFailed, StorageError } from "../../../Errors.ts"
-import type { Lock } from "../../../Lock.ts"
 import type { Finding } from "../../../Verification.ts"
 import type * as View from "../../../View.ts"
 import type { RowId } from "../../../ViewStore.ts"
@@ -15,10 +14,10 @@ import { threw } from "../../codec/codec.ts"
 import type { Stores } from "../../context/stores.ts"
 import { select } from "../../model/checkpointPlan.ts"
 import { limits } from "../../model/limits.ts"
-import { matches, isInline } from "../../model/storedDefinition.ts"
-import { sizeOfRow } from "../../views/rows.ts"
-import { allHashes, freshFold, rowKey } from "./freshFold.ts"
-import { compareRows, currentPosition, type Subject } from "./viewRows.ts"
+import { matches } from "../../model/storedDefinition.ts"
+import { rowKey, sizeOfRow } from "../../views/rows.ts"
+import { allHashes, freshFold } from "./freshFold.ts"
+import { compareRows, currentPosition, isWrittenByCommits, type Subject } from "./viewRows.ts"
 
 /** What one group of rows gave. */
 interface Compared {
@@ -69,7 +68,7 @@ const compareParts = Effect.fnUntraced(function* (
 ) {
   for (let hashes = allHashes; hashes.from < allHashes.to;) {
     // Appends write an inline view, so its rows are ahead of its checkpoint.
-    const until = yield* isInline(checkpoint.definition) ? stores.events.head : currentPosition(stores, checkpoint)
+    const until = yield* isWrittenByCommits(checkpoint) ? stores.events.head : currentPosition(stores, checkpoint)
     const fold = yield* freshFold(stores, view, checkpoint, until, hashes, partSize)
     yield* comparePart({ stores, view, checkpoint, fold }, report)
     const { from, to } = fold.hashes
@@ -100,7 +99,7 @@ export const verifyView = (
   stores: Stores,
   view: View.Any,
   partSize = defaultPartSize
-): Stream.Stream<Compared, StorageError, Lock> => {
+): Stream.Stream<Compared, StorageError> => {
   const compare = Effect.fnUntraced(function* (report: Report) {
     const checkpoint = select(view, yield* stores.checkpoints.list(view.name))
     if (checkpoint === undefined || !matches(view, checkpoint.definition)) return
@@ -110,7 +109,7 @@ export const verifyView = (
       Effect.catchTag(["UnreadableEvent", "Retired"], () => Effect.void)
     )
   })
-  return Stream.callback<Compared, StorageError, Lock>(
+  return Stream.callback<Compared, StorageError>(
     (queue) =>
       Queue.into(
         compare((compared) => Queue.offer(queue, compared)),

@@ -1,17 +1,18 @@
 /** A map that is bounded in bytes. When it is full, the values that were put in longest ago go first. */
-export interface Cache<A> {
+export interface BoundedMap<A> {
   readonly get: (key: string) => A | undefined
   readonly set: (key: string, value: A) => void
   readonly delete: (key: string) => void
 }
 
-export const makeCache = <A>(maxBytes: number, bytesOf: (value: A) => number): Cache<A> => {
+export const makeBoundedMap = <A>(maxBytes: number, bytesOf: (value: A) => number): BoundedMap<A> => {
   const values = new Map<string, A>()
   let total = 0
 
   const remove = (key: string): void => {
     const value = values.get(key)
-    if (value !== undefined) total -= bytesOf(value)
+    if (value === undefined) return
+    total -= bytesOf(value)
     values.delete(key)
   }
 

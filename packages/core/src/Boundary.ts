@@ -1,0 +1,74 @@
+/** Decisions across streams: one decision reads several streams and rows of inline views, and appends to any of the streams. */
+import type * as Effect from "effect/Effect"
+import type * as Result from "effect/Result"
+import type * as Errors from "./Errors.ts"
+import type * as Event from "./Event.ts"
+import * as boundary from "./internal/command/boundary.ts"
+import type * as Repository from "./Repository.ts"
+import type * as View from "./View.ts"
+
+/** What a decision reads, by names of your choice: streams from a repository's `at`, and rows from `View.at`. */
+export type Parts = { readonly [name: string]: Repository.At<any, any, any, any> | View.At<any, any> } // only `any` admits all
+
+/** The names of the parts that are streams. */
+export type StreamNames<P> = { [K in keyof P]: P[K] extends Repository.At<any, any, any, any> ? K : never }[keyof P]
+
+/** What the decision gets: each stream's state, and each row's value. */
+export type States<P> = {
+  readonly [K in keyof P]: P[K] extends Repository.At<infer State, any, any, any>
+    ? State
+    : P[K] extends View.At<infer Value, any>
+      ? Value
+      : never
+}
+
+/** New events by the names of their streams. A stream that is left out gets none. */
+export type Events<P> = {
+  readonly [K in StreamNames<P>]?:
+    | (P[K] extends Repository.At<any, infer Ev, any, any> ? ReadonlyArray<Event.Draft<Ev>> : never)
+    | undefined
+}
+
+/** From what was read to new events, or to a refusal. It may run more than once, so it should change nothing. */
+export type Decision<P, E = never, R = never> = (
+  states: States<P>
+) => Result.Result<Events<P>, E> | Effect.Effect<Events<P>, E, R>
+
+/** A receipt for each stream, also for those that got no events. */
+export type Receipts<P> = {
+  readonly [K in StreamNames<P>]: P[K] extends Repository.At<infer State, infer Ev, any, any>
+    ? Repository.Receipt<State, Ev>
+    : never
+}
+
+/** How a part can fail: by its inline followers, or by being a view that cannot be read. */
+export type PartError<Part> =
+  Part extends Repository.At<any, any, infer E, any>
+    ? E
+    : Errors.ViewUnavailable | Errors.FollowerFailed | Errors.InvalidSetting
+
+/** The services that a part needs. */
+export type PartServices<Part> =
+  Part extends Repository.At<any, any, any, infer R> ? R : Part extends View.At<any, infer T> ? View.Services<T> : never
+
+/** Options of `execute`. The key and its fingerprint are about all the streams together. */
+export type Options = Pick<Repository.ExecuteOptions, "metadata" | "idempotencyKey" | "fingerprint">
+
+/**
+ * Loads the parts, decides, and commits all the events or none. The commit succeeds only if no part has changed, whether
+ * the decision writes there or not. Otherwise it decides again.
+ */
+export const execute = boundary.execute as <P extends Parts, D extends Decision<P, unknown, unknown>>(
+  // the loop is untyped
+  parts: P,
+  decide: D,
+  options?: Options
+) => Effect.Effect<
+  Receipts<P>,
+  | Repository.Refusal<ReturnType<D>>
+  | PartError<P[keyof P]>
+  | Repository.WriteError
+  | Errors.AggregateNotFound
+  | Errors.IdempotencyKeyReused,
+  Repository.Needs<ReturnType<D>> | PartServices<P[keyof P]>
+>

@@ -1,0 +1,117 @@
+/** Wraps the loop with all that follows a conflict: whether to decide again, how often, and after whom. */
+import * as Effect from "effect/Effect"
+import * as Metric from "effect/Metric"
+import { StorageError, VersionConflict } from "../../../Errors.ts"
+import type { Attempt, Conflict, Decided, Seen } from "../command.ts"
+import { isSameEvent } from "../loader.ts"
+import type { Steps } from "../loop.ts"
+import { IsNested, type Turn } from "./turns.ts"
+
+/** After so many lost races, a command asks its rivals to give way. */
+const lossesBeforeClaim = 3
+
+/** Attempts that keep their decision, as after a conflict on a row that was only written, have this limit of their own. */
+const maxResends = 1000
+
+const movedStream = (before: Seen, now: Seen): number =>
+  now.streams.findIndex(({ last, version }, index) => {
+    const old = before.streams[index]!
+    return version !== old.version || !isSameEvent(last, old.last)
+  })
+
+const hasMovedRow = (before: Seen, now: Seen): boolean =>
+  now.rows.some(({ ahead, key, loaded }, index) => {
+    const old = before.rows[index]!
+    return key !== old.key || loaded.version !== old.loaded.version || (ahead ?? old.ahead) !== undefined
+  })
+
+const isRace = ({ reason }: Conflict): boolean =>
+  reason === "stream changed" || reason === "row changed" || reason === "overtaken"
+
+/** `end` has to be called once the loop is over, however it ends. */
+export const withContention = <E, R>(
+  attempt: Attempt,
+  steps: Steps<E, R>
+): { readonly steps: Steps<E | VersionConflict | StorageError, R>; readonly end: () => void } => {
+  const { committer, streams } = attempt.command
+  const { fairness, storage, turns } = committer
+  const usualPlace = attempt.place
+  const isOpen = usualPlace === "in a transaction"
+  let [retriesLeft, resends, losses] = [storage.settings.conflictRetries, 0, 0]
+  let last: Decided | undefined
+  let turn: Turn | undefined
+  let withdrawClaim: (() => void) | undefined
+
+  const endTurn = (): void => {
+    turn?.end()
+    turn = undefined
+  }
+  attempt.onQueued = endTurn
+  // A transaction waits neither for a turn nor for a rival, since that one may be waiting for the transaction.
+  if (!isOpen) attempt.giveWay = (keys) => fairness.beforeCommit(attempt, keys)
+
+  /** Those who have lost queue up, and newcomers behind them, so that a slow decision is not overtaken for ever. */
+  const load: Steps<E, R>["load"] = () => {
+    if (isOpen || turn !== undefined) return steps.load()
+    const key = turns.contendedBy(attempt.command) ?? attempt.lost?.conflict.keys[0]
+    if (key === undefined) return steps.load()
+    return Effect.andThen(
+      turns.take(key, attempt.clock, (taken) => (turn = taken)),
+      steps.load
+    )
+  }
+
+  const decideAnew = (seen: Seen) =>
+    Effect.map(
+      turn === undefined && losses === 0
+        ? steps.decide(seen)
+        : Effect.provideService(steps.decide(seen), IsNested, true),
+      (decided) => (last = decided)
+    )
+
+  const decide = (seen: Seen): Effect.Effect<Decided, E | VersionConflict | StorageError, R> => {
+    if (attempt.lost === undefined) return decideAnew(seen)
+    const { conflict, seen: before } = attempt.lost
+    const moved = movedStream(before, seen)
+    if (moved === -1 && !hasMovedRow(before, seen)) {
+      // A read has confirmed what was refused. Either the caller has fixed the version, or isolation hides the winner.
+      if (conflict.error !== undefined) return Effect.fail(conflict.error)
+      if (resends++ < maxResends) return Effect.succeed({ ...last!, seen })
+      const problem =
+        "the rows of an inline view kept changing. In a transaction, its isolation may hide their present state"
+      return Effect.fail(new StorageError({ reason: isOpen ? "Deadlock" : "Busy", problem }))
+    }
+    // A first attempt on a cached state is never the last word.
+    const isFree = !isRace(conflict)
+      ? resends++ < maxResends
+      : retriesLeft-- > 0 || (losses === 1 && before.isFromMemory)
+    if (isFree) return decideAnew(seen)
+    const index = Math.max(0, moved)
+    const [expected, actual] = [before.streams[index]!.version, seen.streams[index]!.version]
+    return Effect.fail(new VersionConflict({ stream: streams[index]!.stream, expected, actual }))
+  }
+
+  const afterConflict = ({ seen }: Decided, conflict: Conflict): Effect.Effect<void> => {
+    attempt.lost = { seen, conflict }
+    if (conflict.reason === "epoch changed") attempt.epochChanges++
+    // `save` and `append` cannot move on to a newer version, so only the store's answer to them alone ends them.
+    const isFixed = streams[0]!.loads !== "latest" && conflict.reason !== "row changed" && isRace(conflict)
+    if (!isOpen) attempt.place = conflict.reason === "disbanded" || isFixed ? "alone" : usualPlace
+    if (!isRace(conflict)) return Effect.void
+
+    const count = Metric.update(streams[0]!.streams.counters.conflicts, 1)
+    if (++losses < lossesBeforeClaim || conflict.keys.length === 0) return count
+    endTurn()
+    withdrawClaim?.()
+    const claim = fairness.claim(attempt, conflict)
+    withdrawClaim = claim.withdraw
+    return Effect.andThen(count, claim.start)
+  }
+
+  const commit: Steps<E, R>["commit"] = (decided) =>
+    Effect.tap(steps.commit(decided), (outcome) =>
+      outcome._tag === "Conflict" ? afterConflict(decided, outcome) : Effect.void
+    )
+
+  return { steps: { load, decide, commit }, end: () => (endTurn(), withdrawClaim?.()) }
+}

@@ -1,0 +1,152 @@
+/** The loop's second step. It runs the decision on copies, and checks, encodes and folds its events. */
+import * as Clock from "effect/Clock"
+import * as Effect from "effect/Effect"
+import * as Result from "effect/Result"
+import { type Append, storedEventsOf } from "../../Commit.ts"
+import { AggregateNotFound, InvalidEvent, InvalidInput, VersionConflict } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type { StoredEvent } from "../../EventStore.ts"
+import { envelopeOf } from "../codec/header.ts"
+import { gatherMetadata } from "../context/metadata.ts"
+import { copyParts } from "../model/folds/copies.ts"
+import type { Change, Command, Decided, Seen, StreamPart } from "./command.ts"
+import { prepare, type Prepared } from "./drafts.ts"
+import { valueOf } from "./inline/reads.ts"
+import type { Loaded } from "./loader.ts"
+
+const badDecision = (problem: string): Effect.Effect<never, InvalidInput> =>
+  Effect.fail(new InvalidInput({ input: "decision", problem }))
+
+/** Calls the application's decision, which Node runs unchecked. An event's `make` throws on bad input, which is no bug. */
+export const runDecision = <S, A>(
+  decide: (state: S) => Result.Result<A, unknown> | Effect.Effect<A, unknown, unknown>,
+  state: S
+): Effect.Effect<A, unknown, unknown> =>
+  Effect.catchDefect(
+    Effect.suspend((): Effect.Effect<A, unknown, unknown> => {
+      if (typeof decide !== "function")
+        return badDecision("expected a function of the state, as in (state) => Result.succeed([event])")
+      const decided = decide(state)
+      if (Result.isResult(decided)) return Effect.fromResult(decided)
+      if (Effect.isEffect(decided)) return decided
+      return badDecision(
+        typeof decided === "function"
+          ? "it returned a function. Give it its arguments first, as in execute(id, deposit(900))"
+          : "it must return a Result or an Effect, as in Result.succeed([event]), and cannot be async"
+      )
+    }),
+    (defect) => (defect instanceof InvalidEvent ? Effect.fail(defect) : Effect.die(defect))
+  )
+
+const whyNot = ({ create, expectedVersion, stream }: StreamPart, { version }: Loaded) => {
+  if (version === 0 && !create) return new AggregateNotFound({ stream })
+  return version === (expectedVersion ?? version)
+    ? undefined
+    : new VersionConflict({ stream, expected: expectedVersion!, actual: version })
+}
+
+/** The caller gets the original in the receipt, and may change it. */
+export const ownCopyOf = ({ streams }: StreamPart, event: Event.Tagged, stored: StoredEvent): Event.Tagged => {
+  try {
+    return copyParts(event) as Event.Tagged // a copy has the type of its original
+  } catch {
+    return Result.getOrThrow(streams.aggregate.codec.decodeEvent(stored))
+  }
+}
+
+/** A state is measured this often. In between, it is taken to grow by the size of its events. */
+const measureEvery = 16
+
+/** It folds before anything is written, so that an event which breaks the fold is never stored. */
+const changeOf = (part: StreamPart, before: Loaded, append: Append, events: ReadonlyArray<Event.Tagged>): Change => {
+  const { model, snapshots } = part.streams
+  const stored = storedEventsOf(append)
+  const { id, recordedAt, version } = stored.at(-1)!
+  let [state, callersState, bytes]: [unknown, unknown, number] = [undefined, undefined, Infinity]
+  if (part.loads !== "nothing") {
+    state = stored.reduce(
+      (state, each, index) => model.evolve(state, ownCopyOf(part, events[index]!, each), each),
+      model.copy(before.state)
+    )
+    callersState = model.copy(state)
+    const isMeasured = before.bytes === Infinity || callersState === state || version % measureEvery < stored.length
+    bytes = isMeasured ? model.bytesOf(state) : stored.reduce((sum, { payload }) => sum + payload.length, before.bytes)
+  }
+  const snapshotVersion = snapshots.isDue(before, version) ? version : before.snapshotVersion
+  const envelopes = stored.map((each, index) => envelopeOf(each, events[index]!))
+  const appended = { stream: { ...part.stream }, version, events, envelopes, replayed: false }
+  return {
+    append,
+    stored,
+    next: { state, version, last: { id, recordedAt }, snapshotVersion, epoch: before.epoch, bytes },
+    // `Repository.append` gives this as a receipt without a state.
+    receipt: (part.loads === "nothing" ? appended : { ...appended, state: callersState }) as Change["receipt"]
+  }
+}
+
+export const unchanged = ({ stream, streams }: StreamPart, loaded: Loaded): Change => ({
+  append: undefined,
+  stored: [],
+  next: loaded,
+  receipt: {
+    stream: { ...stream },
+    version: loaded.version,
+    events: [],
+    envelopes: [],
+    replayed: false,
+    state: streams.model.copy(loaded.state)
+  }
+})
+
+const appendOf = (
+  { options: { fingerprint, idempotencyKey: key } }: Command,
+  { stream }: StreamPart,
+  { last, version }: Loaded,
+  events: ReadonlyArray<Prepared<Event.Tagged>>,
+  metadata: string,
+  recordedAt: number
+): Append => ({
+  stream,
+  expectedVersion: version,
+  follows: last?.id,
+  followsRecordedAt: last?.recordedAt,
+  events,
+  metadata,
+  recordedAt,
+  command: key === undefined ? undefined : { key, fingerprint: fingerprint ?? null }
+})
+
+const changesOf = Effect.fnUntraced(function* (command: Command, seen: Seen) {
+  const { committer, options, rows, streams: parts } = command
+  const { maxEventBytes, recordUser } = committer.storage.settings
+  for (const [index, part] of parts.entries()) {
+    const refusal = whyNot(part, seen.streams[index]!)
+    if (refusal !== undefined) return yield* refusal
+  }
+  const drafts = yield* command.decide(
+    parts.map(({ loads, streams }, index) => loads === "latest" && streams.model.copy(seen.streams[index]!.state)),
+    rows.length === 0 ? [] : yield* Effect.forEach(rows, (part, index) => valueOf(part, seen.rows[index]!))
+  )
+
+  const recordedAt = Math.floor(yield* Clock.currentTimeMillis)
+  const changes: Array<Change> = []
+  const givenIds = new Set<string>()
+  for (const [index, part] of parts.entries()) {
+    const [{ aggregate, contributors }, loaded] = [part.streams, seen.streams[index]!]
+    const prepared = prepare(aggregate.codec, part.stream, drafts[index]!, maxEventBytes, givenIds)
+    if (prepared._tag === "Failure") return yield* prepared.failure
+    if (prepared.success.length === 0) {
+      changes.push(unchanged(part, loaded))
+      continue
+    }
+    const metadata = yield* gatherMetadata(contributors, options.metadata, { recordUser, publish: aggregate.publish })
+    const append = appendOf(command, part, loaded, prepared.success, metadata, recordedAt)
+    const events = prepared.success.map(({ event }) => event)
+    changes.push(changeOf(part, loaded, append, events))
+  }
+  return changes
+})
+
+/** Whatever goes wrong here may be due to a stale state, so it counts only once the commit step has checked that. */
+export const decide = (command: Command, seen: Seen): Effect.Effect<Decided, never, unknown> =>
+  Effect.map(Effect.exit(changesOf(command, seen)), (changes) => ({ seen, changes }))

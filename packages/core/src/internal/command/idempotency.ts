@@ -1,0 +1,73 @@
+/** Wraps the loop, so that a command whose key has been committed gets that command's receipts and decides nothing. */
+import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
+import { IdempotencyKeyReused, StorageError } from "../../Errors.ts"
+import { refuseSecondUse } from "../context/keyUse.ts"
+import type { AnyReceipt, Attempt, Command, StreamPart } from "./command.ts"
+import { newest } from "./load.ts"
+import { loop, type Steps } from "./loop.ts"
+import { recall } from "./receipts.ts"
+
+type Receipts = ReadonlyArray<AnyReceipt>
+
+/** Ends the loop early. */
+class Replayed {
+  readonly receipts: Receipts
+  constructor(receipts: Receipts) {
+    this.receipts = receipts
+  }
+}
+
+/** The receipts of the command that has committed the key, if one has. Its key is on each stream that it appended to. */
+const replay = Effect.fnUntraced(function* ({ committer, options, streams }: Command, key: string) {
+  const find = ({ stream }: StreamPart) => committer.events.findCommand(stream, key)
+  const concurrency = streams.length === 1 || (yield* committer.storage.inTransaction) ? 1 : "unbounded"
+  const found = yield* Effect.forEach(streams, find, { concurrency })
+  if (found.every((earlier) => earlier === undefined)) return undefined
+
+  const receipts = []
+  for (const [index, part] of streams.entries()) {
+    // The earlier command may have committed between two of the lookups.
+    const earlier = found[index] ?? (yield* find(part))
+    if (earlier !== undefined && earlier.fingerprint !== (options.fingerprint ?? null))
+      return yield* new IdempotencyKeyReused({ stream: part.stream, key, reason: "OtherFingerprint" })
+    const until = earlier?.until ?? (yield* part.streams.loader.load(part.stream)).version
+    receipts.push(yield* recall(part, { after: earlier?.after ?? until, until }))
+  }
+  return receipts
+})
+
+const lookingUpFirst = <E, R>(attempt: Attempt, key: string, steps: Steps<E, R>): Steps<unknown, R> => ({
+  ...steps,
+  load: () =>
+    Effect.flatMap(steps.load(), (seen) =>
+      seen.streams.every(({ version }) => version === 0)
+        ? Effect.succeed(seen)
+        : Effect.flatMap(replay(attempt.command, key), (receipts) =>
+            receipts === undefined ? Effect.succeed(newest(attempt, seen)) : Effect.fail(new Replayed(receipts))
+          )
+    )
+})
+
+const hasWritten = (receipts: Receipts): boolean =>
+  receipts.some(({ events, replayed }) => events.length > 0 && !replayed)
+
+/**
+ * A rival may commit the key after the lookup. The store then refuses this command's events, but a refusal or an empty
+ * result may have been decided on top of the rival's. So those are looked up once more.
+ */
+export const loopWithKey = Effect.fnUntraced(function* <E, R>(attempt: Attempt, key: string, steps: Steps<E, R>) {
+  const { command } = attempt
+  const exit = yield* Effect.exit(loop(lookingUpFirst(attempt, key, steps)))
+  const error = Exit.isFailure(exit) ? Exit.findErrorOption(exit) : undefined
+  const failure = error?._tag === "Some" ? error.value : undefined
+  const isFinal = Exit.isSuccess(exit)
+    ? hasWritten(exit.value)
+    : failure instanceof StorageError || failure instanceof IdempotencyKeyReused
+  const receipts =
+    failure instanceof Replayed
+      ? failure.receipts
+      : ((isFinal ? undefined : yield* replay(command, key)) ?? (yield* exit))
+  for (const receipt of receipts) yield* refuseSecondUse(command.committer.storage, key, receipt)
+  return receipts
+})

@@ -1,0 +1,93 @@
+/** Loads the rows that a decision reads. */
+import * as Effect from "effect/Effect"
+import * as Option from "effect/Option"
+import { type StorageError, ViewUnavailable } from "../../../Errors.ts"
+import type * as View from "../../../View.ts"
+import { replaceLost } from "../../follow/kinds/inlineView.ts"
+import { viewPolicy } from "../../follow/kinds/view.ts"
+import { copy } from "../../model/folds/copies.ts"
+import { unavailableUnlessRepaired } from "../../reads/live.ts"
+import { decodeRow } from "../../views/rows.ts"
+import { readAhead } from "../../views/skipped.ts"
+import type { Attempt, Command, RowPart, SeenRow } from "../command.ts"
+import { repairIfDue, stateFor } from "./catchingUp.ts"
+import { fromStored, keyOf, readRows, rememberedRow } from "./rows.ts"
+import { type Basis, isBuiltBy, type Standing } from "./standings.ts"
+
+const standingIn = (basis: Basis | undefined, view: View.Any): Standing | undefined =>
+  basis?.standings.find((standing) => isBuiltBy(standing, view))
+
+/**
+ * The view's live generation, with an epoch that ends if it is replaced. That is the epoch of an aggregate which writes
+ * it, and need not be one of the command's.
+ */
+const findLive = ({ committer: { standings }, streams }: Command, view: View.Any) => {
+  const host = standingIn(standings.of(streams[0]!.stream.aggregate), view)?.generation.definition.inline[0]
+  const basis = host === undefined ? undefined : standings.of(host)
+  const standing = standingIn(basis, view)
+  return { host, live: standing && { standing, basis: basis! } }
+}
+
+const requireLive = Effect.fnUntraced(function* (command: Command, view: View.Any) {
+  const { standings } = command.committer
+  yield* standings.refresh(command.streams[0]!.stream.aggregate)
+  const { host } = findLive(command, view)
+  if (host !== undefined) yield* standings.refresh(host)
+  const { live } = findLive(command, view)
+  if (live !== undefined) return live
+  const problem = `a decision can only read an inline view. List version ${view.version} in the option inline of Repository.make`
+  return yield* new ViewUnavailable({ view: view.name, problem })
+})
+
+const loadRow = Effect.fnUntraced(function* (
+  attempt: Attempt,
+  part: RowPart
+): Effect.fn.Return<SeenRow, ViewUnavailable | StorageError> {
+  const [{ command, place }, { id, view }] = [attempt, part]
+  const stores = command.listed.stores!
+  const { basis, standing } = findLive(command, view).live ?? (yield* requireLive(command, view))
+  const { generation } = standing
+  if (standing.state === "behind" && place !== "in a transaction") yield* repairIfDue(attempt, view, standing)
+
+  const [state, key] = [stateFor(attempt, standing), keyOf(generation.id, id)]
+  if (state === "current") {
+    const loaded = rememberedRow(attempt, key) ?? (yield* readRows(attempt, generation.id, [id]))[0]!
+    return { basis, standing, key, loaded }
+  }
+  if (state === "behind") {
+    const [row] = yield* Effect.mapError(readAhead(stores, view, generation, [id]), unavailableUnlessRepaired(view))
+    const ahead = { value: Option.getOrElse(row!.value, view.initial) }
+    return { basis, standing, key, loaded: fromStored(row!.stored), ahead }
+  }
+  // Someone else may have rebuilt it since this process last looked.
+  if ((yield* requireLive(command, view)).standing === standing && standing.state === "lost") {
+    yield* Effect.mapError(replaceLost(stores, viewPolicy<never>(view), generation), unavailableUnlessRepaired(view))
+    yield* requireLive(command, view)
+  }
+  return yield* loadRow(attempt, part)
+})
+
+export const loadRowParts = (attempt: Attempt): Effect.Effect<Array<SeenRow>, ViewUnavailable | StorageError> => {
+  const { command, place } = attempt
+  // Reads that run at once share a statement.
+  const misses = rowKeysOf(command).filter((key) => rememberedRow(attempt, key) === undefined).length
+  const concurrency = misses > 1 && place !== "in a transaction" ? "unbounded" : 1
+  return Effect.forEach(command.rows, (part) => loadRow(attempt, part), { concurrency })
+}
+
+/** The keys of the rows that a command reads, as far as their generations are known. */
+export const rowKeysOf = (command: Command): Array<string> =>
+  command.rows.flatMap(({ id, view }) => {
+    const { live } = findLive(command, view)
+    return live === undefined ? [] : [keyOf(live.standing.generation.id, id)]
+  })
+
+/** Takes in what other commands of this process have done since the row was loaded. */
+export const newestRow = (attempt: Attempt, row: SeenRow): SeenRow =>
+  row.ahead === undefined ? { ...row, loaded: rememberedRow(attempt, row.key) ?? row.loaded } : row
+
+/** The row's value, which the decision may do with as it likes. */
+export const valueOf = ({ view }: RowPart, { ahead, loaded }: SeenRow): Effect.Effect<unknown, ViewUnavailable> => {
+  if (ahead !== undefined) return Effect.succeed(copy(view.schema, ahead.value))
+  return loaded.text === null ? Effect.succeed(view.initial()) : Effect.fromResult(decodeRow(view, loaded.text))
+}

@@ -1,0 +1,85 @@
+/** The loop's first step. It takes each stream and row from memory where it can, and reads the others. */
+import * as Effect from "effect/Effect"
+import type { StorageError, UnreadableEvent } from "../../Errors.ts"
+import { lastVersion } from "../log/pages.ts"
+import type { Attempt, Seen, StreamPart } from "./command.ts"
+import { loadRowParts, newestRow } from "./inline/reads.ts"
+import type { Loaded } from "./loader.ts"
+
+const epochOf = ({ stream, streams }: StreamPart): number => streams.committer.standings.of(stream.aggregate)!.epoch
+
+/** What this process believes the stream to be: after the commands that are on their way, or else as it is cached. */
+const remembered = ({ place }: Attempt, part: StreamPart): Loaded | undefined => {
+  const { cache, committer } = part.streams
+  const loaded = (place === "in a group" ? committer.groups.peek(part.key, cache) : undefined) ?? cache.guess(part.key)
+  return loaded?.epoch === epochOf(part) ? loaded : undefined
+}
+
+/** Memory is not asked again about a version that has just been refused, nor by a transaction that has lost once. */
+const guess = (attempt: Attempt, part: StreamPart, index: number): Loaded | undefined => {
+  const { expectedVersion, follows, loads } = part
+  if (loads === "nothing") {
+    const [version, last] = [expectedVersion!, follows === undefined ? undefined : { id: follows }]
+    return { state: undefined, version, last, snapshotVersion: version, epoch: epochOf(part), bytes: Infinity }
+  }
+  const loaded = remembered(attempt, part)
+  if (loaded === undefined || loaded.version !== (expectedVersion ?? loaded.version)) return undefined
+  const { lost } = attempt
+  if (lost === undefined) return loaded
+  const wasRefused = lost.conflict.reason === "stream changed" && loaded.version <= lost.seen.streams[index]!.version
+  return wasRefused || attempt.place === "in a transaction" ? undefined : loaded
+}
+
+const read = (attempt: Attempt, part: StreamPart): Effect.Effect<Loaded, UnreadableEvent | StorageError> => {
+  const { key, stream, streams } = part
+  const { cache, loader, model } = streams
+  const [until, epoch, cached] = [
+    part.loads === "latest" ? lastVersion : part.expectedVersion!,
+    epochOf(part),
+    cache.last(key)
+  ]
+  const canResume = cached?.epoch === epoch && cached.version <= until
+  return Effect.map(canResume ? loader.resume(stream, cached, until) : loader.load(stream, until), (found) => {
+    // A transaction sees what is not committed, and a load that is bounded may not have come to the stream's end.
+    if (attempt.place === "in a transaction" || part.loads !== "latest" || found.version === 0)
+      return { ...found, epoch }
+    const loaded = found === cached ? cached : { ...found, epoch, bytes: model.bytesOf(model.copy(found.state)) }
+    if (cache.last(key) === cached) cache.keep(key, loaded)
+    return loaded
+  })
+}
+
+/** Takes in what other commands of this process have done since `seen` was loaded. Call it just before deciding. */
+export const newest = (attempt: Attempt, seen: Seen): Seen => {
+  if (attempt.place !== "in a group") return seen
+  let { isFromMemory } = seen
+  const streams = attempt.command.streams.map((part, index) => {
+    const [own, other] = [seen.streams[index]!, part.loads === "latest" ? remembered(attempt, part) : undefined]
+    if (other === undefined || other.version <= own.version) return own
+    isFromMemory = true
+    return other
+  })
+  return { streams, rows: seen.rows.map((row) => newestRow(attempt, row)), isFromMemory }
+}
+
+export const load = (attempt: Attempt): Effect.Effect<Seen, unknown> => {
+  const { rows, streams } = attempt.command
+  const guesses = streams.map((part, index) => guess(attempt, part, index))
+  const isFromMemory = guesses.some((loaded) => loaded !== undefined)
+  if (rows.length === 0 && guesses.every((loaded) => loaded !== undefined))
+    return Effect.succeed({ streams: guesses, rows: [], isFromMemory })
+
+  // Reads that run at once share a statement.
+  const concurrency = streams.length + rows.length === 1 || attempt.place === "in a transaction" ? 1 : "unbounded"
+  const loadStreams = Effect.forEach(
+    streams,
+    (part, index) => (guesses[index] === undefined ? read(attempt, part) : Effect.succeed(guesses[index])),
+    { concurrency: guesses.filter((loaded) => loaded === undefined).length > 1 ? concurrency : 1 }
+  )
+  return Effect.map(
+    Effect.all([loadStreams, loadRowParts(attempt)], {
+      concurrency: rows.length > 0 && guesses.includes(undefined) ? concurrency : 1
+    }),
+    ([streams, rows]) => newest(attempt, { streams, rows, isFromMemory })
+  )
+}

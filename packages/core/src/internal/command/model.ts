@@ -1,0 +1,42 @@
+/** How the loop folds, copies and measures the states of one aggregate. */
+import * as Option from "effect/Option"
+import type * as Aggregate from "../../Aggregate.ts"
+import type * as Event from "../../Event.ts"
+import type { StoredEvent } from "../../EventStore.ts"
+import { tryCopy } from "../model/folds/copies.ts"
+import { estimateSize } from "../model/sizes.ts"
+
+export interface Model<State = unknown, Ev extends Event.Tagged = Event.Tagged> {
+  readonly initial: () => State
+  /** It may change the state in place. */
+  readonly evolve: (state: State, event: Ev, stored: StoredEvent) => State
+  /** A copy that shares nothing which could be changed. If there is no way to make one, it gives the state itself. */
+  readonly copy: (state: State) => State
+  /** Roughly the memory that a state takes. It is infinite for one that cannot be copied, and so cannot be cached. */
+  readonly bytesOf: (state: State) => number
+  /** Says that the events between two states leave every inline view's rows as they are, so that none need be folded. */
+  readonly leavesViews?: (before: State, after: State) => boolean
+}
+
+/** In memory, each number, field and item takes about this much more than in JSON. */
+const bytesPerPart = 16
+
+export const modelOf = (aggregate: Aggregate.Any): Model => {
+  /** Once one state could not be copied, callers may hold the originals, so none is cached any more. */
+  let canCopy = true
+  return {
+    initial: () => aggregate.initial,
+    evolve: (state, event) => aggregate.evolve(state, event),
+    copy: (state) => {
+      if (typeof state !== "object") return state
+      const copied = tryCopy(aggregate.schema, state)
+      canCopy &&= Option.isSome(copied)
+      return Option.getOrElse(copied, () => state)
+    },
+    bytesOf: (state) => {
+      if (!canCopy) return Infinity
+      const { bytes, parts } = estimateSize(state, Number.MAX_SAFE_INTEGER)
+      return bytes + bytesPerPart * parts
+    }
+  }
+}

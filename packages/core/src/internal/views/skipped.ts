@@ -1,0 +1,95 @@
+/** Finds the events that an inline view has skipped, and reads rows as they will be once it has them. */
+import * as Effect from "effect/Effect"
+import type * as Option from "effect/Option"
+import type { Generation } from "../../CheckpointStore.ts"
+import type { Envelope } from "../../Envelope.ts"
+import type { FollowerFailed, StorageError, UnreadableEvent } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type * as View from "../../View.ts"
+import type { Row, RowId } from "../../ViewStore.ts"
+import type { Stores } from "../context/stores.ts"
+import { forEachInRanges, forEachNumbered } from "../log/committed.ts"
+import { findEvent } from "../log/pages.ts"
+import { sourcesOf } from "../model/storedDefinition.ts"
+import { inRealTime } from "../shared/realTime.ts"
+import { type Mark, markFinder, readMarks } from "./marks.ts"
+import { attempt, foldEvent, rowKey, rowsOf, startFolding } from "./rows.ts"
+
+export type FoldError = FollowerFailed | UnreadableEvent | StorageError
+
+/** The position just before the first marked event that has one. Marks have no positions, so it searches backwards. */
+export const findStart = Effect.fnUntraced(function* (
+  { events }: Stores,
+  view: View.Any,
+  { definition }: Generation,
+  marks: ReadonlyArray<Mark>,
+  head: number
+): Effect.fn.Return<number | undefined, StorageError> {
+  const [findMark, unplaced] = [markFinder(marks), new Set<Mark | undefined>(marks)]
+  const filter = { names: view.decoder.names, aggregates: sourcesOf(definition) }
+  let start = Infinity
+  for (const mark of unplaced) {
+    const position = yield* events.positionOf(mark!.stream, mark!.after + 1, 0)
+    if (position === undefined || position > start) continue
+    // The marks that are met on the way to the last start need no search of their own.
+    yield* findEvent(events, { after: position - 1, until: Math.min(start, head) }, filter, ({ stream, version }) => {
+      unplaced.delete(findMark(stream, version))
+      return false
+    })
+    start = position - 1
+  }
+  return start === Infinity ? undefined : start
+})
+
+/** A stored row, and its value with the skipped events folded in. */
+export interface RowAhead {
+  readonly stored: Row | undefined
+  readonly value: Option.Option<unknown>
+}
+
+/**
+ * Folds the skipped events into some rows, in memory alone. It serves where a repair cannot: inside a transaction, which
+ * does not know the log's final order, and while another transaction holds a row that the repair would write.
+ */
+export const readAhead = Effect.fnUntraced(function* (
+  stores: Stores,
+  view: View.Any,
+  generation: Generation,
+  ids: ReadonlyArray<RowId>
+): Effect.fn.Return<Array<RowAhead>, FoldError> {
+  const { events, storage, views } = stores
+  const { definition, id } = generation
+  const readRows = Effect.map(views.get({ generation: id }, ids), (rows) => {
+    const found = new Map(rows.map((row) => [rowKey(row), row]))
+    return ids.map((each) => found.get(rowKey(each)))
+  })
+
+  const stored = yield* readRows
+  const marks = yield* readMarks(views, id)
+  const foldings = yield* attempt(view, () => stored.map((row) => startFolding(view, row)))
+  if (marks.length > 0) {
+    const [findMark, byKey] = [markFinder(marks), new Map(ids.map((each, index) => [rowKey(each), foldings[index]!]))]
+    const fold = (envelopes: ReadonlyArray<Envelope<Event.Tagged>>) =>
+      attempt(view, () => {
+        for (const envelope of envelopes.filter(({ stream, version }) => findMark(stream, version)))
+          for (const row of rowsOf(view, definition, envelope))
+            if (byKey.has(rowKey(row))) foldEvent(view, byKey.get(rowKey(row))!, envelope, row.ownKey)
+      })
+
+    // Where nothing follows the log, all of history may be waiting for positions, and would be listed below.
+    if ((yield* events.positionOf(marks[0]!.stream, marks[0]!.until, 0)) === undefined)
+      yield* storage.detach(events.head).pipe(Effect.timeout("5 seconds"), inRealTime, Effect.ignore)
+    const head = yield* events.head
+    const start = (yield* findStart(stores, view, generation, marks, head)) ?? head
+    yield* forEachNumbered(stores, view.decoder, definition, { after: start, until: head }, fold)
+    const tail = yield* events.appendedAfter(Math.max(start, head), sourcesOf(definition))
+    const marked = tail.filter(({ stream, until }) => findMark(stream, until))
+    yield* forEachInRanges(stores, view.decoder, definition, marked, fold)
+  }
+
+  // A repair in between would have moved events from the marks into the rows.
+  const again = yield* readRows
+  if (again.some((row, index) => row?.stamp !== stored[index]?.stamp))
+    return yield* readAhead(stores, view, generation, ids)
+  return stored.map((row, index) => ({ stored: row, value: foldings[index]!.value }))
+})
