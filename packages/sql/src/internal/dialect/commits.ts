@@ -33,6 +33,7 @@ export interface Commits {
   /**
    * Writes commits, in one transaction where it can. They share no stream and no row, and do not differ in the state
    * that they assume of a follower's name. Inside a transaction there is only one, and a refusal leaves that usable.
+   * None of them `onlyChecks`: `stores/refusals.ts` answers those.
    */
   readonly write: (commits: ReadonlyArray<Commit>, waits: Waits) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
   /** Waits for the commits that have checked these slots of `epochs`, and holds off others until the transaction ends. */

@@ -19,6 +19,8 @@ export interface Streams {
     columns: Fragment,
     ranges: ReadonlyArray<Range & { readonly stream: StreamId }>
   ) => Statement<object>
+  /** The table of events, named `e`, where it takes a hint to have it read by its primary key. */
+  readonly eventsByKey?: Fragment
   /** Joins `given` streams and `command_key`s to the first event of each such command, which is named `e`. */
   readonly joinCommands: (given: Fragment) => Fragment
   /** Selects version, seal and state; or, where a failure would spoil the transaction, a fourth column that describes it. */

@@ -7,6 +7,7 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
 import { BeginTransaction, type SqlClient, type TransactionConnection } from "effect/sql/SqlClient"
+import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
 import { StorageError } from "eventfold/Errors"
 import { type Storage, type TransactionOptions, Unshared } from "eventfold/Storage"
@@ -35,6 +36,8 @@ export interface Transactions extends Pick<
 const Attempt = Context.Reference<{ deadlock?: StorageError }>("eventfold/sql/Attempt", { defaultValue: () => ({}) })
 
 const deadlockReruns = 20
+
+const noRows = (): Effect.Effect<[]> => Effect.succeed([])
 
 /** The settings that limit waits. */
 export interface Timeouts {
@@ -112,9 +115,9 @@ export const makeTransactions = (
   /** What a sibling's open savepoint has written may yet be rolled back, so a read that could see it waits its turn. */
   const read = runner((statements, [connection, depth]) => {
     const isSafe = (): boolean => (deepestWrite.get(connection) ?? 0) <= depth
-    if (!isSafe()) return inSavepoint(statements)
+    if (!isSafe()) return inTurn(statements)
     return Effect.flatMap(Effect.uninterruptible(Effect.mapError(statements, toStorageError)), (rows) =>
-      isSafe() ? Effect.succeed(rows) : inSavepoint(statements)
+      isSafe() ? Effect.succeed(rows) : inTurn(statements)
     )
   })
 
@@ -133,26 +136,33 @@ export const makeTransactions = (
     })
 
   /**
-   * The client runs sibling savepoints one at a time, so a savepoint is the way to wait for theirs. This one is never
-   * rolled back, which would undo siblings' plain statements: a failure leaves the transaction aborted instead. For the
-   * same reason an interrupted write gets a moment to finish before it is cancelled.
+   * The client runs sibling savepoints one at a time, so a savepoint is the way to wait for theirs. This one is not sent:
+   * the client makes it on a connection that drops its statements, and the body gets the real one back.
    */
-  const inSavepoint: Run = (statements) =>
+  const takeTurn: SqlClient["withTransaction"] = (body) =>
+    Effect.withFiber((fiber) => {
+      const level = Context.getUnsafe(fiber.context, sql.transactionService)
+      const mute: Connection = Object.assign(Object.create(level[0]), { execute: noRows, executeUnprepared: noRows })
+      const turn = sql.withTransaction(Effect.provideService(body, sql.transactionService, level))
+      return Effect.provideService(turn, sql.transactionService, [mute, level[1]])
+    })
+
+  /**
+   * Runs statements while no sibling has a savepoint open. Nothing is rolled back, which would undo siblings' plain
+   * statements: a failure leaves the transaction aborted instead. For the same reason an interrupted write gets a moment
+   * to finish before it is cancelled.
+   */
+  const inTurn: Run = (statements) =>
     Effect.uninterruptibleMask((restore) => {
-      let outcome: Exit.Exit<Effect.Success<typeof statements>, StorageError> | undefined
       const body = Effect.gen(function* () {
         const fiber = yield* Effect.forkChild(Effect.mapError(statements, toStorageError), { startImmediately: true })
         if (Exit.isFailure(yield* Effect.exit(restore(Fiber.await(fiber))))) {
           yield* inRealTime(Effect.timeoutOption(Fiber.await(fiber), "1 second"))
           yield* Fiber.interrupt(fiber)
         }
-        return (outcome = yield* Fiber.await(fiber))
+        return yield* Fiber.await(fiber)
       })
-      return Effect.flatten(
-        Effect.catch(enclose(body), (error) =>
-          outcome?._tag === "Failure" ? Effect.succeed(outcome) : Effect.fail(error)
-        )
-      )
+      return Effect.flatten(enclose(body, takeTurn))
     })
 
   const outermost = Effect.fnUntraced(function* <A, E, R>(
@@ -186,12 +196,12 @@ export const makeTransactions = (
     }
   })
 
-  const [write, writeInSavepoint] = [writer(Effect.mapError(toStorageError)), writer(inSavepoint)]
+  const [write, writeInOwnTurn] = [writer(Effect.mapError(toStorageError)), writer(inTurn)]
 
   return {
     read,
     write,
-    writeInTurn: (statements) => Unshared.use((isUnshared) => (isUnshared ? write : writeInSavepoint)(statements)),
+    writeInTurn: (statements) => Unshared.use((isUnshared) => (isUnshared ? write : writeInOwnTurn)(statements)),
     transaction: (body, options) =>
       Effect.withFiber((fiber) => {
         if (!isOpen(fiber.context)) return outermost(body, options)

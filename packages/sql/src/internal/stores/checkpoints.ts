@@ -1,6 +1,5 @@
 /** The `CheckpointStore`. */
 import * as Effect from "effect/Effect"
-import type { Fragment } from "effect/sql/Statement"
 import type { Checkpoint, CheckpointStore } from "eventfold/CheckpointStore"
 import type { Int } from "../dialect/fragments.ts"
 import type { Locks } from "../dialect/locks.ts"
@@ -29,9 +28,9 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
     `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
   )
 
-  const list = (name: string | undefined, isAheadOfLog: Fragment) =>
+  const list = (name?: string) =>
     select<Row>(sql`
-      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${isAheadOfLog}
+      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${stampDiffers}
       FROM ${checkpoints} c
       WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(
       Effect.map((rows) =>
@@ -66,13 +65,8 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
 
   return {
     storage: database.id,
-    list: (name) => list(name, stampDiffers),
-    // Each append with an inline follower takes the shared lock, and has no use for the stamps.
-    lock: (name, mode) =>
-      Effect.andThen(
-        database.write(locks.lockFollower(name, mode)),
-        list(name, mode === "shared" ? sql`0` : stampDiffers)
-      ),
+    list,
+    lock: (name, within) => Effect.andThen(database.write(locks.lockFollower(name, within)), list(name)),
     create: (checkpoint) => {
       const row = toRow(checkpoint)
       return Effect.asVoid(

@@ -1,4 +1,4 @@
-/** The `EventStore`, but for its appends. */
+/** The `EventStore`, but for its commits and epochs. */
 import * as Effect from "effect/Effect"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Bytes from "eventfold/Bytes"
@@ -14,10 +14,11 @@ import {
 } from "eventfold/EventStore"
 import { type Int, ofGivenStream, streamColumns } from "../dialect/fragments.ts"
 import type { Dialect } from "../dialect/vendor.ts"
-import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
-import { makeAppend } from "./appends.ts"
+import { shareOutsideTransactions } from "../session/sharing.ts"
 import { makeCatalog } from "./catalog.ts"
+import { makeCommit } from "./commits.ts"
+import { makeEpochs } from "./epochs.ts"
 import { makeHead, selectAt } from "./head.ts"
 import { makePageLengths } from "./pageLengths.ts"
 
@@ -67,7 +68,7 @@ const sizeOfRow = ([, bytes, payload, metadata]: EventRow): number =>
 
 export const makeEventStore = (
   database: Database,
-  { appends, log, numbering, streams }: Pick<Dialect, "appends" | "log" | "numbering" | "streams">
+  { commits, log, numbering, streams }: Pick<Dialect, "commits" | "log" | "numbering" | "streams">
 ): EventStore["Service"] => {
   const { names, select, sql, syntax } = database
   const events = names("events")
@@ -89,13 +90,6 @@ export const makeEventStore = (
     const fitting = Bytes.take(rows, pageBytes, sizeOfRow)
     return { rows: yield* again(columns(2 ** 30), fitting), cut: fitting.length < rows.length }
   })
-
-  /** Outside transactions, calls that come together share a statement. */
-  const batched = <In, Out>(run: (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>) => {
-    const shared = makeBatcher(database.background, database.lanes, run)
-    return (call: In): Effect.Effect<Out, StorageError> =>
-      Effect.flatMap(database.inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
-  }
 
   const [streamPages, logPages] = [makePageLengths(), makePageLengths()]
   const placeInStream = (stream: StreamId, version: number): string => `${streamKey(stream)}\0${version}`
@@ -137,7 +131,7 @@ export const makeEventStore = (
       })
     )
   }
-  const readBatched = batched(readStreams)
+  const readBatched = shareOutsideTransactions(database, readStreams)
 
   const conditions = ({ aggregates, names, tenant }: Filter): Fragment =>
     sql.and([
@@ -210,7 +204,7 @@ export const makeEventStore = (
       })
     )
   }
-  const findBatched = batched(findCommands)
+  const findBatched = shareOutsideTransactions(database, findCommands)
 
   const { catalog, restore: restoreCatalog } = makeCatalog(database)
 
@@ -218,7 +212,8 @@ export const makeEventStore = (
     storage: database.id,
     catalog,
     ...makeHead(database, numbering, restoreCatalog),
-    append: makeAppend(database, appends),
+    ...makeEpochs(database, commits),
+    commit: makeCommit(database, commits, streams),
 
     readStream: (stream, range, limit) =>
       streamPages.at(placeInStream(stream, range.after), limit) < limit

@@ -18,18 +18,19 @@ import type {
 import { idColumns, type Int } from "../dialect/fragments.ts"
 import type { Views, ViewTable } from "../dialect/views.ts"
 import type { Database } from "../session/database.ts"
+import { hasMarks, marksOfCheckpoint } from "./marks.ts"
 import { makePageLengths } from "./pageLengths.ts"
 
-type RowColumns = [tenant: string, key: string, fullKey: string | null, value: string | null, streamVersion: Int]
+type RowColumns = [tenant: string, key: string, fullKey: string | null, value: string | null, stamp: Int]
 type StoredRow = [...RowColumns, entry?: string | null]
 type MeasuredRow = [...RowColumns, bytesIfLarge: Int | null]
 
-const toRow = ([tenant, key, fullKey, value, streamVersion]: StoredRow | MeasuredRow): Row => ({
+const toRow = ([tenant, key, fullKey, value, stamp]: StoredRow | MeasuredRow): Row => ({
   tenant,
   key,
   fullKey,
   value,
-  streamVersion: Number(streamVersion)
+  stamp: Number(stamp)
 })
 
 const toRowOrSize = (row: MeasuredRow): Row | LargeRow =>
@@ -50,12 +51,13 @@ export const makeViewStore = (database: Database, views: Views): ViewStore["Serv
   const unlessOver = (maxBytes: number, column: string): Fragment =>
     maxBytes === Infinity ? sql.literal(column) : sql`CASE WHEN ${size} <= ${maxBytes} THEN ${sql.literal(column)} END`
 
-  /** A subquery, so that one statement finds the live generation and reads it, whatever swap comes between. */
+  /** A subquery, so that one statement finds the live generation and reads it, whatever swap or mark comes between. */
   const generationOf = (source: Source): Fragment =>
     "generation" in source
       ? sql`${source.generation}`
-      : sql`(SELECT id FROM ${names("checkpoints")}
-          WHERE name = ${source.name} AND version = ${source.version} AND edition = ${source.edition} AND role = 'live')`
+      : sql`(SELECT id FROM ${names("checkpoints")} c
+          WHERE name = ${source.name} AND version = ${source.version} AND edition = ${source.edition} AND role = 'live'
+            AND NOT (${hasMarks(sql, names, marksOfCheckpoint(sql))}))`
 
   /** One row is the usual case, and its plain condition is planned much sooner. */
   const among: Views["among"] = (table, generation, ids) =>
@@ -73,33 +75,19 @@ export const makeViewStore = (database: Database, views: Views): ViewStore["Serv
         : database.write(views.remove(table, generation, part))
     )
 
-  const unlessNewer = syntax.onConflict(
-    "generation, tenant, row_key",
-    ["value", "stream_version"],
-    (offered) => sql`${rows}.stream_version <= ${offered("stream_version")}`
-  )
+  const orReplace = syntax.onConflict("generation, tenant, row_key", ["full_key", "value", "stamp"])
 
-  /** Gives the rows that were written. */
-  const upsert = Effect.fnUntraced(function* (generation: string, given: ReadonlyArray<IndexedRow>) {
+  const upsert = (generation: string, given: ReadonlyArray<IndexedRow>) => {
     const source = syntax.rows(generation, [
       ...idColumns(given),
       ["full_key", "text", given.map(({ fullKey }) => fullKey)],
       ["value", "text", given.map(({ value }) => value)],
-      ["stream_version", "bigint", given.map(({ streamVersion }) => streamVersion)]
+      ["stamp", "bigint", given.map(({ stamp }) => stamp)]
     ])
-    const statement = sql`
-      INSERT INTO ${rows} (generation, tenant, row_key, full_key, value, stream_version) ${source} ${unlessNewer}`
-    if (given.every(({ entries }) => entries === undefined)) return yield* Effect.as(execute(statement), given)
-    const stored = yield* database.write(
-      syntax.returning<[string, string, Int]>(
-        statement,
-        sql`tenant, row_key, stream_version`,
-        () => sql`${rows} WHERE ${among(rows, sql`${generation}`, given)}`
-      )
+    return execute(
+      sql`INSERT INTO ${rows} (generation, tenant, row_key, full_key, value, stamp) ${source} ${orReplace}`
     )
-    const written = new Set(stored.map((row) => row.join("\0")))
-    return given.filter(({ key, streamVersion, tenant }) => written.has(`${tenant}\0${key}\0${streamVersion}`))
-  })
+  }
 
   const insertEntries = Effect.fnUntraced(function* (generation: string, indexed: ReadonlyArray<IndexedRow>) {
     const sizeOf = ({ index, key, tenant, value }: Entry): number =>
@@ -146,7 +134,7 @@ export const makeViewStore = (database: Database, views: Views): ViewStore["Serv
 
   /** A row that is larger than `maxBytes` comes without its value. */
   const listRows = (source: Source, query: Query, paging: Paging, maxBytes: number) => {
-    const columns = [unlessOver(maxBytes, "full_key"), unlessOver(maxBytes, "value"), sql`stream_version`]
+    const columns = [unlessOver(maxBytes, "full_key"), unlessOver(maxBytes, "value"), sql`stamp`]
     return Effect.map(select<StoredRow>(listing(source, query, paging, columns)), (found) =>
       found.map((row): ListedRow => ({ ...toRow(row), place: [row[5] ?? "", row[1]] }))
     )
@@ -204,32 +192,29 @@ export const makeViewStore = (database: Database, views: Views): ViewStore["Serv
     get: (source, ids) =>
       Effect.forEach(partsOf(ids), (part) =>
         select<StoredRow>(sql`
-          SELECT tenant, row_key, full_key, value, stream_version FROM ${rows}
+          SELECT tenant, row_key, full_key, value, stamp FROM ${rows}
           WHERE ${among(rows, generationOf(source), part)}`)
       ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow)))),
 
     getOrMeasure: (generation, ids, maxBytes) =>
       Effect.forEach(partsOf(ids), (part) =>
         select<MeasuredRow>(sql`
-          SELECT tenant, row_key, ${unlessOver(maxBytes, "full_key")}, ${unlessOver(maxBytes, "value")}, stream_version,
+          SELECT tenant, row_key, ${unlessOver(maxBytes, "full_key")}, ${unlessOver(maxBytes, "value")}, stamp,
             CASE WHEN ${size} > ${maxBytes} THEN ${size} END
           FROM ${rows} WHERE ${among(rows, sql`${generation}`, part)}`)
       ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRowOrSize)))),
 
     put: Effect.fnUntraced(function* (generation, changed) {
-      if (views.claim !== undefined) yield* database.write(views.claim(generation, changed))
-      const isGone = ({ streamVersion, value }: Row): boolean => value === null && streamVersion === 0
-      const gone = changed.filter(isGone)
+      const gone = changed.filter(({ value }) => value === null)
       yield* remove("view_rows", generation, gone)
       const kept = partsOf(
-        changed.filter((row) => !isGone(row)),
-        ({ fullKey, value }) => generation.length + (fullKey?.length ?? 0) + (value?.length ?? 0)
+        changed.filter(({ value }) => value !== null),
+        ({ fullKey, value }) => generation.length + (fullKey?.length ?? 0) + value!.length
       )
-      const written = yield* Effect.forEach(kept, (part) => upsert(generation, part))
+      for (const part of kept) yield* upsert(generation, part)
 
-      const indexed = gone.concat(...written).filter(({ entries }) => entries !== undefined)
-      const replaced = indexed.filter(({ isNew }) => !isNew)
-      yield* remove("view_entries", generation, replaced)
+      const indexed = changed.filter(({ entries }) => entries !== undefined)
+      yield* remove("view_entries", generation, indexed)
       yield* insertEntries(generation, indexed)
     }),
 

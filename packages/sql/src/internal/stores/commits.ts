@@ -1,0 +1,142 @@
+/** A commit joins the caller's transaction. Outside one, commits that come together share a statement and a transaction. */
+import * as Effect from "effect/Effect"
+import type { SqlError } from "effect/sql/SqlError"
+import { type Commit, empty, type RowVersion } from "eventfold/Commit"
+import { streamKey } from "eventfold/Envelope"
+import { StorageError } from "eventfold/Errors"
+import type { EventStore } from "eventfold/EventStore"
+import { Unshared } from "eventfold/Storage"
+import type { Commits, Outcome } from "../dialect/commits.ts"
+import type { Streams } from "../dialect/streams.ts"
+import { makeBatcher } from "../session/batcher.ts"
+import type { Database } from "../session/database.ts"
+import { makePause } from "../session/retries.ts"
+import { makeRefusals, type Verdict } from "./refusals.ts"
+
+/** A larger commit gains little from a batch, and would keep the batch's other commits waiting. */
+const small = { items: 32, characters: 32_768 }
+
+const isSmall = ({ appends, rows, rowsRead, streamsRead }: Commit): boolean => {
+  let items = rows.length + rowsRead.length + streamsRead.length
+  let characters = 0
+  for (const { events, metadata } of appends) {
+    items += events.length
+    if (items > small.items) return false
+    for (const { payload } of events) characters += payload.length + metadata.length
+  }
+  for (const { clearedIndexes, entries, fullKey, value } of rows) {
+    items += clearedIndexes.length + entries.length
+    characters += (fullKey?.length ?? 0) + (value?.length ?? 0)
+  }
+  return items <= small.items && characters <= small.characters
+}
+
+/** How long a commit that was told not to wait is tried again. */
+const patienceMillis = 25
+
+const rowKey = ({ generation, key, tenant }: RowVersion): string => `${generation}\0${tenant}\0${key}`
+
+/** Gives a test that admits commits to one `write`, if they have no stream or row in common and agree on followers. */
+const makeAdmission = (): ((commit: Commit) => boolean) => {
+  const [streams, rows] = [new Set<string>(), new Set<string>()]
+  const statesByName = new Map<string, string>()
+  return (commit) => {
+    const ownStreams = [...commit.appends, ...commit.streamsRead].map(({ stream }) => streamKey(stream))
+    const ownRows = [...commit.rows, ...commit.rowsRead].map(rowKey)
+    if (ownStreams.some((key) => streams.has(key)) || ownRows.some((key) => rows.has(key))) return false
+    const statesOf = (name: string): string =>
+      commit.followers.reduce(
+        (all, each) => (each.name === name ? `${all}${each.state} ${each.generation}\0` : all),
+        ""
+      )
+    const ownStates = commit.followers.map(({ name }) => [name, statesOf(name)] as const)
+    if (ownStates.some(([name, states]) => (statesByName.get(name) ?? states) !== states)) return false
+
+    for (const key of ownStreams) streams.add(key)
+    for (const key of ownRows) rows.add(key)
+    for (const [name, states] of ownStates) statesByName.set(name, states)
+    return true
+  }
+}
+
+/** What is known of a commit's earlier sends. */
+interface Sends {
+  /** One of them failed, and may have been stored all the same. */
+  isInDoubt: boolean
+}
+
+type Result = ReturnType<EventStore["Service"]["commit"]>
+
+const committed = Effect.succeed("committed" as const)
+
+const conclude = (verdict: Verdict): Result =>
+  typeof verdict === "string" ? Effect.succeed(verdict) : Effect.fail(verdict)
+
+export const makeCommit = (database: Database, writer: Commits, streams: Streams): EventStore["Service"]["commit"] => {
+  const { check, explain } = makeRefusals(database, streams, isSmall)
+
+  /** A commit that is not admitted to its batch is reported as blocked, and so is sent alone. */
+  const sendBatch = (commits: ReadonlyArray<Commit>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
+    if (commits.length === 1) return writer.write(commits, "never")
+    const isAdmitted = commits.map(makeAdmission())
+    const members = commits.filter((_, index) => isAdmitted[index])
+    return Effect.map(writer.write(members, "never"), (outcomes) => {
+      let next = 0
+      return isAdmitted.map((admitted) => (admitted ? outcomes[next++]! : "blocked"))
+    })
+  }
+  const sendBatched = makeBatcher(database.background, database.lanes, (commits: ReadonlyArray<Commit>) =>
+    Effect.mapError(sendBatch(commits), database.toStorageError)
+  )
+
+  /** While another transaction has one of its parts, a commit waits here, and not on a connection that others need. */
+  const sendAlone = Effect.fnUntraced(function* (commit: Commit, waits: boolean, sends: Sends) {
+    const send = Effect.suspend(() => writer.write([commit], isSmall(commit) ? "never" : "once it has its parts")).pipe(
+      Effect.tapError(() => Effect.sync(() => (sends.isInDoubt = true))),
+      database.write
+    )
+    const deadline = performance.now() + patienceMillis
+    let pause: Effect.Effect<void> | undefined
+    while (true) {
+      const outcome = (yield* send)[0]!
+      if (outcome !== "blocked" || (!waits && !sends.isInDoubt && performance.now() > deadline)) return outcome
+      pause ??= yield* makePause("2 millis", "250 millis")
+      yield* pause
+    }
+  })
+
+  const finishAlone = Effect.fnUntraced(function* (commit: Commit, waits: boolean, sends: Sends, soFar: Outcome) {
+    const outcome = soFar === "blocked" ? yield* sendAlone(commit, waits, sends) : soFar
+    if (outcome !== "refused") return outcome === "written" ? "committed" : "blocked"
+    const verdict = yield* explain(commit, sends.isInDoubt)
+    if (verdict !== "epoch changed" || !sends.isInDoubt) return yield* conclude(verdict)
+    // A transaction may mark a follower after an earlier send has passed that check. That send still has the streams.
+    yield* sendAlone({ ...empty, streamsRead: commit.appends.slice(0, 1) }, true, sends)
+    return yield* conclude(yield* explain(commit, true))
+  })
+
+  const outsideTransaction = (commit: Commit, waits: boolean): Result =>
+    isSmall(commit)
+      ? Effect.matchEffect(sendBatched(commit), {
+          onSuccess: (outcome) =>
+            outcome === "written" ? committed : finishAlone(commit, waits, { isInDoubt: false }, outcome),
+          onFailure: (error) =>
+            error.reason === "Busy" ? Effect.fail(error) : finishAlone(commit, waits, { isInDoubt: true }, "blocked")
+        })
+      : finishAlone(commit, waits, { isInDoubt: false }, "blocked")
+
+  const insideTransaction = Effect.fnUntraced(function* (commit: Commit) {
+    const waits = (yield* Unshared) ? "once it has its parts" : "always"
+    const [outcome] = yield* database.writeInTurn(writer.write([commit], waits))
+    if (outcome === "written") return "committed"
+    if (outcome === "refused") return yield* conclude(yield* explain(commit, false))
+    return yield* new StorageError({ reason: "Busy", problem: "another transaction has a part of the commit" })
+  })
+
+  return (commit, waits = true) =>
+    commit.onlyChecks
+      ? Effect.flatMap(check(commit), conclude)
+      : Effect.flatMap(database.inTransaction, (open) =>
+          open ? insideTransaction(commit) : outsideTransaction(commit, waits)
+        )
+}
