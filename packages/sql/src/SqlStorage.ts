@@ -79,9 +79,9 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       const storage = { id, settings, transaction, inTransaction, detach, afterCommit, checkWritable, ...wakeUps }
       return Context.make(Storage, storage).pipe(
         Context.add(EventStore, makeEventStore(database, dialect)),
-        Context.add(SnapshotStore, makeSnapshotStore(database, dialect.streams)),
+        Context.add(SnapshotStore, makeSnapshotStore(database, dialect.shortcuts)),
         Context.add(CheckpointStore, makeCheckpointStore(database, dialect.numbering.marks, dialect.locks)),
-        Context.add(ViewStore, makeViewStore(database, dialect.views)),
+        Context.add(ViewStore, makeViewStore(database, dialect.views, dialect.shortcuts)),
         Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(database))
       )

@@ -24,12 +24,12 @@ export interface Streams {
   /** Joins `given` streams and `command_key`s to the first event of each such command, which is named `e`. */
   readonly joinCommands: (given: Fragment) => Fragment
   /** Selects version, seal and state; or, where a failure would spoil the transaction, a fourth column that describes it. */
-  readonly latestSnapshot: (stream: StreamId, shape: string, until: number) => Statement<object>
+  readonly latestSnapshot?: (stream: StreamId, shape: string, until: number) => Statement<object>
 }
 
 /** `latestSnapshot` for a database in which a failed statement leaves its transaction usable. */
 export const selectSnapshot =
-  (sql: SqlClient, names: Names): Streams["latestSnapshot"] =>
+  (sql: SqlClient, names: Names): NonNullable<Streams["latestSnapshot"]> =>
   (stream, shape, until) =>
     sql`
     SELECT version, checksum, state FROM ${names("snapshots")}

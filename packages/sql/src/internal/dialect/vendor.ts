@@ -12,6 +12,7 @@ import type { Locks } from "./locks.ts"
 import type { Log } from "./log.ts"
 import type { Numbering } from "./numbering.ts"
 import type { Sessions } from "./sessions.ts"
+import type { Shortcuts } from "./shortcuts.ts"
 import type { Streams } from "./streams.ts"
 import type { Syntax } from "./syntax.ts"
 import type { Views } from "./views.ts"
@@ -26,6 +27,7 @@ export interface Dialect {
   readonly log: Log
   readonly views: Views
   readonly locks: Locks
+  readonly shortcuts?: Shortcuts
 }
 
 type Query = <Row extends ReadonlyArray<unknown> = []>(

@@ -13,6 +13,7 @@ import {
   type StoredEvent
 } from "eventfold/EventStore"
 import { type Int, ofGivenStream, streamColumns } from "../dialect/fragments.ts"
+import type { CommandRow, EventRow, WantedCommand } from "../dialect/shortcuts.ts"
 import type { Dialect } from "../dialect/vendor.ts"
 import type { Database } from "../session/database.ts"
 import { shareOutsideTransactions } from "../session/sharing.ts"
@@ -21,25 +22,6 @@ import { makeCommit } from "./commits.ts"
 import { makeEpochs } from "./epochs.ts"
 import { makeHead, selectAt } from "./head.ts"
 import { makePageLengths } from "./pageLengths.ts"
-
-type EventRow = readonly [
-  /** The version or the position, whichever the page is ordered by. */
-  place: Int,
-  /** Only of an event whose texts were left out. */
-  bytes: Int | null,
-  payload: string | null,
-  metadata: string | null,
-  id: string,
-  name: string,
-  schemaVersion: Int,
-  recordedAt: Int,
-  occurredAt: Int | null,
-  /** In the log, the version. In a shared read, which of the reads it belongs to. */
-  detail?: Int,
-  tenant?: string,
-  aggregate?: string,
-  streamId?: string | null
-]
 
 type ReadStream = EventStore["Service"]["readStream"]
 
@@ -68,9 +50,15 @@ const sizeOfRow = ([, bytes, payload, metadata]: EventRow): number =>
 
 export const makeEventStore = (
   database: Database,
-  { commits, log, numbering, streams }: Pick<Dialect, "commits" | "log" | "numbering" | "streams">
+  {
+    commits,
+    log,
+    numbering,
+    shortcuts,
+    streams
+  }: Pick<Dialect, "commits" | "log" | "numbering" | "shortcuts" | "streams">
 ): EventStore["Service"] => {
-  const { names, select, sql, syntax } = database
+  const { names, read, select, sql, syntax } = database
   const events = names("events")
   const size = sql`octet_length(payload) + octet_length(metadata)`
 
@@ -79,16 +67,16 @@ export const makeEventStore = (
     id, name, schema_version, recorded_at, occurred_at`
 
   /** A page is bounded in bytes, so its first statement leaves out the text of any event above its share. */
-  const firstColumns = (limit: number): Fragment => columns(Math.floor(pageBytes / limit))
+  const firstShare = (limit: number): number => Math.floor(pageBytes / limit)
 
   /** The first statement is usually all it takes. Otherwise it has told the sizes, and a second reads the events that fit. */
   const completePage = Effect.fnUntraced(function* (
     rows: ReadonlyArray<EventRow>,
-    again: (columns: Fragment, fitting: ReadonlyArray<EventRow>) => Effect.Effect<ReadonlyArray<EventRow>, StorageError>
+    again: (maxBytes: number, fitting: ReadonlyArray<EventRow>) => Effect.Effect<ReadonlyArray<EventRow>, StorageError>
   ) {
     if (rows.every((row) => row[2] !== null)) return { rows, cut: false }
     const fitting = Bytes.take(rows, pageBytes, sizeOfRow)
-    return { rows: yield* again(columns(2 ** 30), fitting), cut: fitting.length < rows.length }
+    return { rows: yield* again(2 ** 30, fitting), cut: fitting.length < rows.length }
   })
 
   const [streamPages, logPages] = [makePageLengths(), makePageLengths()]
@@ -96,12 +84,12 @@ export const makeEventStore = (
 
   const readStream: ReadStream = Effect.fnUntraced(function* (stream, { after, until }, wanted) {
     const limit = streamPages.at(placeInStream(stream, after), wanted)
-    const statement = (columns: Fragment, count: number) =>
-      streams.firstEvents(sql`version, ${columns}`, stream, after, count)
-    const first = yield* select<EventRow>(statement(firstColumns(limit), Math.max(0, Math.min(limit, until - after))))
-    const { cut, rows } = yield* completePage(first, (columns, fitting) =>
-      select<EventRow>(statement(columns, fitting.length))
-    )
+    const firstEvents = (maxBytes: number, count: number) =>
+      shortcuts?.readStreams === undefined
+        ? select<EventRow>(streams.firstEvents(sql`version, ${columns(maxBytes)}`, stream, after, count))
+        : read(shortcuts.readStreams([{ stream, after, until: after + count }], maxBytes))
+    const first = yield* firstEvents(firstShare(limit), Math.max(0, Math.min(limit, until - after)))
+    const { cut, rows } = yield* completePage(first, (maxBytes, fitting) => firstEvents(maxBytes, fitting.length))
     const events = rows.map((row) => toEvent(row, stream, row[0]))
     const more = cut || (rows.length === limit && after + limit < until)
     if (more && events.length < wanted)
@@ -119,7 +107,11 @@ export const makeEventStore = (
       after,
       until: Math.max(after, Math.min(until, after + share.events + 1))
     }))
-    return select<EventRow>(streams.inRanges(sql`version, ${columns(share.bytesEach)}`, ranges)).pipe(
+    const inRanges =
+      shortcuts?.readStreams === undefined
+        ? select<EventRow>(streams.inRanges(sql`version, ${columns(share.bytesEach)}`, ranges))
+        : read(shortcuts.readStreams(ranges, share.bytesEach))
+    return inRanges.pipe(
       Effect.map((all) => {
         const byRead = Map.groupBy(all, (row) => Number(row[9]))
         return reads.map(([stream, , limit], n) => {
@@ -149,21 +141,21 @@ export const makeEventStore = (
     // The rows come in order or nearly so, which the database cannot know. To sort them, it would copy every payload.
     const inOrder = (statement: Statement<object>) =>
       Effect.map(select<EventRow>(statement), (rows) => rows.toSorted((a, b) => Number(a[0]) - Number(b[0])))
-    const statement = (columns: Fragment, until: number, lastColumn: Fragment, condition: Fragment) => sql`
-      SELECT position, ${columns}, version, tenant, aggregate, ${lastColumn}
+    const statement = (maxBytes: number, until: number, lastColumn: Fragment, condition: Fragment) => sql`
+      SELECT position, ${columns(maxBytes)}, version, tenant, aggregate, ${lastColumn}
       FROM ${log.eventsIn({ after, until })} WHERE ${condition}`
-    const withoutHints = (columns: Fragment, until: number) =>
-      statement(columns, until, sql`stream_id`, sql`${conditions(filter)} AND id IS NOT NULL`)
+    const withoutHints = (maxBytes: number, until: number) =>
+      statement(maxBytes, until, sql`stream_id`, sql`${conditions(filter)} AND id IS NOT NULL`)
 
     // A hint comes whatever the filter says. It is told by a null in place of the stream id, which saves a column.
     const idUnlessHint = sql`CASE WHEN NOT hints_at_loss THEN stream_id END`
     let first = yield* inOrder(
-      statement(firstColumns(limit), until, idUnlessHint, sql`${conditions(filter)} OR hints_at_loss`)
+      statement(firstShare(limit), until, idUnlessHint, sql`${conditions(filter)} OR hints_at_loss`)
     )
     const hinted = first.some((row) => row[12] === null)
-    if (hinted) first = yield* inOrder(withoutHints(firstColumns(limit), until))
-    const page = yield* completePage(first, (columns, fitting) =>
-      inOrder(withoutHints(columns, Number(fitting.at(-1)![0])))
+    if (hinted) first = yield* inOrder(withoutHints(firstShare(limit), until))
+    const page = yield* completePage(first, (maxBytes, fitting) =>
+      inOrder(withoutHints(maxBytes, Number(fitting.at(-1)![0])))
     )
     return { ...page, hinted }
   })
@@ -187,14 +179,18 @@ export const makeEventStore = (
     )
   }
 
-  const findCommands = (wanted: ReadonlyArray<readonly [StreamId, string]>) => {
+  const selectCommands = (wanted: ReadonlyArray<WantedCommand>) => {
+    if (shortcuts?.findCommands !== undefined) return read(shortcuts.findCommands(wanted))
     const given = syntax.given([
-      ...streamColumns(wanted.map(([stream]) => stream)),
-      ["command_key", "text", wanted.map(([, key]) => key)]
+      ...streamColumns(wanted.map(({ stream }) => stream)),
+      ["command_key", "text", wanted.map(({ key }) => key)]
     ])
-    return select<[Int, Int, Int, string | null]>(sql`
-      SELECT n, version, command_events, command_fingerprint
-      FROM ${streams.joinCommands(given)}`).pipe(
+    return select<CommandRow>(sql`
+      SELECT n, version, command_events, command_fingerprint FROM ${streams.joinCommands(given)}`)
+  }
+
+  const findCommands = (wanted: ReadonlyArray<WantedCommand>) =>
+    selectCommands(wanted).pipe(
       Effect.map((rows) => {
         const found = new Map(rows.map((row) => [Number(row[0]), row]))
         return wanted.map((_, n) => {
@@ -203,7 +199,6 @@ export const makeEventStore = (
         })
       })
     )
-  }
   const findBatched = shareOutsideTransactions(database, findCommands)
 
   const { catalog, restore: restoreCatalog } = makeCatalog(database)
@@ -222,7 +217,7 @@ export const makeEventStore = (
             page === undefined ? readStream(stream, range, limit) : Effect.succeed(page)
           ),
 
-    findCommand: (stream, key) => findBatched([stream, key]),
+    findCommand: (stream, key) => findBatched({ stream, key }),
 
     readLog: Effect.fnUntraced(function* ({ after, until }, wanted, filter, mark) {
       const select = selectAt(database, numbering, mark)

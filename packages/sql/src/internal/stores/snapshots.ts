@@ -1,34 +1,84 @@
 /** The `SnapshotStore`. */
 import * as Effect from "effect/Effect"
+import { streamKey } from "eventfold/Envelope"
 import { StorageError } from "eventfold/Errors"
-import type { SnapshotStore } from "eventfold/SnapshotStore"
-import { type Int, ofStream } from "../dialect/fragments.ts"
-import type { Streams } from "../dialect/streams.ts"
+import type { Snapshot, SnapshotStore } from "eventfold/SnapshotStore"
+import { ofStream, streamColumns } from "../dialect/fragments.ts"
+import type { Shortcuts, SnapshotRow, SnapshotSave, WantedSnapshot } from "../dialect/shortcuts.ts"
 import type { Database } from "../session/database.ts"
+import { shareOutsideTransactions } from "../session/sharing.ts"
+
+/** A larger state is saved by a statement of its own. */
+const maxSharedCharacters = 65_536
 
 export const makeSnapshotStore = (
-  { execute, names, select, sql, syntax }: Database,
-  streams: Streams
+  database: Database,
+  { latestSnapshots, saveSnapshots }: Shortcuts = {}
 ): SnapshotStore["Service"] => {
+  const { execute, names, read, select, sql, syntax, write } = database
   const snapshots = names("snapshots")
-  return {
-    latest: Effect.fnUntraced(function* (stream, shape, until) {
-      const [row] = yield* select<[Int, string, string, (string | null)?]>(streams.latestSnapshot(stream, shape, until))
-      if (row === undefined) return undefined
-      const [version, seal, state, problem] = row
-      if (typeof problem === "string") return yield* new StorageError({ reason: "Failed", problem })
-      return { version: Number(version), shape, seal, state }
-    }),
 
-    save: Effect.fnUntraced(function* (stream, { seal, shape, state, version }, keep) {
-      yield* execute(sql`
-        INSERT INTO ${snapshots} (tenant, aggregate, stream_id, version, shape, checksum, state)
-        VALUES (${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${version}, ${shape}, ${seal}, ${state})
-        ${syntax.onConflict("stream_id, aggregate, tenant, version", ["shape", "checksum", "state"])}`)
-      yield* execute(sql`
-        DELETE FROM ${snapshots} WHERE ${ofStream(sql, stream)} AND version <= (SELECT version FROM (
-          SELECT version FROM ${snapshots} WHERE ${ofStream(sql, stream)} ORDER BY version DESC LIMIT 1 OFFSET ${keep}
-        ) surplus)`)
+  const selectOne = ({ shape, stream, until }: WantedSnapshot) =>
+    select<SnapshotRow>(sql`
+      SELECT 0, version, checksum, state FROM ${snapshots}
+      WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`)
+
+  const selectSeveral = (wanted: ReadonlyArray<WantedSnapshot>) => {
+    const given = syntax.given([
+      ...streamColumns(wanted.map(({ stream }) => stream)),
+      ["shape", "text", wanted.map(({ shape }) => shape)],
+      ["high", "bigint", wanted.map(({ until }) => until)]
+    ])
+    const ofLatest = (column: string) => sql`(
+      SELECT ${sql.literal(column)} FROM ${snapshots} s
+      WHERE s.stream_id = given.stream_id AND s.aggregate = given.aggregate AND s.tenant = given.tenant
+        AND s.shape = given.shape AND s.version <= given.high ORDER BY s.version DESC LIMIT 1)`
+    return select<SnapshotRow>(sql`
+      SELECT n, ${sql.csv(["version", "checksum", "state"].map(ofLatest))} FROM ${given}
+      WHERE ${ofLatest("version")} IS NOT NULL`)
+  }
+
+  const selectLatest = (wanted: ReadonlyArray<WantedSnapshot>) => {
+    if (latestSnapshots !== undefined) return read(latestSnapshots(wanted))
+    return wanted.length === 1 ? selectOne(wanted[0]!) : selectSeveral(wanted)
+  }
+
+  const latest = shareOutsideTransactions(database, (wanted: ReadonlyArray<WantedSnapshot>) =>
+    Effect.flatMap(selectLatest(wanted), (rows) => {
+      const found = wanted.map((): Snapshot | undefined => undefined)
+      for (const [n, version, seal, state, problem] of rows) {
+        if (typeof problem === "string") return Effect.fail(new StorageError({ reason: "Failed", problem }))
+        found[Number(n)] = { version: Number(version), shape: wanted[Number(n)]!.shape, seal, state }
+      }
+      return Effect.succeed(found)
     })
+  )
+
+  const saveByTwoStatements = Effect.fnUntraced(function* ({ keep, snapshot, stream }: SnapshotSave) {
+    const { seal, shape, state, version } = snapshot
+    yield* execute(sql`
+      INSERT INTO ${snapshots} (tenant, aggregate, stream_id, version, shape, checksum, state)
+      VALUES (${stream.tenant}, ${stream.aggregate}, ${stream.id}, ${version}, ${shape}, ${seal}, ${state})
+      ${syntax.onConflict("stream_id, aggregate, tenant, version", ["shape", "checksum", "state"])}`)
+    yield* execute(sql`
+      DELETE FROM ${snapshots} WHERE ${ofStream(sql, stream)} AND version <= (SELECT version FROM (
+        SELECT version FROM ${snapshots} WHERE ${ofStream(sql, stream)} ORDER BY version DESC LIMIT 1 OFFSET ${keep}
+      ) surplus)`)
+  })
+
+  /** Batches take their streams in one order, so that they do not deadlock. */
+  const saveByShortcut = (saveAll: NonNullable<typeof saveSnapshots>) => {
+    const saveShared = shareOutsideTransactions(database, (saves: ReadonlyArray<SnapshotSave>) => {
+      const byStream = Map.groupBy(saves, ({ stream }) => streamKey(stream))
+      return Effect.as(write(saveAll([...byStream.keys()].sort().flatMap((key) => byStream.get(key)!))), saves)
+    })
+    return (save: SnapshotSave): Effect.Effect<unknown, StorageError> =>
+      save.snapshot.state.length > maxSharedCharacters ? write(saveAll([save])) : saveShared(save)
+  }
+  const save = saveSnapshots === undefined ? saveByTwoStatements : saveByShortcut(saveSnapshots)
+
+  return {
+    latest: (stream, shape, until) => latest({ stream, shape, until }),
+    save: (stream, snapshot, keep) => Effect.asVoid(save({ stream, snapshot, keep }))
   }
 }

@@ -16,8 +16,10 @@ import type {
   ViewStore
 } from "eventfold/ViewStore"
 import { idColumns, type Int } from "../dialect/fragments.ts"
+import type { Shortcuts, WantedRow } from "../dialect/shortcuts.ts"
 import type { Views, ViewTable } from "../dialect/views.ts"
 import type { Database } from "../session/database.ts"
+import { shareOutsideTransactions } from "../session/sharing.ts"
 import { hasMarks, marksOfCheckpoint } from "./marks.ts"
 import { makePageLengths } from "./pageLengths.ts"
 
@@ -39,12 +41,23 @@ const toRowOrSize = (row: MeasuredRow): Row | LargeRow =>
 /** The size of the index entries that one statement inserts. A single row may have a million. */
 const entryBytesAtOnce = 8 * 1024 * 1024
 
+/** A read of more rows than this has a statement of its own. */
+const maxSharedIds = 16
+
+/** A read of one generation's rows. */
+interface Get {
+  readonly generation: string
+  readonly ids: ReadonlyArray<RowId>
+}
+
+const idKey = ({ key, tenant }: RowId): string => `${tenant}\0${key}`
+
 function* entriesOf(indexed: ReadonlyArray<IndexedRow>): Generator<Entry> {
   for (const { entries = [], key, tenant } of indexed)
     for (const [index, value] of entries) yield { tenant, key, index, value }
 }
 
-export const makeViewStore = (database: Database, views: Views): ViewStore["Service"] => {
+export const makeViewStore = (database: Database, views: Views, { getRows }: Shortcuts = {}): ViewStore["Service"] => {
   const { execute, names, select, sql, syntax } = database
   const [rows, entries] = [names("view_rows"), names("view_entries")]
   const size = sql`coalesce(octet_length(value), 0) + coalesce(octet_length(full_key), 0)`
@@ -186,15 +199,43 @@ export const makeViewStore = (database: Database, views: Views): ViewStore["Serv
     )
   }
 
+  const getAlone: ViewStore["Service"]["get"] = (source, ids) =>
+    Effect.forEach(partsOf(ids), (part) =>
+      select<StoredRow>(sql`
+        SELECT tenant, row_key, full_key, value, stamp FROM ${rows} WHERE ${among(rows, generationOf(source), part)}`)
+    ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow))))
+
+  /** Takes one statement for each generation, or with the shortcut one for all. A row that several want is read once. */
+  const getTogether = Effect.fnUntraced(function* (calls: ReadonlyArray<Get>) {
+    const wanted = new Map<string, WantedRow>()
+    const keys = calls.map(({ generation, ids }) =>
+      ids.map(({ key, tenant }) => {
+        const wholeKey = `${generation}\0${idKey({ tenant, key })}`
+        wanted.set(wholeKey, { generation, tenant, key })
+        return wholeKey
+      })
+    )
+    const [distinct, found] = [[...wanted.values()], new Map<string, Row>()]
+    if (getRows === undefined) {
+      for (const [generation, ids] of Map.groupBy(distinct, ({ generation }) => generation))
+        for (const row of yield* getAlone({ generation }, ids)) found.set(`${generation}\0${idKey(row)}`, row)
+    } else {
+      for (const [n, ...columns] of yield* database.read(getRows(distinct))) {
+        const { generation, key, tenant } = distinct[Number(n)]!
+        found.set(`${generation}\0${idKey({ tenant, key })}`, toRow([tenant, key, ...columns]))
+      }
+    }
+    return keys.map((own) => [...new Set(own)].flatMap((key) => found.get(key) ?? []))
+  })
+  const getShared = shareOutsideTransactions(database, getTogether)
+
   return {
     storage: database.id,
 
     get: (source, ids) =>
-      Effect.forEach(partsOf(ids), (part) =>
-        select<StoredRow>(sql`
-          SELECT tenant, row_key, full_key, value, stamp FROM ${rows}
-          WHERE ${among(rows, generationOf(source), part)}`)
-      ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow)))),
+      "generation" in source && ids.length > 0 && ids.length <= maxSharedIds
+        ? getShared({ generation: source.generation, ids })
+        : getAlone(source, ids),
 
     getOrMeasure: (generation, ids, maxBytes) =>
       Effect.forEach(partsOf(ids), (part) =>

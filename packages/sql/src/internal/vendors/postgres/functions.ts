@@ -1,128 +1,28 @@
-/** The functions that more than one migration creates. Their text is part of released migrations, so it never changes. */
+/** What the library's functions have in common, and how they are called. */
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Statement } from "effect/sql/Statement"
 
 /** A function keeps its plans. One made while a table was nearly empty would otherwise scan that table for ever. */
 export const byIndex = "SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_generic_plan"
 
-/** Selects from a stream's last event. A bare `version` in ORDER BY would mean the result, and sort the whole stream. */
-const ofLastEvent = (p: string, result: string, [tenant, aggregate, id]: ReadonlyArray<string>): string =>
-  `(SELECT ${result} FROM ${p}events last
-      WHERE stream_id = ${id} AND aggregate = ${aggregate} AND tenant = ${tenant} ORDER BY last.version DESC LIMIT 1)`
+/** JSON texts come joined by this character, which JSON cannot hold. That spares both sides the escaping of an array. */
+export const joinJson = (texts: ReadonlyArray<string | null>): string => texts.join("\x01")
 
-const member = (m: string): Array<string> => [`_tenants[${m}]`, `_aggregates[${m}]`, `_streams[${m}]`]
+/** The array of what `joinJson` has joined. */
+export const splitJson = (parameter: string): string => `string_to_array(${parameter}, chr(1), '')`
 
-export const appendFunctions = (p: string, format: 1 | 2): Array<string> => {
-  const [suffix, sizeColumn] = format === 1 ? ["", "command_size"] : ["_v2", "command_events"]
-  const since2 = (text: string): string => (format === 1 ? "" : text)
-  /** A condition: this is another event than the one that the append follows. */
-  const isOther = (index: string): string =>
-    format === 1 ? `id <> _follows${index}` : `(id <> _follows${index} OR recorded_at <> _follows_at${index})`
+/** The places in an array, as a table whose column has this name. */
+export const placesIn = (array: string, name: string): string => `generate_series(1, cardinality(${array})) ${name}`
 
-  return [
-    // Gives for each append from `_from` to `_to`: -1 if it wrote it, the stream's version if it refused it, or NULL if it
-    // is blocked. `m` counts the appends, and `e` their events. JSON comes as lines, which need no escaping.
-    // With `_impatient` it waits only 2 ms for a lock. With `_relents` too, it waits as usual once it has its stream.
-    `CREATE FUNCTION ${p}append${suffix}(
-  _impatient boolean, _relents boolean,
-  _tenants text[], _aggregates text[], _streams text[], _expected bigint[], _follows text[],${since2(" _follows_at bigint[],")} _sizes integer[],
-  _recorded_at bigint[],
-  _metadata_lines text, _keys text[], _fingerprints text[], _firsts integer[],
-  _members integer[], _ids text[], _names text[], _schema_versions integer[], _occurred_at bigint[], _payload_lines text,
-  _from integer, _to integer
-) RETURNS bigint[] LANGUAGE plpgsql ${byIndex} AS $$
-DECLARE
-  _metadata text[] := string_to_array(_metadata_lines, chr(10));
-  _payloads text[] := string_to_array(_payload_lines, chr(10));
-  usual_timeout text := current_setting('lock_timeout');
-  timeout text;
-  outcomes bigint[];
-  step integer := (_to - _from) / 8 + 1;
-BEGIN
-  IF _impatient THEN timeout := set_config('lock_timeout', '2ms', true); END IF;
-
-  -- Whoever inserts a stream's next version has the stream, so each append's first event goes in first.
-  WITH checked AS MATERIALIZED (
-    SELECT m::integer, e, expected, coalesce(
-      ${ofLastEvent(p, `CASE WHEN ${isOther("[m]")} AND version = expected THEN version + 1 ELSE version END`, member("m"))},
-      0) AS actual
-    FROM unnest(_expected, _firsts) WITH ORDINALITY AS given (expected, e, m) WHERE m BETWEEN _from AND _to
-  ), first_events AS (
-    INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-      recorded_at, metadata, command_key, command_fingerprint, ${sizeColumn})
-    SELECT _tenants[m], _aggregates[m], _streams[m], expected + 1, _ids[e], _names[e], _schema_versions[e],
-      _occurred_at[e], _payloads[e], _recorded_at[m], _metadata[m], _keys[m], _fingerprints[m],
-      CASE WHEN _keys[m] IS NOT NULL THEN _sizes[m] END
-    FROM checked WHERE actual = expected
-  ), queued AS (
-    INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
-    SELECT _tenants[m], _aggregates[m], _streams[m], expected + 1, _sizes[m] FROM checked WHERE actual = expected
-  )
-  SELECT ARRAY(SELECT CASE WHEN actual = expected THEN -1 ELSE actual END FROM checked) INTO outcomes;
-
-  IF cardinality(_ids) > cardinality(_streams) THEN
-    IF _relents THEN timeout := set_config('lock_timeout', usual_timeout, true); END IF;
-    INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-      recorded_at, metadata)
-    SELECT _tenants[m], _aggregates[m], _streams[m], _expected[m] + 1 + e - _firsts[m], id, name, schema_version,
-      occurred_at, payload, _recorded_at[m], _metadata[m]
-    FROM unnest(_members, _ids, _names, _schema_versions, _occurred_at, _payloads)
-      WITH ORDINALITY AS given (m, id, name, schema_version, occurred_at, payload, e)
-    WHERE e > _firsts[m] AND outcomes[m - _from + 1] = -1;
-  END IF;${since2("\n  IF _impatient THEN timeout := set_config('lock_timeout', usual_timeout, true); END IF;")}
-  RETURN outcomes;
-EXCEPTION WHEN lock_not_available OR unique_violation THEN
-  IF _from < _to THEN
-    -- Each offender that waits costs 2 ms, which many of them may not add up to for the groups behind.
-    IF clock_timestamp() > statement_timestamp() + interval '30 ms' THEN
-      RETURN array_fill(NULL::bigint, ARRAY[_to - _from + 1]);
-    END IF;
-    -- One append has undone all. Ever smaller parts get the others past it, still in one commit.
-    outcomes := '{}';
-    FOR part IN _from .. _to BY step LOOP
-      outcomes := outcomes || ${p}append${suffix}(_impatient, _relents, _tenants, _aggregates, _streams, _expected, _follows,${since2(" _follows_at,")}
-        _sizes, _recorded_at, _metadata_lines, _keys, _fingerprints, _firsts, _members, _ids, _names, _schema_versions,
-        _occurred_at, _payload_lines, part, least(_to, part + step - 1));
-    END LOOP;
-    RETURN outcomes;
-  ELSIF SQLSTATE = '23505' THEN
-    -- Above READ COMMITTED the winner of a race is invisible, but it has written at least one event.
-    RETURN ARRAY[greatest(_expected[_from] + 1, ${ofLastEvent(p, "version", member("_from"))})];
-  ELSIF _impatient THEN
-    RETURN '{NULL}';
-  END IF;
-  RAISE;
-END $$`,
-
-    // The commonest case, without the cost of arrays or of catching errors. It runs outside transactions.
-    `CREATE FUNCTION ${p}append_one${suffix}(
-  _tenant text, _aggregate text, _stream text, _expected bigint, _follows text,${since2(" _follows_at bigint,")} _recorded_at bigint, _metadata text,
-  _key text, _fingerprint text, _id text, _name text, _schema_version integer, _occurred_at bigint, _payload text
-) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '2ms' AS $$
-BEGIN
-  WITH event AS (
-    INSERT INTO ${p}events (tenant, aggregate, stream_id, version, id, name, schema_version, occurred_at, payload,
-      recorded_at, metadata, command_key, command_fingerprint, ${sizeColumn})
-    SELECT _tenant, _aggregate, _stream, _expected + 1, _id, _name, _schema_version, _occurred_at, _payload,
-      _recorded_at, _metadata, _key, _fingerprint, CASE WHEN _key IS NOT NULL THEN 1 END
-    WHERE _expected = coalesce(
-      ${ofLastEvent(p, `CASE WHEN ${isOther("")} THEN -1 ELSE version END`, ["_tenant", "_aggregate", "_stream"])}, 0)
-    RETURNING version
-  )
-  INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, size)
-  SELECT _tenant, _aggregate, _stream, version, 1 FROM event;
-  RETURN FOUND;
-END $$`
-  ]
+/** Calls a function. The statement's plan reads no table, so it is safe to prepare. */
+export const makeCaller = (
+  sql: SqlClient,
+  name: string
+): ((parameters: ReadonlyArray<unknown>) => Statement<object>) => {
+  const byArity: Array<string> = []
+  return (parameters) =>
+    sql.unsafe(
+      (byArity[parameters.length] ??= `SELECT * FROM ${name}(${parameters.map((_, index) => `$${index + 1}`)})`),
+      parameters
+    )
 }
-
-export const snapshotFunction = (p: string, sealColumn: string): string =>
-  `CREATE FUNCTION ${p}latest_snapshot(_tenant text, _aggregate text, _stream text, _shape text, _until bigint)
-RETURNS TABLE (version bigint, seal text, state text, problem text) LANGUAGE plpgsql ${byIndex} AS $$
-BEGIN
-  RETURN QUERY SELECT s.version, s.${sealColumn}, s.state, NULL::text FROM ${p}snapshots s
-    WHERE stream_id = _stream AND aggregate = _aggregate AND tenant = _tenant AND shape = _shape AND s.version <= _until
-    ORDER BY s.version DESC LIMIT 1;
-EXCEPTION WHEN OTHERS THEN
-  -- Caught here, a failure does not abort the caller's transaction.
-  problem := SQLERRM;
-  RETURN NEXT;
-END $$`

@@ -62,6 +62,7 @@ export const makeLog = (sql: SqlClient, names: Names): Log => {
         FROM ${log} WHERE position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${position})
         UNION ALL
         SELECT 1, seq, tenant, aggregate, stream_id, first_version, first_version + size - 1 FROM ${pending}
-      ) tail WHERE first <= last AND aggregate IN ${sql.in(aggregates)} ORDER BY part, place`
+      ) tail WHERE first <= last AND ${aggregates === undefined ? sql`true` : sql.in("aggregate", aggregates)}
+      ORDER BY part, place`
   }
 }

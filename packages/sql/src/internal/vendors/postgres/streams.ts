@@ -16,8 +16,6 @@ export const makeStreams = (sql: SqlClient, names: Names, { given }: Syntax): St
         SELECT * FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version > given.low
         ORDER BY e.version LIMIT given.high - given.low
       ) e`,
-    joinCommands: (given) => sql`${given}, LATERAL (SELECT * FROM ${events} e WHERE ${ofGivenCommand(sql)} OFFSET 0) e`,
-    latestSnapshot: ({ aggregate, id, tenant }, shape, until) =>
-      sql`SELECT * FROM ${names("latest_snapshot")}(${tenant}, ${aggregate}, ${id}, ${shape}, ${until})`
+    joinCommands: (given) => sql`${given}, LATERAL (SELECT * FROM ${events} e WHERE ${ofGivenCommand(sql)} OFFSET 0) e`
   }
 }

@@ -1,7 +1,7 @@
 /** PostgreSQL. */
 import * as Effect from "effect/Effect"
 import type { Vendor } from "../../dialect/vendor.ts"
-import { makeAppends } from "./appends.ts"
+import { makeCommits } from "./commits.ts"
 import { driverOf } from "./driver.ts"
 import { toStorageError } from "./errors.ts"
 import { checkServer } from "./fitness.ts"
@@ -10,6 +10,7 @@ import { makeLog } from "./log.ts"
 import { makeNumbering } from "./numbering.ts"
 import { migrations } from "./schema.ts"
 import { makeSessions } from "./sessions.ts"
+import { makeShortcuts } from "./shortcuts.ts"
 import { makeStreams } from "./streams.ts"
 import { makeSyntax } from "./syntax.ts"
 import { makeViews } from "./views.ts"
@@ -20,12 +21,13 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
   return {
     syntax,
     sessions: yield* makeSessions(sql, prefix),
-    appends: makeAppends(sql, prefix),
+    commits: makeCommits(sql, prefix),
     streams: makeStreams(sql, names, syntax),
     numbering: makeNumbering(sql, prefix, names, syntax),
     log: makeLog(sql, names),
     views: makeViews(sql, syntax),
-    locks: makeLocks(sql, prefix, names)
+    locks: makeLocks(sql, names),
+    shortcuts: makeShortcuts(sql, prefix)
   }
 })
 

@@ -1,0 +1,79 @@
+/** The functions behind `Shortcuts`. Each takes arrays, and numbers its results by `n`, the place in them from 0. */
+import { byIndex, placesIn, splitJson } from "./functions.ts"
+
+const streams = "_tenants text[], _aggregates text[], _streams text[]"
+const ofStream = "stream_id = _streams[s] AND aggregate = _aggregates[s] AND tenant = _tenants[s]"
+const eachStream = placesIn("_streams", "s")
+
+const reading = (signature: string, columns: string, query: string, handler = ""): string =>
+  `CREATE FUNCTION ${signature}
+RETURNS TABLE (${columns}) LANGUAGE plpgsql STABLE ${byIndex} AS $$
+#variable_conflict use_column
+BEGIN
+  RETURN QUERY ${query};${handler}
+END $$`
+
+export const shortcutFunctions = (p: string): Array<string> => [
+  reading(
+    `${p}read_streams(${streams}, _after bigint[], _counts bigint[], _max_bytes integer)`,
+    `version bigint, bytes integer, payload text, metadata text, id text, name text, schema_version integer,
+  recorded_at bigint, occurred_at bigint, n integer`,
+    `SELECT version, CASE WHEN size > _max_bytes THEN size END, CASE WHEN size <= _max_bytes THEN payload END,
+      CASE WHEN size <= _max_bytes THEN metadata END, id, name, schema_version, recorded_at, occurred_at, s - 1
+    FROM ${eachStream}, LATERAL (
+      SELECT *, octet_length(payload) + octet_length(metadata) AS size FROM ${p}events
+      WHERE ${ofStream} AND version > _after[s] ORDER BY version LIMIT _counts[s]
+    ) found`
+  ),
+
+  // With equalities, a plan from when the table was empty may read the whole stream by its primary key.
+  reading(
+    `${p}find_commands(${streams}, _keys text[])`,
+    "n integer, version bigint, events integer, fingerprint text",
+    `SELECT s - 1, version, command_events, command_fingerprint FROM ${eachStream}, LATERAL (
+      SELECT * FROM ${p}events
+      WHERE command_key IS NOT NULL
+        AND (command_key, stream_id, aggregate, tenant) >= (_keys[s], _streams[s], _aggregates[s], _tenants[s])
+        AND command_key <= _keys[s]
+      ORDER BY command_key, stream_id, aggregate, tenant LIMIT 1
+    ) found WHERE ${ofStream}`
+  ),
+
+  reading(
+    `${p}latest_snapshots(${streams}, _shapes text[], _until bigint[])`,
+    "n integer, version bigint, seal text, state text, problem text",
+    `SELECT s - 1, version, checksum, state, NULL::text FROM ${eachStream}, LATERAL (
+      SELECT * FROM ${p}snapshots WHERE ${ofStream} AND shape = _shapes[s] AND version <= _until[s]
+      ORDER BY version DESC LIMIT 1
+    ) found`,
+    `
+EXCEPTION WHEN OTHERS THEN
+  -- Caught here, a failure does not abort the caller's transaction.
+  problem := SQLERRM;
+  RETURN NEXT;`
+  ),
+
+  reading(
+    `${p}get_rows(_generations text[], _tenants text[], _keys text[])`,
+    "n integer, full_key text, value text, stamp bigint",
+    `SELECT r - 1, full_key, value, stamp FROM ${placesIn("_keys", "r")}, LATERAL (
+      SELECT * FROM ${p}view_rows WHERE generation = _generations[r] AND tenant = _tenants[r] AND row_key = _keys[r] OFFSET 0
+    ) found`
+  ),
+
+  `CREATE FUNCTION ${p}save_snapshots(
+  ${streams}, _versions bigint[], _shapes text[], _seals text[], _states text, _keep integer[]
+) RETURNS void LANGUAGE plpgsql ${byIndex} AS $$
+DECLARE
+  states text[] := ${splitJson("_states")};
+BEGIN
+  FOR s IN 1 .. cardinality(_streams) LOOP
+    INSERT INTO ${p}snapshots (tenant, aggregate, stream_id, version, shape, checksum, state)
+    VALUES (_tenants[s], _aggregates[s], _streams[s], _versions[s], _shapes[s], _seals[s], coalesce(states[s], ''))
+    ON CONFLICT (stream_id, aggregate, tenant, version)
+    DO UPDATE SET shape = excluded.shape, checksum = excluded.checksum, state = excluded.state;
+    DELETE FROM ${p}snapshots WHERE ctid = ANY (ARRAY(
+      SELECT ctid FROM ${p}snapshots WHERE ${ofStream} ORDER BY version DESC OFFSET _keep[s]));
+  END LOOP;
+END $$`
+]

@@ -1,0 +1,55 @@
+/** PostgreSQL takes longer to plan these statements than to run them, so they are functions, which keep their plans. */
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { StreamId } from "eventfold/Envelope"
+import type { Rows } from "../../dialect/fragments.ts"
+import type { Shortcuts } from "../../dialect/shortcuts.ts"
+import { arrayOf } from "./arrays.ts"
+import { joinJson, makeCaller } from "./functions.ts"
+
+const streamsOf = (items: ReadonlyArray<{ readonly stream: StreamId }>): Array<string> => [
+  arrayOf(items.map(({ stream }) => stream.tenant)),
+  arrayOf(items.map(({ stream }) => stream.aggregate)),
+  arrayOf(items.map(({ stream }) => stream.id))
+]
+
+export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
+  const caller = (name: string) => {
+    const call = makeCaller(sql, `${prefix}${name}`)
+    return <Row extends ReadonlyArray<unknown>>(...parameters: ReadonlyArray<unknown>) =>
+      call(parameters).values as Rows<Row>
+  }
+  const [readStreams, findCommands, getRows] = [caller("read_streams"), caller("find_commands"), caller("get_rows")]
+  const [latestSnapshots, saveSnapshots] = [caller("latest_snapshots"), caller("save_snapshots")]
+
+  return {
+    readStreams: (ranges, maxBytes) =>
+      readStreams(
+        ...streamsOf(ranges),
+        arrayOf(ranges.map(({ after }) => after)),
+        arrayOf(ranges.map(({ after, until }) => until - after)),
+        maxBytes
+      ),
+    findCommands: (wanted) => findCommands(...streamsOf(wanted), arrayOf(wanted.map(({ key }) => key))),
+    latestSnapshots: (wanted) =>
+      latestSnapshots(
+        ...streamsOf(wanted),
+        arrayOf(wanted.map(({ shape }) => shape)),
+        arrayOf(wanted.map(({ until }) => until))
+      ),
+    saveSnapshots: (saves) =>
+      saveSnapshots(
+        ...streamsOf(saves),
+        arrayOf(saves.map(({ snapshot }) => snapshot.version)),
+        arrayOf(saves.map(({ snapshot }) => snapshot.shape)),
+        arrayOf(saves.map(({ snapshot }) => snapshot.seal)),
+        joinJson(saves.map(({ snapshot }) => snapshot.state)),
+        arrayOf(saves.map(({ keep }) => keep))
+      ),
+    getRows: (wanted) =>
+      getRows(
+        arrayOf(wanted.map(({ generation }) => generation)),
+        arrayOf(wanted.map(({ tenant }) => tenant)),
+        arrayOf(wanted.map(({ key }) => key))
+      )
+  }
+}
