@@ -10,6 +10,7 @@ import { catalog } from "./internal/conformance/catalog.ts"
 import { contradictions } from "./internal/conformance/contradictions.ts"
 import { editions } from "./internal/conformance/editions.ts"
 import { commands } from "./internal/conformance/commands.ts"
+import { commits } from "./internal/conformance/commits.ts"
 import { deployments } from "./internal/conformance/deployments.ts"
 import { events } from "./internal/conformance/events.ts"
 import type { Check, Kit } from "./internal/conformance/fixtures.ts"
@@ -43,6 +44,7 @@ export interface Subject<Extra = never> {
 const areas = {
   events,
   streams,
+  commits,
   commands,
   transactions,
   snapshots,
