@@ -3,7 +3,8 @@
  * `log` has a row for each event, since MySQL cannot join a range of versions by an index.
  */
 import type { Vendor } from "../../dialect/vendor.ts"
-import { fillCatalog, newColumns, renames, stampCheckpoints } from "../format2.ts"
+import { fillCatalog, markInlineViewsLost, newColumns, renames, stampCheckpoints } from "../format2.ts"
+import { allSlots } from "./commitLocks.ts"
 import { logText } from "./logText.ts"
 
 /** Text is kept as its UTF-8 bytes, so that no collation or character set has a say in it. */
@@ -145,6 +146,18 @@ export const migrations: Vendor["migrations"] = (p) => [
   noticed_at bigint NOT NULL,
   stamp ${name} NOT NULL`
     ),
+    table(
+      `${p}epochs`,
+      `slot bigint NOT NULL PRIMARY KEY,
+  epoch bigint NOT NULL`
+    ),
+    // Unlike a list of values, this can have a condition.
+    `INSERT INTO ${p}epochs (slot, epoch)
+SELECT n - 1, 0 FROM json_table(concat('[0', repeat(',0', ${allSlots - 1}), ']'), '$[*]' COLUMNS (n FOR ORDINALITY)) AS slots
+WHERE ${notYetRecorded(p, 2)}
+ON DUPLICATE KEY UPDATE slot = slot`,
+    `${markInlineViewsLost(p)} AND ${notYetRecorded(p, 2)}
+ON DUPLICATE KEY UPDATE row_key = row_key`,
     `${stampCheckpoints(p, logText(p))} AND ${notYetRecorded(p, 2)}`,
     table(
       `${p}catalog`,

@@ -14,8 +14,6 @@ import type { Wire } from "./wire.ts"
 export interface MysqlSessions extends Sessions {
   /** The guard of the open transaction, if there is one. */
   readonly guard: Effect.Effect<Guard | undefined>
-  /** Whether a statement can decline to wait for a lock. On MySQL it waits for a second at least. */
-  readonly canDecline: boolean
   /** Runs statements outside any transaction of the caller's, all on one connection and so on one server. */
   readonly onOneConnection: <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, SqlError>
   /** Commits messages of statements as one transaction, which waits for locks as briefly as it can, or as usual. */
@@ -68,7 +66,6 @@ export const makeSessions = (
     channel: undefined,
 
     guard,
-    canDecline: isMariaDb,
     onOneConnection,
     commit: (messages, waits) => {
       const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]

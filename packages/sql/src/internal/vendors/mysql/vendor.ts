@@ -1,7 +1,7 @@
 /** MySQL and MariaDB. */
 import * as Effect from "effect/Effect"
 import type { Vendor } from "../../dialect/vendor.ts"
-import { makeAppends } from "./appends.ts"
+import { makeCommits } from "./commits.ts"
 import { driverOf } from "./driver.ts"
 import { toStorageError } from "./errors.ts"
 import { checkServer } from "./fitness.ts"
@@ -17,12 +17,13 @@ import { makeWire } from "./wire.ts"
 
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names, leaseDuration) {
   const wire = makeWire(sql)
-  const sessions = makeSessions(sql, wire, yield* checkServer(sql, wire, prefix), leaseDuration)
+  const server = yield* checkServer(sql, wire, prefix)
+  const sessions = makeSessions(sql, wire, server, leaseDuration)
   const syntax = makeSyntax(sql, wire)
   return {
     syntax,
     sessions,
-    appends: makeAppends(sql, names, wire, sessions),
+    commits: makeCommits(sql, names, wire, sessions, server),
     streams: makeStreams(sql, names),
     numbering: makeNumbering(sql, prefix, names, syntax, wire, sessions),
     log: makeLog(sql, names),

@@ -1,10 +1,9 @@
-/** How MySQL finds, locks and deletes the rows of views without locking the gaps between them. */
+/** How MySQL finds and deletes the rows of views without locking the gaps between them. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment } from "effect/sql/Statement"
 import { type Column, idColumns, type Names } from "../../dialect/fragments.ts"
 import type { Views } from "../../dialect/views.ts"
-import { ensureCurrent } from "./locks.ts"
 import type { MysqlSessions } from "./sessions.ts"
 import { split, tuples, type Wire } from "./wire.ts"
 
@@ -25,21 +24,7 @@ export const makeViews = (sql: SqlClient, names: Names, wire: Wire, sessions: My
     among: (_table, generation, ids) =>
       sql`generation = ${generation} AND (tenant, row_key) IN (${tuples(ids.map(({ key, tenant }) => [tenant, key]))})`,
 
-    // Only an inline row can have been written since the snapshot: a batch has just moved its checkpoint.
-    claim: Effect.fnUntraced(function* (generation, changed) {
-      if (!(yield* mayHaveSnapshot)) return
-      for (const { entries, fullKey, key, streamVersion, tenant } of changed) {
-        if (entries === undefined || streamVersion === 0) continue
-        const select = sql`
-          SELECT stream_version FROM ${rows} WHERE generation = ${generation} AND tenant = ${tenant} AND row_key = ${key}`
-        const lock = sql`
-          INSERT INTO ${rows} (generation, tenant, row_key, full_key, stream_version)
-          VALUES (${generation}, ${tenant}, ${key}, ${fullKey}, 0) ON DUPLICATE KEY UPDATE row_key = row_key`
-        yield* ensureCurrent(wire, "A view's row", [select, lock, sql`${select} FOR UPDATE`])
-      }
-    }),
-
-    // With the row claimed, the snapshot has all its entries. Deleting each by its whole key locks no gap.
+    // A batch has just moved its checkpoint, so a snapshot has all the entries. Deleting each by its whole key locks no gap.
     remove: Effect.fnUntraced(function* (table, generation, ids) {
       if (table === "view_rows" || !(yield* mayHaveSnapshot))
         return yield* remove(names(table), generation, idColumns(ids))

@@ -40,11 +40,14 @@ export const tuples = (rows: ReadonlyArray<ReadonlyArray<Value>>): Verbatim =>
 /** A character takes up to six bytes as a literal, and a statement may name a row twice. That is within 16 MiB. */
 const partSize = 2 ** 20
 
+/** What an item's numbers and punctuation count for. */
+export const itemOverhead = 64
+
 export const split: Syntax["split"] = (items, sizeOf) => {
   const parts: Array<Array<(typeof items)[number]>> = []
   let room = 0
   for (const item of items) {
-    const size = sizeOf(item) + 64
+    const size = sizeOf(item) + itemOverhead
     if (size > room) {
       parts.push([])
       room = partSize

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import { idColumns } from "../../dialect/fragments.ts"
 import type { Dialect, Vendor } from "../../dialect/vendor.ts"
-import { makeAppends } from "./appends.ts"
+import { makeCommits } from "./commits.ts"
 import { toStorageError } from "./errors.ts"
 import { digestFingerprints } from "./fingerprints.ts"
 import { checkDatabase } from "./fitness.ts"
@@ -20,7 +20,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
   return {
     syntax,
     sessions,
-    appends: makeAppends(sql, prefix, names, numbering),
+    commits: makeCommits(sql, prefix, numbering),
     streams: makeStreams(sql, names, syntax),
     numbering,
     log: makeLog(sql, names),

@@ -1,0 +1,152 @@
+/** A commit takes two round trips: one to check it, and one to write it. */
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import { SerializationError, SqlError } from "effect/sql/SqlError"
+import type { Commit } from "eventfold/Commit"
+import type { Commits, Outcome } from "../../dialect/commits.ts"
+import type { Int, Names } from "../../dialect/fragments.ts"
+import { makeChecks } from "./commitChecks.ts"
+import { type Locking, makeCommitLocks } from "./commitLocks.ts"
+import { makeCommitWrites } from "./commitWrites.ts"
+import { isClash, isLocked, isOutOfRange } from "./errors.ts"
+import type { Server } from "./fitness.ts"
+import type { Guard } from "./guard.ts"
+import { waitingAtMost } from "./locks.ts"
+import type { MysqlSessions } from "./sessions.ts"
+import { combine, type Step } from "./steps.ts"
+import type { Wire } from "./wire.ts"
+
+/** Reported as a deadlock, so that the transaction is run again. */
+const tooLate = (message: string): SqlError =>
+  new SqlError({ reason: new SerializationError({ message, cause: undefined }) })
+
+/** What a lock selects, in a caller's transaction, if it finds a change. The checks select numbers from 0 up. */
+const changed = -1
+
+export const makeCommits = (
+  sql: SqlClient,
+  names: Names,
+  wire: Wire,
+  sessions: MysqlSessions,
+  server: Server
+): Commits => {
+  const checksOf = makeChecks(sql, names, wire)
+  const locks = makeCommitLocks(sql, names, wire, server)
+  const writes = makeCommitWrites(sql, names, wire, locks)
+
+  /** Gives the numbers that the steps select. */
+  const run = (steps: ReadonlyArray<Step>): Effect.Effect<Array<number>, SqlError> =>
+    Effect.map(
+      Effect.forEach(combine(steps), ({ statements }) => wire.runAll<[Int | null]>(statements())),
+      (results) => results.flat(3).flatMap((value) => (value === null ? [] : [Number(value)]))
+    )
+
+  /** Locks first and then checks, so there is nothing to undo after a refusal. */
+  const lockAndWrite = Effect.fnUntraced(function* (commit: Commit, locking: Locking) {
+    const commits = [commit]
+    const locksOfParts = [locks.epochs, locks.rows, locks.streamsRead].flatMap((lock) => lock(commits, locking))
+    const found = yield* run([...locksOfParts, ...checksOf(commits).steps])
+    if (found.some((number) => number !== changed)) return "refused"
+    if (found.length > 0) return yield* tooLate("An epoch or a row changed after this transaction took its snapshot")
+
+    const { appends, rows } = commit
+    const clear = locking.locksGaps ? yield* writes.clearEntriesByKey(rows) : writes.clearEntries(rows)
+    const steps = [...writes.events(appends, locking), ...clear, ...writes.rows(rows), ...writes.pending(appends)]
+    const messages = combine(steps)
+    yield* run(messages.slice(0, 1))
+    // A statement that clashes undoes itself, but not the ones before it.
+    yield* Effect.mapError(run(messages.slice(1)), (error) =>
+      isClash(error) ? tooLate("Another transaction took a version or an event id") : error
+    )
+    return "written"
+  })
+
+  const inTransaction = (commit: Commit, guard: Guard, waits: boolean): Effect.Effect<Outcome, SqlError> => {
+    if (commit.onlyChecks)
+      return Effect.map(run(checksOf([commit]).steps), (found) => (found.length > 0 ? "refused" : "written"))
+    const { isReadCommitted } = guard
+    const write = lockAndWrite(commit, {
+      waits,
+      probes: isReadCommitted,
+      locksGaps: !isReadCommitted,
+      report: (differs) => sql`if(${differs}, ${changed}, NULL)`
+    })
+    return guard.together(Effect.catchIf(write, isClash, () => Effect.succeed<Outcome>("refused"))).pipe(
+      Effect.catchIf(
+        (error) => !waits && isLocked(error),
+        () => Effect.succeed<Outcome>("blocked")
+      )
+    )
+  }
+
+  /** Only an error ends a message early. `~0` is the largest number, so adding 1 to it is one in every `sql_mode`. */
+  const asserting: Locking = {
+    waits: false,
+    probes: !server.isMariaDb,
+    locksGaps: false,
+    report: (differs) => sql`~0 + (${differs})`
+  }
+
+  /** Stores commits that held a moment ago. If one no longer does, or meets a lock, it stores none. */
+  const storeAll = (commits: ReadonlyArray<Commit>): Effect.Effect<"written" | "outdated" | "locked", SqlError> => {
+    const [appends, rows] = [commits.flatMap(({ appends }) => appends), commits.flatMap(({ rows }) => rows)]
+    const steps = [
+      ...[locks.followers, locks.epochs, locks.rows, locks.streamsRead].flatMap((lock) => lock(commits, asserting)),
+      ...writes.events(appends, asserting),
+      ...writes.clearEntries(rows),
+      ...writes.rows(rows),
+      ...writes.pending(appends)
+    ]
+    const messages = combine(steps).map(({ statements }) => statements)
+    return Effect.matchEffect(sessions.commit(messages, "briefly"), {
+      onSuccess: () => Effect.succeed("written" as const),
+      onFailure: (error) => {
+        if (isClash(error) || isOutOfRange(error)) return Effect.succeed("outdated" as const)
+        const isHeld = isLocked(error) || error.reason._tag === "DeadlockError"
+        return isHeld ? Effect.succeed("locked" as const) : Effect.fail(error)
+      }
+    })
+  }
+
+  /** With `peeks`, it also leaves out the commits whose parts open transactions have written. */
+  const inOwnTransaction = Effect.fnUntraced(function* (
+    commits: ReadonlyArray<Commit>,
+    peeks: boolean
+  ): Effect.fn.Return<Map<Commit, Outcome>, SqlError> {
+    const outcomes = new Map<Commit, Outcome>()
+    const { owners, steps } = checksOf(commits)
+    const settle = (found: ReadonlyArray<[Int]>, outcome: Outcome): void => {
+      for (const [n] of found)
+        for (const commit of owners[Number(n)]!) if (outcomes.get(commit) !== "refused") outcomes.set(commit, outcome)
+    }
+    for (const { statements } of steps) {
+      const [select] = statements()
+      const [committed, open = []] = yield* peeks ? sessions.peek<[Int]>(select!) : wire.runAll<[Int]>([select!])
+      settle(committed!, "refused")
+      settle(open, "blocked")
+    }
+
+    for (const commit of commits) if (commit.onlyChecks && !outcomes.has(commit)) outcomes.set(commit, "written")
+    const ready = commits.filter((commit) => !outcomes.has(commit))
+    if (ready.length === 0) return outcomes
+    const result = yield* storeAll(ready)
+    // One more look tells which commit it was, and lets the others pass.
+    if (!peeks && (result === "outdated" || (result === "locked" && ready.length > 1)))
+      return new Map([...outcomes, ...(yield* inOwnTransaction(ready, true))])
+    for (const commit of ready) outcomes.set(commit, result === "written" ? "written" : "blocked")
+    return outcomes
+  })
+
+  return {
+    write: (commits, waits) =>
+      Effect.flatMap(sessions.guard, (guard) => {
+        if (guard !== undefined)
+          return Effect.forEach(commits, (each) => inTransaction(each, guard, waits === "always"))
+        // If another server took over between the check and the write, an append could follow events that it lacks.
+        return Effect.map(sessions.onOneConnection(inOwnTransaction(commits, false)), (outcomes) =>
+          commits.map((commit) => outcomes.get(commit)!)
+        )
+      }),
+    lockEpochs: (slots, within) => waitingAtMost(wire.run(locks.slots(slots)), within)
+  }
+}
