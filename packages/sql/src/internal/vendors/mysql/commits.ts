@@ -62,8 +62,6 @@ export const makeCommits = (
   })
 
   const inTransaction = (commit: Commit, guard: Guard, waits: boolean): Effect.Effect<Outcome, SqlError> => {
-    if (commit.onlyChecks)
-      return Effect.map(run(checksOf([commit]).steps), (found) => (found.length > 0 ? "refused" : "written"))
     const { isReadCommitted } = guard
     const write = lockAndWrite(commit, {
       waits,
@@ -126,7 +124,6 @@ export const makeCommits = (
       settle(open, "blocked")
     }
 
-    for (const commit of commits) if (commit.onlyChecks && !outcomes.has(commit)) outcomes.set(commit, "written")
     const ready = commits.filter((commit) => !outcomes.has(commit))
     if (ready.length === 0) return outcomes
     const result = yield* storeAll(ready)

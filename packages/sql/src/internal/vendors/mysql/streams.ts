@@ -17,6 +17,7 @@ export const makeStreams = (sql: SqlClient, names: Names): Streams => {
       )
       return sql`${sql.join(" UNION ALL ", false)(selects)}`
     },
+    eventsByKey: sql`${names("events")} e FORCE INDEX (PRIMARY)`,
     joinCommands: (given) =>
       sql`${given} STRAIGHT_JOIN ${names("events")} e FORCE INDEX (by_command) ON ${ofGivenCommand(sql)}`,
     latestSnapshot: selectSnapshot(sql, names)

@@ -90,14 +90,12 @@ export const makeCommits = (sql: SqlClient, prefix: string, { head, marks }: Num
     return outcomes.map((outcome) => (outcome === "refused" ? outcome : stored.next().value!))
   })
 
-  const write = (commits: ReadonlyArray<Commit>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
-    if (commits.every(({ onlyChecks }) => onlyChecks)) return check(commits)
-    return Effect.flatMap(storeAll(commits), (isStored) =>
+  const write = (commits: ReadonlyArray<Commit>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> =>
+    Effect.flatMap(storeAll(commits), (isStored) =>
       isStored || commits.length === 1
         ? Effect.succeed(commits.map((): Outcome => (isStored ? "written" : "refused")))
         : sql.withTransaction(storeOthers(commits))
     )
-  }
 
   // The driver's transactions are IMMEDIATE: each holds the only write lock.
   return { write, lockEpochs: () => Effect.void }

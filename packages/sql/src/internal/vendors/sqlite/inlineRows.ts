@@ -30,7 +30,7 @@ export const makeWriteRows = (
   const deleteRows = `DELETE FROM ${p}view_rows WHERE (${key}) IN (${given(3)})`
   const deleteEntries = `DELETE FROM ${p}view_entries WHERE (${key}) IN (${given(3)})`
   const clearIndexes = `DELETE FROM ${p}view_entries WHERE (${key}, index_name) IN (${given(4)})`
-  const insertEntries = `INSERT INTO ${p}view_entries (${key}, index_name, entry) ${given(5)}`
+  const insertEntries = `INSERT OR IGNORE INTO ${p}view_entries (${key}, index_name, entry) ${given(5)}`
   const upsertRows = `
     INSERT INTO ${p}view_rows (${key}, full_key, stamp, value) ${given(6)} WHERE true
     ON CONFLICT DO UPDATE SET full_key = excluded.full_key, stamp = excluded.stamp, value = excluded.value`
