@@ -6,6 +6,7 @@ import type * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Fiber from "effect/Fiber"
+import { TracerEnabled } from "effect/References"
 import { BeginTransaction, type SqlClient, type TransactionConnection } from "effect/sql/SqlClient"
 import type { Connection } from "effect/sql/SqlConnection"
 import { isSqlError, type SqlError } from "effect/sql/SqlError"
@@ -136,15 +137,20 @@ export const makeTransactions = (
     })
 
   /**
-   * The client runs sibling savepoints one at a time, so a savepoint is the way to wait for theirs. This one is not sent:
-   * the client makes it on a connection that drops its statements, and the body gets the real one back.
+   * The client runs sibling savepoints one at a time, so a savepoint is the way to wait for theirs. This one is neither sent
+   * nor traced: the client makes it on a connection that drops its statements, and the body gets the real one back.
    */
   const takeTurn: SqlClient["withTransaction"] = (body) =>
     Effect.withFiber((fiber) => {
       const level = Context.getUnsafe(fiber.context, sql.transactionService)
       const mute: Connection = Object.assign(Object.create(level[0]), { execute: noRows, executeUnprepared: noRows })
-      const turn = sql.withTransaction(Effect.provideService(body, sql.transactionService, level))
-      return Effect.provideService(turn, sql.transactionService, [mute, level[1]])
+      return body.pipe(
+        Effect.provideService(sql.transactionService, level),
+        Effect.withTracerEnabled(fiber.getRef(TracerEnabled)),
+        sql.withTransaction,
+        Effect.withTracerEnabled(false),
+        Effect.provideService(sql.transactionService, [mute, level[1]])
+      )
     })
 
   /**

@@ -82,14 +82,18 @@ export const makeEventStore = (
   const [streamPages, logPages] = [makePageLengths(), makePageLengths()]
   const placeInStream = (stream: StreamId, version: number): string => `${streamKey(stream)}\0${version}`
 
+  /** The shortcut saves planning but copies each event once more, so it is used while pages are short. */
+  let lastPageWasShort = true
+
   const readStream: ReadStream = Effect.fnUntraced(function* (stream, { after, until }, wanted) {
     const limit = streamPages.at(placeInStream(stream, after), wanted)
     const firstEvents = (maxBytes: number, count: number) =>
-      shortcuts?.readStreams === undefined
+      shortcuts?.readStreams === undefined || !lastPageWasShort
         ? select<EventRow>(streams.firstEvents(sql`version, ${columns(maxBytes)}`, stream, after, count))
         : read(shortcuts.readStreams([{ stream, after, until: after + count }], maxBytes))
     const first = yield* firstEvents(firstShare(limit), Math.max(0, Math.min(limit, until - after)))
     const { cut, rows } = yield* completePage(first, (maxBytes, fitting) => firstEvents(maxBytes, fitting.length))
+    lastPageWasShort = rows.length <= 2 * share.events
     const events = rows.map((row) => toEvent(row, stream, row[0]))
     const more = cut || (rows.length === limit && after + limit < until)
     if (more && events.length < wanted)
