@@ -1,7 +1,18 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Latch, Layer, Logger, Option, Schema, Stream } from "effect"
+import { Duration, Effect, Fiber, Latch, Layer, Logger, Option, Schema, Stream } from "effect"
 import { SqlClient, Statement as Sql } from "effect/sql"
-import { Aggregate, Event, EventLog, Projection, Projector, Repository, Storage, View } from "eventfold"
+import {
+  Aggregate,
+  Commit,
+  Event,
+  EventLog,
+  EventStore,
+  Projection,
+  Projector,
+  Repository,
+  Storage,
+  View
+} from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { inspect } from "node:util"
 import { mysql, mysqlAfter, mysqlScratch, mysqlUrl, query, scratchMysql } from "../../../test/support/databases.ts"
@@ -191,6 +202,108 @@ describe.skipIf(mysqlUrl === undefined)("on MySQL", () => {
       expect(yield* Effect.forEach([1, 2], (total) => View.count(Ranked, { where: { total } }))).toEqual([0, 1])
     }).pipe(stored)
   )
+
+  describe("a commit", () => {
+    const streamAt = (id: string, expectedVersion: number) => ({
+      stream: { tenant: "", aggregate: "account", id },
+      expectedVersion
+    })
+    const append = (id: string, expectedVersion = 0) => ({
+      ...streamAt(id, expectedVersion),
+      events: [{ id: `${id}${expectedVersion}`, name: "noted", schemaVersion: 1, payload: "{}", occurredAt: null }],
+      metadata: "{}",
+      recordedAt: 0
+    })
+    const rowAt = (key: string, expectedStamp: number) => ({ generation: "g", tenant: "", key, expectedStamp })
+    const row = (key: string, expectedStamp: number, stamp = expectedStamp + 1) => ({
+      ...rowAt(key, expectedStamp),
+      stamp,
+      fullKey: null,
+      value: "1",
+      clearedIndexes: ["i"],
+      entries: [["i", `${stamp}`] as const]
+    })
+    const send = (parts: Partial<Commit.Commit>, waits?: boolean) =>
+      EventStore.EventStore.use((store) => store.commit({ ...Commit.empty, ...parts }, waits))
+    const epochOf = (aggregate: string) => EventStore.EventStore.use((store) => store.surroundings(aggregate))
+    const raise = (aggregate: string) =>
+      EventStore.EventStore.use((store) => store.raiseEpochs([aggregate], Duration.seconds(30)))
+
+    it.live("in a REPEATABLE READ transaction locks no gap beside what it reads, writes or deletes", () =>
+      Effect.gen(function* () {
+        yield* send({ appends: [append("b")], rows: [row("b", 0), row("f", 0), row("h", 0)] })
+        const parts = {
+          appends: [append("f")],
+          streamsRead: [streamAt("b", 1), streamAt("d", 0)],
+          rows: [row("f", 1), row("h", 1, 0), row("j", 0)],
+          rowsRead: [rowAt("b", 1), rowAt("d", 0)]
+        }
+        const others = Effect.forEach("acegikbd", (id) =>
+          send({ appends: [append(id, id === "b" ? 1 : 0)], rows: [row(id, id === "b" ? 1 : 0)] }, false)
+        )
+        const [, outcomes] = yield* ownTransaction(Effect.all([send(parts), detached(others)]))
+        expect(outcomes).toEqual([...Array(6).fill("committed"), "blocked", "blocked"])
+        expect(yield* rows("SELECT count(*) FROM eventfold_view_entries WHERE row_key IN ('f', 'h')")).toEqual([[1]])
+      }).pipe(stored)
+    )
+
+    it.live("never passes on an epoch or a row that only its transaction's snapshot still has", () =>
+      Effect.gen(function* () {
+        yield* send({ rows: [row("a", 0)] })
+        const cases = [
+          [{ epochs: [yield* epochOf("account")] }, Storage.transaction(raise("account"))],
+          [{ rowsRead: [rowAt("a", 1)] }, send({ rows: [row("a", 1)] })],
+          [{ rows: [row("b", 0)] }, send({ rows: [row("b", 0)] })]
+        ] as const
+        for (const [parts, change] of cases) {
+          const late = Effect.all([
+            epochOf("account"),
+            detached<unknown, unknown, Storage.Services>(change),
+            send(parts)
+          ])
+          expect(yield* Effect.flip(ownTransaction(late))).toMatchObject({ reason: "Deadlock" })
+        }
+      }).pipe(stored)
+    )
+
+    it.live("that meets a raised epoch lets the rest of its batch pass", () =>
+      Effect.gen(function* () {
+        const epochs = yield* Effect.forEach(["account", "other"], epochOf)
+        yield* (yield* holdOpen(raise("account"))).done
+        const outcomes = yield* Effect.forEach(
+          ids(6),
+          (id, n) => send({ appends: [append(id)], epochs: [epochs[n % 2]!] }, false),
+          { concurrency: "unbounded" }
+        )
+        expect(outcomes).toEqual(ids(3).flatMap(() => ["blocked", "committed"]))
+      }).pipe(Effect.scoped, stored)
+    )
+
+    it.live("that leaves a follower behind gets its turn among those that find it current", () =>
+      Effect.gen(function* () {
+        const follower = { name: "view", generation: "g" }
+        const write = Effect.fnUntraced(function* (id: string) {
+          const followers = [{ ...follower, state: "current" as const }]
+          for (let version = 0; ; version++)
+            if ((yield* send({ appends: [append(id, version)], followers })) !== "committed") return
+        })
+        const writers = yield* Effect.forkScoped(
+          Effect.forEach(ids(24), (id) => write(`${id}.`), { concurrency: "unbounded" })
+        )
+        yield* eventually(
+          Effect.map(EventLog.head, (head) => head > 48),
+          true
+        )
+        const mark = { ...row("mark", 0), generation: Commit.marksOf("g") }
+        yield* send({ appends: [append("last")], rows: [mark], followers: [{ ...follower, state: "behind" }] })
+        yield* Fiber.join(writers)
+        yield* EventLog.head
+        expect(yield* rows("SELECT stream_id = 'last' FROM eventfold_log ORDER BY position DESC LIMIT 1")).toEqual([
+          [1]
+        ])
+      }).pipe(Effect.scoped, stored)
+    )
+  })
 
   it.live("a transaction that took over a stream from one that rolled back holds up no other stream", () =>
     Effect.gen(function* () {

@@ -386,10 +386,8 @@ export const commits = ({ check, checkIf, concurrentWriters }: Kit): void => {
     yield* commit({ followers: [follower("behind")], rows: [row("m", 0, 1, { generation: marks })] })
     expect(waiting.pollUnsafe()).toBeUndefined()
     yield* open.commit
-    expect(yield* Fiber.join(waiting)).toEqual([
-      ...read.map(() => "committed"),
-      ...["VersionConflict", "VersionConflict", "row changed", "row changed"]
-    ])
+    const refusals = ["VersionConflict", "VersionConflict", "row changed", "row changed"]
+    expect(yield* Fiber.join(waiting)).toEqual([...read.map(() => "committed"), ...refusals])
   })
 
   checkWithRivals("a commit that waits for a row comes after all that the row's holder appends", function* () {

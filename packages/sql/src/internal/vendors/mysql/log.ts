@@ -29,6 +29,6 @@ export const makeLog = (sql: SqlClient, names: Names): Log => {
         FROM ${log} WHERE position > ${position}
         UNION ALL
         SELECT 1, seq, tenant, aggregate, stream_id, first_version, first_version + size - 1 FROM ${pending}
-      ) tail WHERE aggregate IN ${sql.in(aggregates)} ORDER BY part, place`
+      ) tail WHERE ${aggregates === undefined ? sql`true` : sql.in("aggregate", aggregates)} ORDER BY part, place`
   }
 }

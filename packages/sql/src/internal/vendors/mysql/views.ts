@@ -9,7 +9,7 @@ import { split, tuples, type Wire } from "./wire.ts"
 
 export const makeViews = (sql: SqlClient, names: Names, wire: Wire, sessions: MysqlSessions): Views => {
   const { given, run } = wire
-  const [rows, entries] = [names("view_rows"), names("view_entries")]
+  const entries = names("view_entries")
   const mayHaveSnapshot = Effect.map(sessions.guard, (guard) => guard?.isReadCommitted === false)
 
   /** A table's rows, found by lookups in its primary key. A scan would wait for rows that others have written. */

@@ -25,6 +25,6 @@ export const makeLog = (sql: SqlClient, names: Names): Log => {
       sql`SELECT max(position, ${floor}) FROM ${events} WHERE ${ofStream(sql, stream)} AND version = ${version}`,
     appendedAfter: (position, aggregates) => sql`
       SELECT tenant, aggregate, stream_id, version, version FROM ${events}
-      WHERE position > ${position} AND aggregate IN ${sql.in(aggregates)} ORDER BY position`
+      WHERE position > ${position} AND ${aggregates === undefined ? sql`true` : sql.in("aggregate", aggregates)} ORDER BY position`
   }
 }
