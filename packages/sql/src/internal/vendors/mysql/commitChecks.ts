@@ -9,11 +9,18 @@ import { makeLookup, rowKeyColumns, sizeOfRow, sizeOfStream, streamKeyColumns } 
 import { combine, smallStep, type Step, stepsOf } from "./steps.ts"
 import type { Wire } from "./wire.ts"
 
-export interface Checks {
+export interface Look {
   /** Each step is one `SELECT`. It gives a number for each part that does not hold. */
   readonly steps: ReadonlyArray<Step>
   /** For each such number, the commits that have the part. */
   readonly owners: ReadonlyArray<ReadonlyArray<Commit>>
+}
+
+export interface Checks {
+  /** Checks every part. */
+  readonly lookAt: (commits: ReadonlyArray<Commit>) => Look
+  /** Likewise checks the parts that no lock and no unique key does: where streams end, and idempotency keys. */
+  readonly ofStreams: (commits: ReadonlyArray<Commit>) => Array<Step>
 }
 
 /** A part of the commit at index `n`. */
@@ -28,7 +35,7 @@ const partsOf = <A>(commits: ReadonlyArray<Commit>, pick: (commit: Commit) => Re
 const ownerColumn = (owned: ReadonlyArray<Owned<unknown>>): Column => ["n", "bigint", owned.map(({ n }) => n)]
 
 /** The first append to each stream. The others follow it. */
-export const firstAppends = ({ appends }: Commit): ReadonlyArray<StreamVersion> => {
+const firstAppends = ({ appends }: Commit): ReadonlyArray<StreamVersion> => {
   if (appends.length < 2) return appends
   const seen = new Set<string>()
   return appends.filter(({ stream }) => seen.size < seen.add(streamKey(stream)).size)
@@ -40,9 +47,10 @@ export const followerDiffers = (sql: SqlClient, names: Names, { generation, stat
   return state === "lost" ? sql`NOT EXISTS (${marks} AND tenant = ${lostTenant})` : sql`EXISTS (${marks})`
 }
 
-export const makeChecks = (sql: SqlClient, names: Names, wire: Wire): ((commits: ReadonlyArray<Commit>) => Checks) => {
+export const makeChecks = (sql: SqlClient, names: Names, wire: Wire): Checks => {
   const lookup = makeLookup(sql, names, wire)
   const unionAll = sql.join(" UNION ALL ", false)
+  const united = (selects: ReadonlyArray<Step>) => combine(selects, (all) => [unionAll(all)])
 
   // The last event is asked for, and not the next version, which may be missing. Only an order by the whole key is read
   // from the index here.
@@ -118,7 +126,7 @@ export const makeChecks = (sql: SqlClient, names: Names, wire: Wire): ((commits:
       }
     )
 
-  return (commits) => {
+  const lookAt: Checks["lookAt"] = (commits) => {
     const owners = commits.map((commit) => [commit])
 
     // The commits of a batch mostly have the same epochs and followers, so each of those is checked once.
@@ -140,6 +148,8 @@ export const makeChecks = (sql: SqlClient, names: Names, wire: Wire): ((commits:
     }
 
     const selects = [streams, eventIds, idempotencyKeys, rows].flatMap((check) => check(commits))
-    return { steps: combine([...selects, ...sharedSteps], (all) => [unionAll(all)]), owners }
+    return { steps: united([...selects, ...sharedSteps]), owners }
   }
+
+  return { lookAt, ofStreams: (commits) => united([...streams(commits), ...idempotencyKeys(commits)]) }
 }

@@ -1,4 +1,7 @@
-/** A commit takes two round trips: one to check it, and one to write it. */
+/**
+ * Outside a transaction, a batch is one message that locks, asserts, writes and commits. In a caller's transaction, a
+ * commit takes two: one to lock and check, and one to write.
+ */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { SerializationError, SqlError } from "effect/sql/SqlError"
@@ -30,7 +33,7 @@ export const makeCommits = (
   sessions: MysqlSessions,
   server: Server
 ): Commits => {
-  const checksOf = makeChecks(sql, names, wire)
+  const checks = makeChecks(sql, names, wire)
   const locks = makeCommitLocks(sql, names, wire, server)
   const writes = makeCommitWrites(sql, names, wire, locks)
 
@@ -45,7 +48,7 @@ export const makeCommits = (
   const lockAndWrite = Effect.fnUntraced(function* (commit: Commit, locking: Locking) {
     const commits = [commit]
     const locksOfParts = [locks.epochs, locks.rows, locks.streamsRead].flatMap((lock) => lock(commits, locking))
-    const found = yield* run([...locksOfParts, ...checksOf(commits).steps])
+    const found = yield* run([...locksOfParts, ...checks.lookAt(commits).steps])
     if (found.some((number) => number !== changed)) return "refused"
     if (found.length > 0) return yield* tooLate("An epoch or a row changed after this transaction took its snapshot")
 
@@ -85,10 +88,16 @@ export const makeCommits = (
     report: (differs) => sql`~0 + (${differs})`
   }
 
-  /** Stores commits that held a moment ago. If one no longer does, or meets a lock, it stores none. */
+  const assertNoRows = ({ size, statements }: Step): Step => ({
+    size,
+    statements: () => statements().map((select) => sql`SELECT ~0 + count(*) FROM (${select}) AS found`)
+  })
+
+  /** If one of the commits does not hold, or meets a lock, it stores none. */
   const storeAll = (commits: ReadonlyArray<Commit>): Effect.Effect<"written" | "outdated" | "locked", SqlError> => {
     const [appends, rows] = [commits.flatMap(({ appends }) => appends), commits.flatMap(({ rows }) => rows)]
     const steps = [
+      ...checks.ofStreams(commits).map(assertNoRows),
       ...[locks.followers, locks.epochs, locks.rows, locks.streamsRead].flatMap((lock) => lock(commits, asserting)),
       ...writes.events(appends, asserting),
       ...writes.clearEntries(rows),
@@ -106,13 +115,13 @@ export const makeCommits = (
     })
   }
 
-  /** With `peeks`, it also leaves out the commits whose parts open transactions have written. */
-  const inOwnTransaction = Effect.fnUntraced(function* (
+  /** Leaves out the commits that do not hold; and with `peeks`, those whose parts open transactions have written. */
+  const lookAndStore = Effect.fnUntraced(function* (
     commits: ReadonlyArray<Commit>,
     peeks: boolean
   ): Effect.fn.Return<Map<Commit, Outcome>, SqlError> {
     const outcomes = new Map<Commit, Outcome>()
-    const { owners, steps } = checksOf(commits)
+    const { owners, steps } = checks.lookAt(commits)
     const settle = (found: ReadonlyArray<[Int]>, outcome: Outcome): void => {
       for (const [n] of found)
         for (const commit of owners[Number(n)]!) if (outcomes.get(commit) !== "refused") outcomes.set(commit, outcome)
@@ -129,21 +138,30 @@ export const makeCommits = (
     const result = yield* storeAll(ready)
     // One more look tells which commit it was, and lets the others pass.
     if (!peeks && (result === "outdated" || (result === "locked" && ready.length > 1)))
-      return new Map([...outcomes, ...(yield* inOwnTransaction(ready, true))])
+      return new Map([...outcomes, ...(yield* lookAndStore(ready, true))])
     for (const commit of ready) outcomes.set(commit, result === "written" ? "written" : "blocked")
+    return outcomes
+  })
+
+  /** A look costs one round trip and a message that fails costs two, so it looks first while there are conflicts. */
+  let lastBatchHadConflict = false
+
+  const inOwnTransaction = Effect.fnUntraced(function* (commits: ReadonlyArray<Commit>) {
+    const looksFirst = lastBatchHadConflict
+    if (!looksFirst && (yield* storeAll(commits)) === "written") return commits.map((): Outcome => "written")
+    const found = yield* lookAndStore(commits, !looksFirst)
+    const outcomes = commits.map((commit) => found.get(commit)!)
+    lastBatchHadConflict = outcomes.some((outcome) => outcome !== "written")
     return outcomes
   })
 
   return {
     write: (commits, waits) =>
-      Effect.flatMap(sessions.guard, (guard) => {
-        if (guard !== undefined)
-          return Effect.forEach(commits, (each) => inTransaction(each, guard, waits === "always"))
-        // If another server took over between the check and the write, an append could follow events that it lacks.
-        return Effect.map(sessions.onOneConnection(inOwnTransaction(commits, false)), (outcomes) =>
-          commits.map((commit) => outcomes.get(commit)!)
-        )
-      }),
+      Effect.flatMap(sessions.guard, (guard) =>
+        guard === undefined
+          ? inOwnTransaction(commits)
+          : Effect.forEach(commits, (commit) => inTransaction(commit, guard, waits === "always"))
+      ),
     lockEpochs: (slots, within) => waitingAtMost(wire.run(locks.slots(slots)), within)
   }
 }

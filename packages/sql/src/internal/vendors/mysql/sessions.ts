@@ -14,8 +14,6 @@ import type { Wire } from "./wire.ts"
 export interface MysqlSessions extends Sessions {
   /** The guard of the open transaction, if there is one. */
   readonly guard: Effect.Effect<Guard | undefined>
-  /** Runs statements outside any transaction of the caller's, all on one connection and so on one server. */
-  readonly onOneConnection: <A>(statements: Effect.Effect<A, SqlError>) => Effect.Effect<A, SqlError>
   /** Commits messages of statements as one transaction, which waits for locks as briefly as it can, or as usual. */
   readonly commit: (
     messages: ReadonlyArray<() => ReadonlyArray<Fragment>>,
@@ -42,7 +40,7 @@ export const makeSessions = (
     level._tag === "Some" ? guardOf(level.value[0]) : undefined
   )
 
-  const onOneConnection: MysqlSessions["onOneConnection"] = (statements) =>
+  const onOneConnection = <A>(statements: Effect.Effect<A, SqlError>): Effect.Effect<A, SqlError> =>
     Effect.flatMap(Effect.serviceOption(sql.transactionService), (reserved) =>
       reserved._tag === "Some"
         ? statements
@@ -66,7 +64,6 @@ export const makeSessions = (
     channel: undefined,
 
     guard,
-    onOneConnection,
     commit: (messages, waits) => {
       const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
       const send = (message: () => ReadonlyArray<Fragment>, index: number) =>

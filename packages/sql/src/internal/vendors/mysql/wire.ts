@@ -96,6 +96,11 @@ export const makeWire = (sql: SqlClient): Wire => {
       ),
     /** For keys, which are at most 520 bytes. */
     given: (columns) => {
+      // One row is the usual case, and the server plans constants much sooner.
+      if (columns[0]![2].length === 1) {
+        const values = columns.map(([name, , [value]]) => sql`${value} AS ${sql.literal(name)}`)
+        return sql`(SELECT ${sql.csv(values)}) AS given`
+      }
       const rows = rowsOf(columns).map((row) => row.map((each) => (typeof each === "string" ? Hex.encode(each) : each)))
       const types = { text: "varchar(1040) CHARACTER SET ascii", bigint: "bigint" }
       return sql`(
