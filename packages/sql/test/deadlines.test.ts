@@ -64,8 +64,8 @@ describe.concurrent.each(targets)("on $name", ({ available, name, scratch, sleep
         proxy.silenceReplyTo("111")
         yield* Effect.uninterruptible(plain.execute("a", deposit(111), { create: true }))
         proxy.silenceReplyTo("BEGIN")
-        yield* inline.execute("a", deposit(222))
-        proxy.silenceReplyTo("333", "COMMIT")
+        yield* Storage.transaction(inline.execute("a", deposit(222)))
+        proxy.silenceReplyTo("333")
         yield* inline.execute("a", deposit(333))
         expect([proxy.lost(), yield* EventLog.head, yield* View.get(PaidIn, "a")]).toEqual([3, 3, Option.some(666)])
       }).pipe(on(proxy.url))
@@ -80,7 +80,9 @@ describe.concurrent.each(targets)("on $name", ({ available, name, scratch, sleep
         proxy.silenceReplyTo("SELECT 111")
         expect(yield* Effect.flip(Storage.transaction(rows("SELECT 111")))).toMatchObject({ _tag: "SqlError" })
         const { append } = yield* accounts
-        const inOwn = (yield* SqlClient.SqlClient).withTransaction(append("a", 0, [Deposited.make({ cents: 1 })]))
+        const inOwn = (yield* SqlClient.SqlClient).withTransaction(
+          Storage.transaction(append("a", 0, [Deposited.make({ cents: 1 })]))
+        )
         proxy.silenceReplyTo("SAVEPOINT")
         expect(yield* Effect.isFailure(Effect.sandbox(inOwn))).toBe(true)
         expect([proxy.lost(), yield* EventLog.head]).toEqual([3, 0])

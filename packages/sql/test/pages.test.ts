@@ -5,6 +5,7 @@ import { Statement } from "effect/sql"
 import { EventStore, Storage, ViewStore } from "eventfold"
 import { mysqlScratch, mysqlUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { storageOn } from "./bank.ts"
+import { commit } from "./rawCommits.ts"
 
 const statementsOf = Effect.fnUntraced(function* <E, R>(effect: Effect.Effect<unknown, E, R>) {
   const sent: Array<Statement.Statement<unknown>> = []
@@ -36,7 +37,7 @@ describe.each([
       const payload = JSON.stringify("x".repeat(2 ** 20))
       for (let version = 0; version < count; version++) {
         const events = [{ id: `${version}`, name: "large", schemaVersion: 1, payload, occurredAt: null }]
-        yield* store.append({ stream, expectedVersion: version, events, metadata: "{}", recordedAt: 0 })
+        yield* commit({ appends: [{ stream, expectedVersion: version, events, metadata: "{}", recordedAt: 0 }] })
       }
       const readers: Array<Stream.Stream<{ readonly version: number }, unknown>> = [
         // With a mark, MySQL would be sent two statements in one, whose rows cannot be counted in this way.
@@ -64,7 +65,7 @@ describe.each([
     Effect.gen(function* () {
       const store = yield* ViewStore.ViewStore
       const keys = Array.from({ length: 4 * count }, (_, index) => `${1000 + index}`)
-      const row = { tenant: "", fullKey: null, streamVersion: 0, value: "1".repeat(100), entries: undefined }
+      const row = { tenant: "", fullKey: null, stamp: 0, value: "1".repeat(100), entries: undefined }
       yield* Storage.transaction(
         store.put(
           "g",
@@ -89,7 +90,7 @@ it.live("the index entries of one row go in several statements once they are lar
   Effect.gen(function* () {
     const [store, id] = [yield* ViewStore.ViewStore, { tenant: "", key: "k".repeat(500) }]
     const entries = Array.from({ length: 9000 }, (_, n) => ["i", `${n}`.padEnd(500, "x")] as const)
-    const row = { ...id, fullKey: null, streamVersion: 0, value: "1", entries }
+    const row = { ...id, fullKey: null, stamp: 0, value: "1", entries }
     const sent = yield* statementsOf(Storage.transaction(store.put("g", [row])))
     expect(sent.filter((each) => /INSERT INTO \w+view_entries/.test(each.compile()[0]))).toHaveLength(2)
     expect(yield* store.entries("g", [id])).toHaveLength(entries.length)

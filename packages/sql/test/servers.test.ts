@@ -1,7 +1,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { DateTime, Duration, Effect, Fiber, Latch, Layer, Logger, Option, Stream } from "effect"
 import { SqlClient } from "effect/sql"
-import { EventLog, Health, Lock, Projection, Projector, Repository, Storage, View } from "eventfold"
+import { EventLog, EventStore, Health, Lock, Projection, Projector, Repository, Storage, View } from "eventfold"
 import { execFileSync, spawnSync } from "node:child_process"
 import {
   mysql,
@@ -29,6 +29,7 @@ import {
 } from "./bank.ts"
 import { paidInOptions } from "../../core/test/account.ts"
 import { lossyProxy } from "./proxy.ts"
+import * as Raw from "./rawCommits.ts"
 
 const quiet = Effect.provide(Logger.layer([]))
 const neverPoll = { pollInterval: "1 hour", waitTimeout: "30 seconds" } as const
@@ -74,10 +75,44 @@ describe.each(servers)("on $name", ({ available, name, scratch }) => {
         const [plain, inline] = [yield* accounts, yield* Repository.make(Account, { inline: [PaidIn] })]
         proxy.loseReplyTo("111")
         expect(yield* plain.execute("a", deposit(111), { create: true })).toMatchObject({ version: 1, replayed: false })
-        proxy.loseReplyTo("222", "COMMIT")
+        proxy.loseReplyTo("222")
         expect(yield* inline.execute("a", deposit(222))).toMatchObject({ version: 2, replayed: false })
         expect([proxy.lost(), yield* EventLog.head, yield* View.get(PaidIn, "a")]).toEqual([2, 2, Option.some(333)])
       }).pipe(Effect.provide(storageOn(legible(proxy.url))))
+    }))
+
+  test("a commit whose reply is lost counts as committed, although its rows have changed by its own hand", () =>
+    Effect.gen(function* () {
+      const proxy = yield* lossyProxy(yield* scratch)
+      yield* Effect.gen(function* () {
+        const withEvent = { appends: [Raw.append("a", 0, "a1")], rows: [Raw.row("a", 0, 111_111)] }
+        proxy.loseReplyTo("111111")
+        expect([yield* Raw.commit(withEvent, false), yield* Raw.commit(withEvent)]).toEqual(["committed", "repeated"])
+        const rowAlone = { rows: [Raw.row("b", 0, 222_222)] }
+        proxy.loseReplyTo("222222")
+        expect([yield* Raw.commit(rowAlone, false), yield* Raw.commit(rowAlone)]).toEqual(["committed", "row changed"])
+        expect([proxy.lost(), yield* EventLog.head]).toEqual([2, 1])
+      }).pipe(Effect.provide(storageOn(legible(proxy.url))))
+    }))
+
+  test("a commit that may not wait does so all the same once a reply has been lost", () =>
+    Effect.gen(function* () {
+      const proxy = yield* lossyProxy(yield* scratch)
+      yield* Effect.gen(function* () {
+        const [held, release] = [yield* Latch.make(), yield* Latch.make()]
+        const hold = Effect.all([Raw.commit({ streamsRead: [Raw.streamAt("a", 0)] }), held.open, release.await])
+        yield* Effect.forkScoped(Storage.transaction(hold))
+        yield* held.await
+        const impatient = Raw.commit({ appends: [Raw.append("a", 0, "in-doubt")] }, false)
+        expect(yield* impatient).toBe("blocked")
+
+        proxy.loseReplyTo("in-doubt")
+        const inDoubt = yield* Effect.forkScoped(impatient)
+        yield* Effect.sleep("200 millis")
+        expect([proxy.lost(), inDoubt.pollUnsafe()]).toEqual([1, undefined])
+        yield* release.open
+        expect(yield* Fiber.join(inDoubt)).toBe("committed")
+      }).pipe(Effect.scoped, Effect.provide(storageOn(legible(proxy.url))))
     }))
 
   test("the caller's transaction is not run again when the reply to its commit is lost", () =>
@@ -183,6 +218,23 @@ describe.each(servers)("on $name", ({ available, name, scratch }) => {
       })
       yield* Effect.provideService(sql.withTransaction(body), SqlClient.BeginTransaction, repeatableRead)
       expect(yield* EventLog.head).toBe(3)
+    }).pipe(Effect.provide(storageOn(pool()))))
+
+  test("in a caller's REPEATABLE READ transaction, an epoch that only the snapshot still has does not hold", () =>
+    Effect.gen(function* () {
+      const [sql, store] = [yield* SqlClient.SqlClient, yield* EventStore.EventStore]
+      const { detach } = yield* Storage.Storage
+      const body = Effect.gen(function* () {
+        const epochs = [yield* Raw.epochOf("account")]
+        yield* detach(Storage.transaction(store.raiseEpochs(["account"], Duration.seconds(30))))
+        return yield* Raw.commit({ appends: [Raw.append("a", 0, "a1")], epochs })
+      })
+      const outcome = yield* sql.withTransaction(body).pipe(
+        Effect.provideService(SqlClient.BeginTransaction, repeatableRead),
+        Effect.catchTag("StorageError", ({ reason }) => Effect.succeed(reason))
+      )
+      expect(["Deadlock", "epoch changed"]).toContain(outcome)
+      expect(yield* EventLog.head).toBe(0)
     }).pipe(Effect.provide(storageOn(pool()))))
 
   test("a deadlock fails all of a caller's own transaction, even one that catches it", () =>
