@@ -40,11 +40,14 @@ export const tuples = (rows: ReadonlyArray<ReadonlyArray<Value>>): Verbatim =>
 /** A character takes up to six bytes as a literal, and a statement may name a row twice. That is within 16 MiB. */
 const partSize = 2 ** 20
 
+/** What an item's numbers and punctuation count for. */
+export const itemOverhead = 64
+
 export const split: Syntax["split"] = (items, sizeOf) => {
   const parts: Array<Array<(typeof items)[number]>> = []
   let room = 0
   for (const item of items) {
-    const size = sizeOf(item) + 64
+    const size = sizeOf(item) + itemOverhead
     if (size > room) {
       parts.push([])
       room = partSize
@@ -93,6 +96,11 @@ export const makeWire = (sql: SqlClient): Wire => {
       ),
     /** For keys, which are at most 520 bytes. */
     given: (columns) => {
+      // One row is the usual case, and the server plans constants much sooner.
+      if (columns[0]![2].length === 1) {
+        const values = columns.map(([name, , [value]]) => sql`${value} AS ${sql.literal(name)}`)
+        return sql`(SELECT ${sql.csv(values)}) AS given`
+      }
       const rows = rowsOf(columns).map((row) => row.map((each) => (typeof each === "string" ? Hex.encode(each) : each)))
       const types = { text: "varchar(1040) CHARACTER SET ascii", bigint: "bigint" }
       return sql`(
