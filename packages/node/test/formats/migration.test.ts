@@ -2,7 +2,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Layer, Stream } from "effect"
 import { SqlClient, Statement } from "effect/sql"
-import { EventLog, EventStore, TenantResolver } from "eventfold"
+import { EventLog, EventStore, TenantResolver, View } from "eventfold"
 import { NodeStorage } from "eventfold/node"
 import { SqlStorage } from "eventfold/sql"
 import { createHash } from "node:crypto"
@@ -74,6 +74,22 @@ describe.for(dialects)("on $name", (dialect) => {
       expect(yield* Effect.provide(Effect.flip(all), App.storage(url))).toMatchObject({ reason: "Missing", version: 2 })
     }))
 
+  test("an inline view that format 1 stored with a gap reads whole", () =>
+    Effect.gen(function* () {
+      const url = yield* formatOne(dialect)
+      // As if a process that did not list the view had written the last event of one stream, and all of another.
+      const gaps = [
+        `UPDATE eventfold_view_rows SET value = '100', stream_version = 2
+          WHERE generation LIKE 'inline@%' AND tenant = 'acme' AND row_key = 'a'`,
+        "DELETE FROM eventfold_view_rows WHERE generation LIKE 'inline@%' AND row_key = 'a '"
+      ]
+      yield* clientOf(url)(Effect.forEach(gaps, rows))
+      expect((yield* Effect.provide(View.list(App.Inline), App.storage(url))).rows).toEqual([
+        { key: "a", value: 120 },
+        { key: "a ", value: 4 }
+      ])
+    }))
+
   test("the printed script serves a layer that may not migrate", () =>
     Effect.gen(function* () {
       const url = yield* formatOne(dialect)
@@ -120,7 +136,14 @@ it.live("on SQLite, no old fingerprint stays in the file's unused space, even if
 
 it.live.skipIf(mysqlUrl === undefined)("on MySQL, several starts at once finish it, wherever it was cut off", () =>
   Effect.gen(function* () {
-    const marks = ["TO held_until", "COLUMN moved_at", "INTO eventfold_catalog", "sha2(", "INTO eventfold_migrations"]
+    const marks = [
+      "TO held_until",
+      "COLUMN moved_at",
+      "INTO eventfold_view_rows",
+      "INTO eventfold_catalog",
+      "sha2(",
+      "INTO eventfold_migrations"
+    ]
     for (const mark of marks) {
       const url = yield* formatOne(dialects[2]!)
       const crash: Statement.Transformer = (next) =>
