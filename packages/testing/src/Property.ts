@@ -65,14 +65,15 @@ const foldView = (view: View.Any, history: ReadonlyArray<Envelope<Event.Tagged>>
   const label = `View "${view.name}"`
   const rows = new Map<string, Option.Option<unknown>>()
   for (const envelope of history) {
-    const key = view.decoder.names!.includes(envelope.event._tag) ? view.rowOf(envelope)?.key : undefined
-    if (key === undefined) continue
-    const row = rows.get(key) ?? Option.none()
-    const next = pureStep(label, row, envelope.event, () => view.evolve(row, envelope))
-    rows.set(
-      key,
-      Option.map(next, (value) => throughStorage(label, view, value))
-    )
+    if (!view.decoder.names!.includes(envelope.event._tag)) continue
+    for (const { key } of view.rowsOf(envelope)) {
+      const row = rows.get(key) ?? Option.none()
+      const next = pureStep(label, row, envelope.event, () => view.evolve(row, envelope, key))
+      rows.set(
+        key,
+        Option.map(next, (value) => throughStorage(label, view, value))
+      )
+    }
   }
 }
 

@@ -27,7 +27,7 @@ describe("failedStatement", () => {
   it.effect("writes nothing", () =>
     under({ failedStatement: 1 }, function* () {
       expect([yield* outcomeOf(pay), yield* stored]).toEqual(["Unavailable", 0])
-      expect(yield* struck).toEqual(["failedStatement at EventStore.append"])
+      expect(yield* struck).toEqual(["failedStatement at EventStore.commit"])
     })
   )
 
@@ -110,7 +110,7 @@ describe("crash", () => {
       )
       expect([...new Set(stories)].sort()).toEqual([
         ": 1 lives, 1 stored, lease of undefined",
-        "crash at EventStore.append: 2 lives, 0 stored, lease of first",
+        "crash at EventStore.commit: 2 lives, 0 stored, lease of first",
         "crash at begin: 2 lives, 0 stored, lease of first",
         "crash at commit: 2 lives, 0 stored, lease of first",
         "crash at the reply to commit: 2 lives, 1 stored, lease of first"
@@ -127,7 +127,7 @@ it.effect("expiredLease lets another take a lease while its holder stalls", () =
     yield* Effect.sleep(1)
     expect([yield* acquire("second"), yield* stored]).toEqual([true, 0])
     yield* Fiber.join(holder)
-    expect([yield* stored, yield* struck]).toEqual([1, ["expiredLease at EventStore.append"]])
+    expect([yield* stored, yield* struck]).toEqual([1, ["expiredLease at EventStore.commit"]])
   })
 )
 

@@ -47,7 +47,7 @@ const readJournal = ViewStore.ViewStore.use((store) => store.get({ generation: "
 )
 const writeJournal = (ops: ReadonlyArray<string>) =>
   ViewStore.ViewStore.use((store) =>
-    store.put("journal", [{ ...row, fullKey: null, streamVersion: 0, value: JSON.stringify(ops), entries: undefined }])
+    store.put("journal", [{ ...row, fullKey: null, stamp: 0, value: JSON.stringify(ops), entries: undefined }])
   )
 const Journal = Projection.make({
   name: "journal",

@@ -3,7 +3,7 @@ import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import { EventStore } from "eventfold/EventStore"
-import { add, added, appendRaw, counters, fails, type Kit, ones, streamOf, wholeLog } from "./fixtures.ts"
+import { add, added, appendRaw, commitOf, counters, fails, type Kit, ones, streamOf, wholeLog } from "./fixtures.ts"
 
 /** A decision that loses the race for its first `times` attempts, and notes the states that it saw. */
 const overtaken = (rival: Effect.Effect<unknown, unknown>, times: number) => {
@@ -179,20 +179,22 @@ export const commands = ({ check }: Kit): void => {
     const { events } = yield* store.readStream(streamOf("c"), { after: 0, until: 1 }, 1)
     const at = events[0]!.recordedAt
     const append = (follows: string, followsRecordedAt: number, ...ids: Array<string>) =>
-      store.append({
-        stream: streamOf("c"),
-        expectedVersion: 1,
-        follows,
-        followsRecordedAt,
-        events: ids.map((id) => ({ id, name: "counter.added", schemaVersion: 1, payload: "{}", occurredAt: null })),
-        metadata: "{}",
-        recordedAt: 0
-      })
+      store.commit(
+        commitOf({
+          stream: streamOf("c"),
+          expectedVersion: 1,
+          follows,
+          followsRecordedAt,
+          events: ids.map((id) => ({ id, name: "counter.added", schemaVersion: 1, payload: "{}", occurredAt: null })),
+          metadata: "{}",
+          recordedAt: 0
+        })
+      )
     for (const ids of [["a"], ["a", "b"]]) {
       yield* fails(append("lost", at, ...ids), { _tag: "VersionConflict" })
       yield* fails(append("stored", at + 1, ...ids), { _tag: "VersionConflict" })
     }
-    expect(yield* append("stored", at, "a", "b")).toBe("appended")
+    expect(yield* append("stored", at, "a", "b")).toBe("committed")
   })
 
   check(

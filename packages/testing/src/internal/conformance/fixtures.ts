@@ -13,6 +13,7 @@ import * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "eventfold/Aggregate"
 import { CheckpointStore } from "eventfold/CheckpointStore"
+import * as Commit from "eventfold/Commit"
 import type { Envelope } from "eventfold/Envelope"
 import * as Event from "eventfold/Event"
 import * as EventLog from "eventfold/EventLog"
@@ -101,16 +102,20 @@ export const wholeLog = Stream.runCollect(EventLog.stream({ events: "all", tenan
 
 export const checkpointsOf = (name: string) => CheckpointStore.use((store) => store.list(name))
 
+export const commitOf = (append: Commit.Append): Commit.Commit => ({ ...Commit.empty, appends: [append] })
+
 /** Stores an event that no repository would accept. */
 export const appendRaw = (id: string, expectedVersion: number, name: string, schemaVersion: number, payload: string) =>
   EventStore.use((store) =>
-    store.append({
-      stream: streamOf(id),
-      expectedVersion,
-      events: [{ id: `raw-${id}-${expectedVersion}`, name, schemaVersion, payload, occurredAt: null }],
-      metadata: "{}",
-      recordedAt: 0
-    })
+    store.commit(
+      commitOf({
+        stream: streamOf(id),
+        expectedVersion,
+        events: [{ id: `raw-${id}-${expectedVersion}`, name, schemaVersion, payload, occurredAt: null }],
+        metadata: "{}",
+        recordedAt: 0
+      })
+    )
   )
 
 /** Runs an effect that must fail with an error that has these fields. */
@@ -163,7 +168,7 @@ export const ledger = {
   write: (amounts: ReadonlyArray<number>) =>
     ViewStore.use((store) =>
       store.put("ledger", [
-        { ...ledgerRow, fullKey: null, streamVersion: 0, value: JSON.stringify(amounts), entries: undefined }
+        { ...ledgerRow, fullKey: null, stamp: 0, value: JSON.stringify(amounts), entries: undefined }
       ])
     )
 }

@@ -14,7 +14,7 @@ const row = (tenant: string, key: string, entries: IndexedRow["entries"] = []): 
   key,
   fullKey: null,
   value: "1",
-  streamVersion: 0,
+  stamp: 0,
   entries
 })
 
@@ -42,7 +42,7 @@ export const records = ({ check }: Kit): void => {
     }
     for (const checkpoint of [first, second]) {
       const steps = [
-        checkpoints.lock("view", { exclusiveWithin: Duration.seconds(10) }),
+        checkpoints.lock("view", Duration.seconds(10)),
         checkpoints.create(checkpoint),
         views.put(checkpoint.id, [row("", checkpoint.id)])
       ]

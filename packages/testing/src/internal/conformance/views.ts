@@ -83,17 +83,15 @@ const keysWhere = Effect.fnUntraced(function* (where: View.Where<NonNullable<typ
 })
 
 export const views = ({ check }: Kit): void => {
-  check("a row and its entries never replace those of a higher stream version", function* () {
+  check("a row and its entries replace the stored ones", function* () {
     const [store, id, source] = [yield* ViewStore, { tenant: "", key: "k" }, { generation: "g" }]
-    for (const streamVersion of [2, 3, 1]) {
-      const value = `${streamVersion}`
-      yield* Storage.transaction(
-        store.put("g", [{ ...id, fullKey: null, streamVersion, value, entries: [["i", value]] }])
-      )
+    for (const stamp of [2, 1, 3]) {
+      const value = `${stamp}`
+      yield* Storage.transaction(store.put("g", [{ ...id, fullKey: null, stamp, value, entries: [["i", value]] }]))
     }
     const query = { tenant: "", where: [{ index: "i", from: "0", to: "9" }] }
     expect(yield* store.list(source, query, { after: undefined, descending: false, limit: 9 })).toMatchObject([
-      { value: "3", streamVersion: 3, place: ["3", "k"] }
+      { value: "3", stamp: 3, place: ["3", "k"] }
     ])
   })
 
@@ -104,7 +102,7 @@ export const views = ({ check }: Kit): void => {
       key,
       fullKey: key === "d" ? "2".repeat(length - 1) : null,
       value: "1".repeat(key === "d" ? 1 : length),
-      streamVersion: 0,
+      stamp: 0,
       entries: [["i", "1"]] as const
     }))
     yield* Storage.transaction(store.put("g", rows))

@@ -9,8 +9,9 @@ import * as Result from "effect/Result"
 import * as Schedule from "effect/Schedule"
 import * as Stream from "effect/Stream"
 import { CheckpointStore } from "eventfold/CheckpointStore"
+import { type Append, empty } from "eventfold/Commit"
 import type { Positioned } from "eventfold/Envelope"
-import { type Append, EventStore } from "eventfold/EventStore"
+import { EventStore } from "eventfold/EventStore"
 import * as Failures from "eventfold/Failures"
 import type * as Follower from "eventfold/Follower"
 import * as Projector from "eventfold/Projector"
@@ -37,7 +38,9 @@ export const recordHistory = Effect.gen(function* () {
 })
 
 export const write = (history: ReadonlyArray<Append>) =>
-  EventStore.use((store) => Effect.forEach(history, store.append, { discard: true }))
+  EventStore.use((store) =>
+    Effect.forEach(history, (append) => store.commit({ ...empty, appends: [append] }), { discard: true })
+  )
 
 /** A view's stored rows, for each tenant of the history. */
 export const rowsOf = Effect.fnUntraced(function* ({ name, version }: View.Any, history: ReadonlyArray<Append>) {
@@ -129,7 +132,7 @@ export const runUnderFaults = Effect.fnUntraced(function* (
   const workers = [yield* start, yield* start]
 
   const writer = yield* Effect.forEach(history, (append) =>
-    Effect.flatMap(Random.next, (draw) => Effect.delay(persistently(store.append(append)), draw < 0.3 ? 10 : 0))
+    Effect.flatMap(Random.next, (draw) => Effect.delay(persistently(write([append])), draw < 0.3 ? 10 : 0))
   ).pipe(exposed, Effect.forkScoped)
   const hasCaughtUp = Effect.zipWith(
     checkpoints.list(follower.name),

@@ -159,8 +159,12 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
         fault === undefined ? storage.notify(topic) : Effect.void
       )
   }).pipe(
-    // The catalog gets no faults, so that the faults of a test are not used up while its repositories start.
-    Context.add(EventStore, { ...wrap("EventStore", events, ["append"]), catalog: events.catalog }),
+    // The catalog and the surroundings get no faults, so that the faults of a test are not used up while its repositories start.
+    Context.add(EventStore, {
+      ...wrap("EventStore", events, ["commit", "raiseEpochs"]),
+      catalog: events.catalog,
+      surroundings: events.surroundings
+    }),
     Context.add(SnapshotStore, wrap("SnapshotStore", Context.get(real, SnapshotStore), ["save"])),
     Context.add(ViewStore, wrap("ViewStore", Context.get(real, ViewStore), ["put", "drop"])),
     Context.add(FailureStore, wrap("FailureStore", Context.get(real, FailureStore), ["record", "close", "remove"])),

@@ -19,7 +19,7 @@ import { define, type Definitions, keyOf, type Ref, refOf } from "../model/defin
 import { textLength } from "../model/limits.ts"
 import { bytesOf, childSignal, evolve, type State } from "../model/state.ts"
 import type { Summary } from "../model/summary.ts"
-import { makeCache } from "./cache.ts"
+import { makeBoundedMap } from "#core/shared/boundedMap"
 import { type Known, makeReader, nothingKnown, type Reader } from "./reader.ts"
 import { makeRefresher } from "./refresher.ts"
 import { now } from "./time.ts"
@@ -104,7 +104,7 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
   const observers: Journal["observers"] = new Set()
 
   const { advance, history, load, readOn } = makeReader(store, definitions, storage.settings.cacheBytes)
-  const idle = makeCache<Known>(storage.settings.cacheBytes, ({ state }) => bytesOf(state))
+  const idle = makeBoundedMap<Known>(storage.settings.cacheBytes, ({ state }) => bytesOf(state))
   const inUse = new Map<string, Copy>()
   const copies = yield* RcMap.make({
     lookup: (key: string) =>

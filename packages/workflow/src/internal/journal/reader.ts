@@ -8,7 +8,7 @@ import { decodeAll, decodeStream } from "#core/log/decode"
 import { type ExecutionEvent, SignalReceived, Started, StepRecorded } from "../../ExecutionEvent.ts"
 import { aggregateName, type Definitions, type Ref } from "../model/definitions.ts"
 import { evolve, initial, type State, type StoredExit, unloadExit } from "../model/state.ts"
-import { makeCache } from "./cache.ts"
+import { makeBoundedMap } from "#core/shared/boundedMap"
 
 /** An execution as of one of its events. */
 export interface Known {
@@ -39,7 +39,7 @@ const readAheadBytes = 64 * 1024
 
 export const makeReader = (store: EventStore["Service"], { aggregate }: Definitions, cacheBytes: number): Reader => {
   /** By the id of their event, which no rewind gives to another. */
-  const exits = makeCache<string>(cacheBytes, (text) => text.length + 100)
+  const exits = makeBoundedMap<string>(cacheBytes, (text) => text.length + 100)
   const streamOf = ({ stream: id, tenant }: Ref) => ({ tenant, aggregate: aggregateName, id })
   const { decode } = aggregate.codec
 
