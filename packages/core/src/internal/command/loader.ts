@@ -47,7 +47,7 @@ export const isSameEvent = (a: Loaded["last"], b: Loaded["last"]): boolean =>
 const unmeasured = { epoch: 0, bytes: Infinity }
 
 export const makeLoader = (
-  { codec }: Aggregate.Any,
+  { codec, snapshot: { every } }: Aggregate.Any,
   model: Model,
   store: EventStore["Service"],
   snapshots: Snapshots
@@ -115,8 +115,10 @@ export const makeLoader = (
   // The last event is read again, in case the database was restored to a time before it.
   const resume: Loader["resume"] = (stream, from, until = lastVersion) =>
     Effect.flatMap(read(stream, from.version - 1, until), ({ events: [own, ...later], more }) => {
-      if (!isSameEvent(own, from.last) || more) return load(stream, until)
-      return later.length === 0 ? Effect.succeed(from) : foldOn({ ...from, state: model.copy(from.state) }, later)
+      // A snapshot may be nearer to the end than `from` is.
+      if (!isSameEvent(own, from.last) || (more && every > 0)) return load(stream, until)
+      if (later.length === 0 && !more) return Effect.succeed(from)
+      return foldAll(stream, until, { ...from, state: model.copy(from.state) }, later, more)
     })
 
   return { load, resume, history: (stream, range) => decodeStream(codec.decode, readAll(store, stream, range)) }

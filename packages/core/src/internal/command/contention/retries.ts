@@ -37,7 +37,7 @@ export const withContention = <E, R>(
   const { fairness, storage, turns } = committer
   const usualPlace = attempt.place
   const isOpen = usualPlace === "in a transaction"
-  let [retriesLeft, resends, losses] = [storage.settings.conflictRetries, 0, 0]
+  let [retriesLeft, resends, losses] = [attempt.command.conflictRetries ?? storage.settings.conflictRetries, 0, 0]
   let last: Decided | undefined
   let turn: Turn | undefined
   let withdrawClaim: (() => void) | undefined
