@@ -103,7 +103,7 @@ onEachStorage(({ hasOneWriter, test }) => {
     const first = yield* engine(flow(Effect.never)).pipe(
       Effect.updateService(EventStore.EventStore, (store) => ({
         ...store,
-        append: (given) => (ran.includes("undo a") ? Effect.die("killed") : store.append(given))
+        commit: (...given) => (ran.includes("undo a") ? Effect.die("killed") : store.commit(...given))
       }))
     )
     yield* first.here(start(Main))

@@ -472,7 +472,14 @@ onEachStorage(({ onTestClock, test }) => {
       EventStore.EventStore,
       (store) => ({
         ...store,
-        append: (given) => store.append({ ...given, events: given.events.map(withoutOrigin) })
+        commit: (given, waits) =>
+          store.commit(
+            {
+              ...given,
+              appends: given.appends.map((append) => ({ ...append, events: append.events.map(withoutOrigin) }))
+            },
+            waits
+          )
       })
     )
     yield* client.here(answer(Main, id, "done"))

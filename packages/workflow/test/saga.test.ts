@@ -32,11 +32,11 @@ const booking = (ferries: Ferries, name = "book", seats = 1) =>
 
 type Store = EventStore.EventStore["Service"]
 
-/** A repository whose appends go through `around`. */
-const ferriesWith = (around: (append: ReturnType<Store["append"]>) => ReturnType<Store["append"]>) =>
+/** A repository whose commits go through `around`. */
+const ferriesWith = (around: (commit: ReturnType<Store["commit"]>) => ReturnType<Store["commit"]>) =>
   Effect.updateService(Repository.make(Ferry), EventStore.EventStore, (store) => ({
     ...store,
-    append: (given) => Effect.suspend(() => around(store.append(given)))
+    commit: (...given) => Effect.suspend(() => around(store.commit(...given)))
   }))
 
 const Main = define("main")

@@ -274,13 +274,13 @@ onEachStorage(({ test }) => {
       Other.toLayer(() => step("child"))
     )
     const only = yield* engine(flows).pipe(
-      withStore(({ append }) => ({
-        append: (given) =>
+      withStore(({ commit }) => ({
+        commit: (...given) =>
           Effect.suspend(() => {
             const fault = appends++ % 4
             return fault === 0
               ? Effect.fail(unavailable)
-              : Effect.tap(append(given), fault === 1 ? Effect.fail(unavailable) : Effect.void)
+              : Effect.tap(commit(...given), fault === 1 ? Effect.fail(unavailable) : Effect.void)
           })
       }))
     )

@@ -19,7 +19,7 @@ import { ViewStore } from "eventfold/ViewStore"
 import { Deleted, Finished, Requested, SignalReceived } from "../../ExecutionEvent.ts"
 import type { Execution, Executions, Failure, Filter, Page, Paging, Status, Time } from "../../Executions.ts"
 import { encodeExit, interruptedExit } from "../model/codecs.ts"
-import { aggregateName, attributeEntries, type Definitions } from "../model/definitions.ts"
+import { attributeEntries, type Definitions, streamOf } from "../model/definitions.ts"
 import { outcomeOf, signalKey, type State } from "../model/state.ts"
 import { dueAt, isDue, isInFlight, statuses, type Summary, wholeSeconds } from "../model/summary.ts"
 import { type Decide, type Journal } from "./journal.ts"
@@ -97,8 +97,10 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
 
   /** Says whether the execution was one that it `applies` to. */
   const change = Effect.fnUntraced(function* (id: string, applies: (state: State) => boolean, decide: Decide) {
-    let applied = false
-    yield* journal.change(yield* opened(id), (state, at) => {
+    const copy = yield* journal.open(yield* journal.locate(id))
+    let applied = applies(yield* journal.read(copy))
+    if (!applied) return false
+    yield* journal.change(copy, (state, at) => {
       applied = applies(state)
       return applied ? decide(state, at) : []
     })
@@ -139,8 +141,7 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
     }
     const counted = yield* change(id, applies, (_, at) => [SignalReceived.make({ at, name, exit })])
     if (isKnown) return counted
-    const { stream, tenant } = yield* journal.locate(id)
-    return yield* new AggregateNotFound({ stream: { tenant, aggregate: aggregateName, id: stream } })
+    return yield* new AggregateNotFound({ stream: streamOf(yield* journal.locate(id)) })
   })
 
   const service: Executions["Service"] = {

@@ -1,32 +1,32 @@
 /** Reads executions. Whatever was read earlier is first checked against the store, which may have gone back in time. */
 import * as Effect from "effect/Effect"
-import * as Stream from "effect/Stream"
-import type { Envelope, Header } from "eventfold/Envelope"
-import { type EventStore, readAll, type StoredEvent } from "eventfold/EventStore"
+import type * as Stream from "effect/Stream"
+import type { Envelope } from "eventfold/Envelope"
+import { EventStore, readAll } from "eventfold/EventStore"
 import type { ReadError } from "eventfold/Repository"
+import { type Fold, type Held, makeHeldReader } from "#core/command/held"
 import { decodeAll, decodeStream } from "#core/log/decode"
-import { type ExecutionEvent, SignalReceived, Started, StepRecorded } from "../../ExecutionEvent.ts"
-import { aggregateName, type Definitions, type Ref } from "../model/definitions.ts"
-import { evolve, initial, type State, type StoredExit, unloadExit } from "../model/state.ts"
 import { makeBoundedMap } from "#core/shared/boundedMap"
+import { type ExecutionEvent, SignalReceived, Started, StepRecorded } from "../../ExecutionEvent.ts"
+import { type Definitions, type Ref, streamOf } from "../model/definitions.ts"
+import { bytesOf, evolve, initial, type State, type StoredExit, unloadExit } from "../model/state.ts"
 
 /** An execution as of one of its events. */
-export interface Known {
-  readonly state: State
-  readonly version: number
-  /** The id of the event at `version`. After a rewind, that version is missing or has another id. */
-  readonly lastId: string | undefined
-  /** The event that started the execution. */
-  readonly start: Pick<Header, "id" | "metadata"> | undefined
+export type Known = Held<State>
+
+export const nothingKnown: Known = {
+  state: initial,
+  version: 0,
+  last: undefined,
+  snapshotVersion: 0,
+  epoch: 0,
+  bytes: 0
 }
 
-export const nothingKnown: Known = { state: initial, version: 0, lastId: undefined, start: undefined }
-
 export interface Reader {
+  readonly fold: Fold<State, ExecutionEvent>
   /** The execution as it is now. If the events behind `from` are gone, it is read from its start, and counts a rewind. */
-  readonly readOn: (ref: Ref, from: Known) => Effect.Effect<Known, ReadError>
-  /** Notes that an event is stored. `state` has it folded in already. */
-  readonly advance: (known: Known, state: State, envelope: Envelope<ExecutionEvent>) => Known
+  readonly readOn: (ref: Ref, from: Known, epoch: number) => Effect.Effect<Known, ReadError>
   /** The text of an exit that is not kept in its state, or `undefined` if a rewind has taken its event. */
   readonly load: (ref: Ref, exit: StoredExit) => Effect.Effect<string | undefined, ReadError>
   readonly history: (ref: Ref) => Stream.Stream<Envelope<ExecutionEvent>, ReadError>
@@ -34,46 +34,45 @@ export interface Reader {
 
 const until = Number.MAX_SAFE_INTEGER
 
+/** The rewinds of a state that has been folded from the start, before it is compared with what was known. */
+const uncounted = -1
+
 /** A replay asks for one result after the other, so a read for one takes about this many bytes of those behind it. */
 const readAheadBytes = 64 * 1024
 
-export const makeReader = (store: EventStore["Service"], { aggregate }: Definitions, cacheBytes: number): Reader => {
+export const makeReader = Effect.fnUntraced(function* ({ aggregate }: Definitions, cacheBytes: number) {
+  const store = yield* EventStore
   /** By the id of their event, which no rewind gives to another. */
   const exits = makeBoundedMap<string>(cacheBytes, (text) => text.length + 100)
-  const streamOf = ({ stream: id, tenant }: Ref) => ({ tenant, aggregate: aggregateName, id })
   const { decode } = aggregate.codec
 
-  const advance: Reader["advance"] = ({ start }, folded, { event, id, metadata, version }) => {
-    let state = folded
-    if (event._tag === StepRecorded.name || event._tag === SignalReceived.name) {
-      state = unloadExit(folded, event, id, version)
+  const fold: Reader["fold"] = {
+    initial: () => ({ ...initial, rewinds: uncounted }),
+    evolve: (before, event, { id, metadata, version }) => {
+      const folded = evolve(before, event)
+      if (event._tag === Started.name) return { ...folded, start: folded.start ?? { id, metadata } }
+      if (event._tag !== StepRecorded.name && event._tag !== SignalReceived.name) return folded
+      const state = unloadExit(folded, event, id, version)
       if (state !== folded) exits.set(id, event.exit)
-    }
-    return { state, version, lastId: id, start: start ?? (event._tag === Started.name ? { id, metadata } : undefined) }
+      return state
+    },
+    bytesOf,
+    leavesViews: (before, after) => before.summary === after.summary
   }
+  const read = yield* makeHeldReader(aggregate, fold)
 
-  const isStored = (ref: Ref, { lastId, version }: Known) =>
+  const isStored = (ref: Ref, { last, version }: Known) =>
     Effect.map(
       store.readStream(streamOf(ref), { after: version - 1, until: version }, 1),
-      ({ events }) => events[0]?.id === lastId
+      ({ events }) => events[0]?.id === last!.id
     )
 
-  const readOn: Reader["readOn"] = Effect.fnUntraced(function* (ref, from) {
-    let known = from
-    let isIntact = from.version === 0
-    const pages = Stream.chunks(readAll(store, streamOf(ref), { after: Math.max(0, from.version - 1), until }))
-    const takePage = Effect.fnUntraced(function* (page: ReadonlyArray<StoredEvent>) {
-      // The first page begins with the last event that is known. A rewind may also come between two pages.
-      if (page[0]!.version === from.version) isIntact = page[0]!.id === from.lastId
-      else if (known.version > 0) isIntact = yield* isStored(ref, known)
-      const fresh = isIntact ? page.filter(({ version }) => version > from.version) : []
-      for (const envelope of yield* decodeAll(decode, fresh))
-        known = advance(known, evolve(known.state, envelope.event), envelope)
-      return isIntact
-    })
-    yield* Stream.runForEachWhile(pages, takePage)
-    if (isIntact) return known
-    return yield* readOn(ref, { ...nothingKnown, state: { ...initial, rewinds: from.state.rewinds + 1 } })
+  const readOn: Reader["readOn"] = Effect.fnUntraced(function* (ref, from, epoch) {
+    const found = yield* read(streamOf(ref), from.version > 0 && from.epoch === epoch ? from : undefined)
+    if (found === from) return from
+    const isIntact = found.state.rewinds !== uncounted || from.version === 0 || (yield* isStored(ref, from))
+    const state = { ...found.state, rewinds: from.state.rewinds + (isIntact ? 0 : 1) }
+    return { ...found, state, epoch, bytes: bytesOf(state) }
   })
 
   const load: Reader["load"] = Effect.fnUntraced(function* (ref, { eventId, length, version }) {
@@ -91,5 +90,5 @@ export const makeReader = (store: EventStore["Service"], { aggregate }: Definiti
 
   const history: Reader["history"] = (ref) => decodeStream(decode, readAll(store, streamOf(ref), { after: 0, until }))
 
-  return { readOn, advance, load, history }
-}
+  return { fold, readOn, load, history } satisfies Reader
+})

@@ -8,11 +8,12 @@ import * as Latch from "effect/Latch"
 import { isRewound } from "#core/log/rewinds"
 import { nextPage } from "#core/log/tail"
 import { limits } from "#core/model/limits"
+import { streamKey } from "eventfold/Envelope"
 import { describeError } from "eventfold/Errors"
 import { EventStore, type StoredEvent } from "eventfold/EventStore"
 import { Storage } from "eventfold/Storage"
 import { Finished, Requested, SignalReceived, StatusChanged } from "../../ExecutionEvent.ts"
-import { aggregateName, keyOf } from "../model/definitions.ts"
+import { aggregateName } from "../model/definitions.ts"
 import type { Known } from "./reader.ts"
 import { supervised } from "./retry.ts"
 import { listen, pause } from "./time.ts"
@@ -24,7 +25,7 @@ const filter = {
   names: [StatusChanged, SignalReceived, Requested, Finished].map(({ name }) => name)
 }
 
-/** Gives a wrapper for waits. The `copies` are those in use, by `keyOf`, and are kept current only while there is a wait. */
+/** Gives a wrapper for waits. The `copies` are those in use, by `streamKey`, and are kept current only while there is a wait. */
 export const makeRefresher = Effect.fnUntraced(function* <Copy extends { readonly known: Known }>(
   copies: ReadonlyMap<string, Copy>,
   read: (copy: Copy) => Effect.Effect<unknown, { readonly _tag: string }>
@@ -45,7 +46,7 @@ export const makeRefresher = Effect.fnUntraced(function* <Copy extends { readonl
     )
 
   const behind = ({ stream, version }: StoredEvent): Array<Copy> => {
-    const copy = copies.get(keyOf({ ...stream, stream: stream.id }))
+    const copy = copies.get(streamKey(stream))
     return copy !== undefined && copy.known.version < version ? [copy] : []
   }
 

@@ -1,6 +1,6 @@
 /** The aggregate of executions and its two views, with and without tenancy. */
 import * as Aggregate from "eventfold/Aggregate"
-import type { Envelope } from "eventfold/Envelope"
+import type { Envelope, StreamId } from "eventfold/Envelope"
 import * as View from "eventfold/View"
 import * as Events from "../../ExecutionEvent.ts"
 import { blank, dueAt, isInFlight, summarize, Summary } from "./summary.ts"
@@ -14,6 +14,8 @@ export interface Ref {
   readonly tenant: string
   readonly stream: string
 }
+
+export const streamOf = ({ stream: id, tenant }: Ref): StreamId => ({ tenant, aggregate: aggregateName, id })
 
 export const keyOf = ({ stream, tenant }: Ref): string => JSON.stringify([tenant, stream])
 

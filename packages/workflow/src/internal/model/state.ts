@@ -44,6 +44,8 @@ export interface State {
   readonly summary: Summary
   /** `null` before the start. */
   readonly payload: string | null
+  /** The event that started it, with its metadata as JSON text. Only the journal, which has it as stored, sets this. */
+  readonly start: { readonly id: string; readonly metadata: string } | undefined
   /** By `stepKey` or `signalKey`. */
   readonly entries: HashMap.HashMap<string, Entry>
   /** The length of the exits that the entries hold as text. */
@@ -73,6 +75,7 @@ export interface State {
 export const initial: State = {
   summary: blank,
   payload: null,
+  start: undefined,
   entries: HashMap.empty(),
   exitsLength: 0,
   places: 0,
