@@ -1,6 +1,6 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Logger, Option, Result, Schema } from "effect"
-import { Aggregate, Event, EventStore, MemoryStorage, Projector, Repository, ValueCodec, View } from "eventfold"
+import { Aggregate, Commit, Event, EventStore, MemoryStorage, Projector, Repository, ValueCodec, View } from "eventfold"
 import { run } from "../../../test/support/processes.ts"
 
 interface Tree {
@@ -84,13 +84,14 @@ it.effect("a deeper event that was stored before there was a limit is still read
   Effect.gen(function* () {
     const [repository, store] = [yield* trees, yield* EventStore.EventStore]
     const payload = JSON.stringify({ tree: treeOf(500) })
-    yield* store.append({
+    const append = {
       stream: { tenant: "", aggregate: "tree", id: "a" },
       expectedVersion: 0,
       events: [{ id: "old", name: "planted", schemaVersion: 1, payload, occurredAt: null }],
       metadata: "{}",
       recordedAt: 0
-    })
+    }
+    yield* store.commit({ ...Commit.empty, appends: [append] })
     expect(JSON.stringify({ tree: (yield* repository.get("a")).state })).toBe(payload)
   }).pipe(inMemory)
 )

@@ -6,6 +6,8 @@ import * as References from "effect/References"
 import type * as Settings from "eventfold/Settings"
 import type * as Storage from "eventfold/Storage"
 import { causes } from "./internal/conformance/causes.ts"
+import { behind } from "./internal/conformance/behind.ts"
+import { groups } from "./internal/conformance/groups.ts"
 import { catalog } from "./internal/conformance/catalog.ts"
 import { contradictions } from "./internal/conformance/contradictions.ts"
 import { editions } from "./internal/conformance/editions.ts"
@@ -61,6 +63,8 @@ const areas = {
   editions,
   contradictions,
   inline,
+  behind,
+  groups,
   subscribers,
   causes,
   publishing

@@ -100,8 +100,15 @@ const editionIn = (entries: ReadonlyArray<Entry>, fold: Fold | undefined): numbe
   return founderOf(fold, entries)?.edition ?? unrecorded
 }
 
-const withEdition = <F extends Follower.Any>(follower: F, edition: number): F =>
-  follower.edition === edition ? follower : { ...follower, edition }
+const editionsOf = memoize((_follower: Follower.Any) => new Map<number, Follower.Any>())
+
+/** It gives the same object each time, so that what has been worked out about one can be remembered. */
+const withEdition = <F extends Follower.Any>(follower: F, edition: number): F => {
+  if (follower.edition === edition) return follower
+  const known = editionsOf(follower)
+  if (!known.has(edition)) known.set(edition, { ...follower, edition })
+  return known.get(edition) as F // it was made from this follower
+}
 
 /** The follower with its edition, for callers that only look. */
 export const findEdition = <F extends Follower.Any>(store: Store, follower: F): Effect.Effect<F, StorageError> =>

@@ -132,11 +132,19 @@ export interface Conflict {
   readonly _tag: "Conflict"
   /**
    * - `"stream changed"`, `"row changed"` and `"epoch changed"` are the store's answers.
+   * - `"ids taken"`: it chose its event ids on a state from memory, and they are stored already.
    * - `"overtaken"`: a command of this process has come first.
    * - `"disbanded"`: its group has met an open transaction, or one member's bad input. Each member is to try alone.
    * - `"postponed"`: it was not sent, through no rival's doing.
    */
-  readonly reason: "stream changed" | "row changed" | "epoch changed" | "overtaken" | "disbanded" | "postponed"
+  readonly reason:
+    | "stream changed"
+    | "row changed"
+    | "epoch changed"
+    | "ids taken"
+    | "overtaken"
+    | "disbanded"
+    | "postponed"
   /** The streams or rows that are contended, as far as that is known. */
   readonly keys: ReadonlyArray<string>
   /** The store's error, if it is about this command and not about its whole group. */

@@ -1,10 +1,11 @@
 /** The loop's third step. It puts a decision's appends, inline rows and versions into one commit, and sends that. */
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import * as Metric from "effect/Metric"
 import type { Append, Commit, StreamVersion } from "../../Commit.ts"
 import { streamKey } from "../../Envelope.ts"
-import { DuplicateEventId, type StorageError, VersionConflict } from "../../Errors.ts"
+import { DuplicateEventId, StorageError, VersionConflict } from "../../Errors.ts"
 import { type Attempt, type Change, type Conflict, conflict, type Decided, type Done } from "./command.ts"
 import type { Claim } from "./contention/groups.ts"
 import { type Followed, follow } from "./inline/followed.ts"
@@ -56,7 +57,7 @@ const announce = Effect.fnUntraced(function* ({ command }: Attempt, changes: Rea
 
 const explain = (sent: Exclude<Sent, "committed">, claims: ReadonlyArray<Claim>): Conflict => {
   if (sent instanceof VersionConflict) return conflict("stream changed", [streamKey(sent.stream)], sent)
-  if (sent instanceof DuplicateEventId || sent === "repeated") return conflict("stream changed")
+  if (sent instanceof DuplicateEventId || sent === "repeated") return conflict("ids taken")
   if (typeof sent !== "string") return sent
   const rows = claims.filter(({ kind }) => kind === "row").map(({ key }) => key)
   return conflict(sent === "blocked" ? "disbanded" : sent, sent === "row changed" ? rows : [])
@@ -67,17 +68,24 @@ const done = (receipts: Done["receipts"]): Done => ({ _tag: "Done", receipts })
 export const commit = Effect.fnUntraced(function* (
   attempt: Attempt,
   decided: Decided
-): Effect.fn.Return<Done | Conflict, unknown | StorageError, unknown> {
+): Effect.fn.Return<Done | Conflict, unknown, unknown> {
   const { command, place } = attempt
   const { committer, streams } = command
   const { seen } = decided
   let outcome = decided.changes
-  let followed = Exit.isSuccess(outcome) ? yield* Effect.exit(follow(attempt, seen, outcome.value)) : undefined
+  const followed = Exit.isSuccess(outcome) ? yield* Effect.exit(follow(attempt, seen, outcome.value)) : undefined
+  if (followed?._tag === "Failure" && Cause.squash(followed.cause) instanceof StorageError) yield* followed
   // An inline view that fails on the events is one more way to refuse them.
   if (followed?._tag === "Failure") outcome = Exit.failCause(followed.cause)
   const changes = Exit.isSuccess(outcome) ? outcome.value : noChanges
   const parts = followed?._tag === "Success" ? followed.value : yield* follow(attempt, seen, noChanges)
   const { claims, commit } = propose(attempt, decided, changes, parts)
+
+  // Another command has learnt of a new epoch since this one loaded.
+  if (
+    seen.streams.some(({ epoch }, index) => epoch !== committer.standings.of(streams[index]!.stream.aggregate)!.epoch)
+  )
+    return conflict("postponed")
 
   // One fresh read needs no second look. Nor do the refusals of `save` and `append`, which rest on no state.
   const isSettled = streams[0]!.loads !== "latest" || (streams.length + seen.rows.length === 1 && !seen.isFromMemory)
@@ -98,7 +106,7 @@ export const commit = Effect.fnUntraced(function* (
     return done((yield* outcome).map(({ receipt }) => receipt))
   }
   // Ids that were chosen on a stale state are no resend, and no reuse.
-  if (!seen.isFromMemory || streams[0]!.loads !== "latest" || attempt.lost?.conflict.reason === "stream changed") {
+  if (!seen.isFromMemory || streams[0]!.loads !== "latest") {
     if (sent instanceof DuplicateEventId) return yield* sent
     // A resend need not have the first attempt's payloads, and it is the first that counts.
     if (sent === "repeated") {

@@ -26,8 +26,9 @@ const guess = (attempt: Attempt, part: StreamPart, index: number): Loaded | unde
   if (loaded === undefined || loaded.version !== (expectedVersion ?? loaded.version)) return undefined
   const { lost } = attempt
   if (lost === undefined) return loaded
-  const wasRefused = lost.conflict.reason === "stream changed" && loaded.version <= lost.seen.streams[index]!.version
-  return wasRefused || attempt.place === "in a transaction" ? undefined : loaded
+  const { reason } = lost.conflict
+  const wasRefused = reason === "stream changed" && loaded.version <= lost.seen.streams[index]!.version
+  return wasRefused || reason === "ids taken" || attempt.place === "in a transaction" ? undefined : loaded
 }
 
 const read = (attempt: Attempt, part: StreamPart): Effect.Effect<Loaded, UnreadableEvent | StorageError> => {
@@ -40,6 +41,7 @@ const read = (attempt: Attempt, part: StreamPart): Effect.Effect<Loaded, Unreada
   ]
   const canResume = cached?.epoch === epoch && cached.version <= until
   return Effect.map(canResume ? loader.resume(stream, cached, until) : loader.load(stream, until), (found) => {
+    if (part.loads === "latest" && found.version < (cached?.version ?? 0)) cache.doubt(key)
     // A transaction sees what is not committed, and a load that is bounded may not have come to the stream's end.
     if (attempt.place === "in a transaction" || part.loads !== "latest" || found.version === 0)
       return { ...found, epoch }

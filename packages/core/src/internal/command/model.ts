@@ -4,6 +4,7 @@ import type * as Aggregate from "../../Aggregate.ts"
 import type * as Event from "../../Event.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import { tryCopy } from "../model/folds/copies.ts"
+import { limits } from "../model/limits.ts"
 import { estimateSize } from "../model/sizes.ts"
 
 export interface Model<State = unknown, Ev extends Event.Tagged = Event.Tagged> {
@@ -12,7 +13,7 @@ export interface Model<State = unknown, Ev extends Event.Tagged = Event.Tagged> 
   readonly evolve: (state: State, event: Ev, stored: StoredEvent) => State
   /** A copy that shares nothing which could be changed. If there is no way to make one, it gives the state itself. */
   readonly copy: (state: State) => State
-  /** Roughly the memory that a state takes. It is infinite for one that cannot be copied, and so cannot be cached. */
+  /** Roughly the memory that a state takes. It is infinite for one that is not to be cached, being huge or impossible to copy. */
   readonly bytesOf: (state: State) => number
   /** Says that the events between two states leave every inline view's rows as they are, so that none need be folded. */
   readonly leavesViews?: (before: State, after: State) => boolean
@@ -35,8 +36,8 @@ export const modelOf = (aggregate: Aggregate.Any): Model => {
     },
     bytesOf: (state) => {
       if (!canCopy) return Infinity
-      const { bytes, parts } = estimateSize(state, Number.MAX_SAFE_INTEGER)
-      return bytes + bytesPerPart * parts
+      const { bytes, parts } = estimateSize(state, limits.valueBytes)
+      return bytes > limits.valueBytes ? Infinity : bytes + bytesPerPart * parts
     }
   }
 }

@@ -92,7 +92,8 @@ export const advance = Effect.fnUntraced(function* <R>(
   // A batch that is part of a larger transaction cannot be undone by itself.
   const wasRolledBack =
     run.policy.delivery.checkpointMoves === "with the batch" && !(yield* run.stores.storage.inTransaction)
-  if (!wasRolledBack) return yield* failure
+  // The repair of an inline view may fail on an event beyond the batch.
+  if (!wasRolledBack || (failure.position ?? 0) > position) return yield* failure
   const culprit = failure.position ?? (positions.length === 1 ? positions[0] : undefined)
   if (culprit === undefined) {
     // The batch failed as a whole, so its halves are tried in turn until one event is left.

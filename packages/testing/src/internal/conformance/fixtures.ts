@@ -81,6 +81,22 @@ export const totalsWithNotes = (version: number) =>
     evolve: { ...totalsOptions.evolve, "counter.noted": (total) => total + 1000 }
   })
 
+/** The amounts in the order in which they were folded: all of them, and the even or the odd ones. */
+export const Sequence = View.make({
+  name: "sequence",
+  version: 1,
+  events: [Added],
+  key: ({ event }) => ["all", event.amount % 2 === 0 ? "even" : "odd"],
+  schema: Schema.Array(Schema.Int),
+  initial: [],
+  evolve: { "counter.added": (amounts, { amount }) => [...amounts, amount] },
+  indexes: { length: (amounts) => amounts.length }
+})
+
+/** A repository as another process would have it. It shares neither groups nor cached rows with any other. */
+export const elsewhere = <F extends Follower.ReadModel = never>(inline: ReadonlyArray<F> = []) =>
+  Effect.updateService(Repository.make(Counter, { inline }), EventStore, (store) => ({ ...store }))
+
 export const as = <A, E, R>(tenant: string, effect: Effect.Effect<A, E, R>) =>
   effect.pipe(TenantResolver.withTenant(tenant), Effect.provide(TenantResolver.layer))
 
@@ -99,6 +115,10 @@ export const unfinishedValueAt = Effect.fnUntraced(function* (name: string, key:
 })
 
 export const wholeLog = Stream.runCollect(EventLog.stream({ events: "all", tenant: EventLog.allTenants }))
+
+export const amountsInLog = Stream.runCollect(
+  Stream.map(EventLog.stream({ events: [Added] }), ({ event }) => event.amount)
+)
 
 export const checkpointsOf = (name: string) => CheckpointStore.use((store) => store.list(name))
 

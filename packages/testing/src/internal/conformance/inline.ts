@@ -1,4 +1,4 @@
-/** Views and projections that are written in the append's transaction. */
+/** Views and projections that are written with each append. */
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -10,8 +10,10 @@ import * as View from "eventfold/View"
 import {
   add,
   added,
+  amountsInLog,
   Counter,
   counters,
+  elsewhere,
   fails,
   holdOpen,
   type Kit,
@@ -19,6 +21,7 @@ import {
   ledgerProjection,
   noted,
   ones,
+  Sequence,
   startWorker,
   Totals,
   totalsOptions,
@@ -60,29 +63,68 @@ export const inline = ({ check, checkIf, concurrentWriters }: Kit): void => {
     expect([yield* valueAt(Totals, "c"), yield* ledger.read]).toEqual([3, [1, 2]])
   })
 
-  check("a gap that a writer without the view left is repaired, by the next append or by a worker", function* () {
-    const [repository, older] = [yield* withTotals, yield* counters]
-    yield* repository.save("c", 0, [added(1)])
-    yield* older.save("c", 1, [added(2)])
-    yield* repository.save("c", 2, [added(4)])
-    expect(yield* valueAt(Totals, "c")).toBe(7)
-
-    const unseen = yield* older.save("c", 3, [added(8)])
-    yield* fails(Projector.waitFor(Totals, unseen, { timeout: "50 millis" }), { _tag: "WaitTimeout" })
-    yield* Projector.catchUp(Totals)
-    expect(yield* valueAt(Totals, "c")).toBe(15)
-  })
-
-  check("an inline view must be keyed by its stream, and an inline projection is not run twice", function* () {
-    const ByAmount = View.make({ ...totalsOptions, key: ({ event }) => String(event.amount) })
-    const repository = yield* Repository.make(Counter, { inline: [ByAmount, ledgerProjection()] })
-    yield* fails(repository.save("c", 0, ones(1)), {
-      _tag: "FollowerFailed",
-      message: expect.stringContaining("stream.id")
-    })
+  check("an inline projection is not run by a worker too", function* () {
+    yield* Repository.make(Counter, { inline: [ledgerProjection()] })
     yield* fails(Projector.catchUp(ledgerProjection()), { _tag: "FollowerMismatch" })
-    expect(yield* wholeLog).toEqual([])
   })
+
+  check("an inline view may have any keys, and a rebuild gives the same rows", function* () {
+    const repository = yield* Repository.make(Counter, { inline: [Sequence] })
+    const writer = (id: string, n: number) =>
+      Effect.replicateEffect(repository.execute(id, add(n), { create: true }), 5)
+    yield* Effect.forEach(["a", "b", "c", "d", "e", "f"], writer, { concurrency: "unbounded" })
+    const written = yield* View.list(Sequence)
+    expect(written.rows.map(({ key, value }) => [key, value.length])).toEqual([
+      ["all", 30],
+      ["even", 15],
+      ["odd", 15]
+    ])
+    expect(yield* valueAt(Sequence, "all")).toEqual(yield* amountsInLog)
+    expect((yield* View.list(Sequence, { where: { length: 30 } })).rows).toMatchObject([{ key: "all" }])
+    expect(yield* View.count(Sequence, { where: { length: { lt: 15 } } })).toBe(0)
+    yield* Projector.rebuild(Sequence)
+    expect(yield* View.list(Sequence)).toEqual(written)
+  })
+
+  check("an inline row that is removed, or that fails, leaves nothing behind", function* () {
+    const Last = View.make({
+      ...totalsOptions,
+      key: () => "k".repeat(600),
+      evolve: { "counter.added": (_, { amount }) => (amount === 0 ? View.remove : amount === 13 ? 0.5 : amount) },
+      indexes: { last: (last) => last }
+    })
+    const repository = yield* Repository.make(Counter, { inline: [Last] })
+    const race = (amounts: Array<number>) =>
+      Effect.forEach(
+        amounts,
+        (amount, n) => Effect.result(repository.execute(`c${n}`, add(amount), { create: true })),
+        {
+          concurrency: "unbounded"
+        }
+      )
+    expect((yield* race([1, 13, 2, 0, 3])).map(({ _tag }) => _tag).join()).toBe(
+      "Success,Failure,Success,Success,Success"
+    )
+    yield* repository.execute("c0", add(7))
+    expect((yield* View.list(Last, { where: { last: {} } })).rows).toEqual([{ key: "k".repeat(600), value: 7 }])
+    yield* repository.execute("c0", add(0))
+    expect([yield* View.count(Last), yield* View.count(Last, { where: { last: {} } })]).toEqual([0, 0])
+  })
+
+  check(
+    "a conflict on a row that was only written neither decides again nor fails a save",
+    function* () {
+      const [here, there] = [yield* Repository.make(Counter, { inline: [Sequence] }), yield* elsewhere([Sequence])]
+      yield* here.save("a", 0, [added(1)])
+      let decisions = 0
+      const decide = () => Effect.as(decisions++ === 0 ? there.save("b", 0, [added(2)]) : Effect.void, [added(3)])
+      yield* here.execute("a", decide, { expectedVersion: 1 })
+      yield* there.append("b", 1, [added(4)])
+      yield* here.save("a", 2, [added(5)])
+      expect([decisions, yield* valueAt(Sequence, "all")]).toEqual([1, [1, 2, 3, 4, 5]])
+    },
+    { conflictRetries: 0 }
+  )
 
   check("a new version takes over: old writers go on without a view, but not without a projection", function* () {
     const oldView = yield* withTotals
@@ -95,7 +137,7 @@ export const inline = ({ check, checkIf, concurrentWriters }: Kit): void => {
     yield* fails(oldProjection.execute("c", add(1)), { _tag: "FollowerMismatch", reason: "Outdated" })
     yield* oldView.execute("c", add(2))
     yield* current.execute("c", add(4))
-    expect([yield* valueAt(Totals, "c"), yield* valueAt(view, "c")]).toEqual([3, 1007])
+    expect([yield* valueAt(Totals, "c"), yield* valueAt(view, "c")]).toEqual([7, 1007])
   })
 
   check("going back to an inline view's old version repairs what the new one left out", function* () {
@@ -111,8 +153,10 @@ export const inline = ({ check, checkIf, concurrentWriters }: Kit): void => {
     const indexed = View.make({ ...totalsOptions, indexes: { total: (total) => total } })
     yield* fails(Repository.make(Counter, { inline: [indexed] }), { _tag: "FollowerMismatch", reason: "Changed" })
 
-    const All = View.make({ ...totalsOptions, name: "all", key: () => "all" })
-    yield* fails(Repository.make(Counter, { inline: [All] }), { _tag: "FollowerFailed" })
+    const all = { ...totalsOptions, name: "all", trials: false }
+    const Broken = View.make({ ...all, key: () => JSON.parse("thrown") })
+    yield* fails(Repository.make(Counter, { inline: [Broken] }), { _tag: "FollowerFailed" })
+    const All = View.make({ ...all, key: () => "all" })
     yield* Projector.rebuild(All)
     expect(yield* valueAt(All, "all")).toBe(1)
   })

@@ -151,7 +151,9 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
   const send = (group: Group): void => {
     group.open = undefined
     const commit = merge(group.members.map(({ commit }) => commit))
-    group.sender = Effect.runForkWith(group.members[0]!.waiting!.context)(ask(events, commit, false))
+    // The commands before it go on first, so that a stream's commits are announced in their order.
+    const sending = Effect.andThen(Effect.yieldNow, ask(events, commit, false))
+    group.sender = Effect.runForkWith(group.members[0]!.waiting!.context)(sending)
     group.sender.addObserver((exit) => settle(group, exit as Exit.Exit<Answer, StorageError>)) // the exit of `ask`
   }
 
@@ -199,11 +201,13 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
     for (const { before, cache, canFollow, key, kind } of claims) {
       const tip = tips.get(key)
       if (tip === undefined) {
-        const isOutdated = kind === "stream" && (cache.guess(key)?.version ?? 0) > before.version
+        const cached = cache.guess(key)?.version ?? before.version
+        const isOutdated = kind === "stream" ? cached > before.version : canFollow && cached !== before.version
         if (isOutdated) return Effect.succeed(conflict("overtaken", [key]))
       } else if (!isSameVersion(tip.claim.after, before)) {
         const overtaken = conflict("overtaken", [key])
-        return canFollow && peek(key, cache) !== undefined
+        const isAhead = kind === "row" || tip.claim.after.version > before.version
+        return canFollow && isAhead && peek(key, cache) !== undefined
           ? Effect.succeed(overtaken)
           : afterEndOf(tip.group, overtaken)
       } else if (!touched.includes(tip.group)) touched.push(tip.group)

@@ -14,9 +14,9 @@ const lossesBeforeClaim = 3
 const maxResends = 1000
 
 const movedStream = (before: Seen, now: Seen): number =>
-  now.streams.findIndex(({ last, version }, index) => {
+  now.streams.findIndex(({ epoch, last, version }, index) => {
     const old = before.streams[index]!
-    return version !== old.version || !isSameEvent(last, old.last)
+    return version !== old.version || !isSameEvent(last, old.last) || epoch !== old.epoch
   })
 
 const hasMovedRow = (before: Seen, now: Seen): boolean =>
@@ -96,7 +96,9 @@ export const withContention = <E, R>(
     if (conflict.reason === "epoch changed") attempt.epochChanges++
     // `save` and `append` cannot move on to a newer version, so only the store's answer to them alone ends them.
     const isFixed = streams[0]!.loads !== "latest" && conflict.reason !== "row changed" && isRace(conflict)
-    if (!isOpen) attempt.place = conflict.reason === "disbanded" || isFixed ? "alone" : usualPlace
+    if (!isOpen)
+      attempt.place =
+        conflict.reason === "disbanded" || conflict.reason === "ids taken" || isFixed ? "alone" : usualPlace
     if (!isRace(conflict)) return Effect.void
 
     const count = Metric.update(streams[0]!.streams.counters.conflicts, 1)

@@ -69,6 +69,8 @@ export const makeCurrent = Effect.fnUntraced(function* <R>(
     const outcome = yield* tryRepair(stores, view, live)
     if (outcome === "lost") return yield* replaceLost(stores, policy, live)
     if (outcome !== "busy") return
+    // Its isolation may hide for ever what has come in between.
+    yield* outsideTransaction(stores.storage, `Waiting for another repair of "${view.name}"`)
     pause ??= yield* inRealTime(pausesOf(backOff("5 millis", "250 millis")))
     yield* inRealTime(pause)
   }
