@@ -1,10 +1,11 @@
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Latch, Layer, Tracer } from "effect"
+import { Effect, Fiber, Latch, Layer, Result, Tracer } from "effect"
 import { SqlClient, Statement } from "effect/sql"
-import { EventLog, EventStore, Projector, Repository, Storage, View } from "eventfold"
+import { Boundary, EventLog, EventStore, Projector, Repository, SnapshotStore, Storage, View, ViewStore } from "eventfold"
 import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { paidInOptions } from "../../core/test/account.ts"
 import { Account, accounts, addDeadRows, deposit, Deposited, PaidIn, rows, skipMinute, storageOn } from "./bank.ts"
+import * as Raw from "./rawCommits.ts"
 
 const one = [Deposited.make({ cents: 1 })]
 const ids = (count: number) => Array.from({ length: count }, (_, index) => `a${index}`)
@@ -17,6 +18,21 @@ const recording = Layer.succeed(Statement.CurrentTransformer, (statement) =>
 const statementsOf = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
   Effect.suspend(() => ((sent.length = 0), Effect.map(effect, () => sent.length)))
 
+/** The same, with the statements that begin and end transactions and savepoints. */
+const roundTripsOf = <A, E, R>(effect: Effect.Effect<A, E, R>) => {
+  let controls = 0
+  const tracer = Tracer.make({
+    span: (options) => {
+      if (/^(BEGIN|SAVEPOINT|RELEASE|COMMIT|ROLLBACK)/.test(options.name)) controls++
+      return new Tracer.NativeSpan(options)
+    }
+  })
+  return Effect.map(statementsOf(Effect.withTracer(effect, tracer)), (statements) => statements + controls)
+}
+
+const together = { concurrency: "unbounded" } as const
+const Indexed = View.make({ ...paidInOptions, indexes: { total: (total) => total } })
+
 describe.each([
   ["SQLite", sqliteScratch, true],
   ["PostgreSQL", postgresScratch, postgresUrl !== undefined]
@@ -27,35 +43,100 @@ describe.each([
   test("an append takes one, and so does a command on a recent stream", () =>
     Effect.gen(function* () {
       const repository = yield* accounts
-      expect(yield* statementsOf(repository.append("a", 0, Array(40).fill(one[0])))).toBe(1)
-      expect(yield* statementsOf(repository.execute("a", deposit(1)))).toBe(3)
-      expect(yield* statementsOf(repository.execute("a", deposit(1)))).toBe(1)
-      expect(yield* statementsOf(repository.execute("a", deposit(1), { idempotencyKey: "key" }))).toBe(2)
+      yield* repository.append("first", 0, one)
+      expect(yield* roundTripsOf(repository.append("a", 0, Array(40).fill(one[0])))).toBe(1)
+      expect(yield* roundTripsOf(repository.execute("a", deposit(1)))).toBe(3)
+      expect(yield* roundTripsOf(repository.execute("a", deposit(1)))).toBe(1)
     }).pipe(stored()))
 
-  test("an inline view adds a transaction without a savepoint, and reads and deletes nothing for a new stream", () =>
+  test("a save takes one, on a new stream and on a recent one", () =>
     Effect.gen(function* () {
-      const indexed = View.make({ ...paidInOptions, indexes: { total: (total) => total } })
-      const repository = yield* Repository.make(Account, { inline: [indexed] })
-      const control: Array<string> = []
-      const tracer = Tracer.make({
-        span: (options) => {
-          control.push(...(/^(BEGIN|SAVEPOINT|RELEASE|COMMIT)/.exec(options.name)?.slice(1) ?? []))
-          return new Tracer.NativeSpan(options)
-        }
-      })
-      const append = (version: number) => Effect.withTracer(repository.append("a", version, one), tracer)
-      expect([yield* statementsOf(append(0)), yield* statementsOf(append(1))]).toEqual(
-        name === "SQLite" ? [4, 6] : [5, 7]
-      )
-      expect(control.splice(0)).toEqual(["BEGIN", "COMMIT", "BEGIN", "COMMIT"])
+      const repository = yield* accounts
+      yield* repository.save("first", 0, one)
+      expect(yield* Effect.forEach([0, 1, 2], (version) => roundTripsOf(repository.save("a", version, one)))).toEqual([1, 1, 1])
+    }).pipe(stored()))
 
-      // In a caller's transaction, it has to wait for sibling fibers.
-      yield* Storage.transaction(append(2))
-      expect(control.filter((word) => word === "SAVEPOINT")).toHaveLength(2)
-      const found = yield* View.list(indexed, { where: { total: { gte: 0 } } })
-      expect(found.rows.map(({ value }) => value)).toEqual([3])
-      expect(yield* View.count(indexed, { where: { total: { lt: 3 } } })).toBe(0)
+  test("an idempotency key adds one", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      yield* repository.save("a", 0, one)
+      expect(yield* roundTripsOf(repository.execute("a", deposit(1), { idempotencyKey: "key" }))).toBe(2)
+    }).pipe(stored()))
+
+  test("a refusal takes one, which checks that the cached state is current", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      yield* repository.save("a", 0, one)
+      expect(yield* roundTripsOf(Effect.flip(repository.execute("a", () => Result.fail("no"))))).toBe(1)
+    }).pipe(stored()))
+
+  test("a conflict takes one more, which explains it", () =>
+    Effect.gen(function* () {
+      yield* Raw.commit({ appends: [Raw.append("a", 0, "a1")] })
+      const stale = { appends: [Raw.append("b", 0, "b1"), Raw.append("a", 0, "a2")], epochs: [yield* Raw.epochOf("account")] }
+      expect(yield* roundTripsOf(Effect.flip(Raw.commit(stale)))).toBe(2)
+    }).pipe(stored()))
+
+  test("an indexed inline view adds none on a server", () =>
+    Effect.gen(function* () {
+      const repository = yield* Repository.make(Account, { inline: [Indexed] })
+      yield* repository.save("first", 0, one)
+      const trips = [yield* roundTripsOf(repository.save("a", 0, one)), yield* roundTripsOf(repository.execute("a", deposit(1)))]
+      // SQLite runs in this process, and takes a statement for each table.
+      expect(trips).toEqual(name === "SQLite" ? [3, 4] : [1, 1])
+      const found = yield* View.list(Indexed, { where: { total: { gte: 2 } } })
+      expect(found.rows.map(({ value }) => value)).toEqual([2])
+      expect(yield* View.count(Indexed, { where: { total: { lt: 2 } } })).toBe(1)
+    }).pipe(stored()))
+
+  test("32 commands at once on one stream take two", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      yield* repository.save("a", 0, one)
+      const commands = Effect.replicateEffect(repository.execute("a", deposit(1)), 32, together)
+      expect(yield* roundTripsOf(commands)).toBeLessThanOrEqual(2)
+      expect(yield* repository.get("a")).toMatchObject({ version: 33 })
+    }).pipe(stored()))
+
+  test("a transaction takes one for each command, and one to begin and to commit", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      for (const id of ["a", "b"]) yield* repository.save(id, 0, one)
+      const transfer = Effect.all([repository.execute("a", deposit(1)), repository.execute("b", deposit(1))])
+      expect(yield* roundTripsOf(Storage.transaction(transfer))).toBe(4)
+    }).pipe(stored()))
+
+  test("a decision across two recent streams takes one", () =>
+    Effect.gen(function* () {
+      const repository = yield* accounts
+      for (const id of ["a", "b"]) yield* repository.save(id, 0, one)
+      const parts = { from: repository.at("a"), to: repository.at("b") }
+      expect(yield* roundTripsOf(Boundary.execute(parts, () => Result.succeed({ from: one, to: one })))).toBe(1)
+      expect(yield* roundTripsOf(Boundary.execute(parts, () => Result.succeed({ to: one })))).toBe(1)
+    }).pipe(stored()))
+
+  test("32 lookups at once share a statement or two, and each gets its own answer", () =>
+    Effect.gen(function* () {
+      const [events, snapshots] = [yield* EventStore.EventStore, yield* SnapshotStore.SnapshotStore]
+      const views = yield* ViewStore.ViewStore
+      const isStored = (n: number) => n % 3 > 0
+      const streamOf = (id: string) => Raw.streamAt(id, 0).stream
+      for (const [n, id] of ids(32).entries()) {
+        if (!isStored(n)) continue
+        const append = { ...Raw.append(id, 0, id), command: { key: "key", fingerprint: `${n}` } }
+        yield* Raw.commit({ appends: [append], rows: [Raw.row(id, 0, n)] })
+        yield* snapshots.save(streamOf(id), { version: 1, shape: "shape", seal: "", state: `${n}` }, 1)
+      }
+      const lookups: Array<(id: string) => Effect.Effect<string | null | undefined, unknown>> = [
+        (id) => Effect.map(events.findCommand(streamOf(id), "key"), (found) => found?.fingerprint),
+        (id) => Effect.map(snapshots.latest(streamOf(id), "shape", 9), (found) => found?.state),
+        (key) => Effect.map(views.get({ generation: Raw.generation }, [{ tenant: "", key }]), ([found]) => found?.value)
+      ]
+      for (const lookUp of lookups) {
+        const all = Effect.forEach(ids(32), lookUp, together)
+        expect(yield* statementsOf(all)).toBeLessThanOrEqual(2)
+        expect(yield* all).toEqual(ids(32).map((_, n) => (isStored(n) ? `${n}` : undefined)))
+      }
     }).pipe(stored()))
 
   test("loads at once share a statement or two, and long or large streams are read apart", () =>
@@ -69,9 +150,9 @@ describe.each([
         })
       const read = (id: string) =>
         store.readStream({ tenant: "", aggregate: "account", id }, { after: 0, until: 2000 }, 1000)
-      const together = Effect.forEach(ids(32), read, { concurrency: "unbounded" })
-      expect(yield* statementsOf(together)).toBeLessThanOrEqual(2 + 4)
-      expect(yield* together).toEqual(yield* Effect.forEach(ids(32), read))
+      const atOnce = Effect.forEach(ids(32), read, together)
+      expect(yield* statementsOf(atOnce)).toBeLessThanOrEqual(2 + 4)
+      expect(yield* atOnce).toEqual(yield* Effect.forEach(ids(32), read))
     }).pipe(stored()))
 
   test("the memory of recent streams is bounded", () =>
@@ -103,9 +184,12 @@ const pagesRead = Effect.andThen(
 ).pipe(Effect.map((found) => Number(found[0]![0])))
 
 describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
-  it.live("an append's work does not grow with the length of its stream", () =>
+  it.live("the work of an append, and of the search for its key, does not grow with the length of its stream", () =>
     Effect.gen(function* () {
       const [repository, store] = [yield* accounts, yield* EventStore.EventStore]
+      const epochs = [yield* Raw.epochOf("account")]
+      yield* rows("VACUUM ANALYZE eventfold_events")
+      yield* store.findCommand(Raw.streamAt("long", 0).stream, "key")
       let { envelopes, stream, version } = yield* repository.append("long", 0, Array(20_000).fill(one[0]))
       let last = envelopes.at(-1)!.id
       // After five calls, a function changes to the plan that it keeps.
@@ -119,24 +203,20 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
             occurredAt: null
           }))
           const before = yield* pagesRead
-          yield* store.append({
-            stream,
-            expectedVersion: version,
-            follows: last,
-            events,
-            metadata: "{}",
-            recordedAt: 0
-          })
+          yield* store.findCommand(stream, "key")
+          const append = { stream, expectedVersion: version, follows: last, events, metadata: "{}", recordedAt: 0 }
+          yield* Raw.commit({ appends: [append], epochs })
           expect((yield* pagesRead) - before).toBeLessThan(50)
           ;[version, last] = [version + size, events.at(-1)!.id]
         }
     }).pipe(Effect.provide(storageOn(postgresScratch({ maxConnections: 1 }))))
   )
 
-  it.live("32 appends at once share two statements", () =>
+  it.live("32 appends at once share two statements, with their inline rows", () =>
     Effect.gen(function* () {
-      const repository = yield* accounts
-      const appends = Effect.forEach(ids(32), (id) => repository.append(id, 0, one), { concurrency: "unbounded" })
+      const repository = yield* Repository.make(Account, { inline: [Indexed] })
+      yield* repository.append("first", 0, one)
+      const appends = Effect.forEach(ids(32), (id) => repository.append(id, 0, one), together)
       expect(yield* statementsOf(appends)).toBeLessThanOrEqual(2)
     }).pipe(Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording)))
   )
@@ -212,6 +292,21 @@ describe.skipIf(postgresUrl === undefined)("on PostgreSQL", () => {
           expect((yield* pagesRead) - before).toBeLessThan(1100)
         }
       }).pipe(Effect.provide(storageOn(postgresScratch({ maxConnections: 1 }))))
+  )
+
+  it.live("the work of an inline view does not grow with tables that were analysed empty", () =>
+    Effect.gen(function* () {
+      const repository = yield* Repository.make(Account, { inline: [Indexed] })
+      const work = (id: string) =>
+        Effect.all([repository.save(id, 0, one), repository.execute(id, deposit(1)), View.get(Indexed, id)])
+      yield* rows("VACUUM ANALYZE eventfold_view_rows, eventfold_view_entries")
+      for (const id of ids(8)) yield* work(`early-${id}`)
+      yield* Effect.forEach(ids(20_000), (id) => repository.append(id, 0, one), { concurrency: 200 })
+
+      const before = yield* pagesRead
+      yield* work("late")
+      expect((yield* pagesRead) - before).toBeLessThan(120)
+    }).pipe(Effect.provide(storageOn(postgresScratch({ maxConnections: 1 }))))
   )
 
   it.live("work does not grow with tables that were analysed empty, or behind an old transaction", () =>

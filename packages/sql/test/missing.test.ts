@@ -160,6 +160,7 @@ describe.each([
       const inline = yield* Repository.make(Clock, { inline: [Ticks] })
       yield* (yield* clocks).append("a", 0, ticks(3))
       yield* lose("a", 2)
-      yield* lacks("a", 2, inline.append("a", 3, ticks(1)))
+      yield* inline.append("a", 3, ticks(1))
+      yield* lacks("a", 2, View.get(Ticks, "a"))
     }).pipe(stored))
 })

@@ -113,7 +113,8 @@ describe.each([
       yield* repository.save("a", 0, cents(...Array(50).fill(1)))
       yield* rows("DROP TABLE eventfold_snapshots")
       const logged = Effect.provide(Logger.layer([Logger.make(({ message }) => lines.push(message))]))
-      expect(yield* logged(Storage.transaction(repository.execute("a", deposit(1))))).toMatchObject({
+      const body = Effect.andThen(repository.get("a"), repository.execute("a", deposit(1)))
+      expect(yield* logged(Storage.transaction(body))).toMatchObject({
         state: { balance: 51 }
       })
       expect(String(lines)).toContain("eventfold_snapshots")
