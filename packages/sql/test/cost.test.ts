@@ -1,7 +1,17 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer, Result, Tracer } from "effect"
 import { SqlClient, Statement } from "effect/sql"
-import { Boundary, EventLog, EventStore, Projector, Repository, SnapshotStore, Storage, View, ViewStore } from "eventfold"
+import {
+  Boundary,
+  EventLog,
+  EventStore,
+  Projector,
+  Repository,
+  SnapshotStore,
+  Storage,
+  View,
+  ViewStore
+} from "eventfold"
 import { postgres, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { paidInOptions } from "../../core/test/account.ts"
 import { Account, accounts, addDeadRows, deposit, Deposited, PaidIn, rows, skipMinute, storageOn } from "./bank.ts"
@@ -53,7 +63,9 @@ describe.each([
     Effect.gen(function* () {
       const repository = yield* accounts
       yield* repository.save("first", 0, one)
-      expect(yield* Effect.forEach([0, 1, 2], (version) => roundTripsOf(repository.save("a", version, one)))).toEqual([1, 1, 1])
+      expect(yield* Effect.forEach([0, 1, 2], (version) => roundTripsOf(repository.save("a", version, one)))).toEqual([
+        1, 1, 1
+      ])
     }).pipe(stored()))
 
   test("an idempotency key adds one", () =>
@@ -73,7 +85,10 @@ describe.each([
   test("a conflict takes one more, which explains it", () =>
     Effect.gen(function* () {
       yield* Raw.commit({ appends: [Raw.append("a", 0, "a1")] })
-      const stale = { appends: [Raw.append("b", 0, "b1"), Raw.append("a", 0, "a2")], epochs: [yield* Raw.epochOf("account")] }
+      const stale = {
+        appends: [Raw.append("b", 0, "b1"), Raw.append("a", 0, "a2")],
+        epochs: [yield* Raw.epochOf("account")]
+      }
       expect(yield* roundTripsOf(Effect.flip(Raw.commit(stale)))).toBe(2)
     }).pipe(stored()))
 
@@ -81,7 +96,10 @@ describe.each([
     Effect.gen(function* () {
       const repository = yield* Repository.make(Account, { inline: [Indexed] })
       yield* repository.save("first", 0, one)
-      const trips = [yield* roundTripsOf(repository.save("a", 0, one)), yield* roundTripsOf(repository.execute("a", deposit(1)))]
+      const trips = [
+        yield* roundTripsOf(repository.save("a", 0, one)),
+        yield* roundTripsOf(repository.execute("a", deposit(1)))
+      ]
       // SQLite runs in this process, and takes a statement for each table.
       expect(trips).toEqual(name === "SQLite" ? [3, 4] : [1, 1])
       const found = yield* View.list(Indexed, { where: { total: { gte: 2 } } })

@@ -161,6 +161,9 @@ describe.each([
       yield* (yield* clocks).append("a", 0, ticks(3))
       yield* lose("a", 2)
       yield* inline.append("a", 3, ticks(1))
-      yield* lacks("a", 2, View.get(Ticks, "a"))
+      expect(yield* Effect.flip(View.get(Ticks, "a"))).toMatchObject({
+        _tag: "ViewUnavailable",
+        problem: expect.stringMatching(/cannot be repaired.*missing/is)
+      })
     }).pipe(stored))
 })
