@@ -11,7 +11,9 @@ import type { Stores } from "../context/stores.ts"
 import type { Plan } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { isInline, sourcesOf } from "../model/storedDefinition.ts"
+import { nowOn } from "../shared/activity.ts"
 import { backOff } from "../shared/backOff.ts"
+import { StallClock } from "../shared/realTime.ts"
 import { now, progressAt } from "./attempts.ts"
 
 /** Someone else changed the checkpoint. Whoever meets this reads it again. */
@@ -19,10 +21,26 @@ export class Moved extends Data.TaggedError("Moved") {}
 
 export const isMoved = (error: unknown): error is Moved => error instanceof Moved
 
-/** How long the present try of `exclusively` waits for a lock. */
-const LockWait = Context.Reference<Duration.Duration>("eventfold/LockWait", {
-  defaultValue: () => Duration.millis(200)
-})
+/** The present try of `exclusively`. */
+const Try = Context.Reference<{ readonly lockWait: Duration.Duration; hasHeldOffWriters: boolean }>(
+  "eventfold/Exclusively",
+  {
+    defaultValue: () => ({ lockWait: Duration.millis(200), hasHeldOffWriters: false })
+  }
+)
+
+/** When this process last let the writers of a storage go on, after holding them off. */
+const releasedAt = new WeakMap<Stores["storage"], number>()
+
+/** In milliseconds. A writer that was held off needs a few round trips before it can commit. */
+const writersTurn = 150
+
+/** Keeps rebuilds that follow each other closely from starving the writers. */
+export const afterWritersTurn = ({ storage }: Stores): Effect.Effect<void> =>
+  Effect.flatMap(StallClock, (clock) => {
+    const left = (releasedAt.get(storage) ?? -Infinity) + writersTurn - nowOn(clock)
+    return left > 0 ? clock.sleep(Duration.millis(Math.min(left, writersTurn))) : Effect.void
+  })
 
 const movedIfBusy = (error: StorageError): Moved | StorageError => (error.reason === "Busy" ? new Moved() : error)
 
@@ -37,7 +55,10 @@ export const holdOffWriters = (
   const sources = generations.flatMap(({ definition }) => (isInline(definition) ? [sourcesOf(definition)] : []))
   if (sources.length === 0) return Effect.void
   const aggregates = sources.includes(undefined) ? undefined : [...new Set(sources.flatMap((names) => names!))]
-  return Effect.flatMap(LockWait, (wait) => Effect.mapError(events.raiseEpochs(aggregates, wait), movedIfBusy))
+  return Effect.flatMap(Try, (present) => {
+    present.hasHeldOffWriters = true
+    return Effect.mapError(events.raiseEpochs(aggregates, present.lockWait), movedIfBusy)
+  })
 }
 
 const isLive = ({ role }: Pick<Generation, "role">): boolean => role === "live"
@@ -110,11 +131,13 @@ export const exclusively = Effect.fnUntraced(function* <A, E, R>(
   const nextWait = yield* Schedule.toStep(backOff("200 millis", "10 seconds"))
   while (true) {
     const [, wait] = yield* Effect.orDie(nextWait(0, undefined))
+    const present = { lockWait: wait, hasHeldOffWriters: false }
     const locked = Effect.flatMap(Effect.mapError(checkpoints.lock(name, wait), movedIfBusy), body)
-    const attempt = storage.transaction(Effect.provideService(locked, LockWait, wait), {
+    const attempt = storage.transaction(Effect.provideService(locked, Try, present), {
       abandonAfter: settings.leaseDuration
     })
     const outcome = yield* Effect.catchIf(Effect.asSome(attempt), isMoved, () => Effect.succeedNone)
+    if (present.hasHeldOffWriters) releasedAt.set(storage, nowOn(yield* StallClock))
     if (outcome._tag === "Some") return yield* Effect.as(storage.notify("checkpoints"), outcome.value)
     if (Duration.toSeconds(wait) > 1)
       yield* Effect.logWarning(`Follower "${name}" is waiting for open transactions that append its events`)

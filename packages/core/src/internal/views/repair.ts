@@ -21,7 +21,7 @@ import { isRewound, requireMark, tiedTo } from "../log/rewinds.ts"
 import { sourcesOf } from "../model/storedDefinition.ts"
 import { addLostMark, isLost, type Mark, markFinder, readMarks, removeMark } from "./marks.ts"
 import { attempt, rowKey, rowsOf } from "./rows.ts"
-import { findStart, type FoldError } from "./skipped.ts"
+import { findStart, type FoldError, numberMarked } from "./skipped.ts"
 import { foldBatch } from "./writes.ts"
 
 export type Repaired =
@@ -134,7 +134,11 @@ const foldMarked = Effect.fnUntraced(function* (
   const wanted = tail.filter(({ stream, until }) =>
     findMark(stream, until) ? isInCallersTransaction : !findNewMark(stream, until)
   )
-  yield* forEachInRanges(stores, view.decoder, definition, wanted, fold(false))
+  const last = isInCallersTransaction ? wanted.at(-1) : undefined
+  // A storage with one writer at a time gives an event its position at once.
+  const areNumbered =
+    last !== undefined && (yield* stores.events.positionOf(last.stream, last.until, head)) !== undefined
+  yield* forEachInRanges(stores, view.decoder, definition, wanted, fold(areNumbered))
   const removed = new Set(first.map(({ key }) => key))
   yield* remove([...met].filter(({ key }) => !removed.has(key)))
 })
@@ -152,7 +156,9 @@ export const repair = Effect.fnUntraced(function* (
   const marks = yield* readMarks(views, generation.id)
   if (marks.length === 0) return "repaired"
 
-  const [isOpen, head] = [yield* storage.inTransaction, yield* events.markedHead]
+  const isOpen = yield* storage.inTransaction
+  if (isOpen) yield* numberMarked(stores, marks)
+  const head = yield* events.markedHead
   const work = foldMarked(tiedTo(stores, head), view, generation, marks, head.position, isOpen)
   const outcome = yield* storage
     .transaction(Effect.andThen(requireMark(events, head), work), { abandonAfter: settings.leaseDuration, lockTimeout })

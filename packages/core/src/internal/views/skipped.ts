@@ -41,6 +41,20 @@ export const findStart = Effect.fnUntraced(function* (
   return start === Infinity ? undefined : start
 })
 
+/**
+ * Gives the marked appends their positions, even from inside a transaction, as far as they are committed. An append
+ * lacks one only on a server, where another connection can do that. It may find none free, and the caller can go on without.
+ */
+export const numberMarked = (
+  { events, storage }: Stores,
+  marks: ReadonlyArray<Mark>
+): Effect.Effect<void, StorageError> =>
+  Effect.flatMap(events.positionOf(marks.at(-1)!.stream, marks.at(-1)!.until, 0), (position) =>
+    position === undefined
+      ? storage.detach(events.head).pipe(Effect.timeout("2 seconds"), inRealTime, Effect.ignore)
+      : Effect.void
+  )
+
 /** A stored row, and its value with the skipped events folded in. */
 export interface RowAhead {
   readonly stored: Row | undefined
@@ -57,7 +71,7 @@ export const readAhead = Effect.fnUntraced(function* (
   generation: Generation,
   ids: ReadonlyArray<RowId>
 ): Effect.fn.Return<Array<RowAhead>, FoldError> {
-  const { events, storage, views } = stores
+  const { events, views } = stores
   const { definition, id } = generation
   const readRows = Effect.map(views.get({ generation: id }, ids), (rows) => {
     const found = new Map(rows.map((row) => [rowKey(row), row]))
@@ -76,9 +90,7 @@ export const readAhead = Effect.fnUntraced(function* (
             if (byKey.has(rowKey(row))) foldEvent(view, byKey.get(rowKey(row))!, envelope, row.ownKey)
       })
 
-    // Where nothing follows the log, all of history may be waiting for positions, and would be listed below.
-    if ((yield* events.positionOf(marks[0]!.stream, marks[0]!.until, 0)) === undefined)
-      yield* storage.detach(events.head).pipe(Effect.timeout("5 seconds"), inRealTime, Effect.ignore)
+    yield* numberMarked(stores, marks)
     const head = yield* events.head
     const start = (yield* findStart(stores, view, generation, marks, head)) ?? head
     yield* forEachNumbered(stores, view.decoder, definition, { after: start, until: head }, fold)

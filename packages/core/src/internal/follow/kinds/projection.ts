@@ -5,7 +5,7 @@ import { FollowerFailed, type StorageError } from "../../../Errors.ts"
 import type * as Projection from "../../../Projection.ts"
 import { plan } from "../../model/checkpointPlan.ts"
 import { isInline } from "../../model/storedDefinition.ts"
-import { carryOut, change, exclusively } from "../checkpoints.ts"
+import { afterWritersTurn, carryOut, change, exclusively } from "../checkpoints.ts"
 import { exactlyOnce, inTransaction } from "../deliveries.ts"
 import { handleBatch, hasEventsInLog, reset } from "../handlers.ts"
 import type { Policy, Run } from "../policy.ts"
@@ -38,6 +38,7 @@ export const projectionPolicy = <R>(projection: Projection.Any<unknown, R>): Pol
     goLive: { when: "before the first batch", run: resetAndGoLive },
     rebuild: Effect.fnUntraced(
       function* (stores, onProgress) {
+        yield* afterWritersTurn(stores)
         const head = yield* stores.events.markedHead
         const restart = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
           const checkpoint = yield* carryOut(stores, name, plan(projection, all, "rebuild"))

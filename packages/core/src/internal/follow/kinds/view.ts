@@ -4,7 +4,7 @@ import type * as View from "../../../View.ts"
 import { plan } from "../../model/checkpointPlan.ts"
 import { isInline } from "../../model/storedDefinition.ts"
 import { foldBatch } from "../../views/writes.ts"
-import { carryOut, change, exclusively } from "../checkpoints.ts"
+import { afterWritersTurn, carryOut, change, exclusively } from "../checkpoints.ts"
 import { exactlyOnce, inTransaction } from "../deliveries.ts"
 import { finishGeneration, promote } from "../generations.ts"
 import type { Policy, Run } from "../policy.ts"
@@ -37,6 +37,7 @@ export const viewPolicy = <R>(view: View.Any): Policy<R> => {
     },
     goLive: { when: "at the head", run: (run) => promote(run, markUnnumbered) },
     rebuild: Effect.fnUntraced(function* (stores, onProgress) {
+      yield* afterWritersTurn(stores)
       yield* exclusively(stores, view.name, (all) => carryOut(stores, view.name, plan(view, all, "rebuild")))
       return yield* finishGeneration(stores, policy, onProgress)
     }),
