@@ -90,9 +90,13 @@ export class AggregateNotFound extends Schema.TaggedError<AggregateNotFound>()("
 export class VersionConflict extends Schema.TaggedError<VersionConflict>()("VersionConflict", {
   stream: StreamId,
   expected: Schema.Number,
-  actual: Schema.Number
+  actual: Schema.Number,
+  /** Set if it was no stream that kept changing under a decision, but a row of this view. Its key may be personal data. */
+  view: Schema.optionalKey(Schema.String)
 }) {
   override get message(): string {
+    if (this.view !== undefined)
+      return `A row of view "${this.view}" kept changing under a decision about ${describeStream(this.stream)}`
     return `Expected ${describeStream(this.stream)} at version ${this.expected}, but it is at ${this.actual}${this.actual === 0 ? ", as every new stream is" : ""}`
   }
 }

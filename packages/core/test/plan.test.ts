@@ -28,7 +28,7 @@ const by = (
   id: fields.role ?? "live",
   name,
   role: "live",
-  definition: definitionOf(follower, inline),
+  definition: definitionOf(follower, { inline }),
   position: 7,
   revision: 1,
   error: null,
@@ -58,7 +58,8 @@ const [v2, wider, indexed] = [
   { indexes: { total: (total: number) => total } }
 ]
 const [building, retired, rewound] = [{ role: "building" }, { role: "retired" }, { isAheadOfLog: true }] as const
-const [ofA, forA, forB] = [{ inline: ["a"] }, { inlineFor: "a" }, { inlineFor: "b" }]
+const hostedBy = (name: string, events = [Deposited.name]) => ({ inlineFor: { name, events } })
+const [ofA, forA, forB] = [{ inline: ["a"] }, hostedBy("a"), hostedBy("b")]
 
 // prettier-ignore
 const table: Array<[situation: string, Follower.Any, Array<Checkpoint>, Purpose, expected: string]> = [
@@ -102,7 +103,7 @@ const table: Array<[situation: string, Follower.Any, Array<Checkpoint>, Purpose,
   ["a view that a worker has built",         view(),               [by(view())],                            forA,       "create building inline for a"],
   ["a view that someone is making inline",   view(),               [by(view()), by(view(), { ...building, ...ofA })], forA, "use building"],
   ["an inline view",                         view(),               [by(view(), ofA)],                       forA,       "use live"],
-  ["another aggregate's inline view",        view(),               [by(view(), ofA)],                       forB,       "refuse Changed"],
+  ["another aggregate's inline view",        view(),               [by(view(), ofA)],                       forB,       "create building inline for a,b"],
   ["a new index",                            view(indexed),        [by(view(), ofA)],                       forA,       "refuse Changed"],
   ["a new projection",                       projection(),         [],                                      forA,       "create live inline for a"],
   ["an inline projection",                   projection(),         [by(projection(), ofA)],                 forA,       "use live"],

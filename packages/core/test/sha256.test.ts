@@ -12,9 +12,8 @@ it.live("keys and fingerprints get the same digests in a runtime with neither no
       const texts = JSON.parse(readFileSync(0, "utf8"))
       delete process.getBuiltinModule
       Object.defineProperty(crypto, "subtle", { value: undefined })
-      const { runSync } = await import("effect/Effect")
       const { storedFingerprint } = await import("./packages/core/src/internal/model/storedKey.ts")
-      console.log(JSON.stringify(texts.map((text) => runSync(storedFingerprint(text)))))`
+      console.log(JSON.stringify(texts.map((text) => storedFingerprint(text))))`
     const { stderr, stdout } = yield* run(["--input-type=module", "--eval", program], { input: JSON.stringify(texts) })
     expect(stderr).toBe("")
 

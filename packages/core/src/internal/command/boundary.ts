@@ -76,8 +76,10 @@ const run = Effect.fnUntraced(function* (parts: Readonly<Record<string, unknown>
   const nameOfKey = new Map<string, string>()
   for (const name of names) {
     const given = parts[name]
-    if (isRowAt(given)) (rowNames.push(name), rowsAt.push(given))
-    else if (isStreamAt(given)) {
+    if (isRowAt(given)) {
+      rowNames.push(name)
+      rowsAt.push(given)
+    } else if (isStreamAt(given)) {
       const part = yield* streamPartOf(given)
       if (nameOfKey.has(part.key)) {
         const both = [nameOfKey.get(part.key), name].map((each) => JSON.stringify(each)).join(" and ")

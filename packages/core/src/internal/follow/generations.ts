@@ -1,8 +1,6 @@
 /** Builds a view's generations beside the live one, swaps them in and drops the old ones. */
 import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../../CheckpointStore.ts"
-import { marksOf } from "../../Commit.ts"
-import type { StorageError } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import { Lock } from "../../Lock.ts"
 import type { Progress } from "../../Projector.ts"
@@ -12,15 +10,12 @@ import type { Stores } from "../context/stores.ts"
 import { ofVersion } from "../model/checkpointPlan.ts"
 import { refuse } from "../model/limits.ts"
 import { editionOf, isInline, matches, mismatch, outdated } from "../model/storedDefinition.ts"
+import { dropRows } from "../views/marks.ts"
 import { advanceTo } from "./batches.ts"
 import { change, exclusively, holdOffWriters, Moved, retire } from "./checkpoints.ts"
 import { leaseName } from "./lease.ts"
 import type { BatchError, OnProgress, Policy, Run } from "./policy.ts"
 import { drive } from "./runner.ts"
-
-/** The marks go first, so that no repair writes rows afterwards. */
-export const dropRows = (views: Stores["views"], generation: string): Effect.Effect<void, StorageError> =>
-  Effect.andThen(views.drop(marksOf(generation)), views.drop(generation))
 
 /** The checkpoint goes last, so that a crash leaves something to find the remaining rows by. */
 const dropRetired = Effect.fnUntraced(function* ({ checkpoints, views }: Stores, name: string) {

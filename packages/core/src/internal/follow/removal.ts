@@ -1,13 +1,14 @@
 /** Forgets a follower. The first step takes it out of use, and a removal that is cut off after that can be run again. */
 import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../../CheckpointStore.ts"
+import { marksOf } from "../../Commit.ts"
 import { NotAllowed, type StorageError } from "../../Errors.ts"
 import { Lock } from "../../Lock.ts"
 import type { Stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { dropRows } from "../views/marks.ts"
 import { now } from "./attempts.ts"
 import { exclusively, retire } from "./checkpoints.ts"
-import { dropRows } from "./generations.ts"
 import { leaseName } from "./lease.ts"
 import { presenceAt, workerOf } from "./presence.ts"
 
@@ -46,7 +47,8 @@ export const remove = Effect.fnUntraced(function* (
     return all
   })
   const retired = yield* exclusively(stores, name, takeOutOfUse)
-  for (const { definition, id } of retired) if (traitsOf(definition).hasGenerations) yield* dropRows(stores.views, id)
+  for (const { definition, id } of retired)
+    yield* traitsOf(definition).hasGenerations ? dropRows(stores.views, id) : stores.views.drop(marksOf(id))
 
   // A new follower may have taken the name meanwhile, and what belongs to that one stays.
   const forget = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {

@@ -45,6 +45,10 @@ export const removeMark = (generation: string, { key, stamp }: Mark): RowWrite =
   value: null
 })
 
+/** Drops a generation's marks, so that no repair writes rows afterwards, and then its rows. */
+export const dropRows = (views: Views, generation: string): Effect.Effect<void, StorageError> =>
+  Effect.andThen(views.drop(marksOf(generation)), views.drop(generation))
+
 export const hasMarks = (views: Views, generation: string): Effect.Effect<boolean, StorageError> =>
   Effect.map(views.ids(marksOf(generation), undefined, 1), (ids) => ids.length > 0)
 

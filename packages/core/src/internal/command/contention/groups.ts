@@ -56,6 +56,7 @@ interface Member {
   readonly waiting?: {
     readonly context: Context.Context<never>
     readonly resume: (sent: Exit.Exit<Sent, StorageError>) => void
+    group?: Group
   }
 }
 
@@ -161,31 +162,35 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
     for (const claim of claims) tips.set(claim.key, { group, claim })
   }
 
+  const enrol = (group: Group, member: Member): void => {
+    group.members.push(member)
+    member.waiting!.group = group
+    claimAll(group, member.claims)
+  }
+
   /** Joins the member and the open groups that it touches into one group, which builds on the others. */
-  const join = (member: Member, touched: ReadonlyArray<Group>, needs: Needs): Group => {
+  const join = (member: Member, touched: ReadonlyArray<Group>, needs: Needs): void => {
     const [first, ...others] = touched.filter(({ open }) => open !== undefined)
     const group = first ?? makeGroup([], { needs, buildsOn: new Set() })
     const { buildsOn } = group.open!
     for (const other of others) {
-      for (const earlier of other.open!.buildsOn) (earlier.successors.delete(other), buildsOn.add(earlier))
-      for (const each of other.members)
-        (group.members.push(each), claimAll(group, each.claims), groupOf.set(each, group))
+      for (const earlier of other.open!.buildsOn) {
+        earlier.successors.delete(other)
+        buildsOn.add(earlier)
+      }
+      for (const each of other.members) enrol(group, each)
       group.watchers.push(...other.watchers)
       addNeeds(group.open!.needs, other.open!.needs)
     }
     if (first !== undefined) addNeeds(group.open!.needs, needs)
     for (const earlier of touched) if (earlier.open === undefined) buildsOn.add(earlier)
     for (const earlier of buildsOn) earlier.successors.add(group)
-    group.members.push(member)
-    groupOf.set(member, group)
-    claimAll(group, member.claims)
-    return group
+    enrol(group, member)
   }
-  const groupOf = new WeakMap<Member, Group>()
 
   /** An interrupted command is not sent later, so the others, who may have built on it, have to go again. */
   const withdraw = (member: Member): void => {
-    const group = groupOf.get(member)!
+    const group = member.waiting!.group!
     if (group.open !== undefined) cancel([group], conflict("postponed"))
     else if (++group.interrupted === group.members.length) group.sender?.interruptUnsafe()
   }

@@ -78,7 +78,10 @@ export const merge = (commits: ReadonlyArray<Commit>): Commit => {
   if (streamsRead.size > 0) for (const { stream } of appends) streamsRead.delete(streamKey(stream))
   for (const [id, row] of rows) {
     rowsRead.delete(id)
-    if (row.expectedStamp === 0 && row.stamp === 0) (rows.delete(id), rowsRead.set(id, row))
+    if (row.expectedStamp !== 0 || row.stamp !== 0) continue
+    // It was made and removed again.
+    rows.delete(id)
+    rowsRead.set(id, row)
   }
   return {
     appends,

@@ -19,8 +19,8 @@ const movedStream = (before: Seen, now: Seen): number =>
     return version !== old.version || !isSameEvent(last, old.last) || epoch !== old.epoch
   })
 
-const hasMovedRow = (before: Seen, now: Seen): boolean =>
-  now.rows.some(({ ahead, key, loaded }, index) => {
+const movedRow = (before: Seen, now: Seen): number =>
+  now.rows.findIndex(({ ahead, key, loaded }, index) => {
     const old = before.rows[index]!
     return key !== old.key || loaded.version !== old.loaded.version || (ahead ?? old.ahead) !== undefined
   })
@@ -33,7 +33,7 @@ export const withContention = <E, R>(
   attempt: Attempt,
   steps: Steps<E, R>
 ): { readonly steps: Steps<E | VersionConflict | StorageError, R>; readonly end: () => void } => {
-  const { committer, streams } = attempt.command
+  const { committer, rows, streams } = attempt.command
   const { fairness, storage, turns } = committer
   const usualPlace = attempt.place
   const isOpen = usualPlace === "in a transaction"
@@ -52,11 +52,11 @@ export const withContention = <E, R>(
 
   /** Those who have lost queue up, and newcomers behind them, so that a slow decision is not overtaken for ever. */
   const load: Steps<E, R>["load"] = () => {
-    if (isOpen || turn !== undefined) return steps.load()
+    if (isOpen || attempt.isNested || turn !== undefined) return steps.load()
     const key = turns.contendedBy(attempt.command) ?? attempt.lost?.conflict.keys[0]
     if (key === undefined) return steps.load()
     return Effect.andThen(
-      turns.take(key, attempt.clock, (taken) => (turn = taken)),
+      turns.take(key, (taken) => (turn = taken)),
       steps.load
     )
   }
@@ -73,7 +73,7 @@ export const withContention = <E, R>(
     if (attempt.lost === undefined) return decideAnew(seen)
     const { conflict, seen: before } = attempt.lost
     const moved = movedStream(before, seen)
-    if (moved === -1 && !hasMovedRow(before, seen)) {
+    if (moved === -1 && movedRow(before, seen) === -1) {
       // A read has confirmed what was refused. Either the caller has fixed the version, or isolation hides the winner.
       if (conflict.error !== undefined) return Effect.fail(conflict.error)
       if (resends++ < maxResends) return Effect.succeed({ ...last!, seen })
@@ -88,7 +88,8 @@ export const withContention = <E, R>(
     if (isFree) return decideAnew(seen)
     const index = Math.max(0, moved)
     const [expected, actual] = [before.streams[index]!.version, seen.streams[index]!.version]
-    return Effect.fail(new VersionConflict({ stream: streams[index]!.stream, expected, actual }))
+    const row = moved === -1 && { view: rows[movedRow(before, seen)]!.view.name }
+    return Effect.fail(new VersionConflict({ stream: streams[index]!.stream, expected, actual, ...row }))
   }
 
   const afterConflict = ({ seen }: Decided, conflict: Conflict): Effect.Effect<void> => {
@@ -99,7 +100,7 @@ export const withContention = <E, R>(
     if (!isOpen)
       attempt.place =
         conflict.reason === "disbanded" || conflict.reason === "ids taken" || isFixed ? "alone" : usualPlace
-    if (!isRace(conflict)) return Effect.void
+    if (!isRace(conflict) || (isFixed && conflict.error === undefined)) return Effect.void
 
     const count = Metric.update(streams[0]!.streams.counters.conflicts, 1)
     if (++losses < lossesBeforeClaim || conflict.keys.length === 0) return count

@@ -1,5 +1,5 @@
 /** Lets the commands that compete for a stream or a row decide one at a time. It only saves work. */
-import type * as Clock from "effect/Clock"
+import * as Clock from "effect/Clock"
 import * as Context from "effect/Context"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
@@ -16,7 +16,7 @@ export interface Turns {
   /** One of the streams and rows that the command reads and that others are queueing for, if there is one. */
   readonly contendedBy: (command: Command) => string | undefined
   /** Waits for a turn. `onQueued` is called first, so that the caller can end it even if it is interrupted. */
-  readonly take: (key: string, clock: Clock.Clock, onQueued: (turn: Turn) => void) => Effect.Effect<void>
+  readonly take: (key: string, onQueued: (turn: Turn) => void) => Effect.Effect<void>
 }
 
 /** A decision may run a command of its own, which must not wait for the command that is being decided. */
@@ -60,9 +60,8 @@ export const makeTurns = (): Turns => {
         ? undefined
         : [...command.streams.map(({ key }) => key), ...rowKeysOf(command)].find((key) => queues.has(key)),
 
-    take: (key, clock, onQueued) =>
-      Effect.flatMap(IsNested, (isNested) => {
-        if (isNested) return Effect.void
+    take: (key, onQueued) =>
+      Clock.clockWith((clock) => {
         const queue = queues.get(key) ?? new Set()
         const waiter: Waiter = { wake: undefined, since: queue.size === 0 ? nowOn(clock) : undefined }
         queues.set(key, queue.add(waiter))
