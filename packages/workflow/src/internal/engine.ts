@@ -68,15 +68,14 @@ export const makeEngine = (
    * The engine has no error channel, so a failure of the storage is waited out. In a transaction it cannot be: there it
    * is a defect, or stops the calling run, so that it never becomes a workflow's result.
    */
-  const withCopy = <A>(id: string, use: (copy: Copy) => Effect.Effect<A, JournalError>): Effect.Effect<A> =>
-    Effect.gen(function* () {
-      const [pass, isOpen] = [yield* callersPass, yield* storage.inTransaction]
-      const copy = yield* journal.open(yield* journal.locate(id))
-      return yield* Effect.catch(
-        persistently(use(copy), () => !isOpen && (pass?.recorder.isGoing() ?? true)),
-        (error) => (pass === undefined || isCallersFault(error) ? Effect.die(error) : pass.recorder.halt(error))
-      )
-    }).pipe(Effect.scoped, Effect.orDie)
+  const withCopy = Effect.fnUntraced(function* <A>(id: string, use: (copy: Copy) => Effect.Effect<A, JournalError>) {
+    const [pass, isOpen] = [yield* callersPass, yield* storage.inTransaction]
+    const goOn = (): boolean => !isOpen && (pass?.recorder.isGoing() ?? true)
+    return yield* Effect.catch(
+      journal.using(yield* Effect.orDie(journal.locate(id)), (copy) => persistently(use(copy), goOn)),
+      (error) => (pass === undefined || isCallersFault(error) ? Effect.die(error) : pass.recorder.halt(error))
+    )
+  })
 
   const outsideTransaction = (operation: string): Effect.Effect<void> =>
     Effect.flatMap(storage.inTransaction, (open) =>
@@ -113,14 +112,13 @@ export const makeEngine = (
    * A rewind may take a child's start just before its parent records it, and the parent would then wait for ever. This
    * is run once that record is stored.
    */
-  const childCheck = (pass: Pass, workflow: Workflow.Any, call: Call, ref: Ref) =>
-    Effect.gen(function* () {
-      const { result } = yield* start(yield* journal.open(ref), workflow, call, pass)
-      if (result === null || call.detached) return
-      yield* journal.change(pass.copy, (_, at) => [
-        SignalReceived.make({ at, name: childSignal(ref.stream), exit: result })
-      ])
-    }).pipe(Effect.scoped)
+  const childCheck = Effect.fnUntraced(function* (pass: Pass, workflow: Workflow.Any, call: Call, ref: Ref) {
+    const { result } = yield* journal.using(ref, (copy) => start(copy, workflow, call, pass))
+    if (result === null || call.detached) return
+    yield* journal.change(pass.copy, (_, at) => [
+      SignalReceived.make({ at, name: childSignal(ref.stream), exit: result })
+    ])
+  })
 
   const startChild = Effect.fnUntraced(function* (
     pass: Pass,
@@ -174,22 +172,21 @@ export const makeEngine = (
     return new Workflow.Complete({ exit: yield* deliver(pass, key, workflow, result, "signal") })
   })
 
+  /** If a rewind takes the start, the caller starts the execution again. */
+  const startAndAwait = Effect.fnUntraced(function* (copy: Copy, workflow: Workflow.Any, call: Call) {
+    while (true) {
+      yield* start(copy, workflow, call)
+      if (call.discard) return undefined
+      const state = yield* journal.until(copy, (state) => isAtRest(state) || state.payload === null)
+      if (state.payload !== null) return yield* resultOf(workflow, state)
+    }
+  })
+
   const execute = Effect.fnUntraced(function* (workflow: Workflow.Any, call: Call) {
     if (!call.discard) yield* outsideTransaction("Waiting for a workflow")
     const pass = yield* callersPass
     if (pass !== undefined) return yield* executeChild(pass, workflow, call)
-    return yield* withCopy(
-      call.executionId,
-      Effect.fnUntraced(function* (copy) {
-        // If a rewind takes the start, the caller starts the execution again.
-        while (true) {
-          yield* start(copy, workflow, call)
-          if (call.discard) return undefined
-          const state = yield* journal.until(copy, (state) => isAtRest(state) || state.payload === null)
-          if (state.payload !== null) return yield* resultOf(workflow, state)
-        }
-      })
-    )
+    return yield* withCopy(call.executionId, (copy) => startAndAwait(copy, workflow, call))
   })
 
   const request = (action: typeof Requested.Type.action) => (workflow: Workflow.Any, id: string) =>

@@ -94,6 +94,52 @@ const abandon = (instance: WorkflowInstance["Service"]) =>
     Effect.exit
   )
 
+/** The result has to fit in a parent's signal as well. */
+const encodeResult = ({ copy, instance, recorder }: Pass, exit: AnyExit): Effect.Effect<string> =>
+  Effect.matchEffect(encodeExit(instance.workflow, exit), {
+    onFailure: (problem) => Effect.die(new Error(`The workflow's result cannot be stored: ${problem}`)),
+    onSuccess: (exit) => {
+      const signal = { _tag: SignalReceived.name, at: Date.now(), name: childSignal(copy.stream), exit }
+      return Effect.as(Effect.orDie(recorder.fits(signal)), exit)
+    }
+  })
+
+/** Decides, as the body ends, whether an interrupt takes effect. A body that was cut short lacks compensations. */
+const conclude = Effect.fnUntraced(function* (pass: Pass, exit: AnyExit, isPreempted: boolean) {
+  const { instance, recorder } = pass
+  pass.phase = "suspending"
+  for (const race of pass.races) race.isOpen = false
+  if (!recorder.isGoing()) return yield* interruptSelf
+  const waits = instance.suspended && statusOf(exit) === "interrupted"
+  if (waits && isPreempted) return
+  const suspends =
+    waits || (exit._tag === "Failure" && Context.get(instance.workflow.annotations, Workflow.SuspendOnFailure))
+  const { interrupt } = recorder.state()
+  const interrupts = interrupt === "certain" || (interrupt === "requested" && suspends)
+  if (suspends && !interrupts) return
+
+  pass.finalizers = countFinalizers(instance.scope)
+  yield* pass.timeline.endBody(pass.finalizers)
+  if (interrupts) yield* recorder.record(Interrupting.make({ at: yield* now }))
+  pass.phase = "ending"
+  Object.assign(instance, { suspended: false, failed: false, interrupted: interrupts })
+  if (interrupts) return yield* interruptSelf
+})
+
+/** A shutdown, or the loss of the execution, is no cancellation. */
+const cleanUp = Effect.fnUntraced(function* (
+  { instance, recorder }: Pass,
+  body: Fiber.Fiber<unknown, unknown>,
+  isCutOff: boolean
+) {
+  if (isCutOff) {
+    instance.abandoned = true
+    yield* Deferred.succeed(recorder.stopped, undefined)
+    yield* Fiber.interrupt(body)
+  }
+  if (instance.scope.state._tag !== "Closed") yield* abandon(instance)
+})
+
 export const runPass = Effect.fnUntraced(function* (
   journal: Journal,
   { execute, workflow }: Definition,
@@ -114,10 +160,16 @@ export const runPass = Effect.fnUntraced(function* (
   const instance = WorkflowInstance.initial(workflow, began.summary.id)
   let bodyFiber: Fiber.Fiber<unknown, unknown> | undefined
   let isPreempted = false
+  const [scope, context] = [yield* Effect.scope, yield* Effect.context<never>()]
   const pass: Pass = {
     copy,
     recorder,
-    timeline: yield* makeTimeline(recorder, settings.leaseDuration, (fiber) => fiber === bodyFiber),
+    timeline: makeTimeline(
+      recorder,
+      settings.leaseDuration,
+      (fiber) => fiber === bodyFiber,
+      (work) => Effect.setContext(Effect.forkIn(work, scope), context)
+    ),
     instance,
     inTransaction,
     afterCommit,
@@ -145,36 +197,6 @@ export const runPass = Effect.fnUntraced(function* (
     attributeCalls: new Map()
   }
 
-  /** The result has to fit in a parent's signal as well. */
-  const encode = (exit: AnyExit): Effect.Effect<string> =>
-    encodeExit(workflow, exit).pipe(
-      Effect.mapError((problem) => new Error(`The workflow's result cannot be stored: ${problem}`)),
-      Effect.tap((exit) =>
-        recorder.fits(SignalReceived.make({ at: Date.now(), name: childSignal(copy.stream), exit }))
-      ),
-      Effect.orDie
-    )
-
-  /** Decides, as the body ends, whether an interrupt takes effect. A body that was cut short lacks compensations. */
-  const conclude = Effect.fnUntraced(function* (exit: AnyExit) {
-    pass.phase = "suspending"
-    for (const race of pass.races) race.isOpen = false
-    if (!recorder.isGoing()) return yield* interruptSelf
-    const waits = instance.suspended && statusOf(exit) === "interrupted"
-    if (waits && isPreempted) return
-    const suspends = waits || (exit._tag === "Failure" && Context.get(workflow.annotations, Workflow.SuspendOnFailure))
-    const { interrupt } = recorder.state()
-    const interrupts = interrupt === "certain" || (interrupt === "requested" && suspends)
-    if (suspends && !interrupts) return
-
-    pass.finalizers = countFinalizers(instance.scope)
-    yield* pass.timeline.endBody(pass.finalizers)
-    if (interrupts) yield* recorder.record(Interrupting.make({ at: yield* now }))
-    pass.phase = "ending"
-    Object.assign(instance, { suspended: false, failed: false, interrupted: interrupts })
-    if (interrupts) return yield* interruptSelf
-  })
-
   /**
    * A branch that waits for a signal has ended, so the signal starts the body over, without waiting for the others. A
    * child's result does so only within a race.
@@ -194,12 +216,12 @@ export const runPass = Effect.fnUntraced(function* (
 
   const body = Effect.withFiber((fiber) => {
     bodyFiber = fiber
-    return Effect.forkChild(Effect.map(journal.until(copy, callsForReplay), pass.preempt))
+    return oneCommandPerKey(instance.executionId)(execute(payload.value as object, instance.executionId))
   }).pipe(
-    Effect.andThen(oneCommandPerKey(instance.executionId)(execute(payload.value as object, instance.executionId))),
+    journal.watching(copy, callsForReplay, pass.preempt),
     // Here, a result that cannot be stored is a failure like any other, and is compensated.
-    Effect.tap((value) => encode(Exit.succeed(value))),
-    Effect.onExit(conclude),
+    Effect.tap((value) => encodeResult(pass, Exit.succeed(value))),
+    Effect.onExit((exit) => conclude(pass, exit, isPreempted)),
     Workflow.intoResult,
     withTransactionsInTurn(pass, journal.storage.id),
     Effect.provideService(WorkflowInstance, instance),
@@ -209,15 +231,7 @@ export const runPass = Effect.fnUntraced(function* (
   const exit = yield* Effect.acquireUseRelease(
     Effect.forkChild(body, { startImmediately: true }),
     Fiber.await,
-    Effect.fnUntraced(function* (fiber, awaited) {
-      // A shutdown, or the loss of the execution, is no cancellation.
-      if (awaited._tag === "Failure") {
-        instance.abandoned = true
-        yield* Deferred.succeed(recorder.stopped, undefined)
-        yield* Fiber.interrupt(fiber)
-      }
-      if (instance.scope.state._tag !== "Closed") yield* abandon(instance)
-    })
+    (fiber, awaited) => cleanUp(pass, fiber, awaited._tag === "Failure")
   )
   if (!recorder.isGoing()) return yield* Effect.interrupt
   pass.phase = "over"
@@ -235,7 +249,7 @@ export const runPass = Effect.fnUntraced(function* (
       _tag: "finished",
       event: Finished.make({ at, status: statusOf(exit), exit: text })
     }))
-  return yield* Effect.matchCauseEffect(encode(result), {
+  return yield* Effect.matchCauseEffect(encodeResult(pass, result), {
     onSuccess: (text) => finished(result, text),
     onFailure: (cause) => {
       const error = Cause.squash(cause)

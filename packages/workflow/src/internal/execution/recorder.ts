@@ -25,6 +25,7 @@ export interface Recorder {
   readonly isGoing: () => boolean
   /** Whether the run still has the execution. A rewind takes it away, since the run's results may be gone. */
   readonly isOurs: (state: State) => boolean
+  readonly isRewound: () => boolean
   /** Reads an exit that the state does not hold. If that cannot be done, it stops the run. */
   readonly load: (exit: StoredExit) => Effect.Effect<string>
   /** Fails for an event that is too large. `note` and `record` die for one. */
@@ -69,13 +70,15 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
   /** Closed during a write. */
   const idle = Latch.makeUnsafe(true)
   /** The noted events that a branch waits for. */
-  const awaited = new WeakSet<ExecutionEvent>()
+  const awaited = new Set<ExecutionEvent>()
   const stopped = Deferred.makeUnsafe<Departure | undefined, JournalError>()
   const state = (): State => copy.known.state
   const isGoing = (): boolean => !Deferred.isDoneUnsafe(stopped)
   const { rewinds } = state()
   const isOurs = (state: State): boolean => state.summary.worker === worker && state.rewinds === rewinds
-  const forget = (batch: ReadonlyArray<ExecutionEvent>): void => batch.forEach((event) => noted.delete(event))
+  const isRewound = (): boolean => state().rewinds !== rewinds
+  const forget = (batch: ReadonlyArray<ExecutionEvent>): void =>
+    batch.forEach((event) => (noted.delete(event), awaited.delete(event)))
 
   const write = (events: ReadonlyArray<ExecutionEvent>, last?: Decide) =>
     journal.change(copy, (state, at) =>
@@ -125,48 +128,68 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
   const fits: Recorder["fits"] = (event) =>
     within(`an event ("${event._tag}", setting maxEventBytes)`, event, storage.settings.maxEventBytes)
 
-  const note: Recorder["note"] = (event) =>
-    Effect.suspend(() =>
-      isGoing() ? Effect.map(Effect.orDie(fits(event)), () => void noted.add(event)) : interruptSelf
-    )
+  const check = (event: ExecutionEvent): Effect.Effect<void> =>
+    Effect.suspend(() => (isGoing() ? Effect.orDie(fits(event)) : interruptSelf))
+
+  const note: Recorder["note"] = (event) => Effect.map(check(event), () => void noted.add(event))
 
   /**
    * Writes an event in the caller's transaction, and says whether it counted. A rollback must drop the event, so it is
    * not noted. The noted events that no branch waits for go with it, and stay noted until it commits.
    */
-  const joinTransaction = Effect.fnUntraced(function* (event: ExecutionEvent) {
-    if (!isGoing()) return yield* interruptSelf
-    yield* Effect.orDie(fits(event))
-    let counts = false
-    const last: Decide = (state) => ((counts = evolve(state, event) !== state), [event])
-    const batch = firstBatchOf(noted).filter((each) => !awaited.has(each))
-    if (!isOurs(yield* write(batch, last))) return yield* halt()
-    yield* storage.afterCommit(Effect.sync(() => forget(batch)))
-    return counts
-  }, Effect.catch(halt))
+  const joinTransaction = (event: ExecutionEvent): Effect.Effect<boolean> =>
+    Effect.flatMap(check(event), () => {
+      let counts = false
+      const last: Decide = (state) => ((counts = evolve(state, event) !== state), [event])
+      const batch = firstBatchOf(noted).filter((each) => !awaited.has(each))
+      return Effect.flatMap(Effect.catch(write(batch, last), halt), (state) =>
+        isOurs(state) ? Effect.as(storage.afterCommit(Effect.sync(() => forget(batch))), counts) : halt()
+      )
+    })
 
-  const record: Recorder["record"] = Effect.fnUntraced(function* (event) {
-    if (yield* storage.inTransaction) return yield* Effect.asVoid(joinTransaction(event))
-    yield* note(event)
-    awaited.add(event)
-    yield* writeWhile(() => noted.has(event))
-    if (!isOurs(state())) yield* halt()
-  }, Effect.catch(halt))
+  const record: Recorder["record"] = (event) =>
+    Effect.flatMap(storage.inTransaction, (isOpen) => {
+      if (isOpen) return Effect.asVoid(joinTransaction(event))
+      const stored = Effect.flatMap(check(event), () => {
+        noted.add(event)
+        awaited.add(event)
+        return writeWhile(() => noted.has(event))
+      })
+      return Effect.matchEffect(stored, { onFailure: halt, onSuccess: () => (isOurs(state()) ? Effect.void : halt()) })
+    })
 
-  const recordOnce: Recorder["recordOnce"] = Effect.fnUntraced(function* (event) {
-    if (yield* joinTransaction(event)) return
-    const operation = `A second run of step ${JSON.stringify(event.step)}`
-    yield* halt(new NotAllowed({ operation, problem: "inside a transaction" }))
-  })
+  const recordOnce: Recorder["recordOnce"] = (event) =>
+    Effect.flatMap(joinTransaction(event), (counts) => {
+      const operation = `A second run of step ${JSON.stringify(event.step)}`
+      return counts ? Effect.void : halt(new NotAllowed({ operation, problem: "inside a transaction" }))
+    })
 
   const current = Effect.flatMap(storage.inTransaction, (open) =>
-    open ? Effect.catch(journal.read(copy), halt) : Effect.sync(state)
+    open ? Effect.catch(journal.read(copy), halt) : Effect.succeed(state())
   )
 
-  const load: Recorder["load"] = Effect.fnUntraced(function* (exit) {
-    const isOpen = yield* storage.inTransaction
-    return (yield* persistently(journal.load(copy, exit), () => !isOpen && isGoing())) ?? (yield* halt())
-  }, Effect.catch(halt))
+  const load: Recorder["load"] = (exit) =>
+    Effect.flatMap(storage.inTransaction, (isOpen) =>
+      Effect.matchEffect(
+        persistently(journal.load(copy, exit), () => !isOpen && isGoing()),
+        { onFailure: halt, onSuccess: (text) => (text === undefined ? halt() : Effect.succeed(text)) }
+      )
+    )
 
-  return { state, current, isGoing, isOurs, load, fits, note, record, recordOnce, flush, halt, depart, stopped }
+  return {
+    state,
+    current,
+    isGoing,
+    isOurs,
+    isRewound,
+    load,
+    fits,
+    note,
+    record,
+    recordOnce,
+    flush,
+    halt,
+    depart,
+    stopped
+  }
 }

@@ -3,14 +3,15 @@ import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import { SignalReceived, StatusChanged } from "../../ExecutionEvent.ts"
-import { type Decide, type Journal } from "../journal/journal.ts"
+import type { Copy } from "../journal/copies.ts"
+import type { Decide, Journal } from "../journal/journal.ts"
 import { persistently } from "../journal/retry.ts"
 import { now, pause } from "../journal/time.ts"
 import { voidExit } from "../model/codecs.ts"
 import type { Ref } from "../model/definitions.ts"
 import { dueTimers, nextDueAt, type State } from "../model/state.ts"
 import { type Definition, type Pass, runPass } from "./pass.ts"
-import { makeRecorder } from "./recorder.ts"
+import { makeRecorder, type Recorder } from "./recorder.ts"
 
 export const giveUp: Decide = (_, at) => [StatusChanged.make({ at, status: "pending", worker: null, error: null })]
 
@@ -25,50 +26,68 @@ const suspend =
       ? []
       : [StatusChanged.make({ at, status: "suspended", worker: null, error, dueAt: nextDueAt(state) })]
 
-export const run = Effect.fnUntraced(function* (journal: Journal, definition: Definition, ref: Ref, worker: string) {
-  const copy = yield* journal.open(ref)
-  const recorder = makeRecorder(journal, copy, worker)
+interface Run {
+  readonly journal: Journal
+  readonly definition: Definition
+  readonly copy: Copy
+  readonly recorder: Recorder
+  readonly childChecks: Pass["childChecks"]
+  /** The state in which the last pass began. */
+  began: State
+}
+
+const warn = ({ began }: Run): Effect.Effect<void> =>
+  Effect.logWarning(`Workflow ${JSON.stringify(began.summary.workflow)} failed, and waits to be resumed`)
+
+/** Stores what is noted. The children whose starts that records are checked afterwards. */
+const flushAndCheck = Effect.fnUntraced(function* ({ childChecks, recorder }: Run) {
+  const checks = [...childChecks]
+  yield* recorder.flush()
+  if (recorder.isRewound()) return
+  const runCheck = (check: (typeof checks)[number]) => Effect.map(persistently(check), () => childChecks.delete(check))
+  yield* Effect.forEach(checks, runCheck, { concurrency: 16, discard: true })
+})
+
+const passes = Effect.fnUntraced(function* (run: Run) {
+  const { childChecks, copy, definition, journal, recorder } = run
   const { flush, isOurs, state, stopped } = recorder
-  const { rewinds, summary, wasCutOff } = state()
-  let began = state()
-  const warn = Effect.logWarning(`Workflow ${JSON.stringify(summary.workflow)} failed, and waits to be resumed`)
-
-  const childChecks: Pass["childChecks"] = new Set()
-
-  /** Stores what is noted. The children whose starts that records are checked afterwards. */
-  const flushAndCheck = Effect.gen(function* () {
-    const checks = [...childChecks]
-    yield* flush()
-    if (state().rewinds !== rewinds) return
-    const runCheck = (check: (typeof checks)[number]) =>
-      Effect.map(persistently(check), () => childChecks.delete(check))
-    yield* Effect.forEach(checks, runCheck, { concurrency: 16, discard: true })
-  })
-
-  const passes = Effect.gen(function* () {
-    for (let isRedoing = wasCutOff; isOurs(state());) {
-      if (dueTimers(state(), yield* now).length > 0) yield* flush(fireTimers)
-      began = state()
-      const outcome = yield* runPass(journal, definition, copy, recorder, childChecks, isRedoing)
-      isRedoing = outcome._tag === "preempted"
-      if (outcome._tag === "finished") yield* flush(() => [outcome.event])
-      else if (outcome._tag === "preempted") yield* flush()
-      else {
-        yield* flush(suspend(began, outcome.error))
-        if (outcome.error !== null && state().summary.error !== null) yield* warn
-      }
+  const untilTaken = journal.watching(
+    copy,
+    (state) => !isOurs(state),
+    () => Deferred.doneUnsafe(stopped, Effect.undefined)
+  )
+  for (let isRedoing = state().wasCutOff; isOurs(state());) {
+    if (dueTimers(state(), yield* now).length > 0) yield* flush(fireTimers)
+    run.began = state()
+    const outcome = yield* untilTaken(runPass(journal, definition, copy, recorder, childChecks, isRedoing))
+    isRedoing = outcome._tag === "preempted"
+    if (outcome._tag === "finished") yield* flush(() => [outcome.event])
+    else if (outcome._tag === "preempted") yield* flush()
+    else {
+      yield* flush(suspend(run.began, outcome.error))
+      if (outcome.error !== null && state().summary.error !== null) yield* warn(run)
     }
-  })
-  const showSlowSteps = Effect.forever(Effect.andThen(pause(journal.storage.settings.pollInterval), flushAndCheck))
-  const taken = journal.until(copy, (state) => !isOurs(state))
-  const leave = Effect.fnUntraced(function* () {
-    const departure = yield* Effect.orElseSucceed(Deferred.await(stopped), () => undefined)
-    if (departure !== undefined) yield* Effect.andThen(flush(suspend(began, departure.error)), warn)
-    yield* flush(giveUp)
-  })
-  // If this fails too, the execution is taken over as after a crash.
-  const handOver = Deferred.succeed(stopped, undefined).pipe(
-    Effect.andThen(leave),
+  }
+})
+
+const showSlowSteps = Effect.fnUntraced(function* (run: Run) {
+  while (true) {
+    yield* pause(run.journal.storage.settings.pollInterval)
+    yield* flushAndCheck(run)
+  }
+})
+
+const leave = Effect.fnUntraced(function* (run: Run) {
+  const { flush, stopped } = run.recorder
+  yield* Deferred.succeed(stopped, undefined)
+  const departure = yield* Effect.orElseSucceed(Deferred.await(stopped), () => undefined)
+  if (departure !== undefined) yield* Effect.andThen(flush(suspend(run.began, departure.error)), warn(run))
+  yield* flush(giveUp)
+})
+
+/** If this fails too, the execution is taken over as after a crash. */
+const handOver = (run: Run): Effect.Effect<unknown> =>
+  leave(run).pipe(
     Effect.interruptible,
     // Only the limit is in real time. The events have the program's time, by which workers look for what is due.
     Effect.raceFirst(pause("2 seconds")),
@@ -77,10 +96,14 @@ export const run = Effect.fnUntraced(function* (journal: Journal, definition: De
     Effect.flatMap(Fiber.await)
   )
 
-  yield* Effect.raceAllFirst([passes, Deferred.await(stopped), taken, showSlowSteps]).pipe(
-    Effect.ensuring(Effect.suspend(() => (isOurs(state()) ? handOver : Effect.void))),
-    Effect.andThen(() => (childChecks.size > 0 ? flushAndCheck : Effect.void)),
-    journal.asExecution(copy),
-    Effect.annotateLogs({ executionId: ref.stream })
-  )
-}, Effect.scoped)
+export const run = (journal: Journal, definition: Definition, ref: Ref, worker: string) =>
+  journal.using(ref, (copy) => {
+    const recorder = makeRecorder(journal, copy, worker)
+    const run: Run = { journal, definition, copy, recorder, childChecks: new Set(), began: recorder.state() }
+    return Effect.raceAllFirst([passes(run), Deferred.await(recorder.stopped), showSlowSteps(run)]).pipe(
+      Effect.onExit(() => (recorder.isOurs(recorder.state()) ? handOver(run) : Effect.void)),
+      Effect.flatMap(() => (run.childChecks.size > 0 ? flushAndCheck(run) : Effect.void)),
+      journal.asExecution(copy),
+      Effect.annotateLogs("executionId", ref.stream)
+    )
+  })

@@ -71,12 +71,15 @@ type Leave = () => void
 /** How much longer than it first took a branch may be on its way to a milestone. */
 export const graceMillis = 2000
 
-/** `isWholeBody` says that a fiber is no branch of a race. */
-export const makeTimeline = Effect.fnUntraced(function* (
+const yieldTwice = Effect.andThen(Effect.yieldNow, Effect.yieldNow)
+
+/** `isWholeBody` says that a fiber is no branch of a race. `fork` starts a fiber that lasts as long as the pass. */
+export const makeTimeline = (
   recorder: Recorder,
   lease: Duration.Duration,
-  isWholeBody: (fiber: object) => boolean
-) {
+  isWholeBody: (fiber: object) => boolean,
+  fork: (work: Effect.Effect<unknown>) => Effect.Effect<unknown>
+): Timeline => {
   const leaseMillis = Duration.toMillis(lease)
   const milestones = milestonesOf(recorder.state())
   const recordedPlaces = recorder.state().places
@@ -134,39 +137,44 @@ export const makeTimeline = Effect.fnUntraced(function* (
     return starts
   }
 
-  const serve = Effect.gen(function* () {
-    while (true) {
-      yield* Effect.suspend(() => (waiters.length > 0 ? Effect.void : (changed.closeUnsafe(), changed.await)))
-      // Every branch first runs as far as it can, since it may be about to ask for an earlier result.
-      for (let seen = -1; seen !== changes; yield* Effect.andThen(Effect.yieldNow, Effect.yieldNow)) seen = changes
-      const next = takeNext()
-      for (const { resume } of next) resume()
-      if (next.length > 0 || waiters.length === 0) continue
+  /** Every branch first runs as far as it can, since it may be about to ask for an earlier result. */
+  const settle = (seen = changes): Effect.Effect<void> =>
+    Effect.flatMap(yieldTwice, () => (seen === changes ? Effect.void : settle()))
 
-      const isExcused = pauses + allowances.size + transactions.size > 0
-      const [missing, seen] = [isExcused ? undefined : firstMissing(), changes]
-      const isHeldUp = stopping.size > 0 || claims.firstPlace() < Infinity
-      changed.closeUnsafe()
-      const patience =
-        isHeldUp || missing === undefined ? leaseMillis : graceMillis + Math.min(missing.lead, leaseMillis)
-      yield* inRealTime(Effect.timeoutOption(changed.await, patience))
-      if (seen !== changes) continue
-      if (!isHeldUp && missing !== undefined) return yield* departFrom(missing)
+  const serve = (): Effect.Effect<void> =>
+    Effect.flatMap(waiters.length > 0 ? Effect.void : (changed.closeUnsafe(), changed.await), () =>
+      Effect.flatMap(settle(), serveNext)
+    )
+
+  const serveNext = (): Effect.Effect<void> => {
+    const next = takeNext()
+    for (const { resume } of next) resume()
+    if (next.length > 0 || waiters.length === 0) return serve()
+
+    const isExcused = pauses + allowances.size + transactions.size > 0
+    const [missing, seen] = [isExcused ? undefined : firstMissing(), changes]
+    const isHeldUp = stopping.size > 0 || claims.firstPlace() < Infinity
+    changed.closeUnsafe()
+    const patience = isHeldUp || missing === undefined ? leaseMillis : graceMillis + Math.min(missing.lead, leaseMillis)
+    return Effect.flatMap(inRealTime(Effect.timeoutOption(changed.await, patience)), () => {
+      if (seen !== changes) return serve()
+      if (!isHeldUp && missing !== undefined) return departFrom(missing)
       // Changed code may never ask for what it has claimed, and a step may never stop.
       claims.dropStored()
       stopping.clear()
-    }
-  })
-  // A finalizer cannot be interrupted, so one that waits has to be told that the run is over.
-  const dismiss = Effect.sync(() => waiters.splice(0).forEach(({ resume }) => resume()))
-  const scope = yield* Effect.scope
-  const startServing = yield* Effect.cached(
-    Effect.forkIn(
-      Effect.ensuring(Effect.raceFirst(serve, Effect.exit(Deferred.await(recorder.stopped))), dismiss),
-      scope
-    )
-  )
-  const context = yield* Effect.context<never>()
+      return serve()
+    })
+  }
+
+  let isServing = false
+  const startServing = Effect.suspend(() => {
+    if (isServing) return Effect.void
+    isServing = true
+    // A finalizer cannot be interrupted, so one that waits has to be told that the run is over.
+    const dismiss = Effect.sync(() => waiters.splice(0).forEach(({ resume }) => resume()))
+    const serving = Effect.raceFirst(Effect.suspend(serve), Effect.exit(Deferred.await(recorder.stopped)))
+    return fork(Effect.ensuring(serving, dismiss))
+  }).pipe(Effect.uninterruptible)
 
   const queue = (turn: Turn) =>
     Effect.callback<void>((resume) => {
@@ -216,10 +224,7 @@ export const makeTimeline = Effect.fnUntraced(function* (
             ? recordedPlaces === 0 || branch === lastServed
             : turn.kind === "success" && branch === lastServed
         if (isNext && waiters.length === 0 && !isPaused() && isDue(turn)) return served(branch, turn)
-        return Effect.andThen(
-          Effect.andThen(Effect.uninterruptible(Effect.setContext(startServing, context)), queue(turn)),
-          () => served(branch, turn)
-        )
+        return Effect.andThen(Effect.andThen(startServing, queue(turn)), () => served(branch, turn))
       }),
     awaitMilestones: (turn) => Effect.suspend(() => (isReady(turn) ? Effect.void : timeline.awaitTurn(turn))),
     isReplaying: () => firstMissing() !== undefined,
@@ -247,4 +252,4 @@ export const makeTimeline = Effect.fnUntraced(function* (
       })
   }
   return timeline
-})
+}

@@ -50,6 +50,19 @@ const inTurn = Effect.fnUntraced(function* <A, E, R>(
   }
 })
 
+const transact = Effect.fnUntraced(function* <A, E, R>(
+  pass: Pass,
+  storage: Storage["Service"],
+  body: Effect.Effect<A, E, R>,
+  options: TransactionOptions | undefined
+): Effect.fn.Return<A, E | StorageError, R> {
+  const isBodys = pass.phase !== "over" && !(yield* InActivity) && !(yield* storage.inTransaction)
+  if (!isBodys) return yield* storage.transaction(body, options)
+  const ended = Latch.makeUnsafe()
+  const work = pass.timeline.stoppable(inTurn(pass, storage, body, options, ended))
+  return yield* Effect.ensuring(Effect.andThen(holdUntil(pass, ended), work), ended.open)
+})
+
 /** Gives the body a `Storage` whose transactions keep to the record, if it is the one that holds the executions. */
 export const withTransactionsInTurn =
   (pass: Pass, storageId: string) =>
@@ -57,12 +70,6 @@ export const withTransactionsInTurn =
     Effect.updateContext(effect, (context: Context.Context<R>) => {
       const storage = Context.getOrUndefined(context, Storage)
       if (storage?.id !== storageId) return context
-      const transaction: typeof storage.transaction = Effect.fnUntraced(function* (body, options) {
-        const isBodys = pass.phase !== "over" && !(yield* InActivity) && !(yield* storage.inTransaction)
-        if (!isBodys) return yield* storage.transaction(body, options)
-        const ended = Latch.makeUnsafe()
-        const work = pass.timeline.stoppable(inTurn(pass, storage, body, options, ended))
-        return yield* Effect.ensuring(Effect.andThen(holdUntil(pass, ended), work), ended.open)
-      })
+      const transaction: typeof storage.transaction = (body, options) => transact(pass, storage, body, options)
       return Context.add(context, Storage, { ...storage, transaction })
     })

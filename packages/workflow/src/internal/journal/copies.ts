@@ -1,6 +1,5 @@
 /** All in this process who use an execution share a copy of it, so a step needs no read. */
 import * as Effect from "effect/Effect"
-import type * as Scope from "effect/Scope"
 import { streamKey } from "eventfold/Envelope"
 import type { HeldWriter } from "#core/command/held"
 import { type Ref, streamOf } from "../model/definitions.ts"
@@ -18,7 +17,7 @@ export interface Copies {
   /** By `streamKey`. */
   readonly inUse: ReadonlyMap<string, Copy>
   /** Reads nothing, so the copy may be behind, empty or from before a rewind. */
-  readonly open: (ref: Ref) => Effect.Effect<Copy, never, Scope.Scope>
+  readonly using: <A, E, R>(ref: Ref, use: (copy: Copy) => Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
 }
 
 /** An execution with this many events is worth keeping in memory while nobody uses it. */
@@ -57,13 +56,14 @@ export const makeCopies = (cache: () => HeldWriter<State, never>["cache"] | unde
     cache()?.keep(key, known.version >= longVersion && known.state.result === null ? known : uncacheable)
   }
 
-  const open: Copies["open"] = (ref) => {
+  const using: Copies["using"] = (ref, use) => {
     const key = streamKey(streamOf(ref))
-    return Effect.acquireRelease(
+    return Effect.acquireUseRelease(
       Effect.sync(() => take(key, ref)),
+      use,
       (copy) => Effect.sync(() => leave(key, copy))
     )
   }
 
-  return { inUse, open }
+  return { inUse, using }
 }

@@ -25,7 +25,7 @@ export type JournalError = Repository.WriteError | LayerError
 /** Proposes events. Those that do not count are left out, and after a conflict it is asked again. */
 export type Decide = (state: State, at: number) => ReadonlyArray<ExecutionEvent>
 
-export interface Journal extends Definitions, Pick<Reader, "history" | "load">, Pick<Copies, "open"> {
+export interface Journal extends Definitions, Pick<Reader, "history" | "load">, Pick<Copies, "using"> {
   readonly storage: Storage["Service"]
   /** The caller's tenant, which is `""` without tenancy. */
   readonly tenant: Effect.Effect<string, Errors.TenantMissing | Errors.NotAllowed>
@@ -36,6 +36,12 @@ export interface Journal extends Definitions, Pick<Reader, "history" | "load">, 
   readonly change: (copy: Copy, decide: Decide) => Effect.Effect<State, JournalError>
   /** Waits for a state, whichever process brings it about. */
   readonly until: (copy: Copy, holds: (state: State) => boolean) => Effect.Effect<State>
+  /** Calls `action` soon after a state comes about during the work. Unlike a race with `until`, this takes no fiber. */
+  readonly watching: (
+    copy: Copy,
+    holds: (state: State) => boolean,
+    action: () => void
+  ) => <A, E, R>(work: Effect.Effect<A, E, R>) => Effect.Effect<A, E, R>
   /** Runs work in a context made from the execution alone: its tenant, and its start as the cause. */
   readonly asExecution: (copy: Copy) => <A, E>(work: Effect.Effect<A, E>) => Effect.Effect<A, E>
   /** Makes the storage ready for executions, which writes to it. The first change does so too. */
@@ -74,7 +80,7 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
   const storage = yield* Storage
   const definitions = define(tenancy === true)
   const { fold, history, load, readOn } = yield* makeReader(definitions, storage.settings.cacheBytes)
-  const { inUse, open } = makeCopies(() => writer?.cache)
+  const { inUse, using } = makeCopies(() => writer?.cache)
   const observers: Journal["observers"] = new Set()
 
   const readLatest = Effect.fnUntraced(function* (copy: Copy): Effect.fn.Return<Known, Repository.ReadError> {
@@ -110,10 +116,14 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
         )
   )
 
-  const resolver = Context.pick(TenantResolver.TenantResolver)(yield* Effect.context<never>())
-  const tenant = Effect.updateContext(callersTenant(tenancy), (own: Context.Context<never>) =>
-    Context.merge(resolver, own)
-  )
+  const resolver = Option.getOrUndefined(yield* Effect.serviceOption(TenantResolver.TenantResolver))
+  const ofCaller = callersTenant(tenancy)
+  const tenant =
+    resolver === undefined
+      ? ofCaller
+      : Effect.updateContext(ofCaller, (own: Context.Context<never>) =>
+          Context.merge(Context.make(TenantResolver.TenantResolver, resolver), own)
+        )
 
   const asExecution: Journal["asExecution"] = (copy) => (work) =>
     Effect.suspend(() => {
@@ -124,7 +134,9 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
 
   const room = Semaphore.makeUnsafe(largeAppends.together)
 
-  const openParent = (ref: Ref) => Effect.tap(open(ref), (copy) => (copy.known.version > 0 ? Effect.void : read(copy)))
+  /** Keeps a parent's copy open during a write. It is no new stream, so an empty copy is read first. */
+  const withParent = <A>(write: Effect.Effect<A, JournalError>, parent: Ref): Effect.Effect<A, JournalError> =>
+    using(parent, (copy) => (copy.known.version > 0 ? write : Effect.andThen(read(copy), write)))
 
   /** A child's result and its parents' signals are one commit. So the copy is first asked which streams that takes. */
   const changeFrom = Effect.fnUntraced(function* (
@@ -149,45 +161,58 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
       return [events, ...others.map((parent) => (news === undefined ? [] : decideOn(parent, at, news.tell)))]
     }
 
-    let write = (writer ?? (yield* prepare)).write([copy, ...parents].map(streamOf), (states) =>
-      Effect.map(now, (at) => decideAll(states, at))
-    )
+    let write: Effect.Effect<ReadonlyArray<{ readonly state: State }>, JournalError> = (
+      writer ?? (yield* prepare)
+    ).write([copy, ...parents].map(streamOf), (states) => Effect.map(now, (at) => decideAll(states, at)))
     // A transaction does not wait for room, since those who have it may be waiting for the transaction.
     if (length >= largeAppends.from && !isOpen) write = room.withPermits(Math.min(length, largeAppends.together))(write)
-    const [own] = yield* parents.length === 0
-      ? write
-      : Effect.scoped(Effect.andThen(Effect.forEach(parents, openParent), write))
+    const [own] = yield* parents.reduce(withParent, write)
     return lacksParents ? yield* changeFrom(copy, decide, own!.state) : own!.state
   })
 
   const change: Journal["change"] = (copy, decide) => Effect.suspend(() => changeFrom(copy, decide, copy.known.state))
 
-  const whileRefreshed = yield* makeRefresher(inUse, read)
+  const beginWait = yield* makeRefresher(inUse, read)
 
+  /** Gives the function that ends the watch. */
+  const watch = (copy: Copy, holds: (state: State) => boolean, then: (state: State) => void): (() => void) => {
+    const endWait = beginWait()
+    const end = (): void => void (copy.waiters.delete(check) && endWait())
+    const check = (): void => {
+      const { state } = copy.known
+      if (holds(state)) (end(), then(state))
+    }
+    copy.waiters.add(check)
+    check()
+    return end
+  }
+
+  // Whoever waits goes on by itself, and not within the writer's call.
   const until: Journal["until"] = (copy, holds) =>
-    Effect.callback<State>((resume) => {
-      const check = (): void => {
-        const { state } = copy.known
-        if (!holds(state)) return
-        copy.waiters.delete(check)
-        // The waiter goes on by itself, and not within the writer's call.
-        resume(Effect.as(Effect.yieldNow, state))
-      }
-      copy.waiters.add(check)
-      check()
-      return Effect.sync(() => void copy.waiters.delete(check))
-    }).pipe(whileRefreshed)
+    Effect.callback((resume) => Effect.sync(watch(copy, holds, (state) => resume(Effect.as(Effect.yieldNow, state)))))
 
-  const locate: Journal["locate"] = (id) => Effect.all({ tenant, stream: Repository.idFor(id) })
+  const watching: Journal["watching"] = (copy, holds, action) => (work) =>
+    Effect.contextWith((context: Context.Context<never>) => {
+      const act = () => void Effect.runForkWith(context)(Effect.map(Effect.yieldNow, action))
+      return Effect.acquireUseRelease(
+        Effect.sync(() => watch(copy, holds, act)),
+        () => work,
+        Effect.sync
+      )
+    })
+
+  const locate: Journal["locate"] = (id) =>
+    Effect.zipWith(tenant, Repository.idFor(id), (tenant, stream) => ({ tenant, stream }))
   const journal: Journal = {
     ...definitions,
     storage,
     tenant,
     locate,
-    open,
+    using,
     read,
     change,
     until,
+    watching,
     history,
     load,
     asExecution,

@@ -22,7 +22,8 @@ import { encodeExit, interruptedExit } from "../model/codecs.ts"
 import { attributeEntries, type Definitions, streamOf } from "../model/definitions.ts"
 import { outcomeOf, signalKey, type State } from "../model/state.ts"
 import { dueAt, isDue, isInFlight, statuses, type Summary, wholeSeconds } from "../model/summary.ts"
-import { type Decide, type Journal } from "./journal.ts"
+import type { Copy } from "./copies.ts"
+import type { Decide, Journal } from "./journal.ts"
 import { now } from "./time.ts"
 
 type Where = View.Where<NonNullable<Definitions["listing"]["Entries"]>>
@@ -93,19 +94,18 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
       ? Effect.void
       : Effect.fail(new InvalidInput({ input: "status", problem: `expected one of ${statuses.join(", ")}` }))
 
-  const opened = (id: string) => journal.locate(id).pipe(Effect.flatMap(journal.open), Effect.tap(journal.read))
+  const withCopy = <A, E>(id: string, use: (copy: Copy, state: State) => Effect.Effect<A, E>) =>
+    Effect.flatMap(journal.locate(id), (ref) =>
+      journal.using(ref, (copy) => Effect.flatMap(journal.read(copy), (state) => use(copy, state)))
+    )
 
   /** Says whether the execution was one that it `applies` to. */
-  const change = Effect.fnUntraced(function* (id: string, applies: (state: State) => boolean, decide: Decide) {
-    const copy = yield* journal.open(yield* journal.locate(id))
-    let applied = applies(yield* journal.read(copy))
-    if (!applied) return false
-    yield* journal.change(copy, (state, at) => {
-      applied = applies(state)
-      return applied ? decide(state, at) : []
+  const change = (id: string, applies: (state: State) => boolean, decide: Decide) =>
+    withCopy(id, (copy, state) => {
+      let applied = applies(state)
+      const ifItApplies: Decide = (state, at) => ((applied = applies(state)) ? decide(state, at) : [])
+      return Effect.map(applied ? journal.change(copy, ifItApplies) : Effect.succeed(state), () => applied)
     })
-    return applied
-  }, Effect.scoped)
 
   const request = (action: "resume" | "interrupt") => (id: string) =>
     change(
@@ -169,10 +169,10 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
     settled: Effect.fnUntraced(function* (id) {
       if (yield* storage.inTransaction)
         return yield* new NotAllowed({ operation: "Waiting for a workflow", problem: "inside a transaction" })
-      const [copy, at] = [yield* opened(id), yield* now]
-      const state = yield* journal.until(copy, ({ summary }) => summary.status !== "running" && !isDue(summary, at))
-      return present(state.summary)
-    }, Effect.scoped),
+      const at = yield* now
+      const isSettled = ({ summary }: State): boolean => summary.status !== "running" && !isDue(summary, at)
+      return present((yield* withCopy(id, (copy) => journal.until(copy, isSettled))).summary)
+    }),
     interrupt: request("interrupt"),
     resume: request("resume"),
     signal,

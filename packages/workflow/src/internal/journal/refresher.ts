@@ -25,7 +25,10 @@ const filter = {
   names: [StatusChanged, SignalReceived, Requested, Finished].map(({ name }) => name)
 }
 
-/** Gives a wrapper for waits. The `copies` are those in use, by `streamKey`, and are kept current only while there is a wait. */
+/**
+ * Gives a function that begins a wait, and gives the one that ends it. The `copies` are those in use, by `streamKey`, and
+ * are kept current only while there is a wait.
+ */
 export const makeRefresher = Effect.fnUntraced(function* <Copy extends { readonly known: Known }>(
   copies: ReadonlyMap<string, Copy>,
   read: (copy: Copy) => Effect.Effect<unknown, { readonly _tag: string }>
@@ -91,10 +94,8 @@ export const makeRefresher = Effect.fnUntraced(function* <Copy extends { readonl
   yield* Effect.forkScoped(storage.detach(supervised("Following executions", Effect.scoped(follow))))
   yield* Effect.forkScoped(storage.detach(supervised("Checking executions", confirm)))
 
-  return <A>(wait: Effect.Effect<A>): Effect.Effect<A> =>
-    Effect.acquireUseRelease(
-      Effect.sync(() => waits++ === 0 && wanted.openUnsafe()),
-      () => wait,
-      () => Effect.sync(() => void (--waits === 0 && wanted.closeUnsafe()))
-    )
+  return (): (() => void) => {
+    if (waits++ === 0) wanted.openUnsafe()
+    return () => void (--waits === 0 && wanted.closeUnsafe())
+  }
 })

@@ -67,16 +67,15 @@ const freeOrphans = Effect.fnUntraced(function* (journal: Journal, worker: Worke
     }
     const isOrphan = (key: string, owner: string | null): boolean =>
       owner === worker.name ? !worker.has(key) : isAlive.get(owner!) === false
-    const free = Effect.fnUntraced(
-      function* (key: string) {
-        const copy = yield* Effect.tap(journal.open(refOf(key)), journal.read)
-        yield* journal
-          .change(copy, (state, at) => (isOrphan(key, state.summary.worker) ? giveUp(state, at) : []))
-          .pipe(journal.asExecution(copy))
-      },
-      Effect.scoped,
-      Effect.catch(({ message }) => Effect.logError(`An execution could not be taken over. ${message}`))
-    )
+    const free = (key: string) =>
+      journal
+        .using(refOf(key), (copy) => {
+          const release = journal.change(copy, (state, at) =>
+            isOrphan(key, state.summary.worker) ? giveUp(state, at) : []
+          )
+          return Effect.andThen(journal.read(copy), journal.asExecution(copy)(release))
+        })
+        .pipe(Effect.catch(({ message }) => Effect.logError(`An execution could not be taken over. ${message}`)))
     // Each goes by itself, so that one which an open transaction holds up delays no other.
     for (const { key, value } of page.rows)
       if (isOrphan(key, value.worker)) yield* FiberMap.run(freeing, key, free(key), { onlyIfMissing: true })

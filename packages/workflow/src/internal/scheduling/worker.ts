@@ -51,8 +51,8 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
     if (starters.has(summary.workflow)) worker.alarm.ringBy(dueAt(summary) ?? Infinity)
   }
 
-  const free = (copy: Copy): void => {
-    slots.delete(keyOf(copy))
+  const free = (key: string, copy: Copy): void => {
+    slots.delete(key)
     if (worker.hasBacklog) worker.alarm.ringBy(0)
     notice(copy.known.state.summary)
   }
@@ -80,40 +80,38 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
       return [...events, ...claim(events.reduce(evolve, state), at)]
     }
 
-  const hasRoomFor = (ref: Ref): boolean => worker.room() > 0 && !worker.has(keyOf(ref))
-
   /** Reserves a slot if there is one, and keeps it for a run if `claiming` has made the execution this worker's. */
   const inSlot = <A, E>(
     copy: Copy,
     claiming: Effect.Effect<A, E>,
     otherwise: Effect.Effect<A, E>
-  ): Effect.Effect<A, E> =>
-    Effect.acquireUseRelease(
-      Effect.sync(() => hasRoomFor(copy) && slots.set(keyOf(copy), undefined)),
+  ): Effect.Effect<A, E> => {
+    const key = keyOf(copy)
+    return Effect.acquireUseRelease(
+      Effect.sync(() => worker.room() > 0 && !worker.has(key) && slots.set(key, undefined)),
       (reserved) => (reserved ? claiming : otherwise),
       (reserved) =>
         Effect.sync(() => {
           if (!reserved) return
           const { summary } = copy.known.state
           const fiber = summary.worker === name ? starters.get(summary.workflow)?.(copy) : undefined
-          if (fiber === undefined) return free(copy)
-          slots.set(keyOf(copy), fiber)
-          fiber.addObserver(() => free(copy))
+          if (fiber === undefined) return free(key, copy)
+          slots.set(key, fiber)
+          fiber.addObserver(() => free(key, copy))
         })
     )
+  }
 
   const worker: Worker = {
     name,
     register: Effect.fnUntraced(function* (definition) {
       const tag = definition.workflow._tag
-      const fork = yield* FiberSet.makeRuntime<never, void, never>()
+      const fork = yield* FiberSet.makeRuntime<never, void, never>().pipe(
+        Effect.provideService(CurrentShare, "workflows"),
+        storage.detach
+      )
       const start = (ref: Ref) =>
-        run(journal, definition, ref, name).pipe(
-          Effect.catchCause((cause) => postpone(ref, cause)),
-          Effect.provideService(CurrentShare, "workflows"),
-          storage.detach,
-          fork
-        )
+        fork(Effect.catchCause(run(journal, definition, ref, name), (cause) => postpone(ref, cause)))
       yield* Effect.acquireRelease(
         Effect.sync(() => starters.set(tag, start)),
         () => Effect.sync(() => starters.get(tag) === start && starters.delete(tag))
@@ -127,16 +125,18 @@ export const makeWorker = Effect.fnUntraced(function* (journal: Journal, name: s
         return open || worker.hasBacklog ? plain : inSlot(copy, journal.change(copy, andClaim(decide)), plain)
       }),
     take: (ref) =>
-      Effect.flatMap(journal.open(ref), (copy) => {
-        const claiming = persistently(
-          Effect.andThen(journal.read(copy), journal.asExecution(copy)(journal.change(copy, claim)))
-        )
-        return inSlot(
-          copy,
-          Effect.catchCause(Effect.asVoid(claiming), (cause) => postpone(ref, cause)),
-          Effect.void
-        )
-      }).pipe(Effect.scoped, Effect.forkIn(scope, { startImmediately: true })),
+      journal
+        .using(ref, (copy) => {
+          const claiming = persistently(
+            Effect.andThen(journal.read(copy), journal.asExecution(copy)(journal.change(copy, claim)))
+          )
+          return inSlot(
+            copy,
+            Effect.catchCause(Effect.asVoid(claiming), (cause) => postpone(ref, cause)),
+            Effect.void
+          )
+        })
+        .pipe(Effect.forkIn(scope, { startImmediately: true })),
     room: () => (worker.hasLease ? concurrency - slots.size : 0),
     has: (key) => slots.has(key) || postponed.has(key),
     size: () => slots.size + postponed.size,
