@@ -1,10 +1,11 @@
 /**
  * Outside a transaction, a batch is one message that locks, asserts, writes and commits. In a caller's transaction, a
- * commit takes two: one to lock and check, and one to write.
+ * commit with rows takes two: one to lock and check, and one to write.
  */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import { SerializationError, SqlError } from "effect/sql/SqlError"
+import type { Fragment } from "effect/sql/Statement"
 import type { Commit } from "eventfold/Commit"
 import type { Commits, Outcome } from "../../dialect/commits.ts"
 import type { Int, Names } from "../../dialect/fragments.ts"
@@ -26,6 +27,9 @@ const tooLate = (message: string): SqlError =>
 /** What a lock selects, in a caller's transaction, if it finds a change. The checks select numbers from 0 up. */
 const changed = -1
 
+const onlyAppends = ({ followers, rows, rowsRead, streamsRead }: Commit): boolean =>
+  followers.length + rows.length + rowsRead.length + streamsRead.length === 0
+
 export const makeCommits = (
   sql: SqlClient,
   names: Names,
@@ -36,6 +40,15 @@ export const makeCommits = (
   const checks = makeChecks(sql, names, wire)
   const locks = makeCommitLocks(sql, names, wire, server)
   const writes = makeCommitWrites(sql, names, wire, locks)
+
+  /** Only an error ends a message early. `~0` is the largest number, so adding to it is one in every `sql_mode`. */
+  const failIf = (count: Fragment): Fragment => sql`~0 + (${count})`
+
+  const assertStreams = (commits: ReadonlyArray<Commit>): Array<Step> =>
+    checks.ofStreams(commits).map(({ size, statements }) => ({
+      size,
+      statements: () => statements().map((select) => sql`SELECT ${failIf(sql`count(*)`)} FROM (${select}) AS found`)
+    }))
 
   /** Gives the numbers that the steps select. */
   const run = (steps: ReadonlyArray<Step>): Effect.Effect<Array<number>, SqlError> =>
@@ -64,9 +77,22 @@ export const makeCommits = (
     return "written"
   })
 
+  /** A commit that has only appends and epochs needs no placeholder, so one message can assert and write it. */
+  const appendAtOnce = (commit: Commit, locking: Locking): Effect.Effect<Outcome, SqlError> => {
+    const { appends } = commit
+    const messages = combine([
+      ...locks.epochs([commit], { ...locking, report: failIf }),
+      ...assertStreams([commit]),
+      ...writes.events(appends, locking),
+      ...writes.pending(appends)
+    ])
+    if (messages.length > 1) return lockAndWrite(commit, locking)
+    return Effect.catchIf(Effect.as(run(messages), "written"), isOutOfRange, () => lockAndWrite(commit, locking))
+  }
+
   const inTransaction = (commit: Commit, guard: Guard, waits: boolean): Effect.Effect<Outcome, SqlError> => {
     const { isReadCommitted } = guard
-    const write = lockAndWrite(commit, {
+    const write = (onlyAppends(commit) ? appendAtOnce : lockAndWrite)(commit, {
       waits,
       probes: isReadCommitted,
       locksGaps: !isReadCommitted,
@@ -80,24 +106,13 @@ export const makeCommits = (
     )
   }
 
-  /** Only an error ends a message early. `~0` is the largest number, so adding 1 to it is one in every `sql_mode`. */
-  const asserting: Locking = {
-    waits: false,
-    probes: !server.isMariaDb,
-    locksGaps: false,
-    report: (differs) => sql`~0 + (${differs})`
-  }
-
-  const assertNoRows = ({ size, statements }: Step): Step => ({
-    size,
-    statements: () => statements().map((select) => sql`SELECT ~0 + count(*) FROM (${select}) AS found`)
-  })
+  const asserting: Locking = { waits: false, probes: !server.isMariaDb, locksGaps: false, report: failIf }
 
   /** If one of the commits does not hold, or meets a lock, it stores none. */
   const storeAll = (commits: ReadonlyArray<Commit>): Effect.Effect<"written" | "outdated" | "locked", SqlError> => {
     const [appends, rows] = [commits.flatMap(({ appends }) => appends), commits.flatMap(({ rows }) => rows)]
     const steps = [
-      ...checks.ofStreams(commits).map(assertNoRows),
+      ...assertStreams(commits),
       ...[locks.followers, locks.epochs, locks.rows, locks.streamsRead].flatMap((lock) => lock(commits, asserting)),
       ...writes.events(appends, asserting),
       ...writes.clearEntries(rows),
