@@ -100,7 +100,8 @@ const encodeResult = ({ copy, instance, recorder }: Pass, exit: AnyExit): Effect
     onFailure: (problem) => Effect.die(new Error(`The workflow's result cannot be stored: ${problem}`)),
     onSuccess: (exit) => {
       const signal = { _tag: SignalReceived.name, at: Date.now(), name: childSignal(copy.stream), exit }
-      return Effect.as(Effect.orDie(recorder.fits(signal)), exit)
+      const error = recorder.tooLarge(signal)
+      return error === undefined ? Effect.succeed(exit) : Effect.die(error)
     }
   })
 

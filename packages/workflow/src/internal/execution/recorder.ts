@@ -1,14 +1,16 @@
 /** The only way in which a run writes. Each write is decided on the stream's last state, so it fences a run that lost. */
+import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
 import { describeError, type LimitExceeded, NotAllowed, StorageError } from "eventfold/Errors"
+import { overBytes } from "#core/model/limits"
 import type { ExecutionEvent, StepRecorded } from "../../ExecutionEvent.ts"
 import type { Copy } from "../journal/copies.ts"
 import type { Decide, Journal, JournalError } from "../journal/journal.ts"
 import { persistently } from "../journal/retry.ts"
-import { textLength, within } from "../model/limits.ts"
+import { textLength } from "../model/limits.ts"
 import { evolve, type State, type StoredExit } from "../model/state.ts"
 import { spansOnlyForTracer } from "./spans.ts"
 
@@ -28,8 +30,8 @@ export interface Recorder {
   readonly isRewound: () => boolean
   /** Reads an exit that the state does not hold. If that cannot be done, it stops the run. */
   readonly load: (exit: StoredExit) => Effect.Effect<string>
-  /** Fails for an event that is too large. `note` and `record` die for one. */
-  readonly fits: (event: ExecutionEvent) => Effect.Effect<void, LimitExceeded>
+  /** The error for an event that is too large. `note` and `record` die with it. */
+  readonly tooLarge: (event: ExecutionEvent) => LimitExceeded | undefined
   /** Keeps an event for the next write. */
   readonly note: (event: ExecutionEvent) => Effect.Effect<void>
   /** Returns once the event is stored. If the run has stopped or lost the execution, it interrupts the caller. */
@@ -64,7 +66,13 @@ const firstBatchOf = (events: Iterable<ExecutionEvent>): Array<ExecutionEvent> =
   return batch
 }
 
-export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Recorder => {
+/** `context` is the run's own. */
+export const makeRecorder = (
+  journal: Journal,
+  copy: Copy,
+  worker: string,
+  context: Context.Context<never>
+): Recorder => {
   const { storage } = journal
   const noted = new Set<ExecutionEvent>()
   /** Closed during a write. */
@@ -82,7 +90,7 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
 
   const write = (events: ReadonlyArray<ExecutionEvent>, last?: Decide) =>
     journal.change(copy, (state, at) =>
-      isOurs(state) ? [...events, ...(last?.(events.reduce(evolve, state), at) ?? [])] : []
+      !isOurs(state) ? [] : last === undefined ? events : [...events, ...last(events.reduce(evolve, state), at)]
     )
 
   /**
@@ -95,7 +103,10 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
       (batch) => {
         if (batch === undefined) return Effect.as(idle.await, false)
         const isAll = batch.length === noted.size
-        return Effect.map(spansOnlyForTracer(write(batch, isAll ? last : undefined)), () => (forget(batch), isAll))
+        return Effect.map(
+          spansOnlyForTracer(write(batch, isAll ? last : undefined), context),
+          () => (forget(batch), isAll)
+        )
       },
       (batch) => (batch === undefined ? Effect.void : idle.open)
     )
@@ -125,20 +136,29 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
       Deferred.succeed(stopped, { error: describeError(`${problem} Deploy code that fits, and resume it`) })
     )
 
-  const fits: Recorder["fits"] = (event) =>
-    within(`an event ("${event._tag}", setting maxEventBytes)`, event, storage.settings.maxEventBytes)
+  const tooLarge: Recorder["tooLarge"] = (event) =>
+    overBytes(
+      `an event ("${event._tag}", setting maxEventBytes)`,
+      JSON.stringify(event),
+      storage.settings.maxEventBytes
+    )
 
-  const check = (event: ExecutionEvent): Effect.Effect<void> =>
-    Effect.suspend(() => (isGoing() ? Effect.orDie(fits(event)) : interruptSelf))
+  /** Goes on with `next` if the run may still write, and the event can be stored. */
+  const checked = <A, E>(event: ExecutionEvent, next: () => Effect.Effect<A, E>): Effect.Effect<A, E> =>
+    Effect.suspend(() => {
+      if (!isGoing()) return interruptSelf
+      const error = tooLarge(event)
+      return error === undefined ? next() : Effect.die(error)
+    })
 
-  const note: Recorder["note"] = (event) => Effect.map(check(event), () => void noted.add(event))
+  const note: Recorder["note"] = (event) => checked(event, () => (noted.add(event), Effect.void))
 
   /**
    * Writes an event in the caller's transaction, and says whether it counted. A rollback must drop the event, so it is
    * not noted. The noted events that no branch waits for go with it, and stay noted until it commits.
    */
   const joinTransaction = (event: ExecutionEvent): Effect.Effect<boolean> =>
-    Effect.flatMap(check(event), () => {
+    checked(event, () => {
       let counts = false
       const last: Decide = (state) => ((counts = evolve(state, event) !== state), [event])
       const batch = firstBatchOf(noted).filter((each) => !awaited.has(each))
@@ -150,7 +170,7 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
   const record: Recorder["record"] = (event) =>
     Effect.flatMap(storage.inTransaction, (isOpen) => {
       if (isOpen) return Effect.asVoid(joinTransaction(event))
-      const stored = Effect.flatMap(check(event), () => {
+      const stored = checked(event, () => {
         noted.add(event)
         awaited.add(event)
         return writeWhile(() => noted.has(event))
@@ -183,7 +203,7 @@ export const makeRecorder = (journal: Journal, copy: Copy, worker: string): Reco
     isOurs,
     isRewound,
     load,
-    fits,
+    tooLarge,
     note,
     record,
     recordOnce,

@@ -1,4 +1,5 @@
 /** A worker's time with one execution: from its claim until it finishes, suspends or is given up. */
+import type * as Context from "effect/Context"
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
@@ -97,13 +98,13 @@ const handOver = (run: Run): Effect.Effect<unknown> =>
   )
 
 export const run = (journal: Journal, definition: Definition, ref: Ref, worker: string) =>
-  journal.using(ref, (copy) => {
-    const recorder = makeRecorder(journal, copy, worker)
-    const run: Run = { journal, definition, copy, recorder, childChecks: new Set(), began: recorder.state() }
-    return Effect.raceAllFirst([passes(run), Deferred.await(recorder.stopped), showSlowSteps(run)]).pipe(
-      Effect.onExit(() => (recorder.isOurs(recorder.state()) ? handOver(run) : Effect.void)),
-      Effect.flatMap(() => (run.childChecks.size > 0 ? flushAndCheck(run) : Effect.void)),
-      journal.asExecution(copy),
-      Effect.annotateLogs("executionId", ref.stream)
-    )
-  })
+  journal.using(ref, (copy) =>
+    Effect.contextWith((context: Context.Context<never>) => {
+      const recorder = makeRecorder(journal, copy, worker, context)
+      const run: Run = { journal, definition, copy, recorder, childChecks: new Set(), began: recorder.state() }
+      return Effect.raceAllFirst([passes(run), Deferred.await(recorder.stopped), showSlowSteps(run)]).pipe(
+        Effect.onExit(() => (recorder.isOurs(recorder.state()) ? handOver(run) : Effect.void)),
+        Effect.flatMap(() => (run.childChecks.size > 0 ? flushAndCheck(run) : Effect.void))
+      )
+    }).pipe(journal.asExecution(copy), Effect.annotateLogs("executionId", ref.stream))
+  )

@@ -21,13 +21,7 @@ export type AnyActivity = Pick<Activity.Any, "name"> &
   ExitSchemas & { readonly execute: Effect.Effect<unknown, unknown, unknown> }
 
 /** An exit that cannot be stored is recorded as a defect, or else the step would run for ever. */
-const recorded = Effect.fnUntraced(function* (
-  { recorder }: Pass,
-  activity: AnyActivity,
-  attempt: number,
-  exit: AnyExit
-) {
-  const at = yield* now
+const recorded = ({ recorder }: Pass, activity: AnyActivity, attempt: number, exit: AnyExit, at: number) => {
   const eventOf = (exit: string): typeof StepRecorded.Type => ({
     _tag: StepRecorded.name,
     at,
@@ -35,11 +29,16 @@ const recorded = Effect.fnUntraced(function* (
     attempt,
     exit
   })
-  return yield* Effect.map(encodeExit(activity, exit), eventOf).pipe(
-    Effect.tap((event) => Effect.mapError(recorder.fits(event), ({ message }) => message)),
-    Effect.catch((problem) => Effect.map(defectExit(`The step's result cannot be stored: ${problem}`), eventOf))
-  )
-})
+  const refused = (problem: string) => Effect.map(defectExit(`The step's result cannot be stored: ${problem}`), eventOf)
+  return Effect.matchEffect(encodeExit(activity, exit), {
+    onFailure: refused,
+    onSuccess: (text) => {
+      const event = eventOf(text)
+      const error = recorder.tooLarge(event)
+      return error === undefined ? Effect.succeed(event) : refused(error.message)
+    }
+  })
+}
 
 /** Such a step would have its effect and then fail, so that nothing would compensate it. */
 const refuseUnstorable = ({ recorder }: Pass, { successSchema }: AnyActivity, key: string): Effect.Effect<void> => {
@@ -76,7 +75,7 @@ const perform = Effect.fnUntraced(function* (pass: Pass, activity: AnyActivity, 
   if (result._tag === "Suspended") return park(pass, result)
   // An interrupted step has no result, and runs again.
   if (result.exit._tag === "Failure" && Cause.hasInterruptsOnly(result.exit.cause)) return result
-  const event = yield* recorded(pass, activity, step.attempt, result.exit)
+  const event = yield* recorded(pass, activity, step.attempt, result.exit, yield* now)
   const inTransaction = yield* pass.inTransaction
   pass.timeline.claim(key)
   yield* inTransaction ? recorder.recordOnce(event) : recorder.record(event)

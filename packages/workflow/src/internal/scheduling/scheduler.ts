@@ -18,7 +18,13 @@ import type { Worker } from "./worker.ts"
 
 const leaseOf = (worker: string): string => `eventfold.workflows/${worker}`
 
-/** Takes what is due, and gives the time at which more will be. */
+/**
+ * A worker that has runs, and has found nothing due so many times in a row, waits this much longer between two looks.
+ * Short executions then begin and end between them, and never get a row in the agenda.
+ */
+const busyWorker = { looks: 4, pause: "75 millis" } as const
+
+/** Takes what is due. It says whether anything was, and gives the time at which more will be. */
 const takeDue = Effect.fnUntraced(function* ({ agenda }: Journal, worker: Worker) {
   yield* Projector.catchUp(agenda)
   const firstAfter = (gt = -Infinity) =>
@@ -28,7 +34,7 @@ const takeDue = Effect.fnUntraced(function* ({ agenda }: Journal, worker: Worker
   const [lte, first] = [yield* now, yield* firstAfter()]
   if (first > lte) {
     worker.hasBacklog = false
-    return first
+    return { wasDue: false, next: first }
   }
 
   const known = worker.workflows()
@@ -49,7 +55,7 @@ const takeDue = Effect.fnUntraced(function* ({ agenda }: Journal, worker: Worker
   // Other workers see the same rows, and in the same order would race for each.
   const chosen = (yield* Random.shuffle(due.slice(0, 2 * room))).slice(0, room)
   yield* Effect.forEach(chosen, ({ key }) => worker.take(refOf(key)), { discard: true })
-  return yield* firstAfter(lte)
+  return { wasDue: true, next: yield* firstAfter(lte) }
 })
 
 /** Makes the executions of workers whose lease has run out pending again. A mistake here only costs a replay. */
@@ -119,11 +125,14 @@ export const makeScheduler = Effect.fnUntraced(function* (journal: Journal, work
 
   const schedule = Effect.gen(function* () {
     const wakeUp = yield* listen(storage)
-    while (true) {
+    const lateWakeUp = Effect.andThen(pause(busyWorker.pause), wakeUp)
+    for (let emptyLooks = 0; ;) {
       worker.alarm.reset()
-      worker.alarm.ringBy(yield* takeDue(journal, worker))
+      const { next, wasDue } = yield* takeDue(journal, worker)
+      worker.alarm.ringBy(next)
       hasAgenda.openUnsafe()
-      yield* Effect.raceFirst(worker.alarm.await, wakeUp)
+      emptyLooks = wasDue || worker.size() === 0 ? 0 : emptyLooks + 1
+      yield* Effect.raceFirst(worker.alarm.await, emptyLooks < busyWorker.looks ? wakeUp : lateWakeUp)
     }
   })
 
