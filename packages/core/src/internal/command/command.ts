@@ -80,6 +80,8 @@ export interface Attempt {
   lost: { readonly seen: Seen; readonly conflict: Conflict } | undefined
   /** How often it has found the inline followers otherwise than it had assumed. */
   epochChanges: number
+  /** How often a writer that does not know a view has changed a row which it had read. */
+  lossesToStrangers: number
   /** Called once the commit has its place in a group, from when later commands can build on it. */
   onQueued: (() => void) | undefined
   /** Gives a wait, if another command is to have one of these streams or rows first. */
@@ -149,6 +151,8 @@ export interface Conflict {
   readonly keys: ReadonlyArray<string>
   /** The store's error, if it is about this command and not about its whole group. */
   readonly error?: VersionConflict | undefined
+  /** The stamps of the rows that were refused, as text. */
+  readonly stamps?: string
 }
 
 export const conflict = (

@@ -10,6 +10,7 @@ import { type Attempt, type Change, type Conflict, conflict, type Decided, type 
 import type { Claim } from "./contention/groups.ts"
 import { type Followed, follow } from "./inline/followed.ts"
 import { sendWithProjections } from "./inline/projections.ts"
+import { hasLostToStranger } from "./inline/reads.ts"
 import { recall } from "./receipts.ts"
 import { doubtAfter, type Sent, send } from "./send.ts"
 
@@ -59,8 +60,15 @@ const explain = (sent: Exclude<Sent, "committed">, claims: ReadonlyArray<Claim>)
   if (sent instanceof VersionConflict) return conflict("stream changed", [streamKey(sent.stream)], sent)
   if (sent instanceof DuplicateEventId || sent === "repeated") return conflict("ids taken")
   if (typeof sent !== "string") return sent
-  const rows = claims.filter(({ kind }) => kind === "row").map(({ key }) => key)
-  return conflict(sent === "blocked" ? "disbanded" : sent, sent === "row changed" ? rows : [])
+  if (sent !== "row changed") return conflict(sent === "blocked" ? "disbanded" : sent)
+  const rows = claims.filter(({ kind }) => kind === "row")
+  return {
+    ...conflict(
+      sent,
+      rows.map(({ key }) => key)
+    ),
+    stamps: rows.map(({ before }) => before.version).join()
+  }
 }
 
 const done = (receipts: Done["receipts"]): Done => ({ _tag: "Done", receipts })
@@ -72,6 +80,8 @@ export const commit = Effect.fnUntraced(function* (
   const { command, place } = attempt
   const { committer, streams } = command
   const { seen } = decided
+  if (seen.rows.some(({ ahead }) => ahead) && (yield* hasLostToStranger(attempt, seen))) return conflict("postponed")
+
   let outcome = decided.changes
   const followed = Exit.isSuccess(outcome) ? yield* Effect.exit(follow(attempt, seen, outcome.value)) : undefined
   if (followed?._tag === "Failure" && Cause.squash(followed.cause) instanceof StorageError) yield* followed

@@ -25,6 +25,7 @@ export const runCommand = (command: Command): Effect.Effect<ReadonlyArray<AnyRec
         place: isOpen ? "in a transaction" : command.listed.projections.length > 0 ? "alone" : "in a group",
         lost: undefined,
         epochChanges: 0,
+        lossesToStrangers: 0,
         onQueued: undefined,
         giveWay: undefined
       }

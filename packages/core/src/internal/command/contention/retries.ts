@@ -13,6 +13,9 @@ const lossesBeforeClaim = 3
 /** Attempts that keep their decision, as after a conflict on a row that was only written, have this limit of their own. */
 const maxResends = 1000
 
+/** Inside a transaction, rows that are refused so often at the very same stamps are hidden by its isolation. */
+const maxRepeats = 5
+
 const movedStream = (before: Seen, now: Seen): number =>
   now.streams.findIndex(({ epoch, last, version }, index) => {
     const old = before.streams[index]!
@@ -37,7 +40,7 @@ export const withContention = <E, R>(
   const { fairness, storage, turns } = committer
   const usualPlace = attempt.place
   const isOpen = usualPlace === "in a transaction"
-  let [retriesLeft, resends, losses] = [storage.settings.conflictRetries, 0, 0]
+  let [retriesLeft, resends, losses, repeats] = [storage.settings.conflictRetries, 0, 0, 0]
   let last: Decided | undefined
   let turn: Turn | undefined
   let withdrawClaim: (() => void) | undefined
@@ -74,9 +77,10 @@ export const withContention = <E, R>(
     const { conflict, seen: before } = attempt.lost
     const moved = movedStream(before, seen)
     if (moved === -1 && movedRow(before, seen) === -1) {
-      // A read has confirmed what was refused. Either the caller has fixed the version, or isolation hides the winner.
-      if (conflict.error !== undefined) return Effect.fail(conflict.error)
-      if (resends++ < maxResends) return Effect.succeed({ ...last!, seen })
+      // Either the caller has fixed the version, or two reads agree, and the transaction's isolation hides the winner.
+      const isFinal = streams[0]!.loads !== "latest" || !(before.isFromMemory || seen.isFromMemory)
+      if (conflict.error !== undefined && isFinal) return Effect.fail(conflict.error)
+      if (resends++ < maxResends && repeats < maxRepeats) return Effect.succeed({ ...last!, seen })
       const problem =
         "the rows of an inline view kept changing. In a transaction, its isolation may hide their present state"
       return Effect.fail(new StorageError({ reason: isOpen ? "Deadlock" : "Busy", problem }))
@@ -93,6 +97,8 @@ export const withContention = <E, R>(
   }
 
   const afterConflict = ({ seen }: Decided, conflict: Conflict): Effect.Effect<void> => {
+    repeats =
+      isOpen && conflict.stamps !== undefined && conflict.stamps === attempt.lost?.conflict.stamps ? repeats + 1 : 0
     attempt.lost = { seen, conflict }
     if (conflict.reason === "epoch changed") attempt.epochChanges++
     // `save` and `append` cannot move on to a newer version, so only the store's answer to them alone ends them.

@@ -3,13 +3,14 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import { type StorageError, ViewUnavailable } from "../../../Errors.ts"
 import type * as View from "../../../View.ts"
+import { isSame } from "../../codec/values.ts"
 import { replaceLost } from "../../follow/kinds/inlineView.ts"
 import { viewPolicy } from "../../follow/kinds/view.ts"
 import { copy } from "../../model/folds/copies.ts"
 import { unavailableUnlessRepaired } from "../../reads/live.ts"
 import { decodeRow } from "../../views/rows.ts"
 import { readAhead } from "../../views/skipped.ts"
-import type { Attempt, Command, RowPart, SeenRow } from "../command.ts"
+import type { Attempt, Command, RowPart, Seen, SeenRow } from "../command.ts"
 import { repairIfDue, stateFor } from "./catchingUp.ts"
 import { fromStored, keyOf, readRows, rememberedRow } from "./rows.ts"
 import { type Basis, isBuiltBy, type Standing } from "./standings.ts"
@@ -74,6 +75,36 @@ export const loadRowParts = (attempt: Attempt): Effect.Effect<Array<SeenRow>, Vi
   const concurrency = misses > 1 && place !== "in a transaction" ? "unbounded" : 1
   return Effect.forEach(command.rows, (part) => loadRow(attempt, part), { concurrency })
 }
+
+/** A decision that strangers have beaten so often goes ahead. Their rule is not its own, and they never give way. */
+const maxLossesToStrangers = 8
+
+/**
+ * A writer that does not know a view leaves the stamps of its rows alone. While the view is behind, the commit therefore
+ * cannot notice that writer, so the rows are read once more just before it.
+ */
+export const hasLostToStranger = Effect.fnUntraced(function* (
+  attempt: Attempt,
+  seen: Seen
+): Effect.fn.Return<boolean, ViewUnavailable | StorageError> {
+  const { listed, rows } = attempt.command
+  if (attempt.lossesToStrangers >= maxLossesToStrangers) return false
+  for (const [index, { ahead, loaded, standing }] of seen.rows.entries()) {
+    if (ahead === undefined) continue
+    const { id, view } = rows[index]!
+    const [row] = yield* Effect.mapError(
+      readAhead(listed.stores!, view, standing.generation, [id]),
+      unavailableUnlessRepaired(view)
+    )
+    // The commit notices a new stamp by itself.
+    const isStale =
+      (row!.stored?.stamp ?? 0) === loaded.version && !isSame(Option.getOrElse(row!.value, view.initial), ahead.value)
+    if (!isStale) continue
+    attempt.lossesToStrangers++
+    return true
+  }
+  return false
+})
 
 /** The keys of the rows that a command reads, as far as their generations are known. */
 export const rowKeysOf = (command: Command): Array<string> =>
