@@ -180,7 +180,9 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
     const end = (): void => void (copy.waiters.delete(check) && endWait())
     const check = (): void => {
       const { state } = copy.known
-      if (holds(state)) (end(), then(state))
+      if (!holds(state)) return
+      end()
+      then(state)
     }
     copy.waiters.add(check)
     check()

@@ -103,7 +103,10 @@ export const makeQueries = Effect.fnUntraced(function* (journal: Journal) {
   const change = (id: string, applies: (state: State) => boolean, decide: Decide) =>
     withCopy(id, (copy, state) => {
       let applied = applies(state)
-      const ifItApplies: Decide = (state, at) => ((applied = applies(state)) ? decide(state, at) : [])
+      const ifItApplies: Decide = (state, at) => {
+        applied = applies(state)
+        return applied ? decide(state, at) : []
+      }
       return Effect.map(applied ? journal.change(copy, ifItApplies) : Effect.succeed(state), () => applied)
     })
 
