@@ -40,7 +40,8 @@ export const withContention = <E, R>(
   const { fairness, storage, turns } = committer
   const usualPlace = attempt.place
   const isOpen = usualPlace === "in a transaction"
-  let [retriesLeft, resends, losses, repeats] = [storage.settings.conflictRetries, 0, 0, 0]
+  let retriesLeft = attempt.command.conflictRetries ?? storage.settings.conflictRetries
+  let [resends, losses, repeats] = [0, 0, 0]
   let last: Decided | undefined
   let turn: Turn | undefined
   let withdrawClaim: (() => void) | undefined
