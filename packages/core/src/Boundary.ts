@@ -10,36 +10,60 @@ import type * as View from "./View.ts"
 /** What a decision reads, by names of your choice: streams from a repository's `at`, and rows from `View.at`. */
 export type Parts = { readonly [name: string]: Repository.At<any, any, any, any> | View.At<any, any> } // only `any` admits all
 
-/** The names of the parts that are streams. */
-export type StreamNames<P> = { [K in keyof P]: P[K] extends Repository.At<any, any, any, any> ? K : never }[keyof P]
+/** The names of the parts that are streams. Where the names are not known before the program runs, any may be one. */
+export type StreamNames<P> = {
+  [K in keyof P]: string extends K ? K : P[K] extends Repository.At<any, any, any, any> ? K : never
+}[keyof P]
+
+/** A stream's state, or a row's value. */
+export type StateOf<Part> =
+  Part extends Repository.At<infer State, any, any, any> ? State : Part extends View.At<infer Value, any> ? Value : never
+
+/** The events that a stream can have. */
+export type EventOf<Part> = Part extends Repository.At<any, infer Ev, any, any> ? Ev : never
+
+/** A stream's receipt. */
+export type ReceiptOf<Part> =
+  Part extends Repository.At<infer State, infer Ev, any, any> ? Repository.Receipt<State, Ev> : never
+
+// In the next types, `& {}` makes an editor show the fields in place of the type's name.
 
 /** What the decision gets: each stream's state, and each row's value. */
-export type States<P> = {
-  readonly [K in keyof P]: P[K] extends Repository.At<infer State, any, any, any>
-    ? State
-    : P[K] extends View.At<infer Value, any>
-      ? Value
-      : never
-}
+export type States<P> = { readonly [K in keyof P]: StateOf<P[K]> } & {}
 
 /** New events by the names of their streams. A stream that is left out gets none. */
-export type Events<P> = {
-  readonly [K in StreamNames<P>]?:
-    | (P[K] extends Repository.At<any, infer Ev, any, any> ? ReadonlyArray<Event.Draft<Ev>> : never)
-    | undefined
-}
-
-/** From what was read to new events, or to a refusal. It may run more than once, so it should change nothing. */
-export type Decision<P, E = never, R = never> = (
-  states: States<P>
-) => Result.Result<Events<P>, E> | Effect.Effect<Events<P>, E, R>
+export type Events<P> = { readonly [K in StreamNames<P>]?: ReadonlyArray<Event.Draft<EventOf<P[K]>>> | undefined } & {}
 
 /** A receipt for each stream, also for those that got no events. */
-export type Receipts<P> = {
-  readonly [K in StreamNames<P>]: P[K] extends Repository.At<infer State, infer Ev, any, any>
-    ? Repository.Receipt<State, Ev>
+export type Receipts<P> = { readonly [K in StreamNames<P>]: ReceiptOf<P[K]> } & {}
+
+/** New events, or a refusal. An `Effect` serves where the decision needs the clock or a service. */
+export type Decided<P, E = never, R = never> = Result.Result<Events<P>, E> | Effect.Effect<Events<P>, E, R>
+
+/** From what was read to new events, or to a refusal. It may run more than once, so it should change nothing. */
+export type Decision<P, E = never, R = never> = (states: States<P>) => Decided<P, E, R>
+
+/** The names under which a decision returns events, in any of its `return`s. */
+export type NamesIn<D> = (
+  D extends Result.Success<infer A, unknown> ? A : D extends Effect.Effect<infer A, unknown, unknown> ? A : never
+) extends infer Returned
+  ? Returned extends unknown
+    ? keyof Returned & string
     : never
+  : never
+
+/** Nothing has this type. The compiler names it when a decision has events under the name of a row, or an unknown one. */
+export interface NoStreamIsNamed<Name> {
+  readonly noStreamIsNamed: Name
 }
+
+/** `D`, unless it has events under a name that is no stream's. `Events` alone would admit further names. */
+export type Checked<P, D> = D &
+  NoInfer<
+    [Exclude<NamesIn<D>, StreamNames<P>>] extends [never]
+      ? unknown
+      : NoStreamIsNamed<Exclude<NamesIn<D>, StreamNames<P>>>
+  >
 
 /** How a part can fail: by its inline followers, or by being a view that cannot be read. */
 export type PartError<Part> =
@@ -58,17 +82,17 @@ export type Options = Pick<Repository.ExecuteOptions, "metadata" | "idempotencyK
  * Loads the parts, decides, and commits all the events or none. The commit succeeds only if no part has changed, whether
  * the decision writes there or not. Otherwise it decides again.
  */
-export const execute = boundary.execute as <P extends Parts, D extends Decision<P, unknown, unknown>>(
+export const execute = boundary.execute as <P extends Parts, D extends Decided<P, unknown, unknown>>(
   // the loop is untyped
   parts: P,
-  decide: D,
+  decide: (states: States<P>) => Checked<P, D>,
   options?: Options
 ) => Effect.Effect<
   Receipts<P>,
-  | Repository.Refusal<ReturnType<D>>
+  | Repository.Refusal<D>
   | PartError<P[keyof P]>
   | Repository.WriteError
   | Errors.AggregateNotFound
   | Errors.IdempotencyKeyReused,
-  Repository.Needs<ReturnType<D>> | PartServices<P[keyof P]>
+  Repository.Needs<D> | PartServices<P[keyof P]>
 >

@@ -1,7 +1,7 @@
 // The type checker runs these. At run time they only have to load.
 import { expectTypeOf, it } from "@effect/vitest"
-import { Clock, Context, Effect, Option, Result, Schema } from "effect"
-import { Aggregate, Event, Projection, Projector, Repository, type TenantResolver, View } from "eventfold"
+import { Clock, Context, Effect, Option, Record, Result, Schema } from "effect"
+import { Aggregate, Boundary, Event, Projection, Projector, Repository, type TenantResolver, View } from "eventfold"
 import { Account, accountOptions, Deposited, Opened, PaidIn, paidInOptions, State } from "./account.ts"
 
 class Closed extends Schema.TaggedError<Closed>()("Closed", {}) {}
@@ -136,5 +136,126 @@ it(
       // @ts-expect-error no such status
       evolve: { "account.opened": () => ({ status: "ajar", flags: [] }) }
     })
+  })
+)
+
+const Registered = Event.make("user.registered", { email: Schema.String })
+const EmailChanged = Event.make("user.email-changed", { from: Schema.String, to: Schema.String })
+const User = Aggregate.make({
+  name: "user",
+  events: [Registered, EmailChanged],
+  schema: Schema.String,
+  initial: "",
+  evolve: { "user.registered": (_, { email }) => email, "user.email-changed": (_, { to }) => to }
+})
+const Taken = View.make({
+  name: "taken-emails",
+  version: 1,
+  events: [Registered, EmailChanged],
+  key: ({ event }) => (event._tag === "user.registered" ? event.email : [event.from, event.to]),
+  schema: Schema.Boolean,
+  initial: false,
+  evolve: {
+    "user.registered": () => true,
+    "user.email-changed": (_, { to }, _envelope, key) => key === to
+  }
+})
+const makeUsers = () => Repository.make(User, { inline: [Taken] })
+declare const users: Effect.Success<ReturnType<typeof makeUsers>>
+declare const email: string
+
+it(
+  "a decision across streams is typed by its parts, with no annotation",
+  typeOnly(() => {
+    const register = Boundary.execute(
+      { user: users.at("u", { create: true }), taken: View.at(Taken, email) },
+      ({ taken }) => (taken ? Result.fail(new Closed()) : Result.succeed({ user: [Registered.make({ email })] })),
+      { idempotencyKey: "k" }
+    )
+    expectTypeOf<Effect.Success<typeof register>>().toEqualTypeOf<{
+      readonly user: Repository.Receipt<string, typeof Registered.Type | typeof EmailChanged.Type>
+    }>()
+    expectTypeOf<Extract<Effect.Error<typeof register>, Closed | Frozen>>().toEqualTypeOf<Closed>()
+    expectTypeOf<Effect.Services<typeof register>>().toEqualTypeOf<View.Services<false>>()
+
+    const pure = Boundary.execute({ user: users.at("u"), account: accounts.at("a") }, (states) => {
+      expectTypeOf(states).toEqualTypeOf<{ readonly user: string; readonly account: typeof State.Type }>()
+      if (states.user === "") return Result.fail(new Closed())
+      if (states.account.balance < 0) return Result.fail(new Frozen())
+      if (states.account.balance === 0) return Result.succeed({})
+      if (states.account.balance === 1) return Result.succeed({ user: [{ _tag: "user.registered", email }] })
+      return Result.succeed({ user: [], account: [{ id: "x", event: Deposited.make({ cents: 1 }) }] })
+    })
+    expectTypeOf<Extract<Effect.Error<typeof pure>, Closed | Frozen>>().toEqualTypeOf<Closed | Frozen>()
+    expectTypeOf<Effect.Services<typeof pure>>().toBeNever()
+
+    const effectful = Boundary.execute({ account: accounts.at("a") }, ({ account }) =>
+      Effect.gen(function* () {
+        if (account.balance < 0) return yield* new Frozen()
+        return account.balance === 0 ? {} : { account: [Deposited.make({ cents: yield* Rates })] }
+      })
+    )
+    expectTypeOf<Effect.Services<typeof effectful>>().toEqualTypeOf<Rates>()
+    expectTypeOf<Extract<Effect.Error<typeof effectful>, Closed | Frozen>>().toEqualTypeOf<Frozen>()
+
+    const perTenant = Boundary.execute(
+      { account: accounts.at("a"), paidIn: View.at(View.make({ ...paidInOptions, tenancy: true }), "a") },
+      () => Result.fail(new Closed())
+    )
+    expectTypeOf<TenantResolver.TenantResolver>().toExtend<Effect.Services<typeof perTenant>>()
+  })
+)
+
+it(
+  "a boundary's parts may be named while the program runs",
+  typeOnly(() => {
+    const parts = Object.fromEntries(["a", "b"].map((id) => [id, accounts.at(id)]))
+    const all = Boundary.execute(parts, (states) =>
+      Result.succeed(Record.map(states, ({ balance }) => [Deposited.make({ cents: balance })]))
+    )
+    expectTypeOf<Effect.Success<typeof all>[string]["state"]>().toEqualTypeOf<typeof State.Type>()
+  })
+)
+
+it(
+  "mistakes in a decision across streams are reported where it returns",
+  typeOnly(() => {
+    const parts = { user: users.at("u"), account: accounts.at("a"), taken: View.at(Taken, email) }
+    const user = [Registered.make({ email })]
+    Boundary.execute(parts, () =>
+      // @ts-expect-error the event is another aggregate's
+      Result.succeed({ account: user })
+    )
+    Boundary.execute(parts, () =>
+      // @ts-expect-error a row takes no events
+      Result.succeed({ user, taken: user })
+    )
+    Boundary.execute(parts, () =>
+      // @ts-expect-error no part has this name
+      Result.succeed({ user, acount: [Deposited.make({ cents: 1 })] })
+    )
+    Boundary.execute(parts, () =>
+      // @ts-expect-error nor this one
+      Effect.succeed({ usr: user })
+    )
+    Boundary.execute(parts, ({ taken }) =>
+      // @ts-expect-error one of the branches has an unknown name
+      taken ? Result.succeed({ user }) : Result.succeed({ user, other: user })
+    )
+    Boundary.execute(parts, () =>
+      // @ts-expect-error events go under their stream's name
+      Result.succeed(user)
+    )
+    Boundary.execute(parts, () =>
+      // @ts-expect-error a decision returns a Result or an Effect
+      ({ user })
+    )
+    // @ts-expect-error the decision reads a part that is not there
+    Boundary.execute(parts, ({ other }) => Result.fail(other))
+    // @ts-expect-error a repository is no part
+    Boundary.execute({ users }, () => Result.succeed({}))
+    const nothing = Boundary.execute(parts, () => Result.succeed({}))
+    // @ts-expect-error a row has no receipt
+    Effect.map(nothing, ({ taken }) => taken)
   })
 )

@@ -5,6 +5,7 @@ import type * as Layer from "effect/Layer"
 import * as References from "effect/References"
 import type * as Settings from "eventfold/Settings"
 import type * as Storage from "eventfold/Storage"
+import { boundaries } from "./internal/conformance/boundaries.ts"
 import { causes } from "./internal/conformance/causes.ts"
 import { catalog } from "./internal/conformance/catalog.ts"
 import { contradictions } from "./internal/conformance/contradictions.ts"
@@ -61,6 +62,7 @@ const areas = {
   editions,
   contradictions,
   inline,
+  boundaries,
   subscribers,
   causes,
   publishing
