@@ -17,7 +17,11 @@ export type StreamNames<P> = {
 
 /** A stream's state, or a row's value. */
 export type StateOf<Part> =
-  Part extends Repository.At<infer State, any, any, any> ? State : Part extends View.At<infer Value, any> ? Value : never
+  Part extends Repository.At<infer State, any, any, any>
+    ? State
+    : Part extends View.At<infer Value, any>
+      ? Value
+      : never
 
 /** The events that a stream can have. */
 export type EventOf<Part> = Part extends Repository.At<any, infer Ev, any, any> ? Ev : never
@@ -57,13 +61,10 @@ export interface NoStreamIsNamed<Name> {
   readonly noStreamIsNamed: Name
 }
 
-/** `D`, unless it has events under a name that is no stream's. `Events` alone would admit further names. */
-export type Checked<P, D> = D &
-  NoInfer<
-    [Exclude<NamesIn<D>, StreamNames<P>>] extends [never]
-      ? unknown
-      : NoStreamIsNamed<Exclude<NamesIn<D>, StreamNames<P>>>
-  >
+/** Refuses a `D` that has events under a name that is no stream's. `Events` alone would admit further names. */
+export type OnlyStreams<P, D> = [NamesIn<D>] extends [StreamNames<P>]
+  ? unknown
+  : NoStreamIsNamed<Exclude<NamesIn<D>, StreamNames<P>>>
 
 /** How a part can fail: by its inline followers, or by being a view that cannot be read. */
 export type PartError<Part> =
@@ -85,7 +86,7 @@ export type Options = Pick<Repository.ExecuteOptions, "metadata" | "idempotencyK
 export const execute = boundary.execute as <P extends Parts, D extends Decided<P, unknown, unknown>>(
   // the loop is untyped
   parts: P,
-  decide: (states: States<P>) => Checked<P, D>,
+  decide: (states: States<P>) => D & NoInfer<OnlyStreams<P, D>>,
   options?: Options
 ) => Effect.Effect<
   Receipts<P>,

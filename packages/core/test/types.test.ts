@@ -240,7 +240,7 @@ it(
     )
     Boundary.execute(parts, ({ taken }) =>
       // @ts-expect-error one of the branches has an unknown name
-      taken ? Result.succeed({ user }) : Result.succeed({ user, other: user })
+      taken ? Result.fail(new Closed()) : Result.succeed({ user, other: user })
     )
     Boundary.execute(parts, () =>
       // @ts-expect-error events go under their stream's name

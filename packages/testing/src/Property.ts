@@ -1,24 +1,23 @@
-/** Property checks: of an aggregate, over the states that its own decisions can reach, and of events' upgrades. */
+/** Property checks: of aggregates and boundaries, over the states that their own decisions can reach, and of events' upgrades. */
 import * as Arbitrary from "effect/Arbitrary"
-import * as Cause from "effect/Cause"
 import * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
-import * as Equal from "effect/Equal"
 import { format } from "effect/Formatter"
-import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
-import * as Struct from "effect/Struct"
-import * as Aggregate from "eventfold/Aggregate"
+import type * as Aggregate from "eventfold/Aggregate"
+import type * as Boundary from "eventfold/Boundary"
 import type { Envelope } from "eventfold/Envelope"
 import { describeError } from "eventfold/Errors"
-import * as Event from "eventfold/Event"
+import type * as Event from "eventfold/Event"
 import * as EventCodec from "eventfold/EventCodec"
 import type { StoredEvent } from "eventfold/EventStore"
 import type { Decision } from "eventfold/Repository"
 import type * as View from "eventfold/View"
 import { envelop } from "./internal/envelopes.ts"
-import { Broken, pureStep, throughStorage, withoutMutation } from "./internal/foldChecks.ts"
+import * as histories from "./internal/histories.ts"
+import { playAggregate, playBoundaries, type Played, type Step } from "./internal/sequences.ts"
+import type { At, at as scenarioAt, Parts, Real } from "./Scenario.ts"
 
 /** A check that did not hold, with the shortest sequence of decisions that was found to break it. */
 export class PropertyFailed extends Schema.TaggedError<PropertyFailed>()("PropertyFailed", {
@@ -32,8 +31,18 @@ export class PropertyFailed extends Schema.TaggedError<PropertyFailed>()("Proper
   }
 }
 
+/** How much to try. */
+export interface SearchOptions {
+  /** Sequences to try: 100 by default. */
+  readonly runs?: number | undefined
+  /** Decisions in a sequence: at most 40 by default. */
+  readonly maxLength?: number | undefined
+  /** 1 by default. The same seed tries the same sequences. */
+  readonly seed?: number | undefined
+}
+
 /** What to generate, and what must hold. */
-export interface Options<State, Ev, Inputs> {
+export interface Options<State, Ev, Inputs> extends SearchOptions {
   /** For each decision, the schema of its input and the function that makes it. Refused ones change nothing. */
   readonly decisions: {
     readonly [K in keyof Inputs]: readonly [
@@ -47,137 +56,27 @@ export interface Options<State, Ev, Inputs> {
     | undefined
   /** Views whose folds get the same built-in checks as the aggregate's. */
   readonly views?: ReadonlyArray<View.Any> | undefined
-  /** Sequences to try: 100 by default. */
-  readonly runs?: number | undefined
-  /** Decisions in a sequence: at most 40 by default. */
-  readonly maxLength?: number | undefined
-  /** 1 by default. The same seed tries the same sequences. */
-  readonly seed?: number | undefined
 }
 
-interface Step<State, Ev> {
-  readonly name: string
-  readonly input: unknown
-  readonly decide: () => Decision<State, Ev, unknown>
-}
-
-const foldView = (view: View.Any, history: ReadonlyArray<Envelope<Event.Tagged>>): void => {
-  const label = `View "${view.name}"`
-  const rows = new Map<string, Option.Option<unknown>>()
-  for (const envelope of history) {
-    if (!view.decoder.names!.includes(envelope.event._tag)) continue
-    for (const { key } of view.rowsOf(envelope)) {
-      const row = rows.get(key) ?? Option.none()
-      const next = pureStep(label, row, envelope.event, () => view.evolve(row, envelope, key))
-      rows.set(
-        key,
-        Option.map(next, (value) => throughStorage(label, view, value))
-      )
-    }
-  }
-}
-
-const checkSnapshots = <State, Ev extends Event.Tagged>(
-  aggregate: Aggregate.Aggregate<State, Ev>,
-  events: ReadonlyArray<Ev>
-): void => {
-  const replayed = Aggregate.fold(aggregate, events)
-  let state = aggregate.initial
-  for (const [index, event] of events.entries()) {
-    state = aggregate.evolve(state, event)
-    const label = `A snapshot at version ${index + 1}`
-    const resumed = Aggregate.fold(aggregate, events.slice(index + 1), throughStorage(label, aggregate, state))
-    if (!Equal.equals(resumed, replayed))
-      throw new Broken(`${label} leads to ${format(resumed)}, but a full replay to ${format(replayed)}`)
-  }
-}
-
-/** Plays one sequence. Gives the names of the decisions that made events, or what broke. */
-const play = <State, Ev extends Event.Tagged>(
-  aggregate: Aggregate.Aggregate<State, Ev>,
-  { invariants = {}, views = [] }: Pick<Options<State, Ev, unknown>, "invariants" | "views">,
-  steps: ReadonlyArray<Step<State, Ev>>
-): Effect.Effect<ReadonlyArray<string>, { readonly problem: string; readonly steps: ReadonlyArray<string> }> => {
-  const told: Array<string> = []
-  return Effect.gen(function* () {
-    const stream = { tenant: aggregate.tenancy === true ? "tenant" : "", aggregate: aggregate.name, id: "id" }
-    const history: Array<Envelope<Ev>> = []
-    const accepted: Array<string> = []
-    let state = aggregate.initial
-
-    const checkInvariants = (): void => {
-      for (const [name, holds] of Object.entries(invariants)) {
-        const held = Result.try(() => holds(state, history))
-        if (Result.isSuccess(held) && held.success !== false) continue
-        throw new Broken(
-          `Invariant "${name}" fails on ${format(state)}${Result.isFailure(held) ? `: ${describeError(held.failure)}` : ""}`
-        )
-      }
-    }
-
-    checkInvariants()
-    for (const { decide, input, name } of steps) {
-      const call = `${name}(${input === undefined ? "" : format(input)})`
-      told.push(call)
-      const decided = withoutMutation(`Decision "${name}"`, { state }, () => decide()(state))
-      const outcome = Result.isResult(decided) ? decided : yield* Effect.result(decided)
-      const gave = Result.isSuccess(outcome)
-        ? format(outcome.success.map(Event.unwrap))
-        : `refused: ${describeError(outcome.failure)}`
-      told[told.length - 1] = `${call} → ${gave}`
-      if (Result.isFailure(outcome) || outcome.success.length === 0) continue
-
-      accepted.push(name)
-      for (const draft of outcome.success) {
-        const { event } = Result.getOrThrowWith(
-          aggregate.codec.encode(Event.unwrap(draft)),
-          (error) => new Broken(`An event does not survive encoding. ${error.message}`)
-        )
-        history.push({ ...envelop(stream, history.length + 1, draft), event })
-        state = pureStep(`The fold of "${event._tag}"`, state, event, () => aggregate.evolve(state, event))
-      }
-      checkInvariants()
-    }
-    checkSnapshots(
-      aggregate,
-      history.map(({ event }) => event)
-    )
-    for (const view of views) foldView(view, history)
-    return accepted
-  }).pipe(
-    Effect.catchCause((cause) => {
-      const error = Cause.squash(cause)
-      return Effect.fail({
-        problem: error instanceof Broken ? error.message : `It threw ${describeError(error)}`,
-        steps: told
-      })
-    })
-  )
-}
-
-/**
- * Plays generated sequences of decisions, and checks the invariants. It also checks that the fold mutates nothing and
- * is deterministic, that events survive encoding, and that a snapshot at any point plus the rest equals a full replay.
- * Gives how often each decision made events, which shows whether the sequences reach the states that matter.
- */
-export const check = Effect.fnUntraced(function* <State, Ev extends Event.Tagged, Inputs>(
-  aggregate: Aggregate.Aggregate<State, Ev>,
-  options: Options<NoInfer<State>, NoInfer<Ev>, Inputs>
-): Effect.fn.Return<Record<keyof Inputs, number>, PropertyFailed> {
-  const { maxLength = 40, runs = 100, seed = 1 } = options
-  const names = Struct.keys(options.decisions)
+/** Plays sequences of these decisions until one fails, and then looks for the shortest that does. */
+const search = Effect.fnUntraced(function* <Made>(
+  decisions: Readonly<Record<string, readonly [Schema.Schema<any>, (input: any) => Made]>>, // each has its own input
+  { maxLength = 40, runs = 100, seed = 1 }: SearchOptions,
+  play: (steps: ReadonlyArray<Step<Made>>) => Played
+): Effect.fn.Return<Record<string, number>, PropertyFailed> {
+  const names = Object.keys(decisions)
   const accepted = Object.fromEntries(names.map((name): [string, number] => [name, 0]))
   const kinds = names.map((name) => {
-    const [schema, make] = options.decisions[name]
-    return Arbitrary.map(Arbitrary.schema(schema), (input): Step<State, Ev> => ({
+    const [schema, make] = decisions[name]!
+    return Arbitrary.map(Arbitrary.schema(schema), (input): Step<Made> => ({
       name,
       input,
-      decide: () => make(input)
+      make: () => make(input)
     }))
   })
   const step = Arbitrary.flatMap(Arbitrary.schema(Schema.Literals(names)), (name) => kinds[names.indexOf(name)]!)
-  const property = (steps: ReadonlyArray<Step<State, Ev>>) =>
-    Effect.map(play(aggregate, options, steps), (made) => {
+  const property = (steps: ReadonlyArray<Step<Made>>) =>
+    Effect.map(play(steps), (made) => {
       for (const name of made) accepted[name]!++
       return true
     })
@@ -205,8 +104,86 @@ export const check = Effect.fnUntraced(function* <State, Ev extends Event.Tagged
       seed
     })
   }
-  return accepted as Record<keyof Inputs, number> // it has the keys of `decisions`
+  return accepted
 })
+
+/**
+ * Plays generated sequences of decisions, and checks the invariants. It also checks that the fold mutates nothing and
+ * is deterministic, that events survive encoding, and that a snapshot at any point plus the rest equals a full replay.
+ * Gives how often each decision made events, which shows whether the sequences reach the states that matter.
+ */
+export const check = <State, Ev extends Event.Tagged, Inputs>(
+  aggregate: Aggregate.Aggregate<State, Ev>,
+  options: Options<NoInfer<State>, NoInfer<Ev>, Inputs>
+): Effect.Effect<Record<keyof Inputs, number>, PropertyFailed> =>
+  search<Decision<State, Ev, unknown>>(options.decisions, options, (steps) =>
+    playAggregate(aggregate, options, steps)
+  ) as Effect.Effect<Record<keyof Inputs, number>, PropertyFailed> // it has the keys of `decisions`
+
+/** A decision with the parts that it reads, for `checkBoundaries`. */
+export interface Command {
+  readonly parts: Parts
+  readonly decide: (
+    states: Record<string, unknown>
+  ) => Result.Result<unknown, unknown> | Effect.Effect<unknown, unknown>
+}
+
+/** Stands for a repository's `at`. It is the same as `Scenario.at`. */
+export const at: typeof scenarioAt = histories.at
+
+/** Stands for `Boundary.execute`. */
+export const boundary = <P extends Parts, D extends Boundary.Decided<Real<P>, unknown>>(
+  parts: P,
+  decide: (states: Boundary.States<Real<P>>) => D & NoInfer<Boundary.OnlyStreams<Real<P>, D>>
+): Command => ({ parts, decide: decide as Command["decide"] }) // it is given the states of these parts
+
+/** Stands for a repository's `execute`, which reads one stream and no row. */
+export const command = <State, Ev extends Event.Tagged>(
+  stream: At<State, Ev>,
+  decide: NoInfer<Decision<State, Ev, unknown>>
+): Command => ({
+  parts: { [stream.id]: stream },
+  decide: (states) => {
+    const decided = decide(states[stream.id] as State) // that is this stream's
+    const named = (events: unknown) => ({ [stream.id]: events })
+    return Result.isResult(decided) ? Result.map(decided, named) : Effect.map(decided, named)
+  }
+})
+
+/** All that the decisions so far have stored. */
+export interface Stored {
+  /** The state of each stream of an aggregate, by its id. */
+  readonly states: <State, Ev extends Event.Tagged>(aggregate: Aggregate.Aggregate<State, Ev>) => Map<string, State>
+  /** The rows of a view, by their keys. */
+  readonly rows: <Value, Ev extends Event.Tagged>(
+    view: View.View<Value, Ev, View.Tenancy, unknown>
+  ) => Map<string, Value>
+  readonly history: ReadonlyArray<Envelope<Event.Tagged>>
+}
+
+/** What to generate across streams, and what must hold. */
+export interface BoundaryOptions<Inputs> extends SearchOptions {
+  /** For each decision, the schema of its input and the function that makes it, by `boundary` or `command`. */
+  readonly decisions: {
+    readonly [K in keyof Inputs]: readonly [
+      input: Schema.Schema<Inputs[K]>,
+      make: NoInfer<(input: Inputs[K]) => Command>
+    ]
+  }
+  /** Checked at the start and after each decision. One fails by returning `false` or by throwing. */
+  readonly invariants?: Readonly<Record<string, (stored: Stored) => boolean | void>> | undefined
+  /** Views whose folds get the built-in checks, besides those that a decision reads. */
+  readonly views?: ReadonlyArray<View.Any> | undefined
+}
+
+/** Like `check`, over any number of streams and aggregates. Draw ids and keys from a few, so that decisions meet. */
+export const checkBoundaries = <Inputs>(
+  options: BoundaryOptions<Inputs>
+): Effect.Effect<Record<keyof Inputs, number>, PropertyFailed> =>
+  search<Command>(options.decisions, options, (steps) => playBoundaries(options, steps)) as Effect.Effect<
+    Record<keyof Inputs, number>,
+    PropertyFailed
+  > // it has the keys of `decisions`
 
 /** What to send through the upgrades, and what must hold. */
 export interface UpgradeOptions<Ev> {

@@ -1,12 +1,16 @@
-/** Given, when, then: tests of decisions and views that need no storage. */
+/** Given, when, then: tests of decisions, boundaries and views that need no storage. */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import * as Aggregate from "eventfold/Aggregate"
+import type * as Boundary from "eventfold/Boundary"
 import { type Envelope, type StreamId, streamKey } from "eventfold/Envelope"
+import type { AggregateNotFound } from "eventfold/Errors"
 import * as Event from "eventfold/Event"
-import type { Needs, Refusal } from "eventfold/Repository"
+import type { At as StreamAt, Needs, Refusal } from "eventfold/Repository"
 import * as View from "eventfold/View"
 import { envelop } from "./internal/envelopes.ts"
+import { givenBoundary } from "./internal/givenBoundary.ts"
+import * as histories from "./internal/histories.ts"
 import { assertSame } from "./internal/same.ts"
 
 type Drafts<Ev> = ReadonlyArray<Event.Draft<Ev>>
@@ -72,6 +76,58 @@ export const given = <State, Ev extends Event.Tagged>(
       )
   }
 }
+
+/** A stream of a boundary that has no storage. */
+export interface At<State, Ev extends Event.Tagged> {
+  readonly _tag: "Scenario.At"
+  readonly aggregate: Aggregate.Aggregate<State, Ev>
+  readonly id: string
+  readonly create: boolean
+}
+
+/** Stands for a repository's `at`. Without `create`, a stream that has no events is refused with `AggregateNotFound`. */
+export const at: <State, Ev extends Event.Tagged>(
+  aggregate: Aggregate.Aggregate<State, Ev>,
+  id: string,
+  options?: { readonly create?: boolean | undefined }
+) => At<State, Ev> = histories.at
+
+/** What a decision reads: streams from `at`, and rows from `View.at`. */
+export type Parts = { readonly [name: string]: At<any, any> | View.At<any, any> } // only `any` admits all
+
+/** The same parts as `Boundary.execute` would get them. */
+export type Real<P> = {
+  readonly [K in keyof P]: P[K] extends At<infer State, infer Ev> ? StreamAt<State, Ev> : P[K]
+}
+
+/** What a decision across streams did. Each check throws, with a diff, or else allows the next. */
+export interface BoundaryOutcome<P, E> {
+  /** A stream that is left out must have got none. */
+  readonly thenEvents: (expected: Boundary.Events<Real<P>>) => BoundaryOutcome<P, E>
+  readonly thenRefused: (expected: E | AggregateNotFound) => BoundaryOutcome<P, E>
+  /** The streams and rows that you name, after the decision's events. It fails if the decision refused. */
+  readonly thenState: (expected: Partial<Boundary.States<Real<P>>>) => BoundaryOutcome<P, E>
+}
+
+/** A boundary with a history. */
+export interface GivenBoundary<P> {
+  /** Adds events to any stream, whether it is a part or not. The rows are folded from them, in the order given. */
+  readonly given: <State, Ev extends Event.Tagged>(
+    aggregate: Aggregate.Aggregate<State, Ev>,
+    id: string,
+    events: Drafts<NoInfer<Ev>>
+  ) => GivenBoundary<P>
+  readonly when: <D extends Result.Result<Boundary.Events<Real<P>>, unknown>>(
+    decide: (states: Boundary.States<Real<P>>) => D & NoInfer<Boundary.OnlyStreams<Real<P>, D>>
+  ) => BoundaryOutcome<P, Refusal<D>>
+  /** For a decision that needs the clock or a service. */
+  readonly whenEffect: <D extends Effect.Effect<Boundary.Events<Real<P>>, unknown, unknown>>(
+    decide: (states: Boundary.States<Real<P>>) => D & NoInfer<Boundary.OnlyStreams<Real<P>, D>>
+  ) => Effect.Effect<BoundaryOutcome<P, Refusal<D>>, never, Needs<D>>
+}
+
+/** Starts a test of a decision for `Boundary.execute`. All its streams and rows belong to one tenant. */
+export const boundary = <P extends Parts>(parts: P): GivenBoundary<P> => givenBoundary(parts, []) as GivenBoundary<P> // it reads and writes each part under that part's name
 
 /** A stream's id, or as much of its identity as the view looks at. */
 export type Stream = string | (Partial<StreamId> & { readonly id: string })
