@@ -160,6 +160,10 @@ describe.each([
       const inline = yield* Repository.make(Clock, { inline: [Ticks] })
       yield* (yield* clocks).append("a", 0, ticks(3))
       yield* lose("a", 2)
-      yield* lacks("a", 2, inline.append("a", 3, ticks(1)))
+      yield* inline.append("a", 3, ticks(1))
+      expect(yield* Effect.flip(View.get(Ticks, "a"))).toMatchObject({
+        _tag: "ViewUnavailable",
+        problem: expect.stringMatching(/cannot be repaired.*missing/is)
+      })
     }).pipe(stored))
 })

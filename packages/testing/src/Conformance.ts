@@ -7,6 +7,8 @@ import type * as Settings from "eventfold/Settings"
 import type * as Storage from "eventfold/Storage"
 import { boundaries } from "./internal/conformance/boundaries.ts"
 import { causes } from "./internal/conformance/causes.ts"
+import { behind } from "./internal/conformance/behind.ts"
+import { groups } from "./internal/conformance/groups.ts"
 import { catalog } from "./internal/conformance/catalog.ts"
 import { contradictions } from "./internal/conformance/contradictions.ts"
 import { editions } from "./internal/conformance/editions.ts"
@@ -63,6 +65,8 @@ const areas = {
   contradictions,
   inline,
   boundaries,
+  behind,
+  groups,
   subscribers,
   causes,
   publishing
