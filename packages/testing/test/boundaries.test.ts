@@ -127,18 +127,17 @@ describe("property checks", () => {
             rename: renaming(),
             force: [
               Input,
-              ({ id, name }) => Property.command(Property.at(User, id), (user) => Result.succeed([named(user, name)]))
+              ({ id, name }) =>
+                Property.command(Property.at(User, id, { create: true }), (user) => Result.succeed([named(user, name)]))
             ]
           },
           invariants: { unique }
         })
       )
       expect(failure.problem).toMatch(/^Invariant "unique" fails on \{"user":\{"u\d":"(\w+)","u\d":"\1"\}\}$/)
-      // A plain command cannot start a stream here, so both users come first.
       expect(failure.steps).toEqual([
-        expect.stringMatching(/^rename\(.*→ \{"user":\[\{"_tag":"user.named"/),
-        expect.stringMatching(/^rename\(/),
-        expect.stringMatching(/^force\(/)
+        expect.stringMatching(/^(rename|force)\(/),
+        expect.stringMatching(/^force\(.*→ \{"u\d":\[\{"_tag":"user.named"/)
       ])
     })
   )

@@ -5,6 +5,7 @@
 import { Effect, Fiber, Layer, Option, Predicate, PubSub, Random, Result, Schedule, Schema, Stream } from "effect"
 import {
   Aggregate,
+  Boundary,
   CheckpointStore,
   type Envelope,
   Event,
@@ -24,8 +25,18 @@ import {
 import { Faults } from "eventfold/testing"
 import { deepStrictEqual as same, ok } from "node:assert"
 
-/** `op` names the command, and `before` is the balance that it was decided on. */
-const Moved = Event.make("account.moved", { op: Schema.String, cents: Schema.Int, before: Schema.Int })
+/**
+ * `op` names the command, and `before` is the balance that it was decided on. `saw` has the number of events in another
+ * stream, or in a row of `Grouped`, that its decision only read.
+ */
+const Moved = Event.make("account.moved", {
+  op: Schema.String,
+  cents: Schema.Int,
+  before: Schema.Int,
+  saw: Schema.optionalKey(
+    Schema.Struct({ part: Schema.Literals(["stream", "row"]), key: Schema.String, count: Schema.Int })
+  )
+})
 type Moved = typeof Moved.Type
 
 const Ledger = Schema.Struct({ balance: Schema.Int, ops: Schema.Array(Schema.String) })
@@ -39,6 +50,11 @@ const perAccount = (name: string) =>
   View.make({ ...fold, name, version: 1, tenancy: true, key: ({ stream }) => stream.id })
 const [Inline, Async] = [perAccount("inline"), perAccount("async")]
 const Shared = View.make({ ...fold, name: "shared", version: 1, tenancy: "shared", key: () => "all" })
+
+/** Each event is in the row of its account, and in a row that it shares with the tenant's other accounts. */
+const groupsOf = ({ event, stream }: Envelope.Envelope<Moved>) => [stream.id, event.cents < 0 ? "out" : "in"]
+const Grouped = View.make({ ...fold, name: "grouped", version: 1, tenancy: true, key: groupsOf })
+const inline = [Inline, Grouped]
 
 /** A list that commits with the storage's transactions, as a projection's own table would. */
 const row = { tenant: "", key: "ops" }
@@ -85,7 +101,10 @@ const valueOf = Effect.fnUntraced(function* (view: typeof Async | typeof Shared,
   return Option.getOrElse(found, () => empty)
 })
 
-const commandKinds = ["keyed", "keyed", "plain", "save", "transfer", "rollback", "savepoint", "read", "wait"] as const
+const commandKinds = [
+  ...(["keyed", "keyed", "plain", "save", "transfer", "rollback", "savepoint", "read", "wait"] as const),
+  ...(["boundary", "reads a stream", "reads a row", "without the views"] as const)
+] as const
 
 const plan = Effect.fnUntraced(function* (op: string) {
   const [id, other] = yield* Random.shuffle(ids)
@@ -96,6 +115,8 @@ const plan = Effect.fnUntraced(function* (op: string) {
     id: id!,
     other: other!,
     amounts: yield* Random.choice([[9], [9], [5], [2, 3], [-4], [-8]] as const),
+    row: yield* Random.choice(["in", "out", other!] as const),
+    isInTransaction: (yield* Random.next) < 0.25,
     pause: yield* Random.choice([0, 0, 10, 60] as const)
   }
 })
@@ -115,7 +136,7 @@ export const runBank = Effect.gen(function* () {
 
   const execute = Effect.fnUntraced(function* (
     accounts: Effect.Success<ReturnType<typeof repository>>,
-    { amounts, id, kind, op, other, tenant }: Command
+    { amounts, id, isInTransaction, kind, op, other, row, tenant }: Command
   ) {
     const stream = `${tenant}/${id}`
     const atLeast = acknowledged.get(stream) ?? 0
@@ -130,8 +151,38 @@ export const runBank = Effect.gen(function* () {
     const create = { create: true }
     const keyed = { create: true, idempotencyKey: op }
     const mayStore = (count: number) => allowed.has(op) || allowed.set(op, [0, count])
+    const submit = <A, E, R>(decision: Effect.Effect<A, E, R>) =>
+      persistently(isInTransaction ? Storage.transaction(decision) : decision)
 
     switch (kind) {
+      case "boundary": {
+        mayStore(2)
+        const both = Boundary.execute(
+          { from: accounts.at(other, create), to: accounts.at(id, create) },
+          ({ from, to }) => Result.all({ from: move(op, -3)(from), to: move(op, 3)(to) }),
+          { idempotencyKey: op }
+        )
+        return stored((yield* submit(both)).to, 2)
+      }
+      case "reads a stream":
+      case "reads a row": {
+        mayStore(1)
+        const [part, key] = kind === "reads a row" ? (["row", row] as const) : (["stream", other] as const)
+        const decision = Boundary.execute(
+          { own: accounts.at(id, create), read: part === "row" ? View.at(Grouped, key) : accounts.at(key, create) },
+          ({ own, read }) =>
+            Result.succeed({
+              own: [Moved.make({ op, cents: 2, before: own.balance, saw: { part, key, count: read.ops.length } })]
+            }),
+          { idempotencyKey: op }
+        )
+        return stored((yield* submit(decision)).own, 1)
+      }
+      case "without the views": {
+        mayStore(amounts.length)
+        const older = yield* persistently(Repository.make(Account))
+        return stored(yield* submit(older.execute(id, move(op, ...amounts), keyed)), amounts.length)
+      }
       case "keyed":
         mayStore(amounts.length)
         return stored(yield* persistently(accounts.execute(id, move(op, ...amounts), keyed)), amounts.length)
@@ -185,7 +236,7 @@ export const runBank = Effect.gen(function* () {
 
   const afterCommit: Repository.AfterCommit = (events) =>
     Effect.sync(() => void heard.push(...events.map(({ id }) => id)))
-  const repository = () => persistently(Repository.make(Account, { inline: [Inline], afterCommit }))
+  const repository = () => persistently(Repository.make(Account, { inline, afterCommit }))
   const expected = new Set<unknown>(["StorageError", "Overdrawn", "VersionConflict", "WaitTimeout"])
 
   /** After a crash it has a new repository, and goes on with the command that it was at. */
@@ -214,13 +265,13 @@ export const runBank = Effect.gen(function* () {
         events: [Moved],
         handle: Effect.fnUntraced(function* ({ event, stream }, { idempotencyKey }) {
           if (!earnsBonus(event)) return
-          const accounts = yield* Repository.make(Account, { inline: [Inline] })
+          const accounts = yield* Repository.make(Account, { inline })
           yield* accounts.execute(stream.id, move(`bonus for ${event.op}`, 1), { idempotencyKey })
         })
       })
     ]
   })
-  const followers = [Async, Shared, Inline, Journal, Rewards, Relay.make({ name: "outbox" })]
+  const followers = [Async, Shared, Inline, Grouped, Journal, Rewards, Relay.make({ name: "outbox" })]
   const withBroker = Effect.provideService(Publisher.Publisher, {
     publish: (messages) =>
       Effect.sync(() => void published.push(...messages.map(({ headers }) => headers["x-event-id"]!)))
@@ -254,7 +305,7 @@ export const runBank = Effect.gen(function* () {
 
   const rebuild = Effect.gen(function* () {
     yield* Effect.sleep(yield* Random.nextIntBetween(0, 250))
-    const follower = yield* Random.choice([Async, Shared, Inline, Journal] as const)
+    const follower = yield* Random.choice([Async, Shared, Inline, Grouped, Journal] as const)
     // A slow rebuild is overtaken by writers and workers.
     const pause = Effect.sleep(yield* Random.choice([0, 40] as const))
     yield* Effect.catchTags(Projector.rebuild(follower, { onProgress: () => pause }), {
@@ -270,7 +321,8 @@ export const runBank = Effect.gen(function* () {
   const tenantOf = new Map(scripts.flat().map(({ op, tenant }) => [op, tenant]))
   // Clients send some requests twice, to another process.
   for (const [index, { kind }] of scripts[0]!.entries())
-    if (kind === "keyed" || kind === "transfer") scripts[1]!.splice(index, 0, scripts[0]![index]!)
+    if (["keyed", "transfer", "boundary", "reads a row"].includes(kind))
+      scripts[1]!.splice(index, 0, scripts[0]![index]!)
 
   const daemons: Array<Process> = [worker, worker, persistently(tail), watch]
   const background = yield* Effect.forEach(daemons, (process) => Effect.forkScoped(Faults.asProcess(process)))
@@ -311,6 +363,21 @@ export const runBank = Effect.gen(function* () {
     same(event.before, stateOf(keyOf(envelope), version - 1).balance, `${event.op} was decided on a stale state`)
     same(stream.tenant, tenantOf.get(event.op.replace("bonus for ", "")), `${event.op} is with another tenant`)
   }
+  const inRow = (envelopes: typeof log, tenant: string, key: string) =>
+    envelopes.filter((envelope) => envelope.stream.tenant === tenant && groupsOf(envelope).includes(key))
+  for (const [index, { event, stream }] of log.entries()) {
+    if (event.saw === undefined) continue
+    // An account's row has the same events as its stream.
+    const { count, key, part } = event.saw
+    same(count, inRow(log.slice(0, index), stream.tenant, key).length, `${event.op} read a stale ${part}`)
+  }
+  for (const tenant of tenants)
+    for (const key of [...ids, "in", "out"])
+      same(
+        Option.getOrElse(yield* TenantResolver.withTenant(tenant)(View.get(Grouped, key)), () => empty).ops,
+        inRow(log, tenant, key).map(({ event }) => event.op),
+        `the row ${tenant}/${key} is not in the log's order`
+      )
   for (const { atLeast, state, stream, version, what } of shown) {
     ok(version >= atLeast, `${what} lacks an acknowledged write`)
     same(state, stateOf(stream, version), `${what} is not the stream's state at version ${version}`)
