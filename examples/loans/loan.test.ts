@@ -33,6 +33,20 @@ describe("a loan", () => {
     running.when(L.close()).thenRefused(new L.StillOwed({ cents: 1050_00 }))
   })
 
+  it("hands debt over only to a loan that is running", () => {
+    const both = Scenario.boundary({ source: Scenario.at(L.Loan, "a"), target: Scenario.at(L.Loan, "b") })
+      .given(L.Loan, "a", [applied, approved, disbursed])
+      .given(L.Loan, "b", [applied, approved])
+    both.when(L.transfer(50_00, "a", "b")).thenRefused(new L.WrongStatus({ status: "approved" }))
+    both
+      .given(L.Loan, "b", [disbursed])
+      .when(L.transfer(50_00, "a", "b"))
+      .thenEvents({
+        source: [L.HandedOver.make({ cents: 50_00, to: "b" })],
+        target: [L.TakenOver.make({ cents: 50_00, from: "a" })]
+      })
+  })
+
   it("shows in the loan book with what is still owed", () => {
     Scenario.view(LoanBook)
       .given("loan-1", [applied, approved, disbursed])
@@ -50,7 +64,7 @@ describe("a loan", () => {
           approve: [Person, L.approve],
           disburse: [Schema.Void, L.disburse],
           repay: [Schema.UndefinedOr(Cents), L.repay],
-          handOver: [Cents, (cents) => L.handOver(cents, "this", "other")],
+          handOver: [Cents, (cents) => L.handOver(cents, "other")],
           close: [Schema.Void, L.close]
         },
         invariants: {

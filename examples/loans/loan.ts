@@ -84,9 +84,7 @@ export const repay = (amount?: number) => (loan: State) => {
   return Result.succeed([Repaid.make({ cents })])
 }
 
-/** A transfer moves debt from one running loan to another: this on the first, and `takeOver` on the second. */
-export const handOver = (cents: number, from: string, to: string) => (loan: State) => {
-  if (from === to) return Result.fail(new SameLoan())
+export const handOver = (cents: number, to: string) => (loan: State) => {
   if (loan.status !== "disbursed") return Result.fail(new WrongStatus({ status: loan.status }))
   if (!within(cents, 1, loan.owed)) return Result.fail(new BadAmount({ min: 1, max: loan.owed }))
   return Result.succeed([HandedOver.make({ cents, to })])
@@ -96,6 +94,12 @@ export const takeOver = (cents: number, from: string) => (loan: State) => {
   if (loan.status !== "disbursed") return Result.fail(new WrongStatus({ status: loan.status }))
   return Result.succeed([TakenOver.make({ cents, from })])
 }
+
+/** Moves debt from one running loan to another. It decides on both, so it runs in a boundary. */
+export const transfer =
+  (cents: number, from: string, to: string) =>
+  ({ source, target }: { readonly source: State; readonly target: State }) =>
+    Result.all({ source: handOver(cents, to)(source), target: takeOver(cents, from)(target) })
 
 /** A loan closes when it is repaid, or is withdrawn before any money has moved. Closing it again does nothing. */
 export const close = () => (loan: State) => {

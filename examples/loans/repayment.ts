@@ -1,18 +1,21 @@
 /** A repayment lowers the debt and moves the money from the borrower's account to the fund, all or nothing. */
-import { Effect } from "effect"
-import { type Repository, Storage } from "eventfold"
+import { Effect, Result } from "effect"
+import { Boundary, type Repository } from "eventfold"
 import { accountOf, charge, credit, fund } from "./ledger.ts"
 import { repay } from "./loan.ts"
 import { Accounts, Loans } from "./repositories.ts"
 
 export const makeRepayment = Effect.gen(function* () {
   const [loans, accounts] = [yield* Loans, yield* Accounts]
-  return Effect.fnUntraced(function* (id: string, cents: number, options: Repository.ExecuteOptions) {
-    const receipt = yield* loans.execute(id, repay(cents), options)
-    // A repeated request moved the money when it first came.
-    if (receipt.replayed) return receipt
-    yield* accounts.execute(accountOf(receipt.state.borrower), charge(cents), { create: true })
-    yield* accounts.execute(fund, credit(cents), { create: true })
-    return receipt
-  }, Storage.transaction)
+  // A boundary is named before it is read, so the caller says who the borrower is. A loan never changes its borrower.
+  return (id: string, borrower: string, cents: number, { expectedVersion, ...options }: Repository.ExecuteOptions) =>
+    Boundary.execute(
+      {
+        loan: loans.at(id, { expectedVersion }),
+        account: accounts.at(accountOf(borrower), { create: true }),
+        fund: accounts.at(fund, { create: true })
+      },
+      ({ fund, loan }) => Result.all({ loan: repay(cents)(loan), account: charge(cents)(), fund: credit(cents)(fund) }),
+      options
+    )
 })

@@ -1,7 +1,7 @@
 import { Effect, Schema, Stream } from "effect"
 import { HttpApiBuilder, HttpApiSchema } from "effect/http-api"
-import { type Repository, Storage, View } from "eventfold"
-import { apply, approve, close, handOver, OwnLoan, type State, takeOver } from "../loan.ts"
+import { Boundary, type Repository, View } from "eventfold"
+import { apply, approve, close, OwnLoan, SameLoan, type State, transfer } from "../loan.ts"
 import { LoanBook } from "../loanBook.ts"
 import { makeRepayment } from "../repayment.ts"
 import { Loans } from "../repositories.ts"
@@ -38,8 +38,8 @@ export const LoanHandlers = HttpApiBuilder.group(
 
       repay: Effect.fn(function* (request) {
         const { id } = request.params
-        yield* visibleLoan(loans, id)
-        return present(id, yield* repay(id, request.payload.cents, yield* optionsOf(request)))
+        const { borrower } = (yield* visibleLoan(loans, id)).state
+        return present(id, (yield* repay(id, borrower, request.payload.cents, yield* optionsOf(request))).loan)
       }, answer),
 
       close: Effect.fn(function* (request) {
@@ -53,11 +53,10 @@ export const LoanHandlers = HttpApiBuilder.group(
         const [source, target, { user }] = [yield* visibleLoan(loans, id), yield* visibleLoan(loans, to), yield* Caller]
         // Not even staff may move their own debt to someone else.
         if (source.state.borrower === user && target.state.borrower !== user) return yield* new OwnLoan()
-        const options = yield* optionsOf(request)
-        const give = loans.execute(id, handOver(cents, id, to), options)
-        const take = loans.execute(to, takeOver(cents, id), { ...options, expectedVersion: undefined })
-        // In the order of their ids, opposite transfers need not deadlock and run again.
-        return present(id, yield* Storage.transaction(id <= to ? Effect.tap(give, take) : Effect.andThen(take, give)))
+        if (id === to) return yield* new SameLoan()
+        const { expectedVersion, ...options } = yield* optionsOf(request)
+        const parts = { source: loans.at(id, { expectedVersion }), target: loans.at(to) }
+        return present(id, (yield* Boundary.execute(parts, transfer(cents, id, to), options)).source)
       }, answer),
 
       get: ({ params: { id } }) => answer(Effect.map(visibleLoan(loans, id), (loan) => present(id, loan))),
