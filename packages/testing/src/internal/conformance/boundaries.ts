@@ -329,14 +329,14 @@ const conflicting = ({ check }: Kit): void => {
     "it fails with VersionConflict once conflictRetries is used up",
     function* () {
       const [repository, rival] = [yield* withTotals, yield* elsewhere(withTotals)]
-      for (const [id, source] of [
-        ["stream", repository.at("stream", create)],
-        ["row", View.at(Totals, "row")]
+      for (const [id, source, culprit] of [
+        ["stream", repository.at("stream", create), { stream: streamOf("stream") }],
+        ["row", View.at(Totals, "row"), { view: "totals" }]
       ] as const) {
         const overtaken = Boundary.execute({ copy: repository.at("copy", create), source }, () =>
           Effect.as(rival.execute(id, add(1), create), { copy: ones(1) })
         )
-        yield* fails(overtaken, { _tag: "VersionConflict", message: expect.stringContaining(`"${id}"`) })
+        yield* fails(overtaken, { _tag: "VersionConflict", ...culprit })
       }
       expect(yield* repository.find("copy")).toEqual(Option.none())
     },
@@ -580,6 +580,17 @@ const withViews = ({ check }: Kit): void => {
       yield* Projector.rebuild(Owners)
       expect(yield* rowsOf(Owners)).toEqual(rows)
     })
+
+  check("it sees what a repository without the view writes while the view is behind already", function* () {
+    const [repository, older] = [yield* withTotals, yield* elsewhere(counters)]
+    let written = 0
+    const overtake = Effect.suspend(() => (written < 8 ? (written++, older.execute("c", add(1), create)) : Effect.void))
+    const { copy } = yield* Boundary.execute(
+      { copy: repository.at("copy", create), source: View.at(Totals, "c") },
+      ({ source }) => Effect.as(overtake, { copy: [added(source)] })
+    )
+    expect(copy.state).toBe(written)
+  })
 
   check("a new rule holds over old events, and across a rebuild in mid-decision", function* () {
     const older = yield* Repository.make(User)
