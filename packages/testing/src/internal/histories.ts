@@ -1,4 +1,5 @@
 /** Streams and rows with no storage: all of them are folds of one list of events, which has one tenant. */
+import * as Predicate from "effect/Predicate"
 import * as Rec from "effect/Record"
 import * as Result from "effect/Result"
 import * as Aggregate from "eventfold/Aggregate"
@@ -7,7 +8,6 @@ import { AggregateNotFound, InvalidInput } from "eventfold/Errors"
 import * as Event from "eventfold/Event"
 import * as View from "eventfold/View"
 import type { At, Parts } from "../Scenario.ts"
-import { eventsByPart } from "#core/model/boundaries"
 import { envelop } from "./envelopes.ts"
 
 export type History = ReadonlyArray<Envelope<Event.Tagged>>
@@ -107,16 +107,17 @@ export const outputsOf = (
   parts: Parts,
   decided: unknown
 ): Array<{ readonly name: string; readonly stream: Stream; readonly drafts: Drafts }> => {
-  const streams = streamsIn(parts)
-  const all = Result.getOrThrow(
-    eventsByPart(
-      streams.map(([name]) => name),
-      decided
-    )
+  const invalid = (problem: string): InvalidInput => new InvalidInput({ input: "decision", problem })
+  if (!Predicate.isObject(decided)) throw invalid("expected events by the names of their streams")
+  const [streams, byName] = [new Map(streamsIn(parts)), new Map(Object.entries(decided))]
+  for (const [name, drafts] of byName) {
+    if (!streams.has(name)) throw invalid(`it has events for "${name}", which is no stream of the boundary`)
+    if (!Array.isArray(drafts ?? [])) throw invalid(`expected an array of events for "${name}"`)
+  }
+  // Each event is checked when it is encoded.
+  return Array.from(streams, ([name, stream]) => ({ name, stream, drafts: (byName.get(name) ?? []) as Drafts })).filter(
+    ({ drafts }) => drafts.length > 0
   )
-  return streams
-    .map(([name, stream], index) => ({ name, stream, drafts: all[index]! }))
-    .filter(({ drafts }) => drafts.length !== 0)
 }
 
 /** A decision's events, without their ids and times, and without the streams that get none. */
