@@ -37,7 +37,7 @@ export interface RowVersion extends RowId {
 
 /** A new value for a row of an inline view. */
 export interface RowWrite extends RowVersion {
-  /** A random whole number below 2^53, so that no other content ever has it. The stamp 0 deletes the row. */
+  /** A whole number below 2^53 that no other content of the row ever has. The stamp 0 deletes the row. */
   readonly stamp: number
   readonly fullKey: string | null
   readonly value: string | null

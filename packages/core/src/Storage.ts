@@ -33,7 +33,7 @@ export const CurrentShare = Context.Reference<Share | undefined>("eventfold/Stor
 /** Limits on the transactions of background work. A storage with one writer at a time has no use for them. */
 export interface TransactionOptions {
   /** That of the followers by default. */
-  readonly share?: Share | undefined
+  readonly share?: Share | "application" | undefined
   /** If this process stops responding for so long, the database ends the transaction and frees its locks. */
   readonly abandonAfter: Duration.Duration
   /** A statement that waits so long for a lock fails as `Busy`. */

@@ -6,7 +6,7 @@ import type { StorageError } from "../../Errors.ts"
 import type { Place, ViewStore } from "../../ViewStore.ts"
 import type { StreamRange } from "../log/committed.ts"
 import { limits } from "../model/limits.ts"
-import { newStamp } from "./rows.ts"
+import { newStamp } from "./stamps.ts"
 
 type Views = ViewStore["Service"]
 

@@ -13,6 +13,7 @@ import { empty, type RowWrite } from "../../Commit.ts"
 import { type Envelope, streamKey } from "../../Envelope.ts"
 import type { StorageError } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
+import { CurrentShare } from "../../Storage.ts"
 import type * as View from "../../View.ts"
 import type { LargeRow, Row, ViewStore } from "../../ViewStore.ts"
 import type { Stores } from "../context/stores.ts"
@@ -161,7 +162,11 @@ export const repair = Effect.fnUntraced(function* (
   const head = yield* events.markedHead
   const work = foldMarked(tiedTo(stores, head), view, generation, marks, head.position, isOpen)
   const outcome = yield* storage
-    .transaction(Effect.andThen(requireMark(events, head), work), { abandonAfter: settings.leaseDuration, lockTimeout })
+    .transaction(Effect.andThen(requireMark(events, head), work), {
+      share: (yield* CurrentShare) ?? "application",
+      abandonAfter: settings.leaseDuration,
+      lockTimeout
+    })
     .pipe(
       Effect.as<Repaired>(marks.every(({ knewView }) => knewView) ? "repaired" : "repaired after strangers"),
       Effect.catchTag("Abandoned", ({ outcome }) => Effect.succeed(outcome)),

@@ -43,9 +43,6 @@ export const rowsOf = (view: View.Any, definition: Definition, envelope: Envelop
     ? view.rowsOf(envelope).map(nameRow)
     : []
 
-/** The stamp for new content of an inline row. It is never 0. */
-export const newStamp = (): number => 1 + Math.floor(Math.random() * 2 ** 52)
-
 /** The value of a row that has one. */
 export const decodeRow = <Value, Ev extends Event.Tagged>(
   view: View.View<Value, Ev, View.Tenancy, unknown>,

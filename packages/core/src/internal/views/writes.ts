@@ -20,11 +20,11 @@ import {
   fullKeyOf,
   invalid,
   type NamedRow,
-  newStamp,
   rowsOf,
   sizeOfRow,
   startFolding
 } from "./rows.ts"
+import { stampAfter } from "./stamps.ts"
 
 type Batch = ReadonlyArray<Envelope<Event.Tagged> & { readonly position?: number }>
 
@@ -118,7 +118,7 @@ const loadTargets = Effect.fnUntraced(function* (
 })
 
 /** Folds into a row those of its events that come before the place `end`, of which there is at least one. */
-const foldTarget = (view: View.Any, target: Target, batch: Batch, end: number, stamp: number) => {
+const foldTarget = (view: View.Any, { definition }: Generation, target: Target, batch: Batch, end: number) => {
   const { key, ownKey, places, stored, tenant } = target
   const folding = startFolding(view, stored)
   let lastPlace = 0
@@ -129,6 +129,7 @@ const foldTarget = (view: View.Any, target: Target, batch: Batch, end: number, s
   }
   const encoded = finishFolding(view, folding)
   const entries = hasIndexes(view) ? entriesOf(view, encoded) : undefined
+  const stamp = isInline(definition) ? stampAfter(definition, target, batch[lastPlace]!) : 0
   const row: IndexedRow = { tenant, key, fullKey: fullKeyOf(target), value: encoded?.text ?? null, stamp, entries }
   return { lastPlace, row }
 }
@@ -145,7 +146,6 @@ export const foldBatch = Effect.fnUntraced(function* <E>(
 ): Effect.fn.Return<number, E | FollowerFailed | StorageError> {
   yield* refuseUnreadableRows(stores, view, batch)
   const { targetOf, targets } = yield* loadTargets(stores, view, generation, batch)
-  const hasStamps = isInline(generation.definition)
   const unreadBytes = (target: Target): number => target.unreadBytes
 
   const firstLeftOut = targets[Bytes.take(targets, batchBytes, unreadBytes).length]
@@ -163,8 +163,7 @@ export const foldBatch = Effect.fnUntraced(function* <E>(
 
     for (const target of part) {
       if (target.places[0]! >= end) break
-      const stamp = hasStamps ? newStamp() : 0
-      const { lastPlace, row } = yield* attempt(view, () => foldTarget(view, target, batch, end, stamp))
+      const { lastPlace, row } = yield* attempt(view, () => foldTarget(view, generation, target, batch, end))
       target.stored = undefined
       earliestEnd = Math.max(earliestEnd, lastPlace + 1)
       waiting.push(row)

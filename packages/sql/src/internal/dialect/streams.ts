@@ -1,9 +1,7 @@
 /** Reads of single streams. Each has to use the stream's index, whatever the planner's statistics say. */
-import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment, Statement } from "effect/sql/Statement"
 import type { StreamId } from "eventfold/Envelope"
 import type { Range } from "eventfold/EventStore"
-import { type Names, ofStream } from "./fragments.ts"
 
 export interface Streams {
   /**
@@ -23,14 +21,4 @@ export interface Streams {
   readonly eventsByKey?: Fragment
   /** Joins `given` streams and `command_key`s to the first event of each such command, which is named `e`. */
   readonly joinCommands: (given: Fragment) => Fragment
-  /** Selects version, seal and state; or, where a failure would spoil the transaction, a fourth column that describes it. */
-  readonly latestSnapshot?: (stream: StreamId, shape: string, until: number) => Statement<object>
 }
-
-/** `latestSnapshot` for a database in which a failed statement leaves its transaction usable. */
-export const selectSnapshot =
-  (sql: SqlClient, names: Names): NonNullable<Streams["latestSnapshot"]> =>
-  (stream, shape, until) =>
-    sql`
-    SELECT version, checksum, state FROM ${names("snapshots")}
-    WHERE ${ofStream(sql, stream)} AND shape = ${shape} AND version <= ${until} ORDER BY version DESC LIMIT 1`

@@ -65,12 +65,15 @@ export const makeViewStore = (database: Database, views: Views, { getRows }: Sho
     maxBytes === Infinity ? sql.literal(column) : sql`CASE WHEN ${size} <= ${maxBytes} THEN ${sql.literal(column)} END`
 
   /** A subquery, so that one statement finds the live generation and reads it, whatever swap or mark comes between. */
+  const ofLive = ({ edition, name, version }: Exclude<Source, { generation: string }>, column: Fragment): Fragment =>
+    sql`(SELECT ${column} FROM ${names("checkpoints")} c
+      WHERE name = ${name} AND version = ${version} AND edition = ${edition} AND role = 'live')`
   const generationOf = (source: Source): Fragment =>
-    "generation" in source
-      ? sql`${source.generation}`
-      : sql`(SELECT id FROM ${names("checkpoints")} c
-          WHERE name = ${source.name} AND version = ${source.version} AND edition = ${source.edition} AND role = 'live'
-            AND NOT (${hasMarks(sql, names, marksOfCheckpoint(sql))}))`
+    "generation" in source ? sql`${source.generation}` : ofLive(source, sql`id`)
+
+  /** Inside `generationOf`, this would keep MariaDB from reading a page as a range of the index. */
+  const isUnmarked = (source: Source): Fragment =>
+    "generation" in source ? sql`true` : sql`NOT (${hasMarks(sql, names, ofLive(source, marksOfCheckpoint(sql)))})`
 
   /** One row is the usual case, and its plain condition is planned much sooner. */
   const among: Views["among"] = (table, generation, ids) =>
@@ -124,7 +127,7 @@ export const makeViewStore = (database: Database, views: Views, { getRows }: Sho
 
   /** One row named `e` for each match: the view's row, or its lowest entry that meets the first condition. */
   const matches = (source: Source, { tenant, where: [first, ...others] }: Query): Fragment => {
-    const own = sql`generation = ${generationOf(source)} AND tenant = ${tenant}`
+    const own = sql`generation = ${generationOf(source)} AND tenant = ${tenant} AND ${isUnmarked(source)}`
     if (first === undefined) return sql`${rows} e WHERE ${own} AND value IS NOT NULL`
     return sql`${entries} e WHERE ${own} AND ${meets(first)} AND length(entry) > 0 AND entry = ${lowestEntry(first)}
       AND ${sql.and(others.map((other) => sql`${lowestEntry(other)} IS NOT NULL`))}`
@@ -202,7 +205,7 @@ export const makeViewStore = (database: Database, views: Views, { getRows }: Sho
   const getAlone: ViewStore["Service"]["get"] = (source, ids) =>
     Effect.forEach(partsOf(ids), (part) =>
       select<StoredRow>(sql`
-        SELECT tenant, row_key, full_key, value, stamp FROM ${rows} WHERE ${among(rows, generationOf(source), part)}`)
+        SELECT tenant, row_key, full_key, value, stamp FROM ${rows} WHERE ${among(rows, generationOf(source), part)} AND ${isUnmarked(source)}`)
     ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow))))
 
   /** Takes one statement for each generation, or with the shortcut one for all. A row that several want is read once. */

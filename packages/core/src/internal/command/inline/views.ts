@@ -1,21 +1,25 @@
 /** Folds a command's new events into the rows of its inline views. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import type { Envelope } from "../../../Envelope.ts"
+import type { Generation } from "../../../CheckpointStore.ts"
+import { describeStream, type Envelope } from "../../../Envelope.ts"
 import type { FollowerFailed, StorageError, UnreadableEvent } from "../../../Errors.ts"
 import type * as Event from "../../../Event.ts"
 import type * as View from "../../../View.ts"
+import type { Stores } from "../../context/stores.ts"
 import { decodeWanted } from "../../log/decode.ts"
+import { mismatch } from "../../model/storedDefinition.ts"
 import {
   attempt as tryFolding,
   entriesOf,
+  failed,
   finishFolding,
   foldEvent,
   type NamedRow,
-  newStamp,
   rowsOf,
   startFolding
 } from "../../views/rows.ts"
+import { newStamp, stampAfter, versionIn } from "../../views/stamps.ts"
 import type { Attempt, Change, Seen, StreamPart } from "../command.ts"
 import type { Followed } from "./followed.ts"
 import { absent, keyOf, type LoadedRow, loadedRow, readRows, rememberedRow, writeOf } from "./rows.ts"
@@ -24,7 +28,7 @@ import type { Standing } from "./standings.ts"
 /** A row that the command has events for. */
 interface Target {
   readonly view: View.Any
-  readonly generation: string
+  readonly generation: Generation
   readonly id: NamedRow
   /** If the view is behind, the events are left to the repair. The row only gets a new stamp, so that decisions notice. */
   readonly isBehind: boolean
@@ -55,7 +59,7 @@ export const touchedRows = (
           else
             touched.set(key, {
               view,
-              generation: generation.id,
+              generation,
               id,
               isBehind: state === "behind",
               envelopes: [envelope],
@@ -65,7 +69,7 @@ export const touchedRows = (
     })
   )
 
-const fold = ({ envelopes, id, isBehind, view }: Target, before: LoadedRow): LoadedRow => {
+const fold = ({ envelopes, generation, id, isBehind, view }: Target, before: LoadedRow): LoadedRow => {
   if (isBehind) return loadedRow(newStamp(), before.text, before.entries)
   const { spare } = before
   if (spare !== undefined) before.spare = undefined
@@ -75,8 +79,27 @@ const fold = ({ envelopes, id, isBehind, view }: Target, before: LoadedRow): Loa
   const encoded = finishFolding(view, folding)
   if ((encoded?.text ?? null) === before.text) return before
   if (encoded === undefined) return absent
-  return loadedRow(newStamp(), encoded.text, entriesOf(view, encoded), { value: encoded.copy })
+  const stamp = stampAfter(generation.definition, id, envelopes.at(-1)!)
+  return loadedRow(stamp, encoded.text, entriesOf(view, encoded), { value: encoded.copy })
 }
+
+/** Whether the row has a version of its own stream that the command is only about to append. */
+const seemsAhead = ({ envelopes: [first], id }: Target, stamp: number): boolean =>
+  id.ownKey === first!.stream.id && versionIn(stamp) >= first!.version
+
+/** Usually the command is merely out of date, and its commit says so. But the events may have been deleted by hand. */
+const refuseIfAhead = Effect.fnUntraced(function* (
+  { events, views }: Stores,
+  { envelopes, generation, id, view }: Target
+) {
+  const { stream } = envelopes[0]!
+  const [row] = yield* views.get({ generation: generation.id }, [id])
+  const version = versionIn(row?.stamp ?? 0)
+  if (version === 0 || (yield* events.readStream(stream, { after: version - 1, until: version }, 1)).events.length > 0)
+    return
+  const problem = `its row of ${describeStream(stream)} has events that the stream has since lost. Put them back, or rebuild it`
+  return yield* failed(view, mismatch(view, "Rewound", problem))
+})
 
 /** Adds to `followed` each row that the command writes or has read. */
 export const foldRows = Effect.fnUntraced(function* (
@@ -95,16 +118,19 @@ export const foldRows = Effect.fnUntraced(function* (
     else unknown.push(target)
   }
   if (unknown.length > 0)
-    for (const [generation, targets] of Map.groupBy(unknown, (target) => target.generation)) {
+    for (const [generation, targets] of Map.groupBy(unknown, (target) => target.generation.id)) {
       const ids = targets.map(({ id }) => id)
       for (const [index, row] of (yield* readRows(attempt, generation, ids)).entries())
         atHand.set(keyOf(generation, ids[index]!), row)
     }
 
+  for (const [key, target] of touched)
+    if (seemsAhead(target, atHand.get(key)!.version)) yield* refuseIfAhead(attempt.command.listed.stores!, target)
+
   const addRead = (generation: string, { key, tenant }: NamedRow, { version }: LoadedRow): void =>
     void rowsRead.push({ generation, tenant, key, expectedStamp: version })
   for (const [key, target] of touched) {
-    const { generation, id, view } = target
+    const [{ id, view }, generation] = [target, target.generation.id]
     // A row that the decision has not read is taken as late as can be, so that no other command comes in between.
     const before = (read.has(key) || unknown.length === 0 ? undefined : rememberedRow(attempt, key)) ?? atHand.get(key)!
     const after = yield* tryFolding(view, () => fold(target, before))

@@ -1,7 +1,7 @@
 /** MySQL's reads of streams. */
 import type { SqlClient } from "effect/sql/SqlClient"
 import { type Names, ofGivenCommand, ofStream } from "../../dialect/fragments.ts"
-import { selectSnapshot, type Streams } from "../../dialect/streams.ts"
+import type { Streams } from "../../dialect/streams.ts"
 
 export const makeStreams = (sql: SqlClient, names: Names): Streams => {
   const firstEvents: Streams["firstEvents"] = (columns, stream, after, count) => sql`
@@ -19,7 +19,6 @@ export const makeStreams = (sql: SqlClient, names: Names): Streams => {
     },
     eventsByKey: sql`${names("events")} e FORCE INDEX (PRIMARY)`,
     joinCommands: (given) =>
-      sql`${given} STRAIGHT_JOIN ${names("events")} e FORCE INDEX (by_command) ON ${ofGivenCommand(sql)}`,
-    latestSnapshot: selectSnapshot(sql, names)
+      sql`${given} STRAIGHT_JOIN ${names("events")} e FORCE INDEX (by_command) ON ${ofGivenCommand(sql)}`
   }
 }

@@ -13,8 +13,8 @@ type Settings = [version: string, encoding: string, journalMode: string, synchro
 const full = 2
 
 const unfit = ([version, encoding, journalMode, , file]: Settings): string | undefined => {
-  if (version.localeCompare("3.43", "en", { numeric: true }) < 0) {
-    return `the version must be 3.43 or later, and is ${version}`
+  if (version.localeCompare("3.44", "en", { numeric: true }) < 0) {
+    return `the version must be 3.44 or later, and is ${version}`
   }
   if (encoding !== "UTF-8") return `the file's encoding must be UTF-8, since ${encoding} puts keys in another order`
   if (journalMode === "off") return "journal_mode must not be OFF, which cannot roll back"

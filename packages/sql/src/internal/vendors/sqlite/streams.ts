@@ -1,7 +1,7 @@
 /** SQLite's reads of streams. `CROSS JOIN` fixes the order of a join. */
 import type { SqlClient } from "effect/sql/SqlClient"
 import { type Names, ofGivenCommand, ofGivenStream, ofStream, rangeColumns } from "../../dialect/fragments.ts"
-import { selectSnapshot, type Streams } from "../../dialect/streams.ts"
+import type { Streams } from "../../dialect/streams.ts"
 import type { Syntax } from "../../dialect/syntax.ts"
 
 export const makeStreams = (sql: SqlClient, names: Names, { given }: Syntax): Streams => {
@@ -15,7 +15,6 @@ export const makeStreams = (sql: SqlClient, names: Names, { given }: Syntax): St
       SELECT ${columns}, n FROM ${given(rangeColumns(ranges))} CROSS JOIN ${events} e
       ON ${ofGivenStream(sql)} AND e.version > given.low AND e.version <= coalesce(
         (SELECT min(version) FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version >= given.high), given.high)`,
-    joinCommands: (given) => sql`${given} CROSS JOIN ${events} e ON ${ofGivenCommand(sql)}`,
-    latestSnapshot: selectSnapshot(sql, names)
+    joinCommands: (given) => sql`${given} CROSS JOIN ${events} e ON ${ofGivenCommand(sql)}`
   }
 }
