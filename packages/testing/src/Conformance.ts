@@ -5,6 +5,7 @@ import type * as Layer from "effect/Layer"
 import * as References from "effect/References"
 import type * as Settings from "eventfold/Settings"
 import type * as Storage from "eventfold/Storage"
+import { boundaries } from "./internal/conformance/boundaries.ts"
 import { causes } from "./internal/conformance/causes.ts"
 import { behind } from "./internal/conformance/behind.ts"
 import { groups } from "./internal/conformance/groups.ts"
@@ -63,6 +64,7 @@ const areas = {
   editions,
   contradictions,
   inline,
+  boundaries,
   behind,
   groups,
   subscribers,
