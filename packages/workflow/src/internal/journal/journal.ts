@@ -8,6 +8,7 @@ import * as Metadata from "eventfold/Metadata"
 import * as Repository from "eventfold/Repository"
 import { Storage } from "eventfold/Storage"
 import * as TenantResolver from "eventfold/TenantResolver"
+import { parseJson } from "#core/codec/json"
 import { type HeldWriter, makeHeldWriter } from "#core/command/held"
 import { type ExecutionEvent, Finished, SignalReceived } from "../../ExecutionEvent.ts"
 import type { LayerError } from "../../Executions.ts"
@@ -128,7 +129,7 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
   const asExecution: Journal["asExecution"] = (copy) => (work) =>
     Effect.suspend(() => {
       const { id, metadata } = copy.known.state.start ?? { id: copy.stream, metadata: "{}" }
-      const cause = { id, metadata: { correlationId: copy.stream, ...JSON.parse(metadata) } }
+      const cause = { id, metadata: { correlationId: copy.stream, ...parseJson(metadata) } }
       return work.pipe(Metadata.causedBy(cause), TenantResolver.actAs(copy.tenant))
     })
 
@@ -149,7 +150,7 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
     // The copy lacks what the caller's transaction has written.
     if (draft.length === 0 && !isOpen) return from
     const parents = newsOf(copy, from, draft)?.parents.map((stream): Ref => ({ tenant: copy.tenant, stream })) ?? []
-    const length = draft.reduce((sum, event) => sum + textLength(event), 0)
+    const length = (1 + parents.length) * draft.reduce((sum, event) => sum + textLength(event), 0)
 
     let lacksParents = false
     const decideAll = ([state, ...others]: ReadonlyArray<State>, at: number) => {
