@@ -58,8 +58,8 @@ export interface Command {
   ) => Effect.Effect<ReadonlyArray<Drafts>, unknown, unknown>
   /** Whether an empty result inside a transaction keeps others from changing what was read, until that ends. */
   readonly guards: boolean
-  /** In place of the storage's setting. */
-  readonly conflictRetries?: number
+  /** Whether it goes again however often it loses, as all who write its streams do. */
+  readonly isPatient?: boolean
   /** Its `fingerprint` is the stored digest. */
   readonly options: Pick<ExecuteOptions, "metadata" | "idempotencyKey" | "fingerprint">
 }

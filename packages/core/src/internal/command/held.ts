@@ -110,7 +110,7 @@ export const makeHeldWriter = Effect.fnUntraced(function* <State, Ev extends Eve
       listed,
       decide: decide as Command["decide"],
       guards: false,
-      conflictRetries: Infinity,
+      isPatient: true,
       options: {}
     }
     const attributes = () => ({ "eventfold.aggregate": aggregate.name, "eventfold.stream": ids[0]!.id })

@@ -31,6 +31,8 @@ const times = {
   pause: 100,
   /** Between two looks for a lease. */
   look: 25,
+  /** The same, where no rival can run out of retries meanwhile. */
+  patientLook: 400,
   poll: 3,
   /** How long a process that has won keeps the lease while it has more to write. */
   slice: 40,
@@ -105,6 +107,7 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
       const now = nowOn(attempt.clock)
       if (now - turnedAt > times.pause)
         [runs, olderRuns, turnedAt] = [new Map(), now - turnedAt > 2 * times.pause ? new Map() : runs, now]
+      const look = attempt.command.isPatient ? times.patientLook : times.look
       for (const key of keys) {
         const truce = truces.size === 0 ? undefined : truces.get(key)
         const latch = truce && !attempt.isNested ? waitFor(attempt, truce) : undefined
@@ -112,7 +115,7 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
         let run = runs.get(key)
         if (run === undefined) runs.set(key, (run = olderRuns.get(key) ?? { commits: 0, lookedAt: now, lastAt: now }))
         run.lastAt = now
-        if (++run.commits < longRun || now - run.lookedAt < times.look || truce !== undefined || !lock) continue
+        if (++run.commits < longRun || now - run.lookedAt < look || truce !== undefined || !lock) continue
         run.lookedAt = now
         attempt.fork(beginTruce(key, attempt.clock).start)
       }

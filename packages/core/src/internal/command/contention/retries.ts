@@ -40,7 +40,7 @@ export const withContention = <E, R>(
   const { fairness, storage, turns } = committer
   const usualPlace = attempt.place
   const isOpen = usualPlace === "in a transaction"
-  let retriesLeft = attempt.command.conflictRetries ?? storage.settings.conflictRetries
+  let retriesLeft = attempt.command.isPatient ? Infinity : storage.settings.conflictRetries
   let [resends, losses, repeats] = [0, 0, 0]
   let last: Decided | undefined
   let turn: Turn | undefined
