@@ -9,6 +9,7 @@ import * as SchemaIssue from "effect/SchemaIssue"
 import * as SchemaParser from "effect/SchemaParser"
 import { isStackOverflow, isTooDeep, maxDepth, tooDeep } from "./depth.ts"
 import { parseJson } from "./json.ts"
+import { reviverOf } from "./plain.ts"
 import { type SchemaShape, schemaShapeOf } from "./schemaShape.ts"
 import { strictDecoder, strictParser } from "./strictParser.ts"
 import { withoutUndefined } from "./values.ts"
@@ -71,7 +72,7 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
   const toJson = SchemaParser.encodeUnknownSync(json, options)
   const fromJson = SchemaParser.decodeUnknownSync(json)
   const fromType = SchemaParser.decodeUnknownSync(Schema.toType(schema), options)
-  const check = roundTripCheck(schema)
+  const [check, revive] = [roundTripCheck(schema), reviverOf(schema.ast)]
 
   const parse = shape.overlaps ? strictParser(json) : (text: string): A => fromJson(parseJson(text))
 
@@ -81,6 +82,7 @@ const makeCodec = <A>(schema: Schema.Codec<A, unknown>): Codec<A> => {
     try {
       const encoded = toJson(value)
       const text = JSON.stringify(encoded)
+      if (revive !== undefined) return Result.succeed({ text, copy: revive(encoded) as A }) // as `parse` would give it
       const copy = parse(text)
       const problem = check(value, encoded, text, copy)
       return problem === undefined ? Result.succeed({ text, copy }) : Result.fail(problem)
