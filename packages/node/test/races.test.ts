@@ -25,10 +25,14 @@ for (const { available, name, scratch } of [{ name: "SQLite", available: true, s
         expect(log.map(({ stream }) => stream.id).sort()).toEqual(acknowledged.flat().sort())
 
         const [streams, rows]: [Record<string, number>, Record<string, number>] = [{}, {}]
+        let lastSkipped: number | undefined
         for (const { event, position, stream } of log) {
+          // A decision on a row may miss a simultaneous event of a writer without the view, and no other.
+          const mayMiss = event.round === lastSkipped ? 1 : 0
+          if (event.skipsView) lastSkipped = event.round
           expect(event, `what "${stream.id}" saw at position ${position}`).toMatchObject({
             streams: Record.map(event.streams, (_, id) => streams[id] ?? 0),
-            rows: Record.map(event.rows, (_, key) => rows[key] ?? 0)
+            rows: Record.map(event.rows, (_, key) => expect.toBeOneOf([rows[key] ?? 0, (rows[key] ?? 0) - mayMiss]))
           })
           streams[stream.id] = (streams[stream.id] ?? 0) + 1
           for (const key of event.keys) rows[key] = (rows[key] ?? 0) + 1

@@ -131,6 +131,11 @@ export const runBank = Effect.gen(function* () {
   /** Each state that a caller was given, which must be that of its stream at `version`, and reach `atLeast`. */
   const shown: Array<{ what: string; stream: string; state: Ledger; version: number; atLeast: number }> = []
   const acknowledged = new Map<string, number>()
+  /** The commands that were written without the views, with the order in which they were acknowledged. */
+  const skipping = new Map<string, number>()
+  /** For each decision that only reads a part, how many of those had been acknowledged when it began. */
+  const began = new Map<string, number>()
+  let skipsAcknowledged = 0
   const sharedReads: Array<ReadonlyArray<string>> = []
   const [delivered, published, tailed, heard] = [noIds(), noIds(), noIds(), noIds()]
 
@@ -167,6 +172,7 @@ export const runBank = Effect.gen(function* () {
       case "reads a stream":
       case "reads a row": {
         mayStore(1)
+        if (!began.has(op)) began.set(op, skipsAcknowledged)
         const [part, key] = kind === "reads a row" ? (["row", row] as const) : (["stream", other] as const)
         const decision = Boundary.execute(
           { own: accounts.at(id, create), read: part === "row" ? View.at(Grouped, key) : accounts.at(key, create) },
@@ -181,7 +187,9 @@ export const runBank = Effect.gen(function* () {
       case "without the views": {
         mayStore(amounts.length)
         const older = yield* persistently(Repository.make(Account))
-        return stored(yield* submit(older.execute(id, move(op, ...amounts), keyed)), amounts.length)
+        skipping.set(op, Infinity)
+        stored(yield* submit(older.execute(id, move(op, ...amounts), keyed)), amounts.length)
+        return skipping.set(op, ++skipsAcknowledged)
       }
       case "keyed":
         mayStore(amounts.length)
@@ -369,7 +377,10 @@ export const runBank = Effect.gen(function* () {
     if (event.saw === undefined) continue
     // An account's row has the same events as its stream.
     const { count, key, part } = event.saw
-    same(count, inRow(log.slice(0, index), stream.tenant, key).length, `${event.op} read a stale ${part}`)
+    const before = inRow(log.slice(0, index), stream.tenant, key)
+    // A decision on a row may miss the simultaneous events of a writer without the view, and no others.
+    const unseen = before.filter((each) => part === "row" && (skipping.get(each.event.op) ?? 0) > began.get(event.op)!)
+    ok(count <= before.length && count >= before.length - unseen.length, `${event.op} read a stale ${part}`)
   }
   for (const tenant of tenants)
     for (const key of [...ids, "in", "out"])

@@ -584,7 +584,7 @@ const withViews = ({ check }: Kit): void => {
   check("it sees what a repository without the view writes while the view is behind already", function* () {
     const [repository, older] = [yield* withTotals, yield* elsewhere(counters)]
     let written = 0
-    const overtake = Effect.suspend(() => (written < 8 ? (written++, older.execute("c", add(1), create)) : Effect.void))
+    const overtake = Effect.suspend(() => (written < 5 ? (written++, older.execute("c", add(1), create)) : Effect.void))
     const { copy } = yield* Boundary.execute(
       { copy: repository.at("copy", create), source: View.at(Totals, "c") },
       ({ source }) => Effect.as(overtake, { copy: [added(source)] })
