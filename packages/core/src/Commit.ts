@@ -77,6 +77,7 @@ export interface FollowerState {
   readonly state: "current" | "behind" | "lost"
 }
 
+/** Appends, writes of inline rows, and the versions of what was only read. */
 export interface Commit {
   /**
    * Their events have distinct ids. Several appends to one stream are in order, have distinct idempotency keys, and

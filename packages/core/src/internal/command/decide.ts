@@ -46,7 +46,7 @@ const whyNot = ({ create, expectedVersion, stream }: StreamPart, { version }: Lo
 }
 
 /** The caller gets the original in the receipt, and may change it. */
-export const ownCopyOf = ({ streams }: StreamPart, event: Event.Tagged, stored: StoredEvent): Event.Tagged => {
+const ownCopyOf = ({ streams }: StreamPart, event: Event.Tagged, stored: StoredEvent): Event.Tagged => {
   try {
     return copyParts(event) as Event.Tagged // a copy has the type of its original
   } catch {
@@ -84,7 +84,7 @@ const changeOf = (part: StreamPart, before: Loaded, append: Append, events: Read
   }
 }
 
-export const unchanged = ({ stream, streams }: StreamPart, loaded: Loaded): Change => ({
+const unchanged = ({ stream, streams }: StreamPart, loaded: Loaded): Change => ({
   append: undefined,
   stored: [],
   next: loaded,

@@ -31,7 +31,7 @@ export interface Read<A> {
 const [longestWait, betweenLooks] = [Duration.seconds(2), Duration.millis(100)]
 
 /** Says whether the generation's rows can be read as they are now. If it has had to be replaced, neither way can. */
-export const repairIfPossible = Effect.fnUntraced(function* (
+const repairIfPossible = Effect.fnUntraced(function* (
   stores: Stores,
   view: View.Any,
   live: Generation

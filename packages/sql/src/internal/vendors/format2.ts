@@ -69,7 +69,7 @@ export const standardChanges = (
   markInlineViewsLost(p)
 ]
 
-export const fillEpochs = (p: string, slots: number): string =>
+const fillEpochs = (p: string, slots: number): string =>
   `INSERT INTO ${p}epochs (slot, epoch) VALUES ${Array.from({ length: slots }, (_, slot) => `(${slot},0)`).join()}`
 
 /** In format 1, an inline view could lack events without a mark that says so. Each is therefore built anew when it is first used. */
