@@ -23,7 +23,8 @@ const expectAsRead = (value: typeof Plain.Type) => {
   const { copy, text } = encoded.success
   expect(copy).toStrictEqual(parse(text))
   expect(JSON.stringify(copy)).toBe(JSON.stringify(parse(text)))
-  expect(mutablePartsOf(copy).intersection(mutablePartsOf(value)).size).toBe(0)
+  const given = mutablePartsOf(value)
+  expect([...mutablePartsOf(copy)].filter((part) => given.has(part))).toEqual([])
 }
 
 it.prop("a plain schema's copy is just what a reader gets from the text", [Plain], ([value]) => expectAsRead(value), {

@@ -58,7 +58,7 @@ export interface Command {
   ) => Effect.Effect<ReadonlyArray<Drafts>, unknown, unknown>
   /** Whether an empty result inside a transaction keeps others from changing what was read, until that ends. */
   readonly guards: boolean
-  /** Whether it goes again however often it loses, as all who write its streams do. */
+  /** If true, it decides again however often it loses, whatever the setting `conflictRetries` says. */
   readonly isPatient?: boolean
   /** Its `fingerprint` is the stored digest. */
   readonly options: Pick<ExecuteOptions, "metadata" | "idempotencyKey" | "fingerprint">

@@ -18,11 +18,14 @@ import type { Attempt, Conflict } from "../command.ts"
 export interface Fairness {
   /** Notes that these keys are about to be written. It gives a wait instead, if someone else is to go first. */
   readonly beforeCommit: (attempt: Attempt, keys: ReadonlyArray<string>) => Effect.Effect<void> | undefined
-  /** Asks everyone else to leave the conflict's keys to this command, from `start` until `withdraw`. */
+  /**
+   * Asks everyone else to leave the conflict's keys to this command, until `withdraw`. The `pause` keeps its retries from
+   * being used up before a rival has looked.
+   */
   readonly claim: (
     attempt: Attempt,
     conflict: Conflict
-  ) => { readonly start: Effect.Effect<void>; readonly withdraw: () => void }
+  ) => { readonly pause: Effect.Effect<void>; readonly withdraw: () => void }
 }
 
 /** In milliseconds. */
@@ -31,12 +34,12 @@ const times = {
   pause: 100,
   /** Between two looks for a lease. */
   look: 25,
-  /** The same, where no rival can run out of retries meanwhile. */
-  patientLook: 400,
   poll: 3,
   /** How long a process that has won keeps the lease while it has more to write. */
   slice: 40,
-  /** No lease and no wait lasts longer. */
+  /** How long a lease outlives a process that dies. */
+  lease: 250,
+  /** No truce lasts longer. */
   longest: 1000
 }
 
@@ -44,6 +47,9 @@ const times = {
 const longRun = 32
 
 const maxClaimedKeys = 4
+
+/** Every claimant also keeps this lease alive, under one owner's name, so that one look serves for all keys. */
+const anyClaim = { name: "turns", owner: "claimants" }
 
 /** Commits to one key that follow each other closely. */
 interface Run {
@@ -54,47 +60,97 @@ interface Run {
 
 /** A key on which this process is giving way, or is asking others to. */
 interface Truce {
+  /** That of the key's lease. */
+  readonly name: string
+  readonly clock: Clock.Clock
+  readonly isOver: () => boolean
   /** Closed while another process has the lease. */
   readonly isOurs: Latch.Latch
   readonly claimants: Set<Attempt>
+  wasClaimed: boolean
   /** Closed while there are claimants whom the commands of this very process keep beating. */
   readonly isShared: Latch.Latch
 }
+
+const leaseLength = Duration.millis(times.lease)
+
+const pauseOn = (clock: Clock.Clock): Effect.Effect<void> => clock.sleep(Duration.millis(times.poll))
 
 export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] | undefined): Fairness => {
   const owner = SecureRandom.randomHexUnsafe(8)
   const truces = new Map<string, Truce>()
   let [runs, olderRuns, turnedAt] = [new Map<string, Run>(), new Map<string, Run>(), -Infinity]
 
-  /** Keeps a truce for as long as anyone needs it, and gives way or holds the lease meanwhile. */
-  const watch = Effect.fnUntraced(function* (key: string, truce: Truce, clock: Clock.Clock) {
-    const name = `turn ${Fnv1a.hash32(key) >>> 0}`
-    const [pause, deadline] = [clock.sleep(Duration.millis(times.poll)), nowOn(clock) + times.longest]
-    const isWanted = (): boolean => truce.claimants.size > 0 && nowOn(clock) < deadline
-    let isHeld = false
-    while (lock !== undefined && nowOn(clock) < deadline) {
-      isHeld = isWanted() && (yield* lock.acquire(name, owner, Duration.millis(times.longest)))
-      if (isHeld || (((yield* lock.owner(name)) ?? owner) === owner && !isWanted())) break
-      truce.isOurs.closeUnsafe()
-      yield* pause
+  let [lookedAt, isAnyoneClaiming] = [-Infinity, false]
+
+  /** Gives way while another process has the key's lease. If there are claimants, it ends by taking the lease. */
+  const giveWay = Effect.fnUntraced(function* (
+    lock: Lock["Service"],
+    { clock, isOver, isOurs, claimants, name }: Truce
+  ) {
+    while (!isOver()) {
+      if (claimants.size === 0 ? ((yield* lock.owner(name)) ?? owner) === owner : yield* renew(lock, name)) break
+      isOurs.closeUnsafe()
+      yield* pauseOn(clock)
     }
-    truce.isOurs.openUnsafe()
-    while (isWanted()) yield* pause
-    if (!isHeld) return
-    const sliceEnd = nowOn(clock) + times.slice
-    const hasMore = (): boolean => nowOn(clock) - (runs.get(key)?.lastAt ?? -Infinity) < times.slice / 2
-    while (nowOn(clock) < sliceEnd && hasMore()) yield* pause
-    yield* lock!.release(name, owner)
+    isOurs.openUnsafe()
   })
 
-  const beginTruce = (key: string, clock: Clock.Clock): { truce: Truce; start: Effect.Effect<void> } => {
-    const truce = { isOurs: Latch.makeUnsafe(true), isShared: Latch.makeUnsafe(true), claimants: new Set<Attempt>() }
-    const end = Effect.sync(() => (truces.delete(key), truce.isOurs.openUnsafe(), truce.isShared.openUnsafe()))
-    const watching = watch(key, truce, clock).pipe(Effect.ignoreCause, Effect.ensuring(end), storage.detach, quietly)
-    const start = Effect.suspend(() =>
-      truces.has(key) ? Effect.void : (truces.set(key, truce), Effect.asVoid(Effect.forkDetach(watching)))
+  const renew = (lock: Lock["Service"], name: string) =>
+    Effect.andThen(lock.acquire(anyClaim.name, anyClaim.owner, leaseLength), lock.acquire(name, owner, leaseLength))
+
+  /** Keeps a truce for as long as anyone needs it. */
+  const watch = Effect.fnUntraced(function* (key: string, truce: Truce) {
+    const { claimants, clock, isOver, name } = truce
+    if (lock !== undefined) yield* giveWay(lock, truce)
+    if (!truce.wasClaimed) return
+    let [renewedAt, claimedAt] = [nowOn(clock), nowOn(clock)]
+    const hasMore = (now: number): boolean =>
+      now - claimedAt < times.slice && now - (runs.get(key)?.lastAt ?? -Infinity) < times.slice / 2
+    for (let now = renewedAt; !isOver() && (claimants.size > 0 || hasMore(now)); now = nowOn(clock)) {
+      if (claimants.size > 0) claimedAt = now
+      if (lock !== undefined && now - renewedAt > times.lease / 3) {
+        renewedAt = now
+        yield* renew(lock, name)
+      }
+      yield* pauseOn(clock)
+    }
+    if (lock !== undefined) yield* lock.release(name, owner)
+  })
+
+  const lookForClaims = (lock: Lock["Service"]): Effect.Effect<void> =>
+    Effect.map(lock.owner(anyClaim.name), (found) => void (isAnyoneClaiming = found !== undefined)).pipe(
+      Effect.ignoreCause,
+      quietly
     )
-    return { truce, start: Effect.uninterruptible(start) }
+
+  /** The truce on a key. If there is none, it begins one, which is watched in the background. */
+  const truceOn = (key: string, { clock, fork }: Attempt): Truce => {
+    if (truces.has(key)) return truces.get(key)!
+    const deadline = nowOn(clock) + times.longest
+    const truce: Truce = {
+      name: `turn ${Fnv1a.hash32(key) >>> 0}`,
+      clock,
+      isOver: () => nowOn(clock) >= deadline,
+      isOurs: Latch.makeUnsafe(true),
+      isShared: Latch.makeUnsafe(true),
+      claimants: new Set(),
+      wasClaimed: false
+    }
+    const end = Effect.sync(() => {
+      truces.delete(key)
+      for (const latch of [truce.isOurs, truce.isShared]) latch.openUnsafe()
+    })
+    truces.set(key, truce)
+    fork(
+      Effect.andThen(Effect.yieldNow, watch(key, truce)).pipe(
+        Effect.ignoreCause,
+        Effect.ensuring(end),
+        storage.detach,
+        quietly
+      )
+    )
+    return truce
   }
 
   const waitFor = (attempt: Attempt, { claimants, isOurs, isShared }: Truce): Latch.Latch | undefined => {
@@ -107,7 +163,6 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
       const now = nowOn(attempt.clock)
       if (now - turnedAt > times.pause)
         [runs, olderRuns, turnedAt] = [new Map(), now - turnedAt > 2 * times.pause ? new Map() : runs, now]
-      const look = attempt.command.isPatient ? times.patientLook : times.look
       for (const key of keys) {
         const truce = truces.size === 0 ? undefined : truces.get(key)
         const latch = truce && !attempt.isNested ? waitFor(attempt, truce) : undefined
@@ -115,32 +170,31 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
         let run = runs.get(key)
         if (run === undefined) runs.set(key, (run = olderRuns.get(key) ?? { commits: 0, lookedAt: now, lastAt: now }))
         run.lastAt = now
-        if (++run.commits < longRun || now - run.lookedAt < look || truce !== undefined || !lock) continue
-        run.lookedAt = now
-        attempt.fork(beginTruce(key, attempt.clock).start)
+        if (++run.commits < longRun || lock === undefined) continue
+        if (now - lookedAt >= times.look) {
+          lookedAt = now
+          attempt.fork(lookForClaims(lock))
+        }
+        if (isAnyoneClaiming && now - run.lookedAt >= times.look) {
+          run.lookedAt = now
+          truceOn(key, attempt)
+        }
       }
       return undefined
     },
 
     claim: (attempt, { keys, reason }) => {
-      const joined: Array<Truce> = []
-      const join = (key: string) =>
-        Effect.map(beginTruce(key, attempt.clock).start, () => {
-          const truce = truces.get(key)
-          if (truce === undefined) return
-          joined.push(truce)
-          truce.claimants.add(attempt)
-          if (attempt.place !== "in a group" || reason === "overtaken") truce.isShared.closeUnsafe()
-        })
-      // The pause keeps its retries from being used up before a rival has looked.
-      const pause = attempt.clock.sleep(Duration.millis(times.poll))
-      return {
-        start: Effect.andThen(Effect.forEach(keys.slice(0, maxClaimedKeys), join), pause),
-        withdraw: () => {
-          for (const { claimants, isShared } of joined)
-            if (claimants.delete(attempt) && claimants.size === 0) isShared.openUnsafe()
-        }
+      const joined = keys.slice(0, maxClaimedKeys).map((key) => truceOn(key, attempt))
+      for (const truce of joined) {
+        truce.claimants.add(attempt)
+        truce.wasClaimed = true
+        if (attempt.place !== "in a group" || reason === "overtaken") truce.isShared.closeUnsafe()
       }
+      const withdraw = (): void => {
+        for (const { claimants, isShared } of joined)
+          if (claimants.delete(attempt) && claimants.size === 0) isShared.openUnsafe()
+      }
+      return { pause: pauseOn(attempt.clock), withdraw }
     }
   }
 }

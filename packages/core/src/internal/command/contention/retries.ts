@@ -115,7 +115,7 @@ export const withContention = <E, R>(
     withdrawClaim?.()
     const claim = fairness.claim(attempt, conflict)
     withdrawClaim = claim.withdraw
-    return Effect.andThen(count, claim.start)
+    return Effect.andThen(count, claim.pause)
   }
 
   const commit: Steps<E, R>["commit"] = (decided) =>
