@@ -3,6 +3,7 @@ import { Effect, Fiber, Layer, Result, Schema, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import {
   Aggregate,
+  Commit,
   Event,
   EventStore,
   Projection,
@@ -166,14 +167,15 @@ for (const [name, available, client] of [
           "WrongTenancy acme/a 1"
         ])
 
-        const { append, catalog } = yield* EventStore.EventStore
-        yield* append({
+        const { catalog, commit } = yield* EventStore.EventStore
+        const append = {
           stream: { tenant: "", aggregate: "account", id: "b" },
           expectedVersion: 0,
           events: [{ id: "b", name: "paid", schemaVersion: 1, payload: `{"cents":1}`, occurredAt: null }],
           metadata: "{}",
           recordedAt: 0
-        })
+        }
+        yield* commit({ ...Commit.empty, appends: [append] })
         expect((yield* verify({ aggregates: [Account] })).found).toEqual(["WrongTenancy /b 1"])
         const both = JSON.stringify({ aggregate: "account", tenancy: "both", events: [] })
         yield* catalog.add("aggregates", (yield* catalog.read("aggregates")).length, both)

@@ -97,6 +97,7 @@ export interface SeenRow {
   readonly basis: Basis
   readonly key: string
   readonly loaded: LoadedRow
+  readonly isFromMemory: boolean
   /** Its value with the events that the view has skipped, if the view is behind. */
   readonly ahead?: { readonly value: unknown }
 }
@@ -105,7 +106,7 @@ export interface SeenRow {
 export interface Seen {
   readonly streams: ReadonlyArray<Loaded>
   readonly rows: ReadonlyArray<SeenRow>
-  /** Whether any stream has come from memory, and not from a read that this attempt made. */
+  /** Whether any part has come from memory, and not from a read that this attempt made. */
   readonly isFromMemory: boolean
 }
 
@@ -136,7 +137,7 @@ export interface Conflict {
   readonly _tag: "Conflict"
   /**
    * - `"stream changed"`, `"row changed"` and `"epoch changed"` are the store's answers.
-   * - `"ids taken"`: it chose its event ids on a state from memory, and they are stored already.
+   * - `"unconfirmed"`: on what it had in memory, its event ids were taken or a view failed. It is to read everything anew.
    * - `"overtaken"`: a command of this process has come first.
    * - `"disbanded"`: its group has met an open transaction, or one member's bad input. Each member is to try alone.
    * - `"postponed"`: it was not sent, through no rival's doing.
@@ -145,7 +146,7 @@ export interface Conflict {
     | "stream changed"
     | "row changed"
     | "epoch changed"
-    | "ids taken"
+    | "unconfirmed"
     | "overtaken"
     | "disbanded"
     | "postponed"

@@ -58,7 +58,7 @@ const announce = Effect.fnUntraced(function* ({ command }: Attempt, changes: Rea
 
 const explain = (sent: Exclude<Sent, "committed">, claims: ReadonlyArray<Claim>): Conflict => {
   if (sent instanceof VersionConflict) return conflict("stream changed", [streamKey(sent.stream)], sent)
-  if (sent instanceof DuplicateEventId || sent === "repeated") return conflict("ids taken")
+  if (sent instanceof DuplicateEventId || sent === "repeated") return conflict("unconfirmed")
   if (typeof sent !== "string") return sent
   if (sent !== "row changed") return conflict(sent === "blocked" ? "disbanded" : sent)
   const rows = claims.filter(({ kind }) => kind === "row")
@@ -84,9 +84,12 @@ export const commit = Effect.fnUntraced(function* (
 
   let outcome = decided.changes
   const followed = Exit.isSuccess(outcome) ? yield* Effect.exit(follow(attempt, seen, outcome.value)) : undefined
-  if (followed?._tag === "Failure" && Cause.squash(followed.cause) instanceof StorageError) yield* followed
-  // An inline view that fails on the events is one more way to refuse them.
-  if (followed?._tag === "Failure") outcome = Exit.failCause(followed.cause)
+  if (followed?._tag === "Failure") {
+    if (Cause.squash(followed.cause) instanceof StorageError) yield* followed
+    if (attempt.lost?.conflict.reason !== "unconfirmed") return conflict("unconfirmed")
+    // An inline view that fails on rows that were just read is one more way to refuse the events.
+    outcome = Exit.failCause(followed.cause)
+  }
   const changes = Exit.isSuccess(outcome) ? outcome.value : noChanges
   const parts = followed?._tag === "Success" ? followed.value : yield* follow(attempt, seen, noChanges)
   const { claims, commit } = propose(attempt, decided, changes, parts)

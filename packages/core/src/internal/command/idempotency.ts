@@ -3,9 +3,10 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { IdempotencyKeyReused, StorageError } from "../../Errors.ts"
 import { refuseSecondUse } from "../context/keyUse.ts"
-import type { AnyReceipt, Attempt, Command, StreamPart } from "./command.ts"
+import { type AnyReceipt, type Attempt, type Command, conflict, type Decided, type StreamPart } from "./command.ts"
 import { newest } from "./load.ts"
-import { loop, type Steps } from "./loop.ts"
+import type { Loaded } from "./loader.ts"
+import type { Steps } from "./loop.ts"
 import { recall } from "./receipts.ts"
 
 type Receipts = ReadonlyArray<AnyReceipt>
@@ -37,28 +38,50 @@ const replay = Effect.fnUntraced(function* ({ committer, options, streams }: Com
   return receipts
 })
 
-const lookingUpFirst = <E, R>(attempt: Attempt, key: string, steps: Steps<E, R>): Steps<unknown, R> => ({
-  ...steps,
-  load: () =>
-    Effect.flatMap(steps.load(), (seen) =>
-      seen.streams.every(({ version }) => version === 0)
-        ? Effect.succeed(seen)
-        : Effect.flatMap(replay(attempt.command, key), (receipts) =>
-            receipts === undefined ? Effect.succeed(newest(attempt, seen)) : Effect.fail(new Replayed(receipts))
-          )
-    )
-})
+/**
+ * The store checks the key on the streams that get events. On any other, only the lookup rules it out, and only up to a
+ * version that was committed by then. If the decision has seen further, it goes again by itself.
+ */
+export const withKey = <E, R>(attempt: Attempt, key: string, steps: Steps<E, R>): Steps<unknown, R> => {
+  const { committer, streams } = attempt.command
+  let lookedUpTo: ReadonlyArray<number> = []
+  const committedVersion = ({ version }: Loaded, index: number): number => {
+    const { key, streams: own } = streams[index]!
+    const isOnItsWay = attempt.place === "in a group" && committer.groups.peek(key, own.cache) !== undefined
+    return isOnItsWay ? Math.min(version, own.cache.last(key)?.version ?? 0) : version
+  }
+  const mayHaveMissedKey = ({ changes }: Decided): boolean =>
+    Exit.isSuccess(changes) &&
+    changes.value.some(({ append }) => append !== undefined) &&
+    changes.value.some(({ append, next }, index) => append === undefined && next.version > lookedUpTo[index]!)
+
+  return {
+    decide: steps.decide,
+    load: () =>
+      Effect.flatMap(steps.load(), (seen) => {
+        if (streams.length > 1) lookedUpTo = seen.streams.map(committedVersion)
+        if (seen.streams.every(({ version }) => version === 0)) return Effect.succeed(seen)
+        return Effect.flatMap(replay(attempt.command, key), (receipts) =>
+          receipts === undefined ? Effect.succeed(newest(attempt, seen)) : Effect.fail(new Replayed(receipts))
+        )
+      }),
+    commit: (decided) => (mayHaveMissedKey(decided) ? Effect.succeed(conflict("disbanded")) : steps.commit(decided))
+  }
+}
 
 const hasWritten = (receipts: Receipts): boolean =>
   receipts.some(({ events, replayed }) => events.length > 0 && !replayed)
 
 /**
- * A rival may commit the key after the lookup. The store then refuses this command's events, but a refusal or an empty
+ * Runs a loop that is `withKey`. A rival may commit the key after the lookup. The store then refuses this command's events, but a refusal or an empty
  * result may have been decided on top of the rival's. So those are looked up once more.
  */
-export const loopWithKey = Effect.fnUntraced(function* <E, R>(attempt: Attempt, key: string, steps: Steps<E, R>) {
-  const { command } = attempt
-  const exit = yield* Effect.exit(loop(lookingUpFirst(attempt, key, steps)))
+export const orReplay = Effect.fnUntraced(function* <E, R>(
+  command: Command,
+  key: string,
+  loop: Effect.Effect<Receipts, E, R>
+) {
+  const exit = yield* Effect.exit(loop)
   const error = Exit.isFailure(exit) ? Exit.findErrorOption(exit) : undefined
   const failure = error?._tag === "Some" ? error.value : undefined
   const isFinal = Exit.isSuccess(exit)

@@ -28,7 +28,7 @@ const guess = (attempt: Attempt, part: StreamPart, index: number): Loaded | unde
   if (lost === undefined) return loaded
   const { reason } = lost.conflict
   const wasRefused = reason === "stream changed" && loaded.version <= lost.seen.streams[index]!.version
-  return wasRefused || reason === "ids taken" || attempt.place === "in a transaction" ? undefined : loaded
+  return wasRefused || reason === "unconfirmed" || attempt.place === "in a transaction" ? undefined : loaded
 }
 
 const read = (attempt: Attempt, part: StreamPart): Effect.Effect<Loaded, UnreadableEvent | StorageError> => {
@@ -61,7 +61,8 @@ export const newest = (attempt: Attempt, seen: Seen): Seen => {
     isFromMemory = true
     return other
   })
-  return { streams, rows: seen.rows.map((row) => newestRow(attempt, row)), isFromMemory }
+  const rows = seen.rows.map((row) => newestRow(attempt, row))
+  return { streams, rows, isFromMemory: isFromMemory || rows.some((row) => row.isFromMemory) }
 }
 
 export const load = (attempt: Attempt): Effect.Effect<Seen, unknown> => {
@@ -82,6 +83,7 @@ export const load = (attempt: Attempt): Effect.Effect<Seen, unknown> => {
     Effect.all([loadStreams, loadRowParts(attempt)], {
       concurrency: rows.length > 0 && guesses.includes(undefined) ? concurrency : 1
     }),
-    ([streams, rows]) => newest(attempt, { streams, rows, isFromMemory })
+    ([streams, rows]) =>
+      newest(attempt, { streams, rows, isFromMemory: isFromMemory || rows.some((row) => row.isFromMemory) })
   )
 }

@@ -7,7 +7,7 @@ import { commit } from "./commit.ts"
 import { withContention } from "./contention/retries.ts"
 import { IsNested } from "./contention/turns.ts"
 import { decide } from "./decide.ts"
-import { loopWithKey } from "./idempotency.ts"
+import { orReplay, withKey } from "./idempotency.ts"
 import { load } from "./load.ts"
 import { loop, type Steps } from "./loop.ts"
 import { withSnapshots } from "./withSnapshots.ts"
@@ -34,8 +34,12 @@ export const runCommand = (command: Command): Effect.Effect<ReadonlyArray<AnyRec
         decide: (seen) => decide(command, seen),
         commit: (decided) => commit(attempt, decided)
       }
-      const { end, steps } = withContention(attempt, withSnapshots(command, plain))
       const key = command.options.idempotencyKey
-      return Effect.onExit(key === undefined ? loop(steps) : loopWithKey(attempt, key, steps), () => (end(), Exit.void))
+      const keyed = key === undefined ? plain : withKey(attempt, key, plain)
+      const { end, steps } = withContention(attempt, withSnapshots(command, keyed))
+      return Effect.onExit(
+        key === undefined ? loop(steps) : orReplay(command, key, loop(steps)),
+        () => (end(), Exit.void)
+      )
     })
   )

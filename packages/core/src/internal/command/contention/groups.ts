@@ -195,53 +195,64 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
     else if (++group.interrupted === group.members.length) group.sender?.interruptUnsafe()
   }
 
-  const afterEndOf = (group: Group, outcome: Conflict): Effect.Effect<Conflict> =>
-    Effect.callback((resume) => void group.watchers.push(() => resume(Effect.succeed(outcome))))
-
-  const submit = (
-    fiber: Fiber.Fiber<unknown, unknown>,
-    ...[commit, claims, onQueued]: Parameters<Groups["submit"]>
-  ): Effect.Effect<Sent, StorageError> => {
+  /** The groups that a commit builds on, or else why it cannot be sent, and which group has to end before it goes again. */
+  const inspect = (
+    claims: ReadonlyArray<Claim>
+  ): Array<Group> | { readonly conflict: Conflict; readonly after?: Group } => {
     const touched: Array<Group> = []
     for (const { before, cache, canFollow, key, kind } of claims) {
       const tip = tips.get(key)
       if (tip === undefined) {
         const cached = cache.guess(key)?.version ?? before.version
         const isOutdated = kind === "stream" ? cached > before.version : canFollow && cached !== before.version
-        if (isOutdated) return Effect.succeed(conflict("overtaken", [key]))
+        if (isOutdated) return { conflict: conflict("overtaken", [key]) }
       } else if (!isSameVersion(tip.claim.after, before)) {
-        const overtaken = conflict("overtaken", [key])
         const isAhead = kind === "row" || tip.claim.after.version > before.version
-        return canFollow && isAhead && peek(key, cache) !== undefined
-          ? Effect.succeed(overtaken)
-          : afterEndOf(tip.group, overtaken)
+        const canGoOn = canFollow && isAhead && peek(key, cache) !== undefined
+        return { conflict: conflict("overtaken", [key]), ...(!canGoOn && { after: tip.group }) }
       } else if (!touched.includes(tip.group)) touched.push(tip.group)
     }
-
-    if (touched.length === 0) {
-      const group = makeGroup([{ commit, claims }], undefined)
-      // Nothing builds on a mere check.
-      if (!commit.onlyChecks) claimAll(group, claims)
-      onQueued?.()
-      return Effect.onExit(ask(events, commit, false), (exit) => (settle(group, exit), Exit.void))
-    }
-
-    const needs = needsOf(commit)
-    const open = touched.filter((group) => group.open !== undefined)
-    if (!canMerge([...open.map((group) => group.open!.needs), needs]))
-      return afterEndOf(open[0]!, conflict("postponed"))
-    return Effect.callback((resume) => {
-      const member = { commit, claims, waiting: { context: fiber.context, resume } }
-      join(member, touched, needs)
-      onQueued?.()
-      return Effect.sync(() => withdraw(member))
-    })
+    return touched
   }
+
+  /** A fiber may be paused between any two effects, so one callback both looks at the groups and takes its place among them. */
+  const submit: Groups["submit"] = (commit, claims, onQueued) =>
+    Effect.withFiber(({ context }) => {
+      let own: Group | undefined
+      const sent = Effect.callback<Sent, StorageError>((resume) => {
+        const goAgain = (why: Conflict, after: Group | undefined): void =>
+          after === undefined
+            ? resume(Effect.succeed(why))
+            : void after.watchers.push(() => resume(Effect.succeed(why)))
+        const touched = inspect(claims)
+        if (!Array.isArray(touched)) return goAgain(touched.conflict, touched.after)
+        if (touched.length === 0) {
+          own = makeGroup([{ commit, claims }], undefined)
+          // Nothing builds on a mere check.
+          if (!commit.onlyChecks) claimAll(own, claims)
+          onQueued?.()
+          return resume(ask(events, commit, false))
+        }
+
+        const needs = needsOf(commit)
+        const open = touched.filter((group) => group.open !== undefined)
+        if (!canMerge([...open.map((group) => group.open!.needs), needs]))
+          return goAgain(conflict("postponed"), open[0])
+        const member = { commit, claims, waiting: { context, resume } }
+        join(member, touched, needs)
+        onQueued?.()
+        return Effect.sync(() => withdraw(member))
+      })
+      return Effect.onExit(sent, (exit) => {
+        if (own !== undefined) settle(own, exit as Exit.Exit<Answer, StorageError>) // the exit of `ask`
+        return Exit.void
+      })
+    })
 
   const peek: Groups["peek"] = (key, cache) => {
     const claim = tips.size === 0 ? undefined : tips.get(key)?.claim
     return claim?.cache === cache && claim.after.bytes < Infinity ? claim.after : undefined
   }
 
-  return { peek, submit: (...all) => Effect.withFiber((fiber) => submit(fiber, ...all)) }
+  return { peek, submit }
 }

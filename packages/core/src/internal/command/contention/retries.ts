@@ -106,7 +106,7 @@ export const withContention = <E, R>(
     const isFixed = streams[0]!.loads !== "latest" && conflict.reason !== "row changed" && isRace(conflict)
     if (!isOpen)
       attempt.place =
-        conflict.reason === "disbanded" || conflict.reason === "ids taken" || isFixed ? "alone" : usualPlace
+        conflict.reason === "disbanded" || conflict.reason === "unconfirmed" || isFixed ? "alone" : usualPlace
     if (!isRace(conflict) || (isFixed && conflict.error === undefined)) return Effect.void
 
     const count = Metric.update(streams[0]!.streams.counters.conflicts, 1)

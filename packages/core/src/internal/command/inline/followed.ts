@@ -141,7 +141,7 @@ const followAll = Effect.fnUntraced(function* (
       if (view !== undefined && state !== "lost") yield* touchedRows(touched, view, standing, state, part, change)
     }
   }
-  yield* foldRows(attempt, seen, touched, followed)
+  if (touched.size + seen.rows.length > 0) yield* foldRows(attempt, seen, touched, followed)
   return followed
 })
 

@@ -52,13 +52,14 @@ const loadRow = Effect.fnUntraced(function* (
 
   const [state, key] = [stateFor(attempt, standing), keyOf(generation.id, id)]
   if (state === "current") {
-    const loaded = rememberedRow(attempt, key) ?? (yield* readRows(attempt, generation.id, [id]))[0]!
-    return { basis, standing, key, loaded }
+    const remembered = rememberedRow(attempt, key)
+    const loaded = remembered ?? (yield* readRows(attempt, generation.id, [id]))[0]!
+    return { basis, standing, key, loaded, isFromMemory: remembered !== undefined }
   }
   if (state === "behind") {
     const [row] = yield* Effect.mapError(readAhead(stores, view, generation, [id]), unavailableUnlessRepaired(view))
     const ahead = { value: Option.getOrElse(row!.value, view.initial) }
-    return { basis, standing, key, loaded: fromStored(row!.stored), ahead }
+    return { basis, standing, key, loaded: fromStored(row!.stored), isFromMemory: false, ahead }
   }
   // Someone else may have rebuilt it since this process last looked.
   if ((yield* requireLive(command, view)).standing === standing && standing.state === "lost") {
@@ -114,8 +115,10 @@ export const rowKeysOf = (command: Command): Array<string> =>
   })
 
 /** Takes in what other commands of this process have done since the row was loaded. */
-export const newestRow = (attempt: Attempt, row: SeenRow): SeenRow =>
-  row.ahead === undefined ? { ...row, loaded: rememberedRow(attempt, row.key) ?? row.loaded } : row
+export const newestRow = (attempt: Attempt, row: SeenRow): SeenRow => {
+  const loaded = row.ahead === undefined ? rememberedRow(attempt, row.key) : undefined
+  return loaded === undefined || loaded.version === row.loaded.version ? row : { ...row, loaded, isFromMemory: true }
+}
 
 /** The row's value, which the decision may do with as it likes. */
 export const valueOf = ({ view }: RowPart, { ahead, loaded }: SeenRow): Effect.Effect<unknown, ViewUnavailable> => {

@@ -45,7 +45,7 @@ export const keyOf = (generation: string, id: RowId): string => `\0${generation}
 /** What this process believes a row to be: after the commands that are on their way, or else as it is cached. */
 export const rememberedRow = ({ command, lost, place }: Attempt, key: string): LoadedRow | undefined => {
   const { groups, rows } = command.committer
-  if (place === "in a transaction" && lost !== undefined) return undefined
+  if (lost !== undefined && (place === "in a transaction" || lost.conflict.reason === "unconfirmed")) return undefined
   return (place === "in a group" ? groups.peek(key, rows) : undefined) ?? rows.guess(key)
 }
 
