@@ -66,7 +66,7 @@ const changeOf = (part: StreamPart, before: Loaded, append: Append, events: Read
   if (part.loads !== "nothing") {
     state = stored.reduce(
       (state, each, index) => model.evolve(state, ownCopyOf(part, events[index]!, each), each),
-      model.copy(before.state)
+      model.copyToFold(before.state)
     )
     callersState = model.copy(state)
     const isMeasured = before.bytes === Infinity || callersState === state || version % measureEvery < stored.length

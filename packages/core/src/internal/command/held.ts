@@ -3,6 +3,7 @@
  * has to hear of every change to it. So for those streams it takes the place of the cache.
  */
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Metric from "effect/Metric"
 import type * as Aggregate from "../../Aggregate.ts"
 import { type StreamId, streamKey } from "../../Envelope.ts"
@@ -26,10 +27,10 @@ export interface Held<State> extends Loaded {
 }
 
 /** The model of states that nothing changes in place, so that they need no copies. */
-export type Fold<State, Ev extends Event.Tagged> = Omit<Model<State, Ev>, "copy">
+export type Fold<State, Ev extends Event.Tagged> = Omit<Model<State, Ev>, "copy" | "copyToFold">
 
 const modelOf = <State, Ev extends Event.Tagged>(fold: Fold<State, Ev>): Model =>
-  ({ ...fold, copy: (state) => state }) as Model // the loop only hands it its own states and its aggregate's events
+  ({ ...fold, copy: identity, copyToFold: identity }) as Model // the loop only hands it its own states and its aggregate's events
 
 /** Gives a function that reads a stream, going on from a state if that is still part of it. This writes nothing. */
 export const makeHeldReader = Effect.fnUntraced(function* <State, Ev extends Event.Tagged>(

@@ -118,7 +118,7 @@ export const makeLoader = (
       // A snapshot may be nearer to the end than `from` is.
       if (!isSameEvent(own, from.last) || (more && every > 0)) return load(stream, until)
       if (later.length === 0 && !more) return Effect.succeed(from)
-      return foldAll(stream, until, { ...from, state: model.copy(from.state) }, later, more)
+      return foldAll(stream, until, { ...from, state: model.copyToFold(from.state) }, later, more)
     })
 
   return { load, resume, history: (stream, range) => decodeStream(codec.decode, readAll(store, stream, range)) }

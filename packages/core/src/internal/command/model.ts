@@ -3,7 +3,7 @@ import * as Option from "effect/Option"
 import type * as Aggregate from "../../Aggregate.ts"
 import type * as Event from "../../Event.ts"
 import type { StoredEvent } from "../../EventStore.ts"
-import { tryCopy } from "../model/folds/copies.ts"
+import { copyWithIdentities, tryCopy } from "../model/folds/copies.ts"
 import { limits } from "../model/limits.ts"
 import { estimateSize } from "../model/sizes.ts"
 
@@ -13,6 +13,8 @@ export interface Model<State = unknown, Ev extends Event.Tagged = Event.Tagged> 
   readonly evolve: (state: State, event: Ev, stored: StoredEvent) => State
   /** A copy that shares nothing which could be changed. If there is no way to make one, it gives the state itself. */
   readonly copy: (state: State) => State
+  /** The same, for `evolve` to go on from. */
+  readonly copyToFold: (state: State) => State
   /** Roughly the memory that a state takes. It is infinite for one that is not to be cached, being huge or impossible to copy. */
   readonly bytesOf: (state: State) => number
   /** Says that the events between two states leave every inline view's rows as they are, so that none need be folded. */
@@ -34,6 +36,7 @@ export const modelOf = (aggregate: Aggregate.Any): Model => {
       canCopy &&= Option.isSome(copied)
       return Option.getOrElse(copied, () => state)
     },
+    copyToFold: (state) => copyWithIdentities(aggregate.schema, state),
     bytesOf: (state) => {
       if (!canCopy) return Infinity
       const { bytes, parts } = estimateSize(state, limits.valueBytes)

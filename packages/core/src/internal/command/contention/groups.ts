@@ -151,9 +151,9 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
   /** The group is sent by a fiber of its own, which is interrupted only if all its members are. */
   const send = (group: Group): void => {
     group.open = undefined
-    const commit = merge(group.members.map(({ commit }) => commit))
+    const commits = group.members.map(({ commit }) => commit)
     // The commands before it go on first, so that a stream's commits are announced in their order.
-    const sending = Effect.andThen(Effect.yieldNow, ask(events, commit, false))
+    const sending = Effect.andThen(Effect.yieldNow, () => ask(events, merge(commits), false))
     group.sender = Effect.runForkWith(group.members[0]!.waiting!.context)(sending)
     group.sender.addObserver((exit) => settle(group, exit as Exit.Exit<Answer, StorageError>)) // the exit of `ask`
   }
@@ -236,8 +236,11 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
 
         const needs = needsOf(commit)
         const open = touched.filter((group) => group.open !== undefined)
-        if (!canMerge([...open.map((group) => group.open!.needs), needs]))
-          return goAgain(conflict("postponed"), open[0])
+        if (!canMerge([...open.map((group) => group.open!.needs), needs])) {
+          // With the key, those who found no room queue for turns, and do not all decide again for each group.
+          const { key } = claims.find(({ key }) => tips.get(key)?.group === open[0])!
+          return goAgain(conflict("postponed", [key]), open[0])
+        }
         const member = { commit, claims, waiting: { context, resume } }
         join(member, touched, needs)
         onQueued?.()

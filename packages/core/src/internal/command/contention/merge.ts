@@ -69,6 +69,9 @@ export const merge = (commits: ReadonlyArray<Commit>): Commit => {
     for (const read of commit.rowsRead) rowsRead.set(idOf(read), read)
     for (const row of commit.rows) {
       const earlier = rows.get(idOf(row))
+      // No store could notice this, and it would lose an update.
+      if (earlier !== undefined && earlier.stamp !== row.expectedStamp)
+        throw new Error("A group's writes of a row are not in line")
       rows.set(idOf(row), earlier === undefined ? row : overwrite(earlier, row))
     }
     for (const epoch of commit.epochs) epochs.set(epoch.aggregate, epoch)

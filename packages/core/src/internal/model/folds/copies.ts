@@ -47,7 +47,8 @@ const copyProperties: CopyUnknown = (instance, copyEntries) => {
   return Object.assign(Object.create(prototype), Object.fromEntries(copyEntries()))
 }
 
-const makeCopier = (copyUnknown: CopyUnknown): ((value: unknown) => unknown) => {
+/** With `copies`, an object that is in two places of the value is so in the copy too. */
+const makeCopier = (copyUnknown: CopyUnknown, copies?: Map<object, unknown>): ((value: unknown) => unknown) => {
   const copyInstance = (value: object): unknown => {
     const prototype = Object.getPrototypeOf(value)
     const copyEntries = (): Array<[string, unknown]> =>
@@ -67,6 +68,13 @@ const makeCopier = (copyUnknown: CopyUnknown): ((value: unknown) => unknown) => 
 
   const copyPart = (value: unknown): unknown => {
     if (typeof value !== "object" || value === null) return value
+    if (copies === undefined) return copyObject(value)
+    let copied = copies.get(value)
+    if (copied === undefined) copies.set(value, (copied = copyObject(value)))
+    return copied
+  }
+
+  const copyObject = (value: object): unknown => {
     if (Array.isArray(value)) return value.map(copyPart)
     if (Object.getPrototypeOf(value) !== Object.prototype) return copyInstance(value)
     const fields: Record<string, unknown> = { ...value }
@@ -100,6 +108,16 @@ export const tryCopy = <A>(schema: Schema.Codec<A, unknown>, value: A): Option.O
 /** A copy, or the value itself if there is no way to copy it. */
 export const copy = <A>(schema: Schema.Codec<A, unknown>, value: A): A =>
   typeof value === "object" ? Option.getOrElse(tryCopy(schema, value), () => value) : value
+
+/** A copy for a fold to go on from, which may tell the parts of its state apart by `===`. */
+export const copyWithIdentities = <A>(schema: Schema.Codec<A, unknown>, value: A): A => {
+  if (typeof value !== "object") return value
+  try {
+    return makeCopier(refuseUnknown, new Map())(value) as A // a copy has the type of its original
+  } catch {
+    return copy(schema, value)
+  }
+}
 
 /** The objects in a value that a fold could change in place. */
 export const mutablePartsOf = (value: unknown, found = new Set<unknown>()): Set<unknown> => {
