@@ -16,8 +16,12 @@ import { quietly } from "../../shared/wakeUps.ts"
 import type { Attempt, Conflict } from "../command.ts"
 
 export interface Fairness {
-  /** Notes that these keys are about to be written. It gives a wait instead, if someone else is to go first. */
-  readonly beforeCommit: (attempt: Attempt, keys: ReadonlyArray<string>) => Effect.Effect<void> | undefined
+  /** Notes that these keys are about to be written. If `mayWait` and someone else is to go first, it gives that wait instead. */
+  readonly beforeCommit: (
+    attempt: Attempt,
+    keys: ReadonlyArray<string>,
+    mayWait: boolean
+  ) => Effect.Effect<void> | undefined
   /**
    * Asks everyone else to leave the conflict's keys to this command, until `withdraw`. The `pause` keeps its retries from
    * being used up before a rival has looked.
@@ -36,7 +40,7 @@ const times = {
   look: 25,
   poll: 3,
   /** How long a process that has won keeps the lease while it has more to write. */
-  slice: 40,
+  slice: 60,
   /** How long a lease outlives a process that dies. */
   lease: 250,
   /** No truce lasts longer. */
@@ -67,7 +71,8 @@ interface Truce {
   /** Closed while another process has the lease. */
   readonly isOurs: Latch.Latch
   readonly claimants: Set<Attempt>
-  wasClaimed: boolean
+  /** Whether a claimant may have lost to another process. */
+  needsLease: boolean
   /** Closed while there are claimants whom the commands of this very process keep beating. */
   readonly isShared: Latch.Latch
 }
@@ -84,12 +89,11 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
   let [lookedAt, isAnyoneClaiming] = [-Infinity, false]
 
   /** Gives way while another process has the key's lease. If there are claimants, it ends by taking the lease. */
-  const giveWay = Effect.fnUntraced(function* (
-    lock: Lock["Service"],
-    { clock, isOver, isOurs, claimants, name }: Truce
-  ) {
+  const giveWay = Effect.fnUntraced(function* (lock: Lock["Service"], truce: Truce) {
+    const { claimants, clock, isOurs, isOver, name } = truce
     while (!isOver()) {
-      if (claimants.size === 0 ? ((yield* lock.owner(name)) ?? owner) === owner : yield* renew(lock, name)) break
+      const isWanted = truce.needsLease && claimants.size > 0
+      if (isWanted ? yield* renew(lock, name) : ((yield* lock.owner(name)) ?? owner) === owner) break
       isOurs.closeUnsafe()
       yield* pauseOn(clock)
     }
@@ -102,20 +106,19 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
   /** Keeps a truce for as long as anyone needs it. */
   const watch = Effect.fnUntraced(function* (key: string, truce: Truce) {
     const { claimants, clock, isOver, name } = truce
-    if (lock !== undefined) yield* giveWay(lock, truce)
-    if (!truce.wasClaimed) return
-    let [renewedAt, claimedAt] = [nowOn(clock), nowOn(clock)]
+    if (lock !== undefined && (truce.needsLease || claimants.size === 0)) yield* giveWay(lock, truce)
+    const takenAt = nowOn(clock)
+    let renewedAt = takenAt
     const hasMore = (now: number): boolean =>
-      now - claimedAt < times.slice && now - (runs.get(key)?.lastAt ?? -Infinity) < times.slice / 2
+      truce.needsLease && now - takenAt < times.slice && now - (runs.get(key)?.lastAt ?? -Infinity) < times.slice / 3
     for (let now = renewedAt; !isOver() && (claimants.size > 0 || hasMore(now)); now = nowOn(clock)) {
-      if (claimants.size > 0) claimedAt = now
-      if (lock !== undefined && now - renewedAt > times.lease / 3) {
+      if (lock !== undefined && truce.needsLease && now - renewedAt > times.lease / 3) {
         renewedAt = now
         yield* renew(lock, name)
       }
       yield* pauseOn(clock)
     }
-    if (lock !== undefined) yield* lock.release(name, owner)
+    if (lock !== undefined && truce.needsLease) yield* lock.release(name, owner)
   })
 
   const lookForClaims = (lock: Lock["Service"]): Effect.Effect<void> =>
@@ -135,7 +138,7 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
       isOurs: Latch.makeUnsafe(true),
       isShared: Latch.makeUnsafe(true),
       claimants: new Set(),
-      wasClaimed: false
+      needsLease: false
     }
     const end = Effect.sync(() => {
       truces.delete(key)
@@ -153,19 +156,17 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
     return truce
   }
 
-  const waitFor = (attempt: Attempt, { claimants, isOurs, isShared }: Truce): Latch.Latch | undefined => {
-    if (!isOurs.isOpen()) return isOurs
-    return isShared.isOpen() || claimants.has(attempt) ? undefined : isShared
-  }
+  const closedLatchOf = ({ isOurs, isShared }: Truce): Latch.Latch | undefined =>
+    [isOurs, isShared].find((latch) => !latch.isOpen())
 
   return {
-    beforeCommit: (attempt, keys) => {
+    beforeCommit: (attempt, keys, mayWait) => {
       const now = nowOn(attempt.clock)
       if (now - turnedAt > times.pause)
         [runs, olderRuns, turnedAt] = [new Map(), now - turnedAt > 2 * times.pause ? new Map() : runs, now]
       for (const key of keys) {
         const truce = truces.size === 0 ? undefined : truces.get(key)
-        const latch = truce && !attempt.isNested ? waitFor(attempt, truce) : undefined
+        const latch = truce && mayWait ? closedLatchOf(truce) : undefined
         if (latch !== undefined) return latch.await
         let run = runs.get(key)
         if (run === undefined) runs.set(key, (run = olderRuns.get(key) ?? { commits: 0, lookedAt: now, lastAt: now }))
@@ -187,7 +188,7 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
       const joined = keys.slice(0, maxClaimedKeys).map((key) => truceOn(key, attempt))
       for (const truce of joined) {
         truce.claimants.add(attempt)
-        truce.wasClaimed = true
+        truce.needsLease ||= reason !== "overtaken"
         if (attempt.place !== "in a group" || reason === "overtaken") truce.isShared.closeUnsafe()
       }
       const withdraw = (): void => {

@@ -51,8 +51,13 @@ export const withContention = <E, R>(
     turn = undefined
   }
   attempt.onQueued = endTurn
-  // A transaction waits neither for a turn nor for a rival, since that one may be waiting for the transaction.
-  if (!isOpen) attempt.giveWay = (keys) => fairness.beforeCommit(attempt, keys)
+  // Whoever others may be waiting for does not wait in turn: a transaction, a claimant, or a decision's own command.
+  if (!isOpen)
+    attempt.giveWay = (keys) => {
+      const wait = fairness.beforeCommit(attempt, keys, withdrawClaim === undefined && !attempt.isNested)
+      if (wait !== undefined) endTurn()
+      return wait
+    }
 
   /** Those who have lost queue up, and newcomers behind them, so that a slow decision is not overtaken for ever. */
   const load: Steps<E, R>["load"] = () => {
@@ -111,11 +116,10 @@ export const withContention = <E, R>(
 
     const count = Metric.update(streams[0]!.streams.counters.conflicts, 1)
     if (++losses < lossesBeforeClaim || conflict.keys.length === 0) return count
-    endTurn()
     withdrawClaim?.()
     const claim = fairness.claim(attempt, conflict)
     withdrawClaim = claim.withdraw
-    return Effect.andThen(count, claim.pause)
+    return conflict.reason === "overtaken" ? count : Effect.andThen(count, claim.pause)
   }
 
   const commit: Steps<E, R>["commit"] = (decided) =>
