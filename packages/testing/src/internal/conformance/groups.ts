@@ -139,6 +139,22 @@ export const groups = ({ check, checkIf, concurrentWriters }: Kit): void => {
     }
   )
 
+  check("a process that is further away gets its turn on a stream that a near one never leaves", function* () {
+    const store = yield* EventStore
+    const distant = <A, E>(call: Effect.Effect<A, E>) => Effect.tap(Effect.delay(call, 2), Effect.sleep(2))
+    const far = yield* Effect.provideService(counters, EventStore, {
+      ...store,
+      commit: (...all) => distant(store.commit(...all)),
+      readStream: (...all) => distant(store.readStream(...all))
+    })
+    const near = yield* counters
+    yield* near.save("c", 0, ones(1))
+    const rivals = ones(4).map(() => Effect.forever(Effect.andThen(near.execute("c", add(0)), Effect.yieldNow)))
+    const own = Effect.forEach(ones(5), () => Effect.delay(far.execute("c", add(100)), 10))
+    const receipts = yield* Effect.raceFirst(own, Effect.raceAllFirst(rivals))
+    expect(receipts.map(({ state }) => state)).toEqual([101, 201, 301, 401, 501])
+  })
+
   checkIf(concurrentWriters)(
     "a stream that a transaction holds does not stall the others who share its row",
     function* () {
