@@ -13,6 +13,7 @@ import type { NamedRow } from "../views/rows.ts"
 import type { Committer } from "./committer.ts"
 import type { Listed } from "./inline/listed.ts"
 import type { LoadedRow } from "./inline/rows.ts"
+import type { SharedRow } from "./inline/sharedRows.ts"
 import type { Basis, Standing } from "./inline/standings.ts"
 import type { Loaded } from "./loader.ts"
 import type { Streams } from "./streams.ts"
@@ -100,6 +101,8 @@ export interface SeenRow {
   readonly isFromMemory: boolean
   /** Its value with the events that the view has skipped, if the view is behind. */
   readonly ahead?: { readonly value: unknown }
+  /** Present while another version of the view is live too. */
+  readonly shared: SharedRow | undefined
 }
 
 /** What a command is decided on, in the order of its parts. */

@@ -10,7 +10,7 @@ import type { Stores } from "../context/stores.ts"
 import { ofVersion } from "../model/checkpointPlan.ts"
 import { refuse } from "../model/limits.ts"
 import { editionOf, isInline, matches, mismatch, outdated } from "../model/storedDefinition.ts"
-import { dropRows } from "../views/marks.ts"
+import { dropRows, sharedRowsOf } from "../views/marks.ts"
 import { advanceTo } from "./batches.ts"
 import { change, exclusively, holdOffWriters, Moved, retire } from "./checkpoints.ts"
 import { leaseName } from "./lease.ts"
@@ -100,5 +100,6 @@ export const prune = Effect.fnUntraced(function* (stores: Stores, definition: Vi
     })
   )
   yield* dropRetired(stores, view.name)
+  if ((yield* stores.checkpoints.list(view.name)).length <= 1) yield* stores.views.drop(sharedRowsOf(view.name))
   return count
 })

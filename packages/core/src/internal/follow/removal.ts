@@ -6,7 +6,8 @@ import { NotAllowed, type StorageError } from "../../Errors.ts"
 import { Lock } from "../../Lock.ts"
 import type { Stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
-import { dropRows } from "../views/marks.ts"
+import { isInline } from "../model/storedDefinition.ts"
+import { dropRows, sharedRowsOf } from "../views/marks.ts"
 import { now } from "./attempts.ts"
 import { exclusively, retire } from "./checkpoints.ts"
 import { leaseName } from "./lease.ts"
@@ -49,6 +50,7 @@ export const remove = Effect.fnUntraced(function* (
   const retired = yield* exclusively(stores, name, takeOutOfUse)
   for (const { definition, id } of retired)
     yield* traitsOf(definition).hasGenerations ? dropRows(stores.views, id) : stores.views.drop(marksOf(id))
+  if (retired.some(({ definition }) => isInline(definition))) yield* stores.views.drop(sharedRowsOf(name))
 
   // A new follower may have taken the name meanwhile, and what belongs to that one stays.
   const forget = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {

@@ -45,6 +45,9 @@ export const removeMark = (generation: string, { key, stamp }: Mark): RowWrite =
   value: null
 })
 
+/** The generation of the rows by which decisions on different versions of a view notice each other. No checkpoint has it. */
+export const sharedRowsOf = (view: string): string => `${view} decisions`
+
 /** Drops a generation's marks, so that no repair writes rows afterwards, and then its rows. */
 export const dropRows = (views: Views, generation: string): Effect.Effect<void, StorageError> =>
   Effect.andThen(views.drop(marksOf(generation)), views.drop(generation))

@@ -2,8 +2,10 @@
 import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
+import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
 import * as Aggregate from "eventfold/Aggregate"
+import * as Boundary from "eventfold/Boundary"
 import { manyMarks, marksOf } from "eventfold/Commit"
 import * as Event from "eventfold/Event"
 import * as Health from "eventfold/Health"
@@ -19,6 +21,7 @@ import {
   amountsInLog,
   checkpointsOf,
   Counter,
+  counterOptions,
   counters,
   elsewhere,
   fails,
@@ -26,9 +29,11 @@ import {
   type Kit,
   ledger,
   ledgerProjection,
+  type Noted,
   noted,
   ones,
   Sequence,
+  streamOf,
   Totals,
   totalsOptions,
   valueAt
@@ -147,6 +152,65 @@ export const behind = ({ check, checkIf, concurrentWriters }: Kit): void => {
     yield* Effect.sleep("50 millis")
     yield* Effect.andThen(open.commit, Fiber.join(making))
     expect([yield* valueAt(Totals, "slow"), yield* ledger.read]).toEqual([5, [5]])
+  })
+
+  const claim = (
+    repository: Repository.Repository<number, typeof Added.Type | typeof Noted.Type, unknown>,
+    view: typeof Totals,
+    id: string,
+    key: number
+  ) =>
+    Effect.isSuccess(
+      Boundary.execute({ own: repository.at(id, { create: true }), taken: View.at(view, `${key}`) }, ({ taken }) =>
+        taken > 0 ? Result.fail("taken") : Result.succeed({ own: [added(key)] })
+      )
+    )
+  const takenOptions = { ...totalsOptions, key: ({ event }: { event: typeof Added.Type }) => `${event.amount}` }
+
+  check("decisions on two versions of a view keep the rule that both know", function* () {
+    const views = [1, 2].map((version) => View.make({ ...takenOptions, version }))
+    const releases = yield* Effect.forEach(views, (view) => elsewhere([view]))
+    for (let key = 1; key <= 12; key++) {
+      const wrap = key % 3 === 0 ? Storage.transaction : <A, E, R>(effect: Effect.Effect<A, E, R>) => effect
+      const claims = releases.map((repository, n) => wrap(claim(repository, views[n]!, `${key}/${n}`, key)))
+      expect((yield* Effect.all(claims, { concurrency: 2 })).toSorted()).toEqual([false, true])
+    }
+  })
+
+  check("a decision is refused if the view that it reads would leave out its events", function* () {
+    const Taken = View.make(takenOptions)
+    yield* Repository.make(Counter, { inline: [Taken] })
+    const Other = Aggregate.make({ ...counterOptions, name: "other" })
+    const parts = { own: (yield* Repository.make(Other)).at("o", { create: true }), taken: View.at(Taken, "1") }
+    yield* fails(
+      Boundary.execute(parts, () => Result.succeed({ own: [added(1)] })),
+      { cause: { reason: "Ambiguous" } }
+    )
+    const listed = yield* Repository.make(Other, { inline: [Taken] })
+    expect([yield* claim(listed, Taken, "a", 1), yield* claim(listed, Taken, "b", 1)]).toEqual([true, false])
+  })
+
+  check("a view that nobody repairs is given up, costs no more marks, and is rebuilt when it is needed", function* () {
+    const [stranger, store] = [yield* elsewhere(), yield* ViewStore]
+    yield* Repository.make(Counter, { inline: [Totals] })
+    yield* stranger.save("s", 0, ones(1))
+    // Marks of appends that are gone stand in for a long deployment.
+    const generation = yield* generationOf("totals")
+    const value = JSON.stringify({ stream: streamOf("gone"), after: 0, until: 1, knewView: false })
+    const marks = Array.from({ length: manyMarks }, (_, n) => ({
+      tenant: "",
+      key: `${n}`,
+      fullKey: null,
+      value,
+      stamp: 1,
+      entries: undefined
+    }))
+    yield* Storage.transaction(store.put(marksOf(generation), marks))
+    yield* Effect.replicateEffect((yield* elsewhere()).execute("s", add(1)), 4)
+    expect(yield* countMarks("totals")).toBe(manyMarks + 2)
+    yield* fails(Storage.transaction(View.get(Totals, "s")), { _tag: "ViewUnavailable" })
+    expect([yield* valueAt(Totals, "s"), yield* countMarks("totals")]).toEqual([5, 0])
+    expect(yield* store.ids(marksOf(generation), undefined, 1)).toEqual([])
   })
 
   check("a projection that a writer has skipped is unhealthy until it is rebuilt", function* () {

@@ -8,11 +8,14 @@ import type { FollowerFailed, StorageError, UnreadableEvent } from "../../../Err
 import type { StoredEvent } from "../../../EventStore.ts"
 import type * as Projection from "../../../Projection.ts"
 import type * as View from "../../../View.ts"
-import { takes } from "../../model/storedDefinition.ts"
+import { refuse } from "../../model/limits.ts"
+import { mismatch, takes } from "../../model/storedDefinition.ts"
 import { addLostMark, addMark } from "../../views/marks.ts"
+import { failed } from "../../views/rows.ts"
 import type { Attempt, Change, Seen } from "../command.ts"
 import type { Claim } from "../contention/groups.ts"
 import { repairIfDue, stateFor } from "./catchingUp.ts"
+import { addSharedRows } from "./sharedRows.ts"
 import { type Basis, isAbandoned, isBuiltBy, type Standing } from "./standings.ts"
 import { foldRows, type Touched, touchedRows } from "./views.ts"
 
@@ -101,6 +104,20 @@ const addProjections = ({ command }: Attempt, changes: ReadonlyArray<Change>, fo
   }
 }
 
+/** If the view takes an event of this name only from other aggregates, the decision's rule would not count its own events. */
+const whyUnbound = ({ command }: Attempt, seen: Seen, changes: ReadonlyArray<Change>): FollowerFailed | undefined => {
+  for (const [index, { view }] of command.rows.entries()) {
+    const { definition } = seen.rows[index]!.standing.generation
+    const isLeftOut = ({ name, stream }: StoredEvent): boolean =>
+      view.fromAnyAggregate.includes(name) && !takes(definition, stream.aggregate, name)
+    const event = changes.flatMap(({ stored }) => stored).find(isLeftOut)
+    if (event === undefined) continue
+    const problem = `it takes "${event.name}" from other aggregates than "${event.stream.aggregate}". List it as inline for that one too, or name those that it reads in the option aggregates`
+    return failed(view, mismatch(view, "Ambiguous", problem))
+  }
+  return undefined
+}
+
 const followAll = Effect.fnUntraced(function* (
   attempt: Attempt,
   seen: Seen,
@@ -116,6 +133,11 @@ const followAll = Effect.fnUntraced(function* (
     assume(followed, standing, ahead === undefined ? "current" : "behind")
     if (ahead !== undefined || !states.has(standing.generation.id))
       states.set(standing.generation.id, ahead === undefined ? "current" : "behind")
+  }
+  if (seen.rows.length > 0) {
+    yield* refuse(whyUnbound(attempt, seen, changes))
+    const hasEvents = changes.some(({ append }) => append !== undefined)
+    addSharedRows(attempt, seen, hasEvents, followed)
   }
   if (listed.projections.length > 0) addProjections(attempt, changes, followed)
 

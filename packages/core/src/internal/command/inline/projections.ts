@@ -59,5 +59,7 @@ export const sendWithProjections = (
   // The events' ids make it safe to send the whole transaction again, but only one that was opened here.
   const sent =
     attempt.place === "in a transaction" ? once : Effect.retry(Effect.retry(once, whileBlocked), afterLostConnection)
-  return Effect.flatMap(sent, (answer) => noteAnswer(attempt, claims, answer))
+  return Effect.flatMap(sent, (answer) => noteAnswer(attempt, claims, answer)).pipe(
+    Effect.tap((answer) => (answer === "committed" ? Effect.sync(() => attempt.onQueued?.()) : Effect.void))
+  )
 }

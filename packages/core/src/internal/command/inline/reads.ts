@@ -13,6 +13,7 @@ import { readAhead } from "../../views/skipped.ts"
 import type { Attempt, Command, RowPart, Seen, SeenRow } from "../command.ts"
 import { repairIfDue, stateFor } from "./catchingUp.ts"
 import { fromStored, keyOf, readRows, rememberedRow } from "./rows.ts"
+import { hasRivalVersion, loadSharedRow } from "./sharedRows.ts"
 import { type Basis, isBuiltBy, type Standing } from "./standings.ts"
 
 const standingIn = (basis: Basis | undefined, view: View.Any): Standing | undefined =>
@@ -51,15 +52,16 @@ const loadRow = Effect.fnUntraced(function* (
   if (standing.state === "behind" && place !== "in a transaction") yield* repairIfDue(attempt, view, standing)
 
   const [state, key] = [stateFor(attempt, standing), keyOf(generation.id, id)]
+  const shared = hasRivalVersion(basis, standing) ? yield* loadSharedRow(attempt, part, state === "current") : undefined
   if (state === "current") {
     const remembered = rememberedRow(attempt, key)
     const loaded = remembered ?? (yield* readRows(attempt, generation.id, [id]))[0]!
-    return { basis, standing, key, loaded, isFromMemory: remembered !== undefined }
+    return { basis, standing, key, shared, loaded, isFromMemory: remembered !== undefined }
   }
   if (state === "behind") {
     const [row] = yield* Effect.mapError(readAhead(stores, view, generation, [id]), unavailableUnlessRepaired(view))
     const ahead = { value: Option.getOrElse(row!.value, view.initial) }
-    return { basis, standing, key, loaded: fromStored(row!.stored), isFromMemory: false, ahead }
+    return { basis, standing, key, shared, loaded: fromStored(row!.stored), isFromMemory: false, ahead }
   }
   // Someone else may have rebuilt it since this process last looked.
   if ((yield* requireLive(command, view)).standing === standing && standing.state === "lost") {
