@@ -45,6 +45,7 @@ export type Evolve<Value, Ev extends Event.Tagged> = {
 /** The definition of a view. `Entries` has the type of each index's entries. */
 export interface View<Value, Ev extends Event.Tagged, T extends Tenancy = Tenancy, Entries = {}> extends Base<Ev> {
   readonly kind: "view"
+  readonly events: ReadonlyArray<Event.Any>
   readonly schema: Schema.Codec<Value, unknown>
   readonly tenancy: T
   readonly indexes: Indexes<Value>

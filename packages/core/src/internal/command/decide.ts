@@ -46,7 +46,7 @@ const whyNot = ({ create, expectedVersion, stream }: StreamPart, { version }: Lo
 }
 
 /** The caller gets the original in the receipt, and may change it. */
-const ownCopyOf = ({ streams }: StreamPart, event: Event.Tagged, stored: StoredEvent): Event.Tagged => {
+export const ownCopyOf = ({ streams }: StreamPart, event: Event.Tagged, stored: StoredEvent): Event.Tagged => {
   try {
     return copyParts(event) as Event.Tagged // a copy has the type of its original
   } catch {

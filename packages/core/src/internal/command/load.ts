@@ -15,6 +15,24 @@ const remembered = ({ place }: Attempt, part: StreamPart): Loaded | undefined =>
   return loaded?.epoch === epochOf(part) ? loaded : undefined
 }
 
+/** After so many new streams in a row, the next is taken to be new too. A wrong guess costs a conflict, and ends the run. */
+const newStreamsBeforeGuessing = 16
+
+/** A command with an idempotency key may be a repeat, which must not be decided. */
+const asNew = ({ command, lost }: Attempt, part: StreamPart): Loaded | undefined => {
+  const { cache, model, newStreams } = part.streams
+  const isLikely = part.create && lost === undefined && newStreams.inARow >= newStreamsBeforeGuessing
+  if (!isLikely || command.options.idempotencyKey !== undefined || cache.last(part.key) !== undefined) return undefined
+  return {
+    state: model.initial(),
+    version: 0,
+    last: undefined,
+    snapshotVersion: 0,
+    epoch: epochOf(part),
+    bytes: Infinity
+  }
+}
+
 /** Memory is not asked again about a version that has just been refused, nor by a transaction that has lost once. */
 const guess = (attempt: Attempt, part: StreamPart, index: number): Loaded | undefined => {
   const { expectedVersion, follows, loads } = part
@@ -22,7 +40,7 @@ const guess = (attempt: Attempt, part: StreamPart, index: number): Loaded | unde
     const [version, last] = [expectedVersion!, follows === undefined ? undefined : { id: follows }]
     return { state: undefined, version, last, snapshotVersion: version, epoch: epochOf(part), bytes: Infinity }
   }
-  const loaded = remembered(attempt, part)
+  const loaded = remembered(attempt, part) ?? asNew(attempt, part)
   if (loaded === undefined || loaded.version !== (expectedVersion ?? loaded.version)) return undefined
   const { lost } = attempt
   if (lost === undefined) return loaded
@@ -33,7 +51,7 @@ const guess = (attempt: Attempt, part: StreamPart, index: number): Loaded | unde
 
 const read = (attempt: Attempt, part: StreamPart): Effect.Effect<Loaded, UnreadableEvent | StorageError> => {
   const { key, stream, streams } = part
-  const { cache, loader, model } = streams
+  const { cache, loader, model, newStreams } = streams
   const [until, epoch, cached] = [
     part.loads === "latest" ? lastVersion : part.expectedVersion!,
     epochOf(part),
@@ -41,6 +59,7 @@ const read = (attempt: Attempt, part: StreamPart): Effect.Effect<Loaded, Unreada
   ]
   const canResume = cached?.epoch === epoch && cached.version <= until
   return Effect.map(canResume ? loader.resume(stream, cached, until) : loader.load(stream, until), (found) => {
+    if (part.loads === "latest" && part.create) newStreams.inARow = found.version === 0 ? newStreams.inARow + 1 : 0
     if (part.loads === "latest" && found.version < (cached?.version ?? 0)) cache.doubt(key)
     // A transaction sees what is not committed, and a load that is bounded may not have come to the stream's end.
     if (attempt.place === "in a transaction" || part.loads !== "latest" || found.version === 0)

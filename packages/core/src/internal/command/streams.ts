@@ -27,6 +27,8 @@ export interface Streams {
   readonly model: Model
   readonly loader: Loader
   readonly cache: Cache<Loaded>
+  /** How many of the last reads for commands with `create` have found no stream, in a row. */
+  readonly newStreams: { inARow: number }
   readonly snapshots: Snapshots
   readonly listed: Listed
   /** The contributors of metadata that the repository was made with. */
@@ -65,6 +67,7 @@ export const makeStreams = Effect.fnUntraced(function* (
     model,
     loader: makeLoader(aggregate, model, events, snapshots),
     cache: makeCache(storage.settings.cacheBytes),
+    newStreams: { inARow: 0 },
     snapshots,
     listed,
     contributors: yield* Effect.withFiberSucceed(contributorsOf),

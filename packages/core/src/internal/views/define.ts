@@ -66,6 +66,7 @@ export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I
   return {
     ...base,
     kind: "view",
+    events: options.events,
     schema,
     tenancy,
     indexes,

@@ -139,6 +139,46 @@ export const groups = ({ check, checkIf, concurrentWriters }: Kit): void => {
     }
   )
 
+  check(
+    "after many new streams the next is not read, and one that exists after all still gets the right result",
+    function* () {
+      const [store, other] = [yield* EventStore, yield* elsewhere()]
+      let reads = 0
+      const readStream: typeof store.readStream = (...all) => (reads++, store.readStream(...all))
+      const repository = yield* Effect.provideService(counters, EventStore, { ...store, readStream })
+      const create = { create: true }
+      const onlyIfOld = (total: number) => (total === 0 ? Result.fail("new") : add(1)())
+      for (const [round, decide] of [add(1), onlyIfOld].entries()) {
+        yield* Effect.forEach(ones(16), (_, n) => repository.execute(`${round}/${n}`, add(1), create))
+        yield* other.save(`old${round}`, 0, [added(10)])
+        reads = 0
+        yield* repository.execute(`new${round}`, add(1), create)
+        expect(reads).toBe(0)
+        expect(yield* repository.execute(`old${round}`, decide, create)).toMatchObject({ state: 11, version: 2 })
+      }
+    },
+    { conflictRetries: 0 }
+  )
+
+  check("a fold may tell the parts of its state apart by identity", function* () {
+    const Line = Schema.Struct({ amount: Schema.Int })
+    const Lines = Aggregate.make({
+      name: "counter",
+      events: [Added],
+      schema: Schema.Struct({ lines: Schema.Array(Line), current: Schema.NullOr(Line) }),
+      initial: { lines: [], current: null },
+      evolve: {
+        "counter.added": ({ current, lines }, { amount }) => {
+          const next = { amount }
+          return { lines: [...lines.filter((line) => line !== current), next], current: next }
+        }
+      }
+    })
+    const repository = yield* Repository.make(Lines)
+    yield* repository.save("c", 0, ones(1))
+    expect((yield* repository.execute("c", add(2))).state.lines).toEqual([{ amount: 2 }])
+  })
+
   check("a process that is further away gets its turn on a stream that a near one never leaves", function* () {
     const store = yield* EventStore
     const distant = <A, E>(call: Effect.Effect<A, E>) => Effect.tap(Effect.delay(call, 2), Effect.sleep(2))

@@ -1,11 +1,14 @@
 /** Folds a command's new events into the rows of its inline views. */
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import * as Option from "effect/Option"
+import type * as Aggregate from "../../../Aggregate.ts"
 import type { Generation } from "../../../CheckpointStore.ts"
 import { describeStream, type Envelope } from "../../../Envelope.ts"
 import type { FollowerFailed, StorageError, UnreadableEvent } from "../../../Errors.ts"
 import type * as Event from "../../../Event.ts"
 import type * as View from "../../../View.ts"
+import { envelopeOf } from "../../codec/header.ts"
 import type { Stores } from "../../context/stores.ts"
 import { decodeWanted } from "../../log/decode.ts"
 import { mismatch } from "../../model/storedDefinition.ts"
@@ -21,6 +24,7 @@ import {
 } from "../../views/rows.ts"
 import { newStamp, stampAfter, versionIn } from "../../views/stamps.ts"
 import type { Attempt, Change, Seen, StreamPart } from "../command.ts"
+import { ownCopyOf } from "../decide.ts"
 import type { Followed } from "./followed.ts"
 import { absent, keyOf, type LoadedRow, loadedRow, readRows, rememberedRow, writeOf } from "./rows.ts"
 import type { Standing } from "./standings.ts"
@@ -40,21 +44,40 @@ interface Target {
 /** By the rows' keys. */
 export type Touched = Map<string, Target>
 
-/** Adds the rows of one append's events. The view decodes them for itself, since it may know other versions of them. */
+/** Whether a view reads each of its events of an aggregate by the very definition that the aggregate writes it by. */
+const readsAsWritten = memoize((view: View.Any) =>
+  memoize(({ events }: Aggregate.Any) =>
+    events.every((event) => !view.decoder.names!.includes(event.name) || view.events.includes(event))
+  )
+)
+
+/** The view's own envelopes. It decodes the events if it may know other versions of them. */
+const envelopesFor = (view: View.Any, part: StreamPart, { receipt, stored }: Change) =>
+  readsAsWritten(view)(part.streams.aggregate)
+    ? Effect.succeed(
+        stored.flatMap((each, index) =>
+          view.decoder.names!.includes(each.name)
+            ? [envelopeOf(each, ownCopyOf(part, receipt.events[index]!, each))]
+            : []
+        )
+      )
+    : decodeWanted(view.decoder, stored)
+
+/** Adds the rows of one append's events. */
 export const touchedRows = (
   touched: Touched,
   view: View.Any,
   { generation }: Standing,
   state: "current" | "behind",
-  { stream }: StreamPart,
-  { append, stored }: Change
+  part: StreamPart,
+  change: Change
 ): Effect.Effect<void, FollowerFailed | UnreadableEvent> =>
-  Effect.flatMap(decodeWanted(view.decoder, stored), (envelopes) =>
+  Effect.flatMap(envelopesFor(view, part, change), (envelopes) =>
     tryFolding(view, () => {
       for (const envelope of envelopes)
         for (const id of rowsOf(view, generation.definition, envelope)) {
           const key = keyOf(generation.id, id)
-          const seemsNew = append!.expectedVersion === 0 && id.ownKey === stream.id
+          const seemsNew = change.append!.expectedVersion === 0 && id.ownKey === part.stream.id
           if (touched.has(key)) touched.get(key)!.envelopes.push(envelope)
           else
             touched.set(key, {
