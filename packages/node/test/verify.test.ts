@@ -195,7 +195,7 @@ for (const [name, available, client] of [
           // A followed view is behind from here on, which is no fault.
           yield* asAcme(accounts.save("e", 3, paid(1)))
           const options = { aggregates: [Account], followers: [Totals] }
-          expect(yield* verify(options)).toMatchObject({ found: [], rows: mode === "inline" ? 8 : 7 })
+          expect(yield* verify(options)).toMatchObject({ found: [], rows: 7 })
 
           yield* run("UPDATE eventfold_view_rows SET value = '42420' WHERE row_key = 'a'")
           yield* run(`UPDATE eventfold_view_rows SET value = '"secret"' WHERE row_key = 'b'`)

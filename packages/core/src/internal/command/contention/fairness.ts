@@ -171,12 +171,12 @@ export const makeFairness = (storage: Storage["Service"], lock: Lock["Service"] 
         let run = runs.get(key)
         if (run === undefined) runs.set(key, (run = olderRuns.get(key) ?? { commits: 0, lookedAt: now, lastAt: now }))
         run.lastAt = now
-        if (++run.commits < longRun || lock === undefined) continue
+        if (++run.commits < longRun || now - run.lookedAt < times.look || lock === undefined) continue
         if (now - lookedAt >= times.look) {
           lookedAt = now
           attempt.fork(lookForClaims(lock))
         }
-        if (isAnyoneClaiming && now - run.lookedAt >= times.look) {
+        if (isAnyoneClaiming) {
           run.lookedAt = now
           truceOn(key, attempt)
         }
