@@ -50,14 +50,14 @@ export const withContention = <E, R>(
     turn?.end()
     turn = undefined
   }
-  attempt.onQueued = endTurn
   // Whoever others may be waiting for does not wait in turn: a transaction, a claimant, or a decision's own command.
-  if (!isOpen)
-    attempt.giveWay = (keys) => {
-      const wait = fairness.beforeCommit(attempt, keys, withdrawClaim === undefined && !attempt.isNested)
-      if (wait !== undefined) endTurn()
-      return wait
-    }
+  const giveWay: Attempt["giveWay"] = (keys) => {
+    const wait = fairness.beforeCommit(attempt, keys, withdrawClaim === undefined && !attempt.isNested)
+    if (wait !== undefined) endTurn()
+    return wait
+  }
+  attempt.onQueued = endTurn
+  attempt.giveWay = isOpen ? undefined : giveWay
 
   /** Those who have lost queue up, and newcomers behind them, so that a slow decision is not overtaken for ever. */
   const load: Steps<E, R>["load"] = () => {

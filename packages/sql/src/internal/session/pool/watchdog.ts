@@ -188,11 +188,12 @@ export const makeWatchdog = Effect.fnUntraced(function* (
       hasWaits.openUnsafe()
       const work = use(() => acquisitions.delete(acquisition))
       return Effect.flatMap(Effect.forkChild(work, { startImmediately: true }), (fiber) => {
-        acquisition.giveUp = () => {
+        const giveUp = (): void => {
           const waited = Duration.format(Duration.times(replyTimeout, timeoutsForAcquiring))
           failure = lost(`No connection of the pool came free, or showed any life, in ${waited}`)
           fiber.interruptUnsafe()
         }
+        acquisition.giveUp = giveUp
         const outcome = Effect.onExitPrimitive(restore(Fiber.await(fiber)), (exit) => {
           acquisitions.delete(acquisition)
           return exit._tag === "Success" ? undefined : Fiber.interrupt(fiber)
