@@ -53,14 +53,14 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
     name: string,
     id: string,
     error: InvalidInput | LimitExceeded | undefined,
-    part: Omit<StreamPart, "streams" | "stream" | "key">,
+    { create, expectedVersion, follows, loads }: Omit<StreamPart, "streams" | "stream" | "key">,
     decide: Command["decide"],
     options: Command["options"]
   ) => {
     const run = (stream: StreamId) => {
       if (error !== undefined) return Effect.fail(error)
-      const parts = [{ streams, stream, key: streamKey(stream), ...part }]
-      const guards = part.expectedVersion !== undefined
+      const parts = [{ streams, stream, key: streamKey(stream), loads, expectedVersion, create, follows }]
+      const guards = expectedVersion !== undefined
       return Effect.map(
         runCommand({ committer, streams: parts, rows: [], listed, decide, guards, options }),
         ([only]) => only!
@@ -72,7 +72,10 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
 
   const writeAt = (
     name: "save" | "append",
-    ...[id, expectedVersion, events, { follows, metadata }]: [string, number, Drafts, AppendOptions]
+    id: string,
+    expectedVersion: number,
+    events: Drafts,
+    { follows, metadata }: AppendOptions
   ) => {
     const error =
       badCount("expected version", expectedVersion) ?? (follows === undefined ? undefined : badId("event id", follows))

@@ -10,7 +10,8 @@ const take = ({ stream, streams: { loader, snapshots } }: StreamPart, { next }: 
 const isDue = ({ append, next }: Change): boolean => append !== undefined && next.snapshotVersion === next.version
 
 export const withSnapshots = <E, R>({ committer, streams }: Command, steps: Steps<E, R>): Steps<E, R> => ({
-  ...steps,
+  load: steps.load,
+  decide: steps.decide,
   commit: (decided) => {
     const changes = decided.changes._tag === "Success" ? decided.changes.value : []
     if (!changes.some(isDue)) return steps.commit(decided)

@@ -41,7 +41,8 @@ const encode = (
 ): Effect.Effect<string, InvalidInput | LimitExceeded> => {
   const entries = new Map<string, string>()
   for (const layer of layers) {
-    for (const [key, value] of Object.entries(layer)) {
+    for (const key of Object.keys(layer)) {
+      const value = layer[key]
       if (typeof value === "string") entries.set(key, value)
       else if (value !== undefined)
         return Effect.fail(
@@ -84,7 +85,7 @@ export const contributorsOf = (fiber: Fiber.Fiber<unknown, unknown>): ReadonlyAr
 const gatherEntries = (installed: ReadonlyArray<Metadata.Contributor>): Effect.Effect<Array<Metadata.Metadata>> =>
   Effect.withFiber((fiber) => {
     const cause = fiber.getRef(CausingEvent)
-    const contributors = [...installed, ...contributorsOf(fiber).filter((each) => !installed.includes(each))]
+    const contributors = installed.concat(contributorsOf(fiber).filter((each) => !installed.includes(each)))
     const inOrder = (contributed: ReadonlyArray<Metadata.Metadata>): Array<Metadata.Metadata> => [
       cause?.metadata ?? {},
       { traceparent: traceparentOf(fiber) },

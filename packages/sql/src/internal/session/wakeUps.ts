@@ -77,7 +77,7 @@ export const makeWakeUps = Effect.fnUntraced(function* (
       Effect.suspend(() => {
         unsent.add(topic)
         hasUnsent.openUnsafe()
-        return wake([topic])
+        return Effect.asVoid(PubSub.publish(local[topic], undefined))
       }),
     listen: (topic) => Effect.andThen(hasListener.open, PubSub.subscribe(local[topic]))
   }

@@ -41,8 +41,8 @@ const makeAdmission = (): ((commit: Commit) => boolean) => {
   const [streams, rows] = [new Set<string>(), new Set<string>()]
   const statesByName = new Map<string, string>()
   return (commit) => {
-    const ownStreams = [...commit.appends, ...commit.streamsRead].map(({ stream }) => streamKey(stream))
-    const ownRows = [...commit.rows, ...commit.rowsRead].map(rowKey)
+    const ownStreams = commit.streamsRead.concat(commit.appends).map(({ stream }) => streamKey(stream))
+    const ownRows = commit.rowsRead.concat(commit.rows).map(rowKey)
     if (ownStreams.some((key) => streams.has(key)) || ownRows.some((key) => rows.has(key))) return false
     const statesOf = (name: string): string =>
       commit.followers.reduce(
