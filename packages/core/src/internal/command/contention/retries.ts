@@ -56,6 +56,7 @@ export const withContention = <E, R>(
     if (wait !== undefined) endTurn()
     return wait
   }
+  // A function that is written out in such an assignment starts among V8's long-lived objects, and keeps the command alive.
   attempt.onQueued = endTurn
   attempt.giveWay = isOpen ? undefined : giveWay
 
