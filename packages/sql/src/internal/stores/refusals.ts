@@ -106,8 +106,10 @@ const conflictAt = ({ expectedVersion, stream }: StreamVersion, actual: number):
   new VersionConflict({ stream, expected: expectedVersion, actual })
 
 /** For a commit that was refused, although all of it holds by now, or in the snapshot of the caller's transaction. */
-const lostRace = ({ appends, rows, rowsRead, streamsRead }: Commit): Verdict => {
+const lostRace = ({ appends, followers, rows, rowsRead, streamsRead }: Commit, inTransaction: boolean): Verdict => {
   if (rows.length + rowsRead.length > 0) return "row changed"
+  // Outside a transaction, nothing hides a stream's new version. But a view's marks may have been repaired meanwhile.
+  if (followers.length > 0 && !inTransaction) return "epoch changed"
   const first = appends[0] ?? streamsRead[0]
   return first === undefined ? "epoch changed" : conflictAt(first, first.expectedVersion + 1)
 }
@@ -200,6 +202,11 @@ export const makeRefusals = (database: Database, streams: Streams, isSmall: (com
 
   return {
     check: (commit) => Effect.map(examine(commit, false), (verdict) => verdict ?? "committed"),
-    explain: (commit, isInDoubt) => Effect.map(examine(commit, isInDoubt), (verdict) => verdict ?? lostRace(commit))
+    explain: (commit, isInDoubt) =>
+      Effect.zipWith(
+        examine(commit, isInDoubt),
+        database.inTransaction,
+        (verdict, isOpen) => verdict ?? lostRace(commit, isOpen)
+      )
   }
 }
