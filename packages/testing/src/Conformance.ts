@@ -31,6 +31,12 @@ import { tenants } from "./internal/conformance/tenants.ts"
 import { transactions } from "./internal/conformance/transactions.ts"
 import { views } from "./internal/conformance/views.ts"
 import { workers } from "./internal/conformance/workers.ts"
+import { partitions } from "./internal/conformance/partitions.ts"
+import { pauses } from "./internal/conformance/pauses.ts"
+import { keyed } from "./internal/conformance/keyed.ts"
+import { sharing } from "./internal/conformance/sharing.ts"
+import { live } from "./internal/conformance/live.ts"
+import { queries } from "./internal/conformance/queries.ts"
 
 /** The storage under test. */
 export interface Subject<Extra = never> {
@@ -68,6 +74,12 @@ const areas = {
   behind,
   groups,
   subscribers,
+  queries,
+  live,
+  sharing,
+  keyed,
+  pauses,
+  partitions,
   causes,
   publishing
 }
