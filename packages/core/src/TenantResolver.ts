@@ -3,6 +3,7 @@ import * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Layer from "effect/Layer"
 import * as Option from "effect/Option"
+import * as Stream from "effect/Stream"
 import { NamedTenant } from "./internal/context/references.ts"
 
 /** Asked on each call, in the caller's fiber. No answer fails the call with `TenantMissing`. */
@@ -20,11 +21,38 @@ export type Tenancy = boolean | "shared"
 /** The service that users of a definition with this `tenancy` need. */
 export type Needed<T> = true extends T ? TenantResolver : never
 
-/** Names the tenant of the calls in an effect, usually of a request. If they are nested, the innermost counts. */
-export const withTenant =
-  (tenant: string) =>
-  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, R> =>
-    Effect.updateService(effect, NamedTenant, ({ isAssigned }) => ({ tenant: tenant ?? "", isAssigned }))
+/** What can be run for a tenant. */
+export type Work = Effect.Effect<unknown, unknown, unknown> | Stream.Stream<unknown, unknown, unknown>
+
+/** The same effect or stream, which no longer needs the service `Provided`. */
+export type ForTenant<W, Provided = never> =
+  W extends Effect.Effect<infer A, infer E, infer R>
+    ? Effect.Effect<A, E, [Provided] extends [never] ? R : Exclude<R, Provided>>
+    : W extends Stream.Stream<infer A, infer E, infer R>
+      ? Stream.Stream<A, E, [Provided] extends [never] ? R : Exclude<R, Provided>>
+      : never
+
+/** The casts are safe: `update` adds `Provided`, and takes nothing away. */
+const inContext =
+  <Provided = never>(update: (context: Context.Context<never>) => Context.Context<never>) =>
+  <W extends Work>(work: W): ForTenant<W, Provided> => {
+    const updated: unknown = Effect.isEffect(work)
+      ? Effect.updateContext(work as Effect.Effect<unknown, unknown>, update)
+      : Stream.updateContext(work as Stream.Stream<unknown, unknown>, update)
+    return updated as ForTenant<W, Provided>
+  }
+
+/**
+ * Names the tenant of the calls in an effect or a stream, usually of a request. If they are nested, the innermost
+ * counts. A stream asks for its tenant when it is run, so wrap the stream itself if it outlives the effect that made it.
+ */
+export const withTenant = (tenant: string): (<W extends Work>(work: W) => ForTenant<W>) =>
+  inContext((context) =>
+    Context.add(context, NamedTenant, {
+      tenant: tenant ?? "",
+      isAssigned: Context.get(context, NamedTenant).isAssigned
+    })
+  )
 
 const asOption = (tenant: string): Option.Option<string> => (tenant === "" ? Option.none() : Option.some(tenant))
 
@@ -50,19 +78,16 @@ export const current: Effect.Effect<Option.Option<string>> = Effect.withFiber((f
   })
 })
 
-/** Runs background work for a tenant, or with `""` for none. The caller's own tenant and resolver play no part. */
-export const actAs =
-  (tenant: string) =>
-  <A, E, R>(effect: Effect.Effect<A, E, R>): Effect.Effect<A, E, Exclude<R, TenantResolver>> =>
-    Effect.updateContext(effect, (context: Context.Context<Exclude<R, TenantResolver>>) => {
-      const named = Context.get(context, NamedTenant)
-      const isSo =
-        named.isAssigned && named.tenant === tenant && Context.getOrUndefined(context, TenantResolver) === byName
-      const acting = isSo
-        ? context
-        : Context.add(Context.add(context, TenantResolver, byName), NamedTenant, {
-            tenant: tenant ?? "",
-            isAssigned: true
-          })
-      return acting as Context.Context<R> // the resolver is all that it lacked
-    })
+/** Runs an effect or a stream for a tenant, or with `""` for none. The caller's own tenant and resolver play no part. */
+export const actAs = (tenant: string): (<W extends Work>(work: W) => ForTenant<W, TenantResolver>) =>
+  inContext<TenantResolver>((context) => {
+    const named = Context.get(context, NamedTenant)
+    const isSo =
+      named.isAssigned && named.tenant === tenant && Context.getOrUndefined(context, TenantResolver) === byName
+    return isSo
+      ? context
+      : Context.add(Context.add(context, TenantResolver, byName), NamedTenant, {
+          tenant: tenant ?? "",
+          isAssigned: true
+        })
+  })
