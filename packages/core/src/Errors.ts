@@ -173,6 +173,16 @@ export class LogRewound extends Schema.TaggedError<LogRewound>()("LogRewound", {
   }
 }
 
+/** A subscriber of a stream has seen an event that the stream does not have, so what it has made of them may be wrong. */
+export class StreamRewound extends Schema.TaggedError<StreamRewound>()("StreamRewound", {
+  stream: StreamId,
+  version: Schema.Number
+}) {
+  override get message(): string {
+    return `The event that was seen at version ${this.version} of ${describeStream(this.stream)} is not there: the database has gone back in time, or the stream never came so far. Subscribe again from the start`
+  }
+}
+
 /** Any error of the application's. It may hold secrets, so it is encoded as what `describeError` says of it. */
 const ForeignError = Schema.Defect().pipe(
   Schema.decodeTo(Schema.Unknown, {

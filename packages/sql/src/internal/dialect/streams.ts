@@ -17,6 +17,8 @@ export interface Streams {
     columns: Fragment,
     ranges: ReadonlyArray<Range & { readonly stream: StreamId }>
   ) => Statement<object>
+  /** Selects the version of a stream's first event that was recorded after a time. It reads none of the later ones. */
+  readonly firstRecordedAfter: (stream: StreamId, time: number) => Fragment
   /** The table of events, named `e`, where it takes a hint to have it read by its primary key. */
   readonly eventsByKey?: Fragment
   /** Joins `given` streams and `command_key`s to the first event of each such command, which is named `e`. */

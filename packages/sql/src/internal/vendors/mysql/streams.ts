@@ -17,6 +17,9 @@ export const makeStreams = (sql: SqlClient, names: Names): Streams => {
       )
       return sql`${sql.join(" UNION ALL ", false)(selects)}`
     },
+    firstRecordedAfter: (stream, time) => sql`
+      SELECT version FROM ${names("events")} FORCE INDEX (PRIMARY)
+      WHERE ${ofStream(sql, stream)} AND recorded_at > ${time} ORDER BY version LIMIT 1`,
     eventsByKey: sql`${names("events")} e FORCE INDEX (PRIMARY)`,
     joinCommands: (given) =>
       sql`${given} STRAIGHT_JOIN ${names("events")} e FORCE INDEX (by_command) ON ${ofGivenCommand(sql)}`

@@ -16,6 +16,11 @@ export const makeStreams = (sql: SqlClient, names: Names, { given }: Syntax): St
         SELECT * FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version > given.low
         ORDER BY e.version LIMIT given.high - given.low
       ) e`,
+    // Given the condition on the time, the planner may expect few rows, and read the whole stream to sort them.
+    firstRecordedAfter: (stream, time) => sql`
+      SELECT version FROM (
+        SELECT version, recorded_at FROM ${events} WHERE ${ofStream(sql, stream)} ORDER BY version OFFSET 0
+      ) e WHERE recorded_at > ${time}::bigint ORDER BY version LIMIT 1`,
     joinCommands: (given) => sql`${given}, LATERAL (SELECT * FROM ${events} e WHERE ${ofGivenCommand(sql)} OFFSET 0) e`
   }
 }

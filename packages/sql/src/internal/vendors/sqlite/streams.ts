@@ -15,6 +15,8 @@ export const makeStreams = (sql: SqlClient, names: Names, { given }: Syntax): St
       SELECT ${columns}, n FROM ${given(rangeColumns(ranges))} CROSS JOIN ${events} e
       ON ${ofGivenStream(sql)} AND e.version > given.low AND e.version <= coalesce(
         (SELECT min(version) FROM ${events} e WHERE ${ofGivenStream(sql)} AND e.version >= given.high), given.high)`,
+    firstRecordedAfter: (stream, time) => sql`
+      SELECT version FROM ${events} WHERE ${ofStream(sql, stream)} AND recorded_at > ${time} ORDER BY version LIMIT 1`,
     joinCommands: (given) => sql`${given} CROSS JOIN ${events} e ON ${ofGivenCommand(sql)}`
   }
 }
