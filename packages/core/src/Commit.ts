@@ -4,7 +4,7 @@
  */
 import type { Generation } from "./CheckpointStore.ts"
 import { type StreamId, streamKey } from "./Envelope.ts"
-import { DuplicateEventId } from "./Errors.ts"
+import { DuplicateEventId, type VersionConflict } from "./Errors.ts"
 import type { NewEvent, StoredEvent } from "./EventStore.ts"
 import type { RowId } from "./ViewStore.ts"
 
@@ -125,6 +125,9 @@ export type Outcome =
   /** It was told not to wait, and another transaction has kept one of its parts for some 25 ms. */
   | "blocked"
 
+/** All that a store can say of a commit. A `VersionConflict` means that its stream is known to have moved. */
+export type Answer = Outcome | VersionConflict | DuplicateEventId
+
 /** A live generation of an inline follower. */
 export interface InlineGeneration extends Generation {
   /** The number of its marks, counted up to `manyMarks`. */
@@ -140,6 +143,16 @@ export const manyMarks = 10_000
 export interface Surroundings extends Epoch {
   /** Those of every aggregate, read no earlier than the epoch. */
   readonly followers: ReadonlyArray<InlineGeneration>
+}
+
+/** Tells a row apart from every other row of every view, as `streamKey` does for a stream. */
+export const rowKey = (generation: string, { key, tenant }: RowId): string => `${generation}\0${tenant}\0${key}`
+
+/** For stores: the version at which each of a commit's streams has to end. A stream's later appends follow its first. */
+export const streamVersionsOf = ({ appends, streamsRead }: Commit): ReadonlyArray<StreamVersion> => {
+  if (appends.length < 2) return streamsRead.length === 0 ? appends : [...appends, ...streamsRead]
+  const byStream = Map.groupBy(appends, ({ stream }) => streamKey(stream))
+  return [...Array.from(byStream.values(), ([first]) => first!), ...streamsRead]
 }
 
 /** For stores: what it means that some of a commit's event ids are taken, given the stored events that have them. */

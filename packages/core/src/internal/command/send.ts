@@ -1,13 +1,10 @@
 /** Sends one command's commit by itself, and tells the caches what came of it. */
 import * as Effect from "effect/Effect"
-import type { Commit, Outcome } from "../../Commit.ts"
-import type { DuplicateEventId, StorageError, VersionConflict } from "../../Errors.ts"
+import type { Answer, Commit } from "../../Commit.ts"
+import type { StorageError } from "../../Errors.ts"
 import type { EventStore } from "../../EventStore.ts"
 import type { Attempt, Conflict } from "./command.ts"
 import type { Claim } from "./contention/groups.ts"
-
-/** The store's answer to a commit. */
-export type Answer = Outcome | VersionConflict | DuplicateEventId
 
 /** What became of a command's commit. A group may end it without the store's having seen it. */
 export type Sent = Answer | Conflict

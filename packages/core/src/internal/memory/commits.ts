@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../../CheckpointStore.ts"
 import {
+  type Answer,
   type Append,
   type Commit,
   explainTakenIds,
@@ -9,14 +10,13 @@ import {
   lostTenant,
   manyMarks,
   marksOf,
-  type Outcome,
   type RowVersion,
   type RowWrite,
   storedEventsOf,
   type StreamVersion
 } from "../../Commit.ts"
 import { streamKey } from "../../Envelope.ts"
-import { type DuplicateEventId, VersionConflict } from "../../Errors.ts"
+import { VersionConflict } from "../../Errors.ts"
 import type { EventStore, LoggedEvent, Range } from "../../EventStore.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { type Database, type OnRollback, put } from "./database.ts"
@@ -79,7 +79,7 @@ export const makeCommits = (
     return new VersionConflict({ stream, expected, actual: streams.get(streamKey(stream))?.length ?? 0 })
   }
 
-  const whyRefused = (commit: Commit): Outcome | VersionConflict | DuplicateEventId | undefined => {
+  const whyRefused = (commit: Commit): Answer | undefined => {
     const taken = commit.appends.flatMap(({ events, stream }) =>
       events.flatMap(({ id }) => byId.get(`${stream.tenant}\0${id}`) ?? [])
     )

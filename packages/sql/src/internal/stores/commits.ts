@@ -1,7 +1,7 @@
 /** A commit joins the caller's transaction. Outside one, commits that come together share a statement and a transaction. */
 import * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
-import { type Commit, empty, type RowVersion } from "eventfold/Commit"
+import { type Answer, type Commit, empty, rowKey, type StreamVersion, streamVersionsOf } from "eventfold/Commit"
 import { streamKey } from "eventfold/Envelope"
 import { StorageError } from "eventfold/Errors"
 import type { EventStore } from "eventfold/EventStore"
@@ -11,7 +11,7 @@ import type { Streams } from "../dialect/streams.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
 import { makePause } from "../session/retries.ts"
-import { makeRefusals, type Verdict } from "./refusals.ts"
+import { conflictAt, makeExamine } from "./refusals.ts"
 
 /** A larger commit gains little from a batch, and would keep the batch's other commits waiting. */
 const small = { items: 32, characters: 32_768 }
@@ -34,15 +34,13 @@ const isSmall = ({ appends, rows, rowsRead, streamsRead }: Commit): boolean => {
 /** How long a commit that was told not to wait is tried again. */
 const patienceMillis = 25
 
-const rowKey = ({ generation, key, tenant }: RowVersion): string => `${generation}\0${tenant}\0${key}`
-
 /** Gives a test that admits commits to one `write`, if they have no stream or row in common and agree on followers. */
 const makeAdmission = (): ((commit: Commit) => boolean) => {
   const [streams, rows] = [new Set<string>(), new Set<string>()]
   const statesByName = new Map<string, string>()
   return (commit) => {
     const ownStreams = commit.streamsRead.concat(commit.appends).map(({ stream }) => streamKey(stream))
-    const ownRows = commit.rowsRead.concat(commit.rows).map(rowKey)
+    const ownRows = commit.rowsRead.concat(commit.rows).map((row) => rowKey(row.generation, row))
     if (ownStreams.some((key) => streams.has(key)) || ownRows.some((key) => rows.has(key))) return false
     const statesOf = (name: string): string =>
       commit.followers.reduce(
@@ -69,11 +67,30 @@ type Result = ReturnType<EventStore["Service"]["commit"]>
 
 const committed = Effect.succeed("committed" as const)
 
-const conclude = (verdict: Verdict): Result =>
-  typeof verdict === "string" ? Effect.succeed(verdict) : Effect.fail(verdict)
+const conclude = (answer: Answer | StorageError): Result =>
+  typeof answer === "string" ? Effect.succeed(answer) : Effect.fail(answer)
+
+/**
+ * For a commit that was refused, although none of its streams has moved and all its parts are seen to hold. Rows and
+ * marks can change and change back, so a commit that has any is worth another attempt.
+ */
+const withoutReason = ({ followers, rows, rowsRead }: Commit, inTransaction: boolean): Answer | StorageError => {
+  if (rows.length + rowsRead.length > 0) return "row changed"
+  if (followers.length > 0) return "epoch changed"
+  const [reason, cause] = inTransaction
+    ? (["Deadlock", "The transaction's isolation may hide an event that has one of its ids"] as const)
+    : (["Failed", "The database may have just been restored, or a unique index added to its tables"] as const)
+  return new StorageError({ reason, problem: `a commit was refused although all its versions hold. ${cause}` })
+}
+
+/** A commit that only takes the stream, and so waits for whoever has it. It is refused if the stream has moved. */
+const lockOf = ({ expectedVersion, stream }: StreamVersion): Commit => ({
+  ...empty,
+  streamsRead: [{ stream, expectedVersion }]
+})
 
 export const makeCommit = (database: Database, writer: Commits, streams: Streams): EventStore["Service"]["commit"] => {
-  const { check, explain } = makeRefusals(database, streams, isSmall)
+  const examine = makeExamine(database, streams, isSmall)
 
   /** A commit that is not admitted to its batch is reported as blocked, and so is sent alone. */
   const sendBatch = (commits: ReadonlyArray<Commit>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
@@ -108,11 +125,13 @@ export const makeCommit = (database: Database, writer: Commits, streams: Streams
   const finishAlone = Effect.fnUntraced(function* (commit: Commit, waits: boolean, sends: Sends, soFar: Outcome) {
     const outcome = soFar === "blocked" ? yield* sendAlone(commit, waits, sends) : soFar
     if (outcome !== "refused") return outcome === "written" ? "committed" : "blocked"
-    const verdict = yield* explain(commit, sends.isInDoubt)
-    if (verdict !== "epoch changed" || !sends.isInDoubt) return yield* conclude(verdict)
+    const explain = Effect.map(examine(commit, sends.isInDoubt), (answer) => answer ?? withoutReason(commit, false))
+    const answer = yield* explain
+    if (answer !== "epoch changed" || !sends.isInDoubt) return yield* conclude(answer)
     // A transaction may mark a follower after an earlier send has passed that check. That send still has the streams.
-    yield* sendAlone({ ...empty, streamsRead: commit.appends.slice(0, 1) }, true, sends)
-    return yield* conclude(yield* explain(commit, true))
+    const [first] = commit.appends
+    if (first !== undefined) yield* sendAlone(lockOf(first), true, sends)
+    return yield* conclude(yield* explain)
   })
 
   const outsideTransaction = (commit: Commit, waits: boolean): Result =>
@@ -125,17 +144,30 @@ export const makeCommit = (database: Database, writer: Commits, streams: Streams
         })
       : finishAlone(commit, waits, { isInDoubt: false }, "blocked")
 
-  const insideTransaction = Effect.fnUntraced(function* (commit: Commit) {
+  const isWrittenInTransaction = Effect.fnUntraced(function* (commit: Commit) {
     const waits = (yield* Unshared) ? "once it has its parts" : "always"
     const [outcome] = yield* database.writeInTurn(writer.write([commit], waits))
-    if (outcome === "written") return "committed"
-    if (outcome === "refused") return yield* conclude(yield* explain(commit, false))
+    if (outcome !== "blocked") return outcome === "written"
     return yield* new StorageError({ reason: "Busy", problem: "another transaction has a part of the commit" })
   })
 
+  const explainInTransaction = Effect.fnUntraced(function* (commit: Commit) {
+    const answer = yield* examine(commit, false)
+    if (answer !== undefined) return answer
+    // The transaction's snapshot may hide a rival's events from every read, but not from an attempt to lock their stream.
+    for (const version of streamVersionsOf(commit))
+      if (!(yield* isWrittenInTransaction(lockOf(version)))) return conflictAt(version, version.expectedVersion + 1)
+    return withoutReason(commit, true)
+  })
+
+  const insideTransaction = (commit: Commit): Result =>
+    Effect.flatMap(isWrittenInTransaction(commit), (isWritten) =>
+      isWritten ? committed : Effect.flatMap(explainInTransaction(commit), conclude)
+    )
+
   return (commit, waits = true) =>
     commit.onlyChecks
-      ? Effect.flatMap(check(commit), conclude)
+      ? Effect.flatMap(examine(commit, false), (answer) => conclude(answer ?? "committed"))
       : Effect.flatMap(database.inTransaction, (open) =>
           open ? insideTransaction(commit) : outsideTransaction(commit, waits)
         )

@@ -1,9 +1,9 @@
 /** Finds which part of a commit does not hold. It locks nothing, and takes one statement unless that would be too large. */
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
-import { type Commit, explainTakenIds, marksOf, type Outcome, type StreamVersion } from "eventfold/Commit"
+import { type Answer, type Commit, explainTakenIds, marksOf, type StreamVersion } from "eventfold/Commit"
 import { type StreamId, streamKey } from "eventfold/Envelope"
-import { type DuplicateEventId, type StorageError, VersionConflict } from "eventfold/Errors"
+import { type StorageError, VersionConflict } from "eventfold/Errors"
 import { slotOf } from "../dialect/commits.ts"
 import { type Column, type Int, ofGivenStream } from "../dialect/fragments.ts"
 import type { Streams } from "../dialect/streams.ts"
@@ -11,14 +11,11 @@ import type { Database } from "../session/database.ts"
 import { shareOutsideTransactions } from "../session/sharing.ts"
 import { hasMarks, isLost } from "./marks.ts"
 
-export type Verdict = Outcome | VersionConflict | DuplicateEventId
-
-export interface Refusals {
-  /** The verdict on a commit that only checks. */
-  readonly check: (commit: Commit) => Effect.Effect<Verdict, StorageError>
-  /** Why a commit was refused. If `isInDoubt`, the reason may be that an earlier send of it was stored. */
-  readonly explain: (commit: Commit, isInDoubt: boolean) => Effect.Effect<Verdict, StorageError>
-}
+/**
+ * Gives the reason why a commit does not hold, or nothing if every part does. If `isInDoubt`, the reason may be that an
+ * earlier send of it was stored.
+ */
+export type Examine = (commit: Commit, isInDoubt: boolean) => Effect.Effect<Answer | undefined, StorageError>
 
 /** A kind of lookup. It selects `n` and two numbers from a table that is named `given` and has these columns. */
 interface Lookup {
@@ -102,19 +99,10 @@ const makeLookups = ({ names, sql }: Database, streams: Streams) => {
 const sizeOf = ({ values }: Question): number =>
   values.reduce<number>((size, value) => size + (typeof value === "string" ? value.length : 16), 0)
 
-const conflictAt = ({ expectedVersion, stream }: StreamVersion, actual: number): VersionConflict =>
+export const conflictAt = ({ expectedVersion, stream }: StreamVersion, actual: number): VersionConflict =>
   new VersionConflict({ stream, expected: expectedVersion, actual })
 
-/** For a commit that was refused, although all of it holds by now, or in the snapshot of the caller's transaction. */
-const lostRace = ({ appends, followers, rows, rowsRead, streamsRead }: Commit, inTransaction: boolean): Verdict => {
-  if (rows.length + rowsRead.length > 0) return "row changed"
-  // Outside a transaction, nothing hides a stream's new version. But a view's marks may have been repaired meanwhile.
-  if (followers.length > 0 && !inTransaction) return "epoch changed"
-  const first = appends[0] ?? streamsRead[0]
-  return first === undefined ? "epoch changed" : conflictAt(first, first.expectedVersion + 1)
-}
-
-export const makeRefusals = (database: Database, streams: Streams, isSmall: (commit: Commit) => boolean): Refusals => {
+export const makeExamine = (database: Database, streams: Streams, isSmall: (commit: Commit) => boolean): Examine => {
   const { select, sql, syntax } = database
   const lookups = makeLookups(database, streams)
 
@@ -138,11 +126,7 @@ export const makeRefusals = (database: Database, streams: Streams, isSmall: (com
     Effect.as(answer(calls.flat()), calls)
   )
 
-  /** Gives nothing if every part holds. */
-  const examine = Effect.fnUntraced(function* (
-    commit: Commit,
-    isInDoubt: boolean
-  ): Effect.fn.Return<Verdict | undefined, StorageError> {
+  return Effect.fnUntraced(function* (commit, isInDoubt) {
     const questions: Array<Question> = []
     const ask = (lookup: Lookup, ...values: Column[2]): Question => {
       questions.push({ lookup, values, first: null, second: null })
@@ -178,12 +162,12 @@ export const makeRefusals = (database: Database, streams: Streams, isSmall: (com
 
     const taken = ids.filter(({ found }) => found.first !== null)
     if (taken.length > 0) {
-      const verdict = explainTakenIds(
+      const reason = explainTakenIds(
         commit,
         taken.map(({ found, id, stream }) => ({ id, stream, version: found.first! }))
       )
       const isThisCommit = isInDoubt && taken.every(({ found, recordedAt }) => found.second === recordedAt)
-      return verdict === "repeated" && isThisCommit ? "committed" : verdict
+      return reason === "repeated" && isThisCommit ? "committed" : reason
     }
     if (isInDoubt && ids.length === 0 && commit.rows.length > 0) {
       const written = commit.rows.filter(({ stamp }, index) => stamp === (rows[index]!.found.first ?? 0))
@@ -199,14 +183,4 @@ export const makeRefusals = (database: Database, streams: Streams, isSmall: (com
       return "epoch changed"
     return rows.some(({ expectedStamp, found }) => (found.first ?? 0) !== expectedStamp) ? "row changed" : undefined
   })
-
-  return {
-    check: (commit) => Effect.map(examine(commit, false), (verdict) => verdict ?? "committed"),
-    explain: (commit, isInDoubt) =>
-      Effect.zipWith(
-        examine(commit, isInDoubt),
-        database.inTransaction,
-        (verdict, isOpen) => verdict ?? lostRace(commit, isOpen)
-      )
-  }
 }

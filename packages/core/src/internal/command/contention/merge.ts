@@ -1,7 +1,14 @@
 /** Makes one commit of several, each of which was decided on the results of those before it. */
-import type { Commit, Epoch, FollowerState, RowVersion, RowWrite, StreamVersion } from "../../../Commit.ts"
+import {
+  type Commit,
+  type Epoch,
+  type FollowerState,
+  rowKey,
+  type RowVersion,
+  type RowWrite,
+  type StreamVersion
+} from "../../../Commit.ts"
 import { streamKey } from "../../../Envelope.ts"
-import { rowKey } from "../../views/rows.ts"
 
 /** What decides whether commits can be merged. */
 export interface Needs {
@@ -48,8 +55,6 @@ export const canMerge = (all: ReadonlyArray<Needs>): boolean =>
     all.reduce((sum, { characters }) => sum + characters, 0) <= limits.characters &&
     all.every((later, index) => all.slice(0, index).every((earlier) => !clash(earlier, later))))
 
-const idOf = (row: RowVersion): string => `${row.generation}\0${rowKey(row)}`
-
 /** One write with the effect of two. */
 const overwrite = (first: RowWrite, second: RowWrite): RowWrite => ({
   ...second,
@@ -66,13 +71,14 @@ export const merge = (commits: ReadonlyArray<Commit>): Commit => {
   const [epochs, followers] = [new Map<string, Epoch>(), new Map<string, FollowerState>()]
   for (const commit of commits) {
     for (const read of commit.streamsRead) streamsRead.set(streamKey(read.stream), read)
-    for (const read of commit.rowsRead) rowsRead.set(idOf(read), read)
+    for (const read of commit.rowsRead) rowsRead.set(rowKey(read.generation, read), read)
     for (const row of commit.rows) {
-      const earlier = rows.get(idOf(row))
+      const id = rowKey(row.generation, row)
+      const earlier = rows.get(id)
       // No store could notice this, and it would lose an update.
       if (earlier !== undefined && earlier.stamp !== row.expectedStamp)
         throw new Error("A group's writes of a row are not in line")
-      rows.set(idOf(row), earlier === undefined ? row : overwrite(earlier, row))
+      rows.set(id, earlier === undefined ? row : overwrite(earlier, row))
     }
     for (const epoch of commit.epochs) epochs.set(epoch.aggregate, epoch)
     for (const follower of commit.followers) followers.set(follower.generation, follower)

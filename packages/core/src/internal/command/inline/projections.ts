@@ -1,7 +1,7 @@
 /** An inline projection runs the application's own statements, so its commit needs a transaction around it. */
 import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
-import type { Commit } from "../../../Commit.ts"
+import type { Answer, Commit } from "../../../Commit.ts"
 import { StorageError } from "../../../Errors.ts"
 import { Unshared } from "../../../Storage.ts"
 import { handle, unpositioned } from "../../follow/handlers.ts"
@@ -10,7 +10,7 @@ import { mismatch } from "../../model/storedDefinition.ts"
 import { backOff } from "../../shared/backOff.ts"
 import type { Attempt } from "../command.ts"
 import type { Claim } from "../contention/groups.ts"
-import { type Answer, ask, noteAnswer } from "../send.ts"
+import { ask, noteAnswer } from "../send.ts"
 import type { ProjectionWork } from "./followed.ts"
 
 /** Another transaction has one of the commit's parts. It waits for that outside its own, so that it holds no connection. */

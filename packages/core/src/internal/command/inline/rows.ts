@@ -1,10 +1,10 @@
 /** Rows of inline views on their way through a command. */
 import * as Effect from "effect/Effect"
-import type { RowWrite } from "../../../Commit.ts"
+import { rowKey, type RowWrite } from "../../../Commit.ts"
 import type { StorageError } from "../../../Errors.ts"
 import type * as View from "../../../View.ts"
 import type { Row, RowId } from "../../../ViewStore.ts"
-import { fullKeyOf, type NamedRow, rowKey } from "../../views/rows.ts"
+import { fullKeyOf, type NamedRow } from "../../views/rows.ts"
 import type { Attempt } from "../command.ts"
 
 type Entries = RowWrite["entries"]
@@ -40,7 +40,7 @@ export const fromStored = (row: Row | undefined): LoadedRow =>
   row === undefined ? absent : loadedRow(row.stamp, row.value)
 
 /** It has three NULs, and a stream's key only two. */
-export const keyOf = (generation: string, id: RowId): string => `\0${generation}\0${rowKey(id)}`
+export const keyOf = (generation: string, id: RowId): string => `\0${rowKey(generation, id)}`
 
 /** What this process believes a row to be: after the commands that are on their way, or else as it is cached. */
 export const rememberedRow = ({ command, lost, place }: Attempt, key: string): LoadedRow | undefined => {

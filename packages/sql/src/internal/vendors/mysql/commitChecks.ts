@@ -1,8 +1,7 @@
 /** Finds the commits that do not hold, and locks nothing. A locking read would lock the gap where other streams begin. */
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment } from "effect/sql/Statement"
-import { type Commit, type FollowerState, lostTenant, marksOf, type StreamVersion } from "eventfold/Commit"
-import { streamKey } from "eventfold/Envelope"
+import { type Commit, type FollowerState, lostTenant, marksOf, streamVersionsOf } from "eventfold/Commit"
 import { slotOf } from "../../dialect/commits.ts"
 import { type Column, type Names, ofGivenStream } from "../../dialect/fragments.ts"
 import { makeLookup, rowKeyColumns, sizeOfRow, sizeOfStream, streamKeyColumns } from "./lookups.ts"
@@ -34,13 +33,6 @@ const partsOf = <A>(commits: ReadonlyArray<Commit>, pick: (commit: Commit) => Re
 
 const ownerColumn = (owned: ReadonlyArray<Owned<unknown>>): Column => ["n", "bigint", owned.map(({ n }) => n)]
 
-/** The first append to each stream. The others follow it. */
-const firstAppends = ({ appends }: Commit): ReadonlyArray<StreamVersion> => {
-  if (appends.length < 2) return appends
-  const seen = new Set<string>()
-  return appends.filter(({ stream }) => seen.size < seen.add(streamKey(stream)).size)
-}
-
 /** The condition under which a follower that is assumed to be current, or lost, is not. */
 export const followerDiffers = (sql: SqlClient, names: Names, { generation, state }: FollowerState): Fragment => {
   const marks = sql`SELECT 1 FROM ${names("view_rows")} FORCE INDEX (PRIMARY) WHERE generation = ${marksOf(generation)}`
@@ -56,7 +48,7 @@ export const makeChecks = (sql: SqlClient, names: Names, wire: Wire): Checks => 
   // from the index here.
   const streams = (commits: ReadonlyArray<Commit>) =>
     stepsOf(
-      partsOf(commits, (commit) => [...firstAppends(commit), ...commit.streamsRead]),
+      partsOf(commits, streamVersionsOf),
       ({ part }) => sizeOfStream(part) + (part.follows?.length ?? 0),
       (owned) => {
         const versions = owned.map(({ part }) => part)

@@ -1,6 +1,5 @@
 /** Finds the commits that do not hold. Taken event ids and idempotency keys are left to the unique indexes. */
-import { type Commit, lostTenant, marksOf } from "eventfold/Commit"
-import { streamKey } from "eventfold/Envelope"
+import { type Commit, lostTenant, marksOf, streamVersionsOf } from "eventfold/Commit"
 import { slotOf } from "../../dialect/commits.ts"
 
 /** Selects the index of a commit for each of its parts that does not hold. Its parameters are `checkParameters`. */
@@ -29,12 +28,9 @@ export const checkParameters = (commits: ReadonlyArray<Commit>): Array<string> =
     epochs: [],
     followers: []
   }
-  for (const [n, { appends, epochs, followers, rows, rowsRead, streamsRead }] of commits.entries()) {
-    // An append that is not the first to its stream follows the one before.
-    const seen = new Set<string>()
-    const firsts =
-      appends.length < 2 ? appends : appends.filter(({ stream }) => seen.size < seen.add(streamKey(stream)).size)
-    for (const { expectedVersion, follows, followsRecordedAt, stream } of [...firsts, ...streamsRead])
+  for (const [n, commit] of commits.entries()) {
+    const { epochs, followers, rows, rowsRead } = commit
+    for (const { expectedVersion, follows, followsRecordedAt, stream } of streamVersionsOf(commit))
       lists.streams.push([n, stream.id, stream.aggregate, stream.tenant, expectedVersion, follows, followsRecordedAt])
     for (const { expectedStamp, generation, key, tenant } of [...rows, ...rowsRead])
       lists.rows.push([n, generation, tenant, key, expectedStamp])
