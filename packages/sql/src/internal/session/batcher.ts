@@ -10,8 +10,6 @@ interface Call<In, Out, E> {
   batch?: { readonly waiting: Set<unknown>; readonly fiber: Fiber.Fiber<unknown, unknown> }
 }
 
-const maxBatch = 128
-
 /** More calls than this are split, so that the database works on one batch while this process reads another's reply. */
 const splitAbove = 8
 
@@ -20,12 +18,14 @@ const singlesBeforeSendingAtOnce = 8
 
 /**
  * `run` gives one result for each input, in order. It starts after every call in its batch was made, in `context` and
- * not in any caller's, and is interrupted only if all of them are. At most `lanes` batchs are in flight.
+ * not in any caller's, and is interrupted only if all of them are. At most `lanes` batches are in flight, and each has at
+ * most `maxBatch` calls.
  */
 export const makeBatcher = <In, Out, E>(
   context: Context.Context<never>,
   lanes: number,
-  run: (inputs: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, E>
+  run: (inputs: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, E>,
+  maxBatch = 128
 ): ((input: In) => Effect.Effect<Out, E>) => {
   const fork = Effect.runForkWith(context)
   const queue = new Set<Call<In, Out, E>>()
