@@ -8,6 +8,7 @@ import type * as EventCodec from "./EventCodec.ts"
 import { EventStore } from "./EventStore.ts"
 import { outsideTransaction } from "./internal/context/stores.ts"
 import { everyTenant, reader } from "./internal/log/reader.ts"
+import { joinLog } from "./internal/log/sharedLog.ts"
 import { follow } from "./internal/log/subscription.ts"
 import { listen } from "./internal/shared/wakeUps.ts"
 import { Storage } from "./Storage.ts"
@@ -88,5 +89,7 @@ export const subscribe = <const Events extends EventCodec.Selection>(
     yield* outsideTransaction(storage, "EventLog.subscribe")
     const wakeUp = yield* listen(storage, "events", storage.settings.pollInterval)
     const { after, extent, page, store } = yield* reader(options)
-    return yield* follow(store, page, wakeUp, { after, head: extent.head })
+    const log = yield* joinLog(storage, store)
+    const sharedPage: typeof page = (after, extent) => page(after, extent, log.at(extent.head))
+    return yield* follow(store, sharedPage, wakeUp, { after, head: extent.head })
   }).pipe(Stream.unwrap)

@@ -9,7 +9,9 @@ import { ambiguity } from "../catalog/sources.ts"
 import { linkTo } from "../context/metadata.ts"
 import * as metrics from "../context/metrics.ts"
 import { readBatch } from "../log/pages.ts"
+import { traitsOf } from "../model/followerTraits.ts"
 import { isInline, mismatch, sourcesOf } from "../model/storedDefinition.ts"
+import { noteStart } from "./attempts.ts"
 import { change } from "./checkpoints.ts"
 import type { Batch, BatchError, Run } from "./policy.ts"
 
@@ -24,6 +26,7 @@ const commit = Effect.fnUntraced(function* <R>(run: Run<R>, batch: Batch, positi
   if (batch.length === 0) {
     run.checkpoint = yield* change(run.stores, run.checkpoint, { position })
   } else {
+    if (traitsOf(follower).runsHandlers) yield* noteStart(run)
     yield* Effect.withSpan(delivery.commit(run, batch, position), "eventfold.batch", {
       attributes: {
         "eventfold.follower": follower.name,

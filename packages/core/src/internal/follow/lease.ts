@@ -12,7 +12,7 @@ import { CurrentShare } from "../../Storage.ts"
 import type { Stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { type Activity, CurrentActivity, makeActivity, nowOn } from "../shared/activity.ts"
-import { acquire, everyThirdOf, type Lease, makeRenewal, release, renewalTimeout } from "../shared/lease.ts"
+import { acquire, everyThirdOf, isFree, type Lease, makeRenewal, release, renewalTimeout } from "../shared/lease.ts"
 import { StallClock } from "../shared/realTime.ts"
 import { listen } from "../shared/wakeUps.ts"
 
@@ -59,7 +59,11 @@ export const withLease = <A, E, R, E2>(
   const lease = { ...holder, name: leaseName(follower.name, follower), duration: settings.leaseDuration }
   const take = Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "leases", settings.pollInterval)
-    while (!(yield* acquire(lease))) yield* Effect.andThen(standBy, wakeUp)
+    // Standing by only reads.
+    const waitUntilFree = Effect.repeat(standBy.pipe(Effect.andThen(wakeUp), Effect.andThen(isFree(lease))), {
+      until: (free) => free
+    })
+    while (!(yield* acquire(lease))) yield* waitUntilFree
   }).pipe(Effect.scoped)
   const hold = Effect.gen(function* () {
     const activity = makeActivity(yield* StallClock)

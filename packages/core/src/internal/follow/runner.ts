@@ -2,16 +2,19 @@
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import * as Option from "effect/Option"
+import * as Scope from "effect/Scope"
 import type { Checkpoint } from "../../CheckpointStore.ts"
+import type { Head } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
 import { Lock } from "../../Lock.ts"
 import type { Progress } from "../../Projector.ts"
 import * as metrics from "../context/metrics.ts"
 import type { Stores } from "../context/stores.ts"
 import { holds, isRewound, tiedTo } from "../log/rewinds.ts"
-import { traitsOf } from "../model/followerTraits.ts"
+import { joinLog, type SharedLog } from "../log/sharedLog.ts"
+import { isInline } from "../model/storedDefinition.ts"
 import { quietly } from "../shared/wakeUps.ts"
-import { noteFailure, noteProgress, noteStart } from "./attempts.ts"
+import { noteFailure, noteProgress } from "./attempts.ts"
 import { advance, refuseAmbiguous } from "./batches.ts"
 import { isMoved } from "./checkpoints.ts"
 import { ownerName, withLease } from "./lease.ts"
@@ -37,6 +40,25 @@ const step = Effect.fnUntraced(
   (effect, run) => Effect.tapError(effect, (error) => (isMoved(error) ? Effect.void : noteFailure(run, error)))
 )
 
+/** What a worker keeps from one drive to the next. */
+export interface Carried {
+  readonly log: SharedLog
+  /** Where the last drive ended, if that was at its head. */
+  last?: { readonly checkpoint: Checkpoint; readonly head: Head } | undefined
+}
+
+/**
+ * Saves a read where there is new work, and a checkpoint that is out of date can do no harm: its compare-and-set fails
+ * before any event is handled.
+ */
+const takeLastCheckpoint = <R>(carried: Carried, { delivery }: Policy<R>, head: Head): Checkpoint | undefined => {
+  const { last } = carried
+  carried.last = undefined
+  if (last === undefined || delivery.checkpointMoves !== "with the batch") return undefined
+  const hasGrown = head.rewindsNoticed === last.head.rewindsNoticed && head.position > last.head.position
+  return hasGrown && !isInline(last.checkpoint.definition) ? last.checkpoint : undefined
+}
+
 /**
  * Steps up to the present head. The checkpoint comes from `find`, at the start and whenever someone else has moved it;
  * when that finds none, the work is over. If the database goes back in time, it starts again with the new head.
@@ -46,28 +68,36 @@ export const drive = Effect.fnUntraced(function* <R>(
   policy: Policy<R>,
   find: Effect.Effect<Checkpoint | undefined, Follower.RunError>,
   onProgress: OnProgress,
-  maxSteps = Infinity
+  maxSteps = Infinity,
+  carried?: Carried
 ): Effect.fn.Return<Progress, Follower.RunError, R> {
+  if (carried === undefined)
+    return yield* Effect.scopedWith((scope) =>
+      Effect.flatMap(Scope.provide(joinLog(stores.storage, stores.events), scope), (log) =>
+        drive(stores, policy, find, onProgress, maxSteps, { log })
+      )
+    )
+
   // The head comes first. If its mark still holds when a batch commits, so does all that was found after it.
   let mark = yield* quietly(stores.events.markedHead)
   while (true) {
     const head = mark.position
-    const checkpoint = yield* quietly(find)
+    const checkpoint = takeLastCheckpoint(carried, policy, mark) ?? (yield* quietly(find))
     if (checkpoint === undefined) return { position: head, head }
 
     const run: Run<R> = {
-      stores: tiedTo(stores, mark),
+      stores: { ...tiedTo(stores, mark), events: carried.log.at(mark) },
       policy,
       checkpoint,
       size: stores.settings.batchSize,
       readsAhead: maxSteps > 1,
       ahead: undefined
     }
-    if (traitsOf(policy.follower).runsHandlers && checkpoint.position < head) yield* noteStart(run)
     let outcome = yield* Effect.result(step(run, head))
     for (; outcome._tag === "Success"; outcome = yield* Effect.result(step(run, head))) {
       const progress = { position: run.checkpoint.position, head: Math.max(head, run.checkpoint.position) }
       yield* onProgress(progress)
+      if (progress.position === head) carried.last = { checkpoint: run.checkpoint, head: mark }
       if (--maxSteps === 0 || progress.position >= head) return progress
     }
 

@@ -8,6 +8,7 @@ import type * as Follower from "../../Follower.ts"
 import type { Progress, State } from "../../Projector.ts"
 import * as metrics from "../context/metrics.ts"
 import type { Stores } from "../context/stores.ts"
+import { joinLog } from "../log/sharedLog.ts"
 import { select } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { isInline } from "../model/storedDefinition.ts"
@@ -63,9 +64,10 @@ export const runWorker = Effect.fnUntraced(function* <R>(
 
   const follow = Effect.fnUntraced(function* (policy: Policy<R>) {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
+    const carried = { log: yield* joinLog(storage, stores.events) }
     if (pause === undefined) yield* setState({ status: "catching-up" })
     while (true) {
-      yield* drive(stores, policy, open(policy), onProgress)
+      yield* drive(stores, policy, open(policy), onProgress, Infinity, carried)
       yield* asProgress()(wakeUp)
     }
   }, Effect.scoped)

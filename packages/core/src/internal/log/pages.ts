@@ -56,14 +56,16 @@ export const readBatch = Effect.fnUntraced(function* <Ev>(
 ): Effect.fn.Return<DecodedPage<Ev>, StorageError> {
   const filter = { names: decoder.names, aggregates }
   const envelopes: Array<Positioned<Ev>> = []
-  let [left, characters] = [size, 0]
-  const readPage = (after: number) => readUntilMissing(store, { after, until }, Math.min(left, limits.pageRows), filter)
+  const last = after + size
+  let characters = 0
+  const readPage = (after: number) =>
+    readUntilMissing(store, { after, until }, Math.min(last - after, limits.pageRows), filter)
   if (after >= until) return { envelopes, position: after }
 
   for (let page = yield* readPage(after); ;) {
-    left -= limits.pageRows
     for (const event of page.events) characters += event.payload.length + event.metadata.length
-    const isLast = left <= 0 || page.position >= until || characters >= pageBytes / 2 || page.unreadable !== undefined
+    const isLast =
+      page.position >= Math.min(last, until) || characters >= pageBytes / 2 || page.unreadable !== undefined
     // The database reads the next page while this one is decoded.
     const next = isLast ? undefined : yield* Effect.forkChild(readPage(page.position), { startImmediately: true })
     const decoded = yield* decodeLogPage(decoder, page)

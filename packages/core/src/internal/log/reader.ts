@@ -32,9 +32,10 @@ export const reader = Effect.fnUntraced(function* <const Events extends EventCod
 
   const page = Effect.fnUntraced(function* (
     after: number,
-    extent: Extent
+    extent: Extent,
+    log: EventStore["Service"] = readingAt(store, extent.head)
   ): Effect.fn.Return<Page<EventCodec.Selected<Events>>, ReadError> {
-    const [log, until] = [readingAt(store, extent.head), extent.head.position]
+    const until = extent.head.position
     for (let span = limit; after < until; span = limits.pageRows) {
       const found = yield* readUntilMissing(log, { after, until }, span, filter)
       const excess = found.events[limit]

@@ -1,15 +1,11 @@
 /** The `EventStore` in memory. */
 import * as Effect from "effect/Effect"
 import { streamKey } from "../../Envelope.ts"
-import { type EventStore, type Filter, pageBytes } from "../../EventStore.ts"
+import { type EventStore, pageBytes } from "../../EventStore.ts"
+import { passes } from "../model/filters.ts"
 import { makeCatalog } from "./catalog.ts"
 import { type Entry, makeCommits, type Tables } from "./commits.ts"
 import type { Database } from "./database.ts"
-
-const passes = ({ name, stream }: Entry, { aggregates, names, tenant }: Filter): boolean =>
-  (names?.includes(name) ?? true) &&
-  (aggregates?.includes(stream.aggregate) ?? true) &&
-  (tenant ?? stream.tenant) === stream.tenant
 
 const withinPage = (events: Array<Entry>): Array<Entry> => {
   let bytes = 0
@@ -45,7 +41,7 @@ export const makeEventStore = (database: Database, tables: Tables): EventStore["
     readLog: ({ after, until }, limit, filter) =>
       run(() => {
         const position = Math.max(after, Math.min(until, after + limit))
-        const wanted = log.slice(after, position).filter((entry) => passes(entry, filter))
+        const wanted = log.slice(after, position).filter((entry) => passes(filter, entry))
         const events = withinPage(wanted)
         return { events, position: events.length < wanted.length ? events.at(-1)!.position : position }
       }),
@@ -60,7 +56,7 @@ export const makeEventStore = (database: Database, tables: Tables): EventStore["
       run(() =>
         log
           .slice(position)
-          .filter((entry) => passes(entry, { aggregates }))
+          .filter((entry) => passes({ aggregates }, entry))
           .map(({ stream, version }) => ({ stream, after: version - 1, until: version }))
       )
   }

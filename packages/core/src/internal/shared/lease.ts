@@ -3,10 +3,11 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as FiberHandle from "effect/FiberHandle"
+import { memoize } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import type { StorageError } from "../../Errors.ts"
 import type { Lock } from "../../Lock.ts"
-import { quietly } from "./wakeUps.ts"
+import { type Bell, makeBell, quietly } from "./wakeUps.ts"
 
 export interface Lease {
   readonly lock: Lock["Service"]
@@ -18,6 +19,10 @@ export interface Lease {
 /** Takes the lease or extends it, and says whether it did. */
 export const acquire = ({ duration, lock, name, owner }: Lease): Effect.Effect<boolean, StorageError> =>
   quietly(lock.acquire(name, owner, duration))
+
+/** Whether `acquire` would succeed now. */
+export const isFree = ({ lock, name, owner }: Lease): Effect.Effect<boolean, StorageError> =>
+  Effect.map(quietly(lock.owner(name)), (holder) => (holder ?? owner) === owner)
 
 /** A lease that cannot be given back runs out by itself, so this neither fails nor waits long. */
 export const release = (
@@ -45,12 +50,21 @@ export const makeRenewal = <E>(
     )
   )
 
-/** Runs `turn` after each third of the lease's length, until it answers false. A turn's own time counts to the next pause. */
+/** For each lock, a bell for each length of lease. */
+const bellsOf = memoize((_lock: Lock["Service"]) => new Map<number, Bell>())
+
+/**
+ * Runs `turn` after each third of the lease's length, until it answers false. A turn's own time counts to the next pause.
+ * A process's leases take their turns together, so that one statement can renew them all. The first pause may therefore
+ * be shorter.
+ */
 export const everyThirdOf = Effect.fnUntraced(function* <E, R>(
-  { duration }: Lease,
+  { duration, lock }: Lease,
   turn: Effect.Effect<boolean, E, R>
 ): Effect.fn.Return<void, E, R> {
-  const pause = Effect.sleep(Duration.divideUnsafe(duration, 3))
+  const [bells, length] = [bellsOf(lock), Duration.toMillis(duration)]
+  if (!bells.has(length)) bells.set(length, makeBell())
+  const pause = bells.get(length)!.listen(Duration.divideUnsafe(duration, 3))
   yield* pause
   while (true) {
     const paused = yield* Effect.forkChild(pause)

@@ -6,6 +6,7 @@ import * as Data from "effect/Data"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import { isRewound } from "#core/log/rewinds"
+import { joinLog } from "#core/log/sharedLog"
 import { nextPage } from "#core/log/tail"
 import { limits } from "#core/model/limits"
 import { streamKey } from "eventfold/Envelope"
@@ -57,14 +58,15 @@ export const makeRefresher = Effect.fnUntraced(function* <Copy extends { readonl
   const follow = Effect.gen(function* () {
     yield* wanted.await
     const wakeUp = yield* listen(storage)
+    const log = yield* joinLog(storage, store)
     const head = yield* store.markedHead
     const tail = { after: head.position, head }
     yield* refresh([...copies.values()])
     const whileWanted = Effect.andThen(wakeUp, () => (waits > 0 ? Effect.void : Effect.fail(new NobodyWaits())))
     yield* whileWanted
     while (true) {
-      const { events } = yield* nextPage(store, tail, whileWanted, (after, { position: until }) =>
-        store.readLog({ after, until }, limits.pageRows, filter)
+      const { events } = yield* nextPage(store, tail, whileWanted, (after, head) =>
+        log.at(head).readLog({ after, until: head.position }, limits.pageRows, filter)
       )
       yield* refresh(new Set(events.flatMap(behind)))
       if (tail.after === tail.head.position) yield* whileWanted

@@ -1,0 +1,208 @@
+/**
+ * Lets the readers of one process share their reads of the log. Whoever first needs a page reads it for all who are near,
+ * and it is kept until they have passed it. Nobody waits for a slower reader: one that finds its page gone reads it again.
+ * Only stored events are shared, so each reader decodes envelopes of its own.
+ */
+import * as Cause from "effect/Cause"
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import { memoize } from "effect/Function"
+import type * as Scope from "effect/Scope"
+import { StorageError } from "../../Errors.ts"
+import { type EventStore, type Filter, type Head, type LogPage, pageBytes, type Range } from "../../EventStore.ts"
+import type { Storage } from "../../Storage.ts"
+import { includes, passes, passesStream, union } from "../model/filters.ts"
+
+type Events = EventStore["Service"]
+
+/** One reader's access to the shared pages. */
+export interface SharedLog {
+  /** The store, with a `readLog` that is shared, and that gives only the history which has this head. */
+  readonly at: (head: Head) => Events
+}
+
+/** The most that is kept for one store. Beyond it, the oldest pages go. */
+const capacity = { bytes: 8 * pageBytes, pages: 256 }
+
+/** A page is read and kept for the readers that are at most so many positions before it. */
+const nearby = 50_000
+
+/** What an event takes in memory beside its texts. */
+const eventOverhead = 300
+
+interface Request {
+  readonly range: Range
+  readonly limit: number
+  readonly filter: Filter
+  readonly head: Head
+}
+
+interface Reader {
+  /** It takes no page that was asked for before it joined, so a new attempt sees a row that was repaired by hand. */
+  readonly firstPage: number
+  /** What it has asked for last, and how far that has brought it. */
+  filter: Filter | undefined
+  position: number
+}
+
+/** A page, from the moment at which it is asked for. */
+interface Page {
+  readonly number: number
+  /** Heads with the same count belong to one history of the database. */
+  readonly rewindsNoticed: number
+  readonly after: number
+  /** How far it is expected to reach, and once it is read, how far it does. */
+  until: number
+  /** Absent until the read is sent. */
+  filter?: Filter
+  content?: LogPage
+  bytes: number
+  reading?: Fiber.Fiber<void, StorageError>
+  waiting: number
+}
+
+interface Shared {
+  readonly events: Events
+  readonly readers: Set<Reader>
+  /** Oldest first. */
+  readonly pages: Set<Page>
+  nextNumber: number
+}
+
+const sharedOf = memoize((events: Events): Shared => ({ events, readers: new Set(), pages: new Set(), nextNumber: 0 }))
+
+const isComingTo = ({ filter, firstPage, position }: Reader, page: Page): boolean =>
+  filter !== undefined && firstPage <= page.number && position < page.until && position >= page.after - nearby
+
+const serves = (page: Page, reader: Reader, { filter, head, range }: Request): boolean =>
+  page.after <= range.after &&
+  range.after < page.until &&
+  reader.firstPage <= page.number &&
+  page.rewindsNoticed === head.rewindsNoticed &&
+  (page.filter === undefined || includes(page.filter, filter))
+
+/** What the store would have answered, as far as the page reaches. */
+const partOf = (
+  { events, missing, position }: LogPage,
+  { filter, limit, range: { after, until } }: Request
+): LogPage => {
+  // Where no event follows, the limit is of no use, and would have a wide gap crossed in many steps.
+  const isCut = (events.at(-1)?.position ?? 0) > after + limit
+  const end = Math.min(position, until, isCut ? after + limit : Infinity)
+  const isInRange = ({ position }: { readonly position: number }): boolean => after < position && position <= end
+  return {
+    events: events.filter((event) => isInRange(event) && passes(filter, event)),
+    missing: missing?.filter((event) => isInRange(event) && passesStream(filter, event.stream)),
+    position: end
+  }
+}
+
+const bytesOf = ({ events }: LogPage): number =>
+  events.reduce((sum, { metadata, payload }) => sum + payload.length + metadata.length + eventOverhead, 0)
+
+/** Drops the pages that no reader is coming to, and then the oldest ones until the rest fit. */
+const makeRoom = ({ pages, readers }: Shared): void => {
+  const [all, kept] = [[...readers], { bytes: 0, pages: 0 }]
+  for (const page of [...pages].reverse()) {
+    if (page.content === undefined) continue
+    const fits = kept.bytes + page.bytes <= capacity.bytes && kept.pages < capacity.pages
+    if (fits && all.some((reader) => isComingTo(reader, page))) {
+      kept.bytes += page.bytes
+      kept.pages++
+    } else pages.delete(page)
+  }
+}
+
+const addPage = (shared: Shared, { head, limit, range }: Request): Page => {
+  const page: Page = {
+    number: shared.nextNumber++,
+    rewindsNoticed: head.rewindsNoticed,
+    after: range.after,
+    until: Math.min(range.until, range.after + limit),
+    bytes: 0,
+    waiting: 0
+  }
+  shared.pages.add(page)
+  return page
+}
+
+const fill = Effect.fnUntraced(function* (shared: Shared, page: Page, { filter, head, limit, range }: Request) {
+  // Readers that were woken together all say what they want first.
+  if (shared.readers.size > 1) yield* Effect.yieldNow
+  const coming = [...shared.readers].filter((reader) => isComingTo(reader, page))
+  page.filter = union([filter, ...coming.map((reader) => reader.filter!)])
+  const content = yield* shared.events.readLog(range, limit, page.filter, head)
+  Object.assign(page, { content, until: content.position, bytes: bytesOf(content) })
+  makeRoom(shared)
+})
+
+/**
+ * Waits for the page that has a request's first position, and asks for it if nobody has. The read has a fiber of its own,
+ * which outlives the reader who asked first, and is cancelled once nobody waits for it.
+ */
+const pageFor = (shared: Shared, reader: Reader, request: Request): Effect.Effect<Page, StorageError> =>
+  Effect.acquireUseRelease(
+    Effect.withFiberSucceed(({ context }) => {
+      const page = [...shared.pages].find((page) => serves(page, reader, request)) ?? addPage(shared, request)
+      page.waiting++
+      page.reading ??= Effect.runForkWith(context)(fill(shared, page, request))
+      return page
+    }),
+    (page) => Effect.as(Fiber.join(page.reading!), page),
+    (page) => {
+      page.waiting--
+      if (page.content !== undefined) return Effect.void
+      if (page.waiting > 0 && page.reading!.pollUnsafe() === undefined) return Effect.void
+      shared.pages.delete(page)
+      return Fiber.interrupt(page.reading!)
+    }
+  )
+
+const isUnavailable = (error: unknown): boolean => error instanceof StorageError && error.reason === "Unavailable"
+
+const read = Effect.fnUntraced(function* (
+  shared: Shared,
+  reader: Reader,
+  request: Request
+): Effect.fn.Return<LogPage, StorageError> {
+  Object.assign(reader, { filter: request.filter, position: request.range.after })
+  while (true) {
+    const page = yield* pageFor(shared, reader, request)
+    // It may have ended early, at its limit in bytes.
+    if (!serves(page, reader, request)) continue
+    const part = partOf(page.content!, request)
+    reader.position = part.position
+    return part
+  }
+})
+
+/** Makes the caller one of the process's readers of the log, until the scope closes. */
+export const joinLog = Effect.fnUntraced(function* (
+  storage: Storage["Service"],
+  events: Events
+): Effect.fn.Return<SharedLog, never, Scope.Scope> {
+  const shared = sharedOf(events)
+  const reader: Reader = { firstPage: shared.nextNumber, filter: undefined, position: 0 }
+  yield* Effect.acquireRelease(
+    Effect.sync(() => shared.readers.add(reader)),
+    () =>
+      Effect.sync(() => {
+        shared.readers.delete(reader)
+        if (shared.readers.size === 0) shared.pages.clear()
+      })
+  )
+
+  const readLogAt =
+    (head: Head): Events["readLog"] =>
+    (range, limit, filter) =>
+      Effect.flatMap(storage.inTransaction, (isInTransaction) => {
+        const alone = () => events.readLog(range, limit, filter, head)
+        if (isInTransaction || range.after >= range.until || range.until > head.position) return alone()
+        // A shared read may have failed for another reader's events or mark, so each finds out for itself.
+        return Effect.catchCause(read(shared, reader, { range, limit, filter, head }), (cause) =>
+          isUnavailable(Cause.squash(cause)) ? Effect.failCause(cause) : alone()
+        )
+      })
+
+  return { at: (head) => ({ ...events, readLog: readLogAt(head) }) }
+})
