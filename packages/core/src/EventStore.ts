@@ -129,6 +129,11 @@ export class EventStore extends Context.Service<
       range: Range,
       limit: number
     ) => Effect.Effect<{ readonly events: ReadonlyArray<StoredEvent>; readonly more: boolean }, StorageError>
+    /**
+     * The version before the stream's first event that was recorded after `time`, or else its last version, or 0. It
+     * reads none of the events that follow that one.
+     */
+    readonly versionAt: (stream: StreamId, time: number) => Effect.Effect<number, StorageError>
     /** The versions that were appended under an idempotency key. */
     readonly findCommand: (
       stream: StreamId,

@@ -30,6 +30,13 @@ export const makeEventStore = (database: Database, tables: Tables): EventStore["
         return { events, more: after + events.length < Math.min(until, all.length) }
       }),
 
+    versionAt: (stream, time) =>
+      run(() => {
+        const all = streams.get(streamKey(stream)) ?? []
+        const firstLater = all.findIndex(({ recordedAt }) => recordedAt > time)
+        return firstLater === -1 ? all.length : firstLater
+      }),
+
     findCommand: (stream, key) => run(() => commands.get(`${streamKey(stream)}\0${key}`)),
 
     head,

@@ -12,7 +12,7 @@ import {
   type Range,
   type StoredEvent
 } from "eventfold/EventStore"
-import { type Int, ofGivenStream, streamColumns } from "../dialect/fragments.ts"
+import { type Int, ofGivenStream, ofStream, streamColumns } from "../dialect/fragments.ts"
 import type { CommandRow, EventRow, WantedCommand } from "../dialect/shortcuts.ts"
 import type { Dialect } from "../dialect/vendor.ts"
 import type { Database } from "../session/database.ts"
@@ -220,6 +220,12 @@ export const makeEventStore = (
         : Effect.flatMap(readBatched([stream, range, limit]), (page) =>
             page === undefined ? readStream(stream, range, limit) : Effect.succeed(page)
           ),
+
+    versionAt: (stream, time) =>
+      select<[Int]>(sql`SELECT coalesce(
+        (${streams.firstRecordedAfter(stream, time)}) - 1,
+        (SELECT version FROM ${events} WHERE ${ofStream(sql, stream)} ORDER BY version DESC LIMIT 1),
+        0)`).pipe(Effect.map(([row]) => Number(row![0]))),
 
     findCommand: (stream, key) => findBatched({ stream, key }),
 
