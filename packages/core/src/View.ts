@@ -32,9 +32,9 @@ export type Tenancy = TenantResolver.Tenancy
 /** What an index can hold. */
 export type IndexValue = string | number | boolean | Date | DateTime.DateTime
 
-/** For each index, the entries of a row: one, several or none. */
+/** For each index, the entries of a row, from its value and its key: one, several or none. */
 export type Indexes<Value> = {
-  readonly [name: string]: (value: Value) => IndexValue | ReadonlyArray<IndexValue> | null | undefined
+  readonly [name: string]: (value: Value, key: string) => IndexValue | ReadonlyArray<IndexValue> | null | undefined
 }
 
 /** One pure function for each event. `key` tells which row it is folding, where an event has several. */
@@ -93,7 +93,7 @@ export const make = <
   Value,
   Events["Type"],
   NoInfer<T>,
-  { readonly [K in keyof I]: I[K] extends (value: never) => infer Returned ? Entry<Returned> : never }
+  { readonly [K in keyof I]: I[K] extends (value: never, key: never) => infer Returned ? Entry<Returned> : never }
 > => definition.defineView<Value, Events, T, I, L>(options)
 
 /** The rows that these envelopes give, with no storage. Events that the view does not list are skipped. */

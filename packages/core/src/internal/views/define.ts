@@ -48,21 +48,25 @@ export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I
     ensure(Array.isArray(keys) && keys.every(isString), "key must return a string, or an array of strings")
     return [...new Set(keys)]
   }
+  /** A trial is about one row. The trials' versions differ, so each of an event's keys gets its turn. */
+  const keyInTrial = (envelope: Envelope<Ev>): string => {
+    const keys = keysOf(envelope)
+    return keys[envelope.version % keys.length] ?? ""
+  }
   const fold: Fold = {
     events: options.events,
     schema,
     initial,
     step: (value, envelope) => {
-      // A trial is about one row. The trials' versions differ, so each of an event's keys gets its turn.
-      const keys = keysOf(envelope)
-      const next = evolve(value, envelope.event, envelope, keys[envelope.version % keys.length] ?? "")
+      const next = evolve(value, envelope.event, envelope, keyInTrial(envelope))
       return isRemove(next) ? [] : [next]
     },
     extras: {
       key: (_, envelope) => options.key(envelope),
       ...Rec.mapEntries(indexes as Indexes<Value>, (entriesOf, name) => [
         `index ${name}`,
-        (next: readonly [value?: Value]) => next.map((value) => entriesOf(value!))
+        (next: readonly [value?: Value], envelope: Envelope<Ev>) =>
+          next.map((value) => entriesOf(value!, keyInTrial(envelope)))
       ])
     },
     functionsFor: (event) => [options.key, table[event], ...Object.values(indexes)]

@@ -108,11 +108,11 @@ export const finishFolding = (view: View.Any, { value }: Folding): Encoded | und
   Option.isNone(value) ? undefined : encode(view, value.value)
 
 /** The distinct index entries of a value. A removed row has none. */
-export const entriesOf = (view: View.Any, encoded: Encoded | undefined): Array<readonly [string, string]> => {
+export const entriesOf = (view: View.Any, encoded: Encoded | undefined, key = ""): Array<readonly [string, string]> => {
   const entries: Array<readonly [string, string]> = []
   if (encoded === undefined) return entries
   for (const index of Object.keys(view.indexes)) {
-    const values = view.indexes[index]!(encoded.copy)
+    const values = view.indexes[index]!(encoded.copy, key)
     for (const entry of Array.isArray(values) ? new Set(values.map(storedEntry)) : [storedEntry(values)])
       if (entry !== undefined) entries.push([index, entry])
   }
