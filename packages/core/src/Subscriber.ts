@@ -8,6 +8,7 @@ import type { StoredEvent } from "./EventStore.ts"
 import type { Base } from "./Follower.ts"
 import { envelopeOf } from "./internal/codec/header.ts"
 import { aggregateNames, define, defineReader, followerBase } from "./internal/model/define.ts"
+import { isCount } from "./internal/model/limits.ts"
 
 /** What a handler gets besides its event. */
 export interface Delivery {
@@ -34,9 +35,9 @@ export interface HandlerOptions<Events extends EventCodec.Selection, E, R> {
 }
 
 /** One of a subscriber's handlers. */
-export interface Handler<R = never> {
+export interface Handler<R = never, Event = unknown> {
   readonly name: string
-  readonly decoder: EventCodec.Decoder<unknown>
+  readonly decoder: EventCodec.Decoder<Event>
   readonly aggregates: ReadonlyArray<string> | undefined
   readonly handle: (envelope: Positioned<any>, delivery: Delivery) => Effect.Effect<unknown, unknown, R> // its decoder gives the type
   readonly priority: number
@@ -46,7 +47,7 @@ export interface Handler<R = never> {
 /** Defines a handler. */
 export const handler = <const Events extends EventCodec.Selection, E = never, R = never>(
   options: HandlerOptions<Events, E, R>
-): Handler<R> => {
+): Handler<R, EventCodec.Selected<Events>> => {
   const { handle, name, priority = 0, retry } = options
   const ensure = define("handler", name)
   const decoder = defineReader("handler", options)
@@ -80,6 +81,10 @@ export interface Subscriber<R = never> extends Base<Dispatch<R>> {
   readonly onFailure: "record" | "block"
   /** Sorted. */
   readonly handlerNames: ReadonlyArray<string>
+  readonly key: ((envelope: Positioned<any>) => string) | undefined // the handlers' decoders give the type
+  /** 1 without a key. */
+  readonly concurrency: number
+  readonly partitions: number
 }
 
 /** The options that every subscriber has. */
@@ -98,21 +103,40 @@ export interface Options {
   readonly dropped?: ReadonlyArray<string> | undefined
 }
 
+/** The options of a subscriber that handles several events at once. */
+export interface KeyOptions<Event> {
+  /**
+   * Events of one key are handled in order, and those of different keys concurrently. Each tenant has its own keys. It
+   * gets the envelope of the event's first handler, and must give the same string for it every time.
+   */
+  readonly key?: ((envelope: Positioned<Event>) => string) | undefined
+  /** How many keys are handled at once, in each partition: 64 by default, and at most 1,000. */
+  readonly concurrency?: number | undefined
+  /** Splits the keys among so many cursors, which different processes can run: 1 by default, and at most 64. */
+  readonly partitions?: number | undefined
+}
+
+/** The events that handlers take. */
+export type HandlerEvents<H> = H extends Handler<unknown, infer Event> ? Event : never
+
 /** The services that handlers need. */
 export type HandlerServices<H> = H extends Handler<infer R> ? R : never
 
 /** Defines a subscriber with one handler, which has its name, or with several. */
 export const make: {
   <const Events extends EventCodec.Selection, E = never, R = never>(
-    options: Options & HandlerOptions<Events, E, R>
+    options: Options & HandlerOptions<Events, E, R> & KeyOptions<EventCodec.Selected<Events>>
   ): Subscriber<R>
   <H extends Handler<unknown>>(
-    options: Options & { readonly handlers: ReadonlyArray<H> }
+    options: Options & { readonly handlers: ReadonlyArray<H> } & KeyOptions<HandlerEvents<H>>
   ): Subscriber<HandlerServices<H>>
 } = (
-  options: Options & (HandlerOptions<any, unknown, any> | { readonly handlers: ReadonlyArray<Handler<any>> })
+  options: Options &
+    KeyOptions<any> &
+    (HandlerOptions<any, unknown, any> | { readonly handlers: ReadonlyArray<Handler<any>> })
 ): Subscriber<any> => {
   const { dropped, from, name, onFailure = "record", version = 1 } = options
+  const { key, concurrency = key === undefined ? 1 : 64, partitions = 1 } = options
   const ensure = define("subscriber", name)
   const isForAll = ({ decoder }: Handler<unknown>): number => Number(decoder.names === undefined)
   const usual = aggregateNames(ensure, options.aggregates)
@@ -127,6 +151,11 @@ export const make: {
   ensure(twice === undefined, `two handlers are named "${twice?.name}"`)
   ensure(from === "start" || from === "now", `from is "start" or "now"`)
   ensure(onFailure === "record" || onFailure === "block", `onFailure is "record" or "block"`)
+  ensure(key === undefined || typeof key === "function", "key must be a function")
+  ensure(isCount(concurrency, 1) && concurrency <= 1000, "concurrency is a whole number from 1 to 1000")
+  ensure(isCount(partitions, 1) && partitions <= 64, "partitions is a whole number from 1 to 64")
+  ensure(key !== undefined || concurrency === 1, "concurrency needs a key, which says what has to stay in order")
+  ensure(key !== undefined || partitions === 1, "partitions need a key, by which the events are split")
 
   const decode: Subscriber<unknown>["decoder"]["decode"] = (stored) => {
     const own = handlers.filter(
@@ -151,6 +180,9 @@ export const make: {
     kind: "subscriber",
     from,
     onFailure,
+    key,
+    concurrency,
+    partitions,
     handlerNames: handlers.map(({ name }) => name).sort()
   }
 }

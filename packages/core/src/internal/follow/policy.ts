@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Fiber from "effect/Fiber"
 import type * as Aggregate from "../../Aggregate.ts"
 import type { Checkpoint, Generation } from "../../CheckpointStore.ts"
-import type { Positioned } from "../../Envelope.ts"
+import type { Positioned, StreamId } from "../../Envelope.ts"
 import type { FollowerFailed, FollowerMismatch, StorageError, UnreadableEvent } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
 import type { Mark, Range } from "../../EventStore.ts"
@@ -25,6 +25,8 @@ export type OnProgress = (progress: Progress) => Effect.Effect<void>
 export interface Run<R> {
   readonly stores: Stores
   readonly policy: Policy<R>
+  /** Whether a key belongs to this run's partition. Absent if all keys do. */
+  readonly owns?: ((key: string) => boolean) | undefined
   /** Each committed batch replaces it. */
   checkpoint: Checkpoint
   /** The positions to read next. Slow handlers get through few in one turn, and the rest would be read in vain. */
@@ -61,12 +63,36 @@ export interface Inline<R> {
   readonly isComplete: (stores: Stores, generation: Pick<Generation, "id">) => Effect.Effect<boolean, StorageError>
 }
 
+/** Events that the checkpoint has passed, and that are still to be handled. Their handlers run between batches too. */
+export interface Backlog<R> {
+  /**
+   * Wraps all that is done under one hold of the lease. No handler outlives it. By hand, it ends only when each event
+   * is handled or blocked.
+   */
+  readonly during: <A, E, R2>(
+    hold: { readonly lock: Lock["Service"]; readonly isByHand: boolean },
+    work: Effect.Effect<A, E, R2>
+  ) => Effect.Effect<A, E | Follower.RunError, R | R2>
+  /** Begins each step, also one at the head. It may replace `run.checkpoint`. With nothing to do, it sends no statement. */
+  readonly tend: (run: Run<R>) => Effect.Effect<void, BatchError, R>
+  /** Waits until `tend` has something to do. An idle worker then takes a step, although the log has not grown. */
+  readonly due: Effect.Effect<void>
+  /** Whether each of its events up to a position waits behind a failure, so that no worker is busy with any. */
+  readonly isAtRest: (stores: Stores, until: number) => Effect.Effect<boolean, StorageError>
+  /** Whether it has an event of this stream, up to this version. It loses one only with a change of the checkpoint's revision. */
+  readonly has: (stores: Stores, stream: StreamId, version: number) => Effect.Effect<boolean, StorageError>
+}
+
 export interface Policy<R> {
   /** It has its edition. */
   readonly follower: Follower.Any<R>
   /** `startedAt` is the position at which this run found the checkpoint, if the database has lost it since. */
   readonly start: (stores: Stores, startedAt: number | undefined) => Effect.Effect<Start, StorageError>
   readonly delivery: Delivery<R>
+  /** Only a subscriber has one. */
+  readonly backlog?: Backlog<R>
+  /** The key within which an envelope of a batch stays in order. It runs the application's code, so it may throw. */
+  readonly keyOf?: (envelope: Batch[number]) => string
   /** Makes a checkpoint live that is `building`: before its first batch, or once it has reached the head. */
   readonly goLive?: {
     readonly when: "before the first batch" | "at the head"
