@@ -222,6 +222,17 @@ export class FollowerMismatch extends Schema.TaggedError<FollowerMismatch>()("Fo
   }
 }
 
+/** An operator has paused the follower, so nothing runs it. */
+export class FollowerPaused extends Schema.TaggedError<FollowerPaused>()("FollowerPaused", {
+  follower: Schema.String,
+  /** In milliseconds since the epoch. */
+  pausedAt: Schema.Number
+}) {
+  override get message(): string {
+    return `Follower "${this.follower}" has been paused since ${new Date(this.pausedAt).toISOString()}. Resume it first`
+  }
+}
+
 /** The broker did not take a message. */
 export class PublishError extends Schema.TaggedError<PublishError>()("PublishError", {
   /** `Rejected`: it will never take this message, until its configuration or the destination changes. */
@@ -249,10 +260,15 @@ export class ViewUnavailable extends Schema.TaggedError<ViewUnavailable>()("View
 export class WaitTimeout extends Schema.TaggedError<WaitTimeout>()("WaitTimeout", {
   follower: Schema.String,
   stream: StreamId,
-  version: Schema.Number
+  version: Schema.Number,
+  /** `Paused`: the wait ended early, since the follower is paused. */
+  reason: Schema.optionalKey(Schema.Literal("Paused"))
 }) {
   override get message(): string {
-    return `Follower "${this.follower}" did not reach version ${this.version} of ${describeStream(this.stream)} in time. Is a Projector.layer running it?`
+    const write = `version ${this.version} of ${describeStream(this.stream)}`
+    return this.reason === "Paused"
+      ? `Follower "${this.follower}" is paused, and will not reach ${write} until it is resumed`
+      : `Follower "${this.follower}" did not reach ${write} in time. Is a Projector.layer running it?`
   }
 }
 
