@@ -34,6 +34,7 @@ export const newColumns = ({
   { table: "checkpoints", column: "edition", type: `${int} NOT NULL DEFAULT 1` },
   { table: "checkpoints", column: "moved_at", type: int },
   { table: "checkpoints", column: "failing_since", type: int },
+  { table: "checkpoints", column: "paused_at", type: int },
   { table: "checkpoints", column: "stamp", type: stamp },
   { table: "failures", column: "tenant", type: `${name} NOT NULL DEFAULT ''` },
   { table: "failures", column: "aggregate", type: `${name} NOT NULL DEFAULT ''` },
@@ -65,6 +66,18 @@ export const standardChanges = (
   slot ${int} NOT NULL PRIMARY KEY,
   epoch ${int} NOT NULL
 )`,
+  `CREATE TABLE ${p}parked (
+  subscriber ${text} NOT NULL,
+  key_digest ${text} NOT NULL,
+  position ${int} NOT NULL,
+  keying ${text} NOT NULL,
+  tenant ${text} NOT NULL,
+  aggregate ${text} NOT NULL,
+  stream_id ${text} NOT NULL,
+  version ${int} NOT NULL,
+  PRIMARY KEY (subscriber, key_digest, position)
+)`,
+  `CREATE INDEX ${p}parked_stream ON ${p}parked (stream_id, aggregate, tenant, subscriber, version)`,
   fillEpochs(p, epochSlots),
   markInlineViewsLost(p)
 ]

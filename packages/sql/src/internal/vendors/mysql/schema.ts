@@ -151,6 +151,17 @@ export const migrations: Vendor["migrations"] = (p) => [
       `slot bigint NOT NULL PRIMARY KEY,
   epoch bigint NOT NULL`
     ),
+    table(
+      `${p}parked`,
+      `subscriber ${name} NOT NULL,
+  key_digest ${name} NOT NULL,
+  position bigint NOT NULL,
+  keying ${name} NOT NULL,
+  ${stream},
+  version bigint NOT NULL,
+  PRIMARY KEY (subscriber, key_digest, position),
+  KEY by_stream (stream_id, aggregate, tenant, subscriber, version)`
+    ),
     // Unlike a list of values, this can have a condition.
     `INSERT INTO ${p}epochs (slot, epoch)
 SELECT n - 1, 0 FROM json_table(concat('[0', repeat(',0', ${allSlots - 1}), ']'), '$[*]' COLUMNS (n FOR ORDINALITY)) AS slots
