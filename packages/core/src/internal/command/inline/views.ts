@@ -103,7 +103,7 @@ const fold = ({ envelopes, generation, id, isBehind, view }: Target, before: Loa
   if ((encoded?.text ?? null) === before.text) return before
   if (encoded === undefined) return absent
   const stamp = stampAfter(generation.definition, id, envelopes.at(-1)!)
-  return loadedRow(stamp, encoded.text, entriesOf(view, encoded), { value: encoded.copy })
+  return loadedRow(stamp, encoded.text, entriesOf(view, encoded, id.ownKey), { value: encoded.copy })
 }
 
 /** Whether the row has a version of its own stream that the command is only about to append. */
