@@ -34,6 +34,8 @@ export interface Generation {
   /** Readers see a view's one live generation. A projection is `building` until its `reset` has run. */
   readonly role: "live" | "building" | "retired"
   readonly definition: Definition
+  /** When its follower was paused, in milliseconds since the epoch. Absent unless it is paused. */
+  readonly pausedAt?: number
 }
 
 /** How far a generation has come through the log, and how the attempts to go further are going. */

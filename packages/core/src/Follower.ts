@@ -53,6 +53,7 @@ export type Services<F> = F extends Projection<any, unknown, infer R> | Subscrib
 export type RunError =
   | Errors.FollowerFailed
   | Errors.FollowerMismatch
+  | Errors.FollowerPaused
   | Errors.UnreadableEvent
   | Errors.NotAllowed
   | Errors.InvalidSetting

@@ -38,6 +38,7 @@ export const LibraryError = Schema.Union([
   Errors.DuplicateEventId,
   Errors.FollowerFailed,
   Errors.FollowerMismatch,
+  Errors.FollowerPaused,
   Errors.IdempotencyKeyReused,
   Errors.InvalidDefinition,
   Errors.InvalidEvent,
@@ -92,7 +93,7 @@ export type CatchUpResult = typeof CatchUpResult.Type
 export const FollowerStatus = Schema.Struct({
   name: Schema.String,
   version: Schema.Int,
-  status: Schema.Literals(["catching-up", "live", "standing-by", "failing"]),
+  status: Schema.Literals(["catching-up", "live", "standing-by", "paused", "failing"]),
   error: Schema.optionalKey(Schema.String)
 })
 /** The type of `FollowerStatus`. */
@@ -277,12 +278,16 @@ export class Operations extends Context.Service<
     readonly listFollowers: Effect.Effect<Health.Report>
     /** The projections that appends write. `catchUp` and `follow` leave them out, unless they are named. */
     readonly inlineProjections: Effect.Effect<ReadonlyArray<string>, Errors.StorageError>
-    /** Handles all that is committed now. A follower that fails has that error in its result, and stops no other. */
+    /** Handles all that is committed now. A follower that fails or is paused has that error in its result, and stops no other. */
     readonly catchUp: (input?: FollowerNames) => Effect.Effect<ReadonlyArray<CatchUpResult>, OperationError>
     /** Runs followers for as long as the stream is read. It gives each one's status, and then every change. */
     readonly follow: (input?: FollowInput) => Stream.Stream<FollowerStatus, OperationError>
     /** Builds a read model anew from the start of the log. A name with several versions means the highest. */
     readonly rebuild: (name: string, options?: RunOptions) => Effect.Effect<Progress, OperationError>
+    /** Stops a follower in every process; see `Projector.pause`. Gives false if it was paused already. */
+    readonly pause: (name: string) => Effect.Effect<boolean, OperationError>
+    /** Lets a paused follower go on. Gives false if it was not paused. */
+    readonly resume: (name: string) => Effect.Effect<boolean, OperationError>
     /** Drops a view's earlier generations, and gives their number. */
     readonly prune: (name: string) => Effect.Effect<number, OperationError>
     /** Forgets a follower that the application no longer has, and gives the number of its checkpoints. */

@@ -13,6 +13,7 @@ import type * as Follower from "./Follower.ts"
 import { outsideTransaction, type Stores, stores } from "./internal/context/stores.ts"
 import * as generations from "./internal/follow/generations.ts"
 import { policyToRun } from "./internal/follow/kinds/index.ts"
+import * as pauses from "./internal/follow/pauses.ts"
 import type { Policy } from "./internal/follow/policy.ts"
 import * as removal from "./internal/follow/removal.ts"
 import * as runner from "./internal/follow/runner.ts"
@@ -34,7 +35,7 @@ export interface Progress extends Schema.Schema.Type<typeof Progress> {}
 
 /** What a supervised follower is doing. While it is standing by, another worker has its lease. */
 export type State =
-  | { readonly status: "catching-up" | "live" | "standing-by" }
+  | { readonly status: "catching-up" | "live" | "standing-by" | "paused" }
   | { readonly status: "failing"; readonly error: string }
 
 /** The state of one follower in this process. */
@@ -139,7 +140,29 @@ export const remove = (
 ): Effect.Effect<number, Errors.NotAllowed | Errors.InvalidSetting | Errors.StorageError, Services> =>
   byHand("remove", (stores) => removal.remove(stores, name))
 
-/** Returns once the follower has handled a write, in whichever process. Give it the write's receipt. */
+/**
+ * Stops a follower in every process until it is resumed, whatever is restarted or deployed meanwhile. Once this has
+ * returned, a view or a projection commits nothing more. A subscriber or a relay finishes its present turn, and gets no
+ * event that is committed later. Gives false if it was paused already.
+ */
+export const pause = (
+  follower: Follower.Any | string
+): Effect.Effect<boolean, Follower.RunError | Errors.InvalidInput | Errors.LimitExceeded, Services> =>
+  byHand("pause", (stores) => pauses.pause(stores, follower))
+
+/** Lets a paused follower go on from where it stopped. Gives false if it was not paused. */
+export const resume = (
+  follower: Follower.Any | string
+): Effect.Effect<
+  boolean,
+  Errors.NotAllowed | Errors.InvalidInput | Errors.LimitExceeded | Errors.InvalidSetting | Errors.StorageError,
+  Services
+> => byHand("resume", (stores) => pauses.resume(stores, follower))
+
+/**
+ * Returns once the follower has handled a write, in whichever process. Give it the write's receipt. If a pause is in the
+ * way, it fails at once with a `WaitTimeout` whose reason is `Paused`.
+ */
 export const waitFor = (
   follower: Follower.Any,
   write: { readonly stream: StreamId; readonly version: number },

@@ -39,13 +39,14 @@ const by = (
 
 const inWords = (planned: Plan) => {
   if (planned._tag === "Use") return `use ${planned.checkpoint.id}`
-  if (planned._tag === "Refuse") return `refuse ${planned.error.reason}`
+  if (planned._tag === "Refuse") return `refuse ${"reason" in planned.error ? planned.error.reason : "paused"}`
   const { dropped, inline } = planned.definition
   return [
     planned._tag.toLowerCase(),
     "role" in planned && planned.role,
     inline.length > 0 && `inline for ${inline}`,
     dropped.length > 0 && `without ${dropped}`,
+    "pausedAt" in planned && "and paused",
     "replaces" in planned && planned.replaces.length > 0 && `instead of ${planned.replaces.map(({ id }) => id)}`
   ]
     .filter(Boolean)
@@ -58,6 +59,7 @@ const [v2, wider, indexed] = [
   { indexes: { total: (total: number) => total } }
 ]
 const [building, retired, rewound] = [{ role: "building" }, { role: "retired" }, { isAheadOfLog: true }] as const
+const paused = { pausedAt: 5 }
 const hostedBy = (name: string, events = [Deposited.name]) => ({ inlineFor: { name, events } })
 const [ofA, forA, forB] = [{ inline: ["a"] }, hostedBy("a"), hostedBy("b")]
 
@@ -72,6 +74,10 @@ const table: Array<[situation: string, Follower.Any, Array<Checkpoint>, Purpose,
   ["a view during its rebuild",              view(),               [by(view(), building), by(view())],      "start",    "use live"],
   ["a view before its first catch-up",       view(),               [by(view(), building)],                  "start",    "use building"],
   ["a view's next version",                  view(v2),             [by(view())],                            "start",    "create building"],
+  ["a paused view's next version",           view(v2),             [by(view(), paused)],                    "start",    "create building and paused"],
+  ["a view after a paused one's removal",    view(),               [by(view(), { ...paused, ...retired })], "start",    "create building"],
+  ["a paused view's rebuild",                view(),               [by(view(), paused)],                    "rebuild",  "refuse paused"],
+  ["a paused view that is listed as inline", view(v2),             [by(view(), paused)],                    forA,       "refuse paused"],
   ["a view's next edition",                  { ...view(), edition: 2 }, [by(view())],                       "start",    "create building"],
   ["a view's earlier version",               view(),               [by(view(v2), building), by(view())],    "start",    "use live"],
   ["a projection's next version",            projection(v2),       [by(projection())],                      "start",    "rewind building"],

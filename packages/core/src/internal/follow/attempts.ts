@@ -5,6 +5,9 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../../CheckpointStore.ts"
 import { describeError } from "../../Errors.ts"
 import type { Stores } from "../context/stores.ts"
+import { pausedSince } from "../model/checkpointPlan.ts"
+import { Moved } from "./moved.ts"
+import { watchingHandlers, type WhileHandling } from "./slowHandlers.ts"
 
 type Notes = Pick<Checkpoint, "error" | "movedAt" | "failingSince">
 
@@ -26,8 +29,8 @@ const note = (run: AtCheckpoint, notes: Partial<Notes>): Effect.Effect<void> => 
   )
 }
 
-/** Pauses shorter than this are not noted, so that a busy follower pays nothing. Health allows for them. */
-const shortPause = ({ settings }: Stores): number => Duration.toMillis(settings.leaseDuration) / 2
+/** Gaps in the work that are shorter than this are not noted, so that a busy follower pays nothing. Health allows for them. */
+const shortGap = ({ settings }: Stores): number => Duration.toMillis(settings.leaseDuration) / 2
 
 /** A run of failures keeps its start, whichever worker meets the next one. */
 export const noteFailure = (run: AtCheckpoint, error: unknown): Effect.Effect<void> =>
@@ -40,13 +43,13 @@ export const noteProgress = (run: AtCheckpoint): Effect.Effect<void> =>
   Effect.flatMap(now, (time) => note(run, progressAt(time)))
 
 /**
- * Notes that work begins after a pause, so that a slow first handler gets its full time. Only the first attempt is
+ * Notes that work begins after a gap, so that a slow first handler gets its full time. Only the first attempt is
  * noted: a worker that crashes at each start must not look busy for ever.
  */
 export const noteStart = (run: AtCheckpoint): Effect.Effect<void> =>
   Effect.flatMap(now, (time) => {
     const { failingSince, movedAt } = run.checkpoint
-    const isNews = failingSince === null && time - (movedAt ?? 0) > shortPause(run.stores)
+    const isNews = failingSince === null && time - (movedAt ?? 0) > shortGap(run.stores)
     return isNews ? note(run, { failingSince: time }) : Effect.void
   })
 
@@ -54,17 +57,44 @@ export const noteStart = (run: AtCheckpoint): Effect.Effect<void> =>
 export interface Attempts {
   readonly succeeded: Effect.Effect<void>
   readonly failed: (error: unknown) => Effect.Effect<void>
+  /** Fails if the follower has been paused, since retries could otherwise go on for ever. */
+  readonly beforeRetry: Effect.Effect<void, Moved>
+  readonly whileHandling: WhileHandling
 }
 
-export const unwatched: Attempts = { succeeded: Effect.void, failed: () => Effect.void }
+export const unwatched: Attempts = {
+  succeeded: Effect.void,
+  failed: () => Effect.void,
+  beforeRetry: Effect.void,
+  whileHandling: (_position, _handler, work) => work
+}
+
+/** Ends a run if its follower has been paused. It only reads. A storage that cannot be asked is no reason to stop. */
+export const stopIfPaused = ({ checkpoints }: Stores, follower: string): Effect.Effect<void, Moved> =>
+  Effect.suspend(() => checkpoints.list(follower)).pipe(
+    Effect.orElseSucceed(() => []),
+    Effect.flatMap((all) => (pausedSince(all) === undefined ? Effect.void : new Moved()))
+  )
 
 /** For one batch. */
-export const watchAttempts = (run: AtCheckpoint): Effect.Effect<Attempts> =>
+export const watchAttempts = (
+  run: AtCheckpoint,
+  whileHandling: WhileHandling = unwatched.whileHandling
+): Effect.Effect<Attempts> =>
   Effect.map(now, (start) => ({
     succeeded: Effect.flatMap(now, (time) => {
       const { error, movedAt } = run.checkpoint
-      const isNews = error !== null || time - Math.max(start, movedAt ?? 0) > shortPause(run.stores)
+      const isNews = error !== null || time - Math.max(start, movedAt ?? 0) > shortGap(run.stores)
       return isNews ? noteProgress(run) : Effect.void
     }),
-    failed: (error) => (run.checkpoint.error === null ? noteFailure(run, error) : Effect.void)
+    failed: (error) => (run.checkpoint.error === null ? noteFailure(run, error) : Effect.void),
+    beforeRetry: stopIfPaused(run.stores, run.checkpoint.name),
+    whileHandling
   }))
+
+/** Watches the handlers of one batch. */
+export const withAttempts = <A, E, R>(
+  run: AtCheckpoint,
+  deliver: (attempts: Attempts) => Effect.Effect<A, E, R>
+): Effect.Effect<A, E, R> =>
+  watchingHandlers(run.checkpoint.name, (whileHandling) => Effect.flatMap(watchAttempts(run, whileHandling), deliver))

@@ -1,25 +1,24 @@
 /** Creates and changes checkpoints. */
 import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Context from "effect/Context"
-import * as Data from "effect/Data"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as Equal from "effect/Equal"
 import * as Schedule from "effect/Schedule"
 import type { Checkpoint, Generation } from "../../CheckpointStore.ts"
-import type { FollowerMismatch, StorageError } from "../../Errors.ts"
+import type { FollowerMismatch, FollowerPaused, StorageError } from "../../Errors.ts"
 import type { Stores } from "../context/stores.ts"
-import type { Plan } from "../model/checkpointPlan.ts"
+import { type Plan, whyPaused } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { refuse } from "../model/limits.ts"
 import { isInline, sourcesOf } from "../model/storedDefinition.ts"
 import { nowOn } from "../shared/activity.ts"
 import { backOff } from "../shared/backOff.ts"
 import { StallClock } from "../shared/realTime.ts"
 import { now, progressAt } from "./attempts.ts"
+import { isMoved, Moved } from "./moved.ts"
 
-/** Someone else changed the checkpoint. Whoever meets this reads it again. */
-export class Moved extends Data.TaggedError("Moved") {}
-
-export const isMoved = (error: unknown): error is Moved => error instanceof Moved
+export { isMoved, Moved }
 
 /** The present try of `exclusively`. */
 const Try = Context.Reference<{ readonly lockWait: Duration.Duration; hasHeldOffWriters: boolean }>(
@@ -63,17 +62,78 @@ export const holdOffWriters = (
 
 const isLive = ({ role }: Pick<Generation, "role">): boolean => role === "live"
 
-/** Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. */
+const replace = (
+  { checkpoints }: Stores,
+  from: Checkpoint,
+  to: Checkpoint
+): Effect.Effect<Checkpoint, Moved | StorageError> => {
+  const next = { ...to, revision: from.revision + 1 }
+  return Effect.flatMap(checkpoints.compareAndSet(from, next), (isSet) => (isSet ? Effect.succeed(next) : new Moved()))
+}
+
+/**
+ * Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. A paused checkpoint neither advances
+ * nor goes live, even for a run that has read it again under the lock.
+ */
 export const change = Effect.fnUntraced(function* (
   stores: Stores,
   from: Checkpoint,
   changes: Partial<Pick<Checkpoint, "position" | "role" | "definition">>
 ): Effect.fn.Return<Checkpoint, Moved | StorageError> {
-  const next = { ...from, ...changes, ...progressAt(yield* now), revision: from.revision + 1 }
+  const next = { ...from, ...changes, ...progressAt(yield* now) }
+  if (from.pausedAt !== undefined && (next.position > from.position || changes.role === "live"))
+    return yield* new Moved()
   if (changes.role !== undefined || changes.definition !== undefined)
     yield* holdOffWriters(stores, [from, next].filter(isLive))
-  return (yield* stores.checkpoints.compareAndSet(from, next)) ? next : yield* new Moved()
+  return yield* replace(stores, from, next)
 })
+
+/**
+ * Moves a checkpoint past events that have been acted on, even if it has been paused or resumed since it was read. So a
+ * pause makes nobody act twice. If the checkpoint that this gives is paused, the run has to end.
+ */
+export const storeHandled = Effect.fnUntraced(function* (
+  stores: Stores,
+  from: Checkpoint,
+  position: number
+): Effect.fn.Return<Checkpoint, Moved | StorageError> {
+  const isUnmoved = (other: Checkpoint): boolean =>
+    other.id === from.id &&
+    other.role === from.role &&
+    other.position === from.position &&
+    Equal.equals(other.definition, from.definition)
+  const changes = { position, ...progressAt(yield* now) }
+  return yield* Effect.catchTag(replace(stores, from, { ...from, ...changes }), "Moved", (moved) =>
+    Effect.flatMap(stores.checkpoints.list(from.name), (all) => {
+      const present = all.find(isUnmoved)
+      return present === undefined ? moved : replace(stores, present, { ...present, ...changes })
+    })
+  )
+})
+
+/** `storeHandled`, which then ends a paused run by failing with `Moved`. */
+export const moveAfterHandling = (
+  stores: Stores,
+  from: Checkpoint,
+  position: number
+): Effect.Effect<Checkpoint, Moved | StorageError> =>
+  Effect.filterOrFail(
+    storeHandled(stores, from, position),
+    ({ pausedAt }) => pausedAt === undefined,
+    () => new Moved()
+  )
+
+/**
+ * Pauses a checkpoint or resumes it, which ends every run that has read it. Call it in `exclusively`. A pause keeps the
+ * last error for the operator to see. A resume counts as progress, so that health does not take the pause for a stall.
+ */
+export const setPause = Effect.fnUntraced(function* (stores: Stores, from: Checkpoint, isPaused: boolean) {
+  const [{ pausedAt: _, ...running }, time] = [from, yield* now]
+  yield* replace(stores, from, isPaused ? { ...running, pausedAt: time } : { ...running, ...progressAt(time) })
+})
+
+export const refuseIfPaused = (checkpoint: Checkpoint | undefined): Effect.Effect<void, FollowerPaused> =>
+  refuse(checkpoint && whyPaused(checkpoint))
 
 /** Takes checkpoints out of use. Their rows are dropped afterwards, which can take long. */
 export const retire = (stores: Stores, all: ReadonlyArray<Checkpoint>): Effect.Effect<void, Moved | StorageError> =>
@@ -81,7 +141,7 @@ export const retire = (stores: Stores, all: ReadonlyArray<Checkpoint>): Effect.E
 
 const create = Effect.fnUntraced(function* (
   stores: Stores,
-  { definition, name, role }: Omit<Generation, "id">,
+  { definition, name, pausedAt, role }: Omit<Generation, "id">,
   position: number
 ): Effect.fn.Return<Checkpoint, Moved | StorageError> {
   const { checkpoints, failures } = stores
@@ -91,7 +151,8 @@ const create = Effect.fnUntraced(function* (
   // A removal that was cut off leaves a retired checkpoint, or failures that would pass for the new follower's.
   if (!hasGenerations) yield* checkpoints.remove(id)
   if (recordsFailures) yield* failures.remove(name)
-  const checkpoint = { id, name, role, definition, position, revision: 0, ...progressAt(yield* now) }
+  const generation = { id, name, role, definition, ...(pausedAt !== undefined && { pausedAt }) }
+  const checkpoint = { ...generation, position, revision: 0, ...progressAt(yield* now) }
   yield* holdOffWriters(stores, [checkpoint].filter(isLive))
   yield* checkpoints.create(checkpoint)
   return checkpoint
@@ -103,7 +164,7 @@ export const carryOut = (
   name: string,
   plan: Plan,
   position = 0
-): Effect.Effect<Checkpoint, FollowerMismatch | StorageError | Moved> => {
+): Effect.Effect<Checkpoint, FollowerMismatch | FollowerPaused | StorageError | Moved> => {
   switch (plan._tag) {
     case "Use":
       return Effect.succeed(plan.checkpoint)

@@ -14,6 +14,7 @@ import { ProvidedMetadata } from "../context/references.ts"
 import { metTenant } from "../context/tenant.ts"
 import { findEvent } from "../log/pages.ts"
 import { asProgress, whileInTransaction } from "../shared/activity.ts"
+import { showingSlowHandlers } from "./slowHandlers.ts"
 
 const Running = Context.Reference<string | undefined>("eventfold/RunningProjection", { defaultValue: () => undefined })
 
@@ -133,10 +134,13 @@ export const handleBatch = Effect.fnUntraced(function* <R>(
   timeout: Duration.Duration
 ): Effect.fn.Return<number, FollowerFailed, R> {
   const clock = yield* Clock.Clock
-  const deadline = clock.currentTimeMillisUnsafe() + turnMillis
-  const turn: Turn = { done: 0, hasTime: () => clock.currentTimeMillisUnsafe() < deadline }
+  // The turn looks at the clock before each call of the handler, which also tells when that call began.
+  let since = clock.currentTimeMillisUnsafe()
+  const deadline = since + turnMillis
+  const turn: Turn = { done: 0, hasTime: () => (since = clock.currentTimeMillisUnsafe()) < deadline }
+  const handling = () => envelopes[turn.done] && { position: envelopes[turn.done]!.position, since }
   const culprit = (): number | undefined => projection.handler.handle && envelopes[turn.done]?.position
-  yield* takeTurn(projection, envelopes, turn).pipe(
+  yield* showingSlowHandlers(projection.name, handling, takeTurn(projection, envelopes, turn)).pipe(
     withinTimeout(timeout),
     whileInTransaction,
     Effect.catchCause((cause) => blame(projection.name, culprit())(Effect.failCause(cause)))

@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
 import type { Checkpoint } from "../../CheckpointStore.ts"
-import type { FollowerMismatch, StorageError } from "../../Errors.ts"
+import type { FollowerMismatch, FollowerPaused, StorageError } from "../../Errors.ts"
 import type { StoredEvent } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Stores } from "../context/stores.ts"
@@ -11,7 +11,7 @@ import { requireMark } from "../log/rewinds.ts"
 import { plan } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { definitionOf, describeLoss, mismatch, takes } from "../model/storedDefinition.ts"
-import { carryOut, exclusively } from "./checkpoints.ts"
+import { carryOut, exclusively, refuseIfPaused } from "./checkpoints.ts"
 import type { Policy } from "./policy.ts"
 import { countRemovals } from "./removal.ts"
 
@@ -37,6 +37,8 @@ const refuseIfPassed = Effect.fnUntraced(function* (
   return yield* mismatch(follower, "Changed", `${problem}. Raise its version`)
 })
 
+type OpenError = FollowerMismatch | FollowerPaused | StorageError
+
 /** What a run found when it first opened its checkpoint. */
 interface FirstOpening {
   readonly position: number
@@ -51,7 +53,7 @@ const open = Effect.fnUntraced(function* (
   stores: Stores,
   policy: Pick<Policy<unknown>, "follower" | "start">,
   first: FirstOpening | undefined
-): Effect.fn.Return<Checkpoint, FollowerMismatch | StorageError> {
+): Effect.fn.Return<Checkpoint, OpenError> {
   const { follower } = policy
   const purpose = first === undefined ? "start" : "continue"
   const expected = plan(follower, yield* stores.checkpoints.list(follower.name), purpose)
@@ -79,12 +81,12 @@ const open = Effect.fnUntraced(function* (
   return (yield* exclusively(stores, follower.name, register)) ?? (yield* open(stores, policy, first))
 })
 
-export type Open = <R>(policy: Policy<R>) => Effect.Effect<Checkpoint, FollowerMismatch | StorageError>
+export type Open = <R>(policy: Policy<R>) => Effect.Effect<Checkpoint, OpenError>
 
 /**
  * Opens the checkpoint for one worker or one run by hand, as often as that needs. If a subscriber or a relay is removed
  * meanwhile, its checkpoint is not made anew, since it would then act on every event again. A checkpoint that the
- * database has lost by going back in time is made anew.
+ * database has lost by going back in time is made anew. It fails with `FollowerPaused` while the follower is paused.
  */
 export const opener = (stores: Stores): Open => {
   let first: FirstOpening | undefined
@@ -94,6 +96,7 @@ export const opener = (stores: Stores): Open => {
     const removals = first?.removals ?? (yield* removalsOf(stores, follower))
     const checkpoint = yield* open(stores, policy, first)
     first ??= { position: checkpoint.position, removals }
+    yield* refuseIfPaused(checkpoint)
     if (checkpoint.isAheadOfLog && !wasAheadOfLog && !traitsOf(follower).isReadModel) {
       const warning = `Follower "${follower.name}" has acted on events that are gone: ${describeLoss(checkpoint)}`
       yield* Effect.logWarning(warning)

@@ -57,7 +57,7 @@ export const superviseAll = Effect.fnUntraced(function* <R>(
     // If that fails or takes long, the worker goes on with it and reports what it meets.
     const opening = Effect.catchTag(
       own.storage.detach(Effect.flatMap(policyToRun(own, follower), open)),
-      ["FollowerMismatch", "FollowerFailed"],
+      ["FollowerMismatch", "FollowerFailed", "FollowerPaused"],
       () => Effect.void
     )
     // Only "now" cannot be made up for later.

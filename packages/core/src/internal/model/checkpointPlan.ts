@@ -1,7 +1,7 @@
 /** Decides what a follower's code does with the checkpoints that it finds. `follow/checkpoints.ts` carries the plan out. */
 import * as Data from "effect/Data"
 import type { Checkpoint, Definition, Generation } from "../../CheckpointStore.ts"
-import type { FollowerMismatch } from "../../Errors.ts"
+import { type FollowerMismatch, FollowerPaused } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import { traitsOf } from "./followerTraits.ts"
 import {
@@ -37,12 +37,14 @@ export type Plan = Data.TaggedEnum<{
     readonly definition: Definition
     readonly role: Generation["role"]
     readonly replaces: ReadonlyArray<Checkpoint>
+    /** A new generation of a paused view is paused too. */
+    readonly pausedAt?: number
   }
   /** Record a new definition and keep the position. A read model may not have passed an event that this adds. */
   Widen: { readonly checkpoint: Checkpoint; readonly definition: Definition }
   /** Record a new definition and go back to the start of the log. */
   Rewind: { readonly checkpoint: Checkpoint; readonly definition: Definition; readonly role: Generation["role"] }
-  Refuse: { readonly checkpoint: Checkpoint; readonly error: FollowerMismatch }
+  Refuse: { readonly checkpoint: Checkpoint; readonly error: FollowerMismatch | FollowerPaused }
 }>
 
 const { Create, Refuse, Rewind, Use, Widen } = Data.taggedEnum<Plan>()
@@ -60,6 +62,16 @@ export const select = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): 
   const own = ofVersion(follower, all)
   return own.find(({ role }) => role === "live") ?? own[0]
 }
+
+const findPaused = <G extends Generation>(all: ReadonlyArray<G>): G | undefined =>
+  all.find(({ pausedAt, role }) => pausedAt !== undefined && role !== "retired")
+
+/** When the follower with these checkpoints was paused, if it is. */
+export const pausedSince = (all: ReadonlyArray<Generation>): number | undefined => findPaused(all)?.pausedAt
+
+/** The error for whoever would run this generation, if it is paused. */
+export const whyPaused = ({ name, pausedAt }: Generation): FollowerPaused | undefined =>
+  pausedAt === undefined ? undefined : new FollowerPaused({ follower: name, pausedAt })
 
 /** A read model that is ahead of its log holds what the lost events did. */
 export const hasLostEvents = (checkpoint: Pick<Checkpoint, "definition" | "isAheadOfLog">): boolean =>
@@ -92,7 +104,8 @@ const toFollow = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, isRunn
   if (checkpoint === undefined) {
     // A view stays out of sight until it has caught up. A projection is reset if its name has been used before.
     const isBuilding = hasGenerations || (isReadModel && all.length > 0)
-    return Create({ definition, role: isBuilding ? "building" : "live", replaces: [] })
+    const [role, pausedAt] = [isBuilding ? "building" : "live", pausedSince(all)] as const
+    return Create({ definition, role, replaces: [], ...(pausedAt !== undefined && { pausedAt }) })
   }
 
   const stored = checkpoint.definition
@@ -159,6 +172,9 @@ const toBeInline = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, aggr
 
 /** `all` are the checkpoints that have the follower's name. */
 export const plan = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, purpose: Purpose): Plan => {
+  // A paused follower still records new code, so that older code cannot pass that code's events once it is resumed.
   if (purpose === "start" || purpose === "continue") return toFollow(follower, all, purpose === "continue")
+  const paused = findPaused(all)
+  if (paused !== undefined) return Refuse({ checkpoint: paused, error: whyPaused(paused)! })
   return purpose === "rebuild" ? toRebuild(follower, all) : toBeInline(follower, all, purpose.inlineFor)
 }

@@ -22,6 +22,13 @@ export const find = (followers: Followers, name: string): Effect.Effect<Follower
   return Effect.fail(new UnknownName({ kind: "follower", given: name, known: followers.map(({ name }) => name) }))
 }
 
+/** A follower that has a checkpoint is known by its name alone. Any other must be one of the application's. */
+export const findOrStored = Effect.fnUntraced(function* (followers: Followers, name: string) {
+  yield* refuse(badId("name", name))
+  const stored = yield* (yield* CheckpointStore).list(name)
+  return stored.some(({ role }) => role !== "retired") ? name : yield* find(followers, name)
+})
+
 export const list = Effect.fnUntraced(function* (followers: Followers) {
   const stored = yield* Health.check()
   if (stored.head === null) return stored

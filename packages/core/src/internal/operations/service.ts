@@ -54,6 +54,8 @@ export const make = Effect.fnUntraced(function* (
     follow: (input = {}) => stream(byName.follow(followers, input)),
     rebuild: (name, options) =>
       run(Effect.flatMap(byName.find(followers, name), (found) => Projector.rebuild(found, options))),
+    pause: (name) => run(Effect.flatMap(byName.findOrStored(followers, name), Projector.pause)),
+    resume: (name) => run(Effect.flatMap(byName.findOrStored(followers, name), Projector.resume)),
     prune: (name) => run(byName.prune(followers, name)),
     remove: (name) => run(byName.remove(followers, name)),
 

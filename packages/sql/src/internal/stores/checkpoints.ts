@@ -16,8 +16,41 @@ type Row = [
   error: string | null,
   movedAt: Int | null,
   failingSince: Int | null,
+  pausedAt: Int | null,
   isAheadOfLog: Int
 ]
+
+const fromRow = (row: Row): Checkpoint => {
+  const [id, name, role, definition, position, revision, error, movedAt, failingSince, pausedAt, isAheadOfLog] = row
+  return {
+    id,
+    name,
+    role,
+    definition: JSON.parse(definition),
+    position: Number(position),
+    revision: Number(revision),
+    error,
+    movedAt: movedAt === null ? null : Number(movedAt),
+    failingSince: failingSince === null ? null : Number(failingSince),
+    ...(pausedAt !== null && { pausedAt: Number(pausedAt) }),
+    ...(Number(isAheadOfLog) === 1 && { isAheadOfLog: true })
+  }
+}
+
+const toRow = (checkpoint: Checkpoint) => ({
+  id: checkpoint.id,
+  name: checkpoint.name,
+  version: checkpoint.definition.version,
+  edition: checkpoint.definition.edition ?? 1,
+  role: checkpoint.role,
+  definition: JSON.stringify(checkpoint.definition),
+  position: checkpoint.position,
+  revision_number: checkpoint.revision,
+  error: checkpoint.error,
+  moved_at: checkpoint.movedAt,
+  failing_since: checkpoint.failingSince,
+  paused_at: checkpoint.pausedAt ?? null
+})
 
 export const makeCheckpointStore = (database: Database, marks: Marks, locks: Locks): CheckpointStore["Service"] => {
   const { execute, names, select, sql, syntax } = database
@@ -30,38 +63,10 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
 
   const list = (name?: string) =>
     select<Row>(sql`
-      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, ${stampDiffers}
+      SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, paused_at,
+        ${stampDiffers}
       FROM ${checkpoints} c
-      WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(
-      Effect.map((rows) =>
-        rows.map(([id, name, role, definition, position, revision, error, movedAt, failingSince, isAheadOfLog]) => ({
-          id,
-          name,
-          role,
-          definition: JSON.parse(definition),
-          position: Number(position),
-          revision: Number(revision),
-          error,
-          movedAt: movedAt === null ? null : Number(movedAt),
-          failingSince: failingSince === null ? null : Number(failingSince),
-          ...(Number(isAheadOfLog) === 1 && { isAheadOfLog: true })
-        }))
-      )
-    )
-
-  const toRow = ({ definition, error, failingSince, id, movedAt, name, position, revision, role }: Checkpoint) => ({
-    id,
-    name,
-    version: definition.version,
-    edition: definition.edition ?? 1,
-    role,
-    definition: JSON.stringify(definition),
-    position,
-    revision_number: revision,
-    error,
-    moved_at: movedAt,
-    failing_since: failingSince
-  })
+      WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(Effect.map((rows) => rows.map(fromRow)))
 
   return {
     storage: database.id,
