@@ -1,11 +1,26 @@
 /** A report on the storage and its followers, for a health route or an operator. */
 import type * as Effect from "effect/Effect"
 import * as Schema from "effect/Schema"
+import { StreamId } from "./Envelope.ts"
 import type { EventStore } from "./EventStore.ts"
 import type * as Follower from "./Follower.ts"
 import * as report from "./internal/operations/health/report.ts"
 import type * as Projector from "./Projector.ts"
 import type { Storage } from "./Storage.ts"
+
+/** A handler that has been at work on one event for a while. */
+export const Handling = Schema.Struct({
+  position: Schema.Int,
+  /** The name under which the event is stored. */
+  event: Schema.String,
+  stream: StreamId,
+  /** The name of a subscriber's handler. */
+  handler: Schema.optionalKey(Schema.String),
+  /** For how long, with a subscriber's retries and the waits between them. */
+  millis: Schema.Int
+})
+/** The type of `Handling`. */
+export type Handling = typeof Handling.Type
 
 /** One follower, as its checkpoint and its lease show it. */
 export const FollowerReport = Schema.Struct({
@@ -22,7 +37,11 @@ export const FollowerReport = Schema.Struct({
   owner: Schema.NullOr(Schema.String),
   error: Schema.NullOr(Schema.String),
   /** A subscriber's open failures. They do not make a report unhealthy. */
-  failures: Schema.Int
+  failures: Schema.Int,
+  /** Since when it is paused, in milliseconds since the epoch. A pause does not make a report unhealthy. */
+  pausedAt: Schema.optionalKey(Schema.Int),
+  /** Its slowest handler that is at work now. A handler is shown once it has taken a second or two. */
+  handling: Schema.optionalKey(Handling)
 })
 /** The type of `FollowerReport`. */
 export type FollowerReport = typeof FollowerReport.Type
@@ -41,14 +60,14 @@ export type Report = typeof Report.Type
 
 /** Options of `check`. */
 export interface Options {
-  /** Also covers the followers that the list leaves out, if a worker runs or retries them, or they have open failures. */
+  /** Also covers the followers that the list leaves out, if a worker runs or retries them, or they are paused or have open failures. */
   readonly others?: boolean | undefined
 }
 
 /**
  * Reports on these followers, or on every one that has a checkpoint, and on the workflow engine. It never fails. A
  * report is unhealthy if the storage does not answer in five seconds or is read-only, or if a follower has been failing
- * or stalled for a lease's length, or is further behind than the setting `maxLag`.
+ * or stalled for a lease's length, or is further behind than the setting `maxLag`. A paused follower is none of these.
  */
 export const check = (
   followers?: ReadonlyArray<Follower.Any>,

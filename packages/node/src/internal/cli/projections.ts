@@ -6,6 +6,7 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import { describeStream } from "eventfold/Envelope"
 import type * as Health from "eventfold/Health"
 import { Operations, type Service } from "eventfold/Operations"
 import * as Settings from "eventfold/Settings"
@@ -19,14 +20,29 @@ import { progressMeter } from "./progress.ts"
 const versionCell = ({ edition, version }: Health.FollowerReport): string | number =>
   edition === undefined ? version : `${version}, ${edition === 0 ? "new edition" : `edition ${edition}`}`
 
-export const followersTable = ({ followers, head }: Health.Report): Array<string> =>
-  table(
+/** What does not fit into a follower's row of the table. */
+const remarksOn = ({ handling, name, pausedAt }: Health.FollowerReport): Array<string> => {
+  const remarks = pausedAt === undefined ? [] : [`${name}: paused since ${new Date(pausedAt).toISOString()}`]
+  if (handling === undefined) return remarks
+  const { event, handler, millis, position, stream } = handling
+  const who = handler === undefined ? "its handler" : `handler "${handler}"`
+  const span = Duration.format(Duration.seconds(Math.max(1, Math.round(millis / 1000))))
+  const place = `"${event}" at position ${position}, of ${describeStream(stream)}`
+  return [...remarks, `${name}: ${who} has been on ${place}, for ${span}`]
+}
+
+export const followersTable = ({ followers, head }: Health.Report): Array<string> => [
+  ...table(
     ["NAME", "VERSION", "KIND", "MODE", "POSITION", "HEAD", "LAG", "FAILURES", "OWNER", "LAST ERROR"],
     followers.map((follower) => {
-      const { error, failures, kind, lag, mode, name, owner, position } = follower
+      const { error, failures, kind, lag, name, owner, pausedAt, position } = follower
+      const mode = pausedAt === undefined ? follower.mode : "paused"
       return [name, versionCell(follower), kind, mode, position, head, lag, failures, owner, error]
     })
-  )
+  ),
+  // The generations of a view share their pause.
+  ...new Set(followers.flatMap(remarksOn))
+]
 
 const list = Effect.fnUntraced(function* (operations: Service, { json }: { readonly json: boolean }) {
   const report = yield* operations.listFollowers
@@ -44,12 +60,15 @@ const followLive = (operations: Service, { json, names }: Parsed<typeof runConfi
 const catchUp = Effect.fnUntraced(function* (operations: Service, { json, names }: Parsed<typeof runConfig>) {
   const results = yield* operations.catchUp({ names })
   const rows = results.map((result) => ({ ...result, error: result.error?.message ?? null }))
-  const lines = rows.map(({ error, failures, name, position }) => {
-    const line = error === null ? `${name}: caught up at ${position}` : `${name}: failed`
+  const lines = results.map(({ error, failures, name, position }) => {
+    const outcome = error === null ? `caught up at ${position}` : error._tag === "FollowerPaused" ? "paused" : "failed"
+    const line = `${name}: ${outcome}`
     return failures === 0 ? line : `${line}, open failures: ${failures}`
   })
   yield* print(...(json ? [JSON.stringify(rows)] : lines))
-  const [first, ...others] = results.flatMap(({ error }) => error ?? [])
+  // A scheduled run of all followers has done its job if it has left a paused one alone.
+  const errors = results.flatMap(({ error }) => error ?? [])
+  const [first, ...others] = errors.filter(({ _tag }) => _tag !== "FollowerPaused" || names.length > 0)
   for (const { message } of others) yield* printToStderr(`eventfold: ${message}`)
   if (first !== undefined) return yield* first
   yield* failIfOpen(rows)
@@ -75,7 +94,9 @@ const runConfig = {
 const reportOnLiveRun = Effect.fnUntraced(function* (names: ReadonlyArray<string>) {
   const { followers, head, problems } = yield* (yield* Operations).healthOf({ names })
   if (head === null) return yield* fail("storage", problems.join(". "))
-  const errors = followers.flatMap(({ error, name }) => (error === null ? [] : [`"${name}" is failing: ${error}`]))
+  const errors = followers.flatMap(({ error, name, pausedAt }) =>
+    error === null || pausedAt !== undefined ? [] : [`"${name}" is failing: ${error}`]
+  )
   yield* errors.length > 0 ? fail("failed", errors.join(". ")) : failIfOpen(followers)
 })
 
@@ -104,6 +125,18 @@ const rebuild = Effect.fnUntraced(function* (operations: Service, { json, name }
   yield* print(json ? JSON.stringify({ name, ...progress }) : `${name}: rebuilt up to ${progress.position}`)
 })
 
+const pause = Effect.fnUntraced(function* (operations: Service, { json, name }: Parsed<typeof nameConfig>) {
+  const changed = yield* operations.pause(name)
+  const line = `${name}: ${changed ? "paused" : "was paused already"}`
+  yield* print(json ? JSON.stringify({ name, paused: true, changed }) : line)
+})
+
+const resume = Effect.fnUntraced(function* (operations: Service, { json, name }: Parsed<typeof nameConfig>) {
+  const changed = yield* operations.resume(name)
+  const line = `${name}: ${changed ? "resumed" : "was not paused"}`
+  yield* print(json ? JSON.stringify({ name, paused: false, changed }) : line)
+})
+
 const prune = Effect.fnUntraced(function* (operations: Service, { json, name }: Parsed<typeof nameConfig>) {
   const dropped = yield* operations.prune(name)
   yield* print(json ? JSON.stringify({ name, dropped }) : `${name}: old generations dropped: ${dropped}`)
@@ -123,6 +156,12 @@ export const projections = (app: App) =>
       ),
       Command.make("run", runConfig, (config) => reported(run(app, config))).pipe(
         Command.withDescription("Catch up and exit, or keep following with --live")
+      ),
+      Command.make("pause", nameConfig, handler(app.onStorage, pause)).pipe(
+        Command.withDescription("Stop a follower in every process, until it is resumed")
+      ),
+      Command.make("resume", nameConfig, handler(app.onStorage, resume)).pipe(
+        Command.withDescription("Let a paused follower go on")
       ),
       Command.make("rebuild", nameConfig, handler(app.withServices, rebuild)).pipe(
         Command.withDescription("Build a read model anew from the start of the log")

@@ -6,7 +6,7 @@ import type { Checkpoint } from "../../../CheckpointStore.ts"
 import { describeError } from "../../../Errors.ts"
 import { EventStore } from "../../../EventStore.ts"
 import type * as Follower from "../../../Follower.ts"
-import type { FollowerReport, Options, Report } from "../../../Health.ts"
+import type { FollowerReport, Handling, Options, Report } from "../../../Health.ts"
 import { Lock } from "../../../Lock.ts"
 import { Storage } from "../../../Storage.ts"
 import { findEdition } from "../../catalog/editions.ts"
@@ -15,17 +15,49 @@ import { type Stores, stores } from "../../context/stores.ts"
 import { now } from "../../follow/attempts.ts"
 import { leaseName } from "../../follow/lease.ts"
 import { presenceAt, workerOf } from "../../follow/presence.ts"
+import { slowestHandler } from "../../follow/slowHandlers.ts"
 import { traitsOf } from "../../model/followerTraits.ts"
 import { byGeneration, labelOf, ofCheckpoint, ofFollower } from "./subjects.ts"
-import { isAbandoned, judge } from "./verdicts.ts"
+import { isAbandoned, judge, type Moment, type Verdict } from "./verdicts.ts"
 import { belongsToEngine, engineProblems, missingAgendas } from "./workflows.ts"
 
 const failuresOf = ({ failures }: Stores, { definition, name }: Pick<Checkpoint, "name" | "definition">) =>
   traitsOf(definition).recordsFailures ? failures.count({ subscriber: name }) : Effect.succeed(0)
 
 const isInUse = Effect.fnUntraced(function* (own: Stores, checkpoint: Checkpoint) {
+  if (checkpoint.pausedAt !== undefined) return true
   const presence = yield* presenceAt(yield* Lock, leaseName(checkpoint.name, checkpoint.definition))
   return workerOf(presence) !== null || (yield* failuresOf(own, checkpoint)) > 0
+})
+
+const handlingOf = Effect.fnUntraced(function* ({ now, stores }: Moment, { subject }: Verdict) {
+  const slowest = traitsOf(subject.definition).runsHandlers && (yield* slowestHandler(yield* Lock, subject.name))
+  if (!slowest) return undefined
+  const { since, ...place } = slowest
+  const [event] = (yield* stores.events.readLog({ after: place.position - 1, until: place.position }, 1, {})).events
+  const millis = Math.max(0, Math.round(now - since))
+  return event && ({ ...place, event: event.name, stream: { ...event.stream }, millis } satisfies Handling)
+})
+
+const reportOn = Effect.fnUntraced(function* (moment: Moment, verdict: Verdict) {
+  const { lag, mode, position, presence, subject } = verdict
+  const { definition, error, name, pausedAt } = subject
+  const { edition = 1, kind, version } = definition
+  const handling = yield* handlingOf(moment, verdict)
+  return {
+    name,
+    version,
+    ...(edition !== 1 && { edition }),
+    kind,
+    mode,
+    position,
+    lag,
+    owner: presence.owner,
+    error,
+    failures: yield* failuresOf(moment.stores, subject),
+    ...(pausedAt !== undefined && { pausedAt }),
+    ...(handling !== undefined && { handling })
+  } satisfies FollowerReport
 })
 
 const checkWritable = Storage.use(({ checkWritable }) => checkWritable ?? Effect.void)
@@ -48,19 +80,15 @@ const inspectFollowers = Effect.fnUntraced(function* (
   const subjects = [...identified.map((follower) => ofFollower(follower, all)), ...unlisted]
   // On a busy pool each statement waits for a connection, so judging one follower at a time would exceed the deadline.
   const verdicts = yield* Effect.forEach(subjects, (subject) => judge(moment, subject), { concurrency: 16 })
+  const followers = yield* Effect.forEach(verdicts, (verdict) => reportOn(moment, verdict), { concurrency: 16 })
 
-  const followers: Array<FollowerReport> = []
   const problems: Array<string> = []
   for (const verdict of verdicts) {
-    const { lag, mode, position, presence, problem, subject } = verdict
-    const { definition, error, name } = subject
-    const { edition = 1, kind, version } = definition
-    const state = { kind, mode, position, lag, owner: presence.owner, error, failures: yield* failuresOf(own, subject) }
-    followers.push({ name, version, ...(edition !== 1 && { edition }), ...state })
+    const { lag, mode, problem, subject } = verdict
     if (isAbandoned(verdict, verdicts)) continue
     if (problem !== undefined) problems.push(`${labelOf(subject, subjects)} ${problem}`)
     if (subject.isListed || mode !== "building")
-      yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: name }), lag)
+      yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: subject.name }), lag)
   }
   return { problems: [...problems, ...(yield* engineProblems(moment, all))], head: moment.head, followers }
 })

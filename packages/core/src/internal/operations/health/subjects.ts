@@ -1,7 +1,7 @@
 /** Chooses what a health check looks at: the followers that it is given, or every checkpoint. */
 import type { Checkpoint, Definition } from "../../../CheckpointStore.ts"
 import type * as Follower from "../../../Follower.ts"
-import { plan } from "../../model/checkpointPlan.ts"
+import { pausedSince, plan } from "../../model/checkpointPlan.ts"
 import { covers, definitionOf, editionOf, startsNow } from "../../model/storedDefinition.ts"
 
 /** A checkpoint, or the stand-in for one that does not exist yet. */
@@ -46,7 +46,8 @@ const subjectOf = (follower: Follower.Any, own: ReadonlyArray<Checkpoint>): Subj
 /** The subject for a follower that the caller has listed. */
 export const ofFollower = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>): Subject => {
   const own = all.filter(({ name }) => name === follower.name)
-  return { ...subjectOf(follower, own), isListed: true }
+  const pausedAt = pausedSince(own)
+  return { ...subjectOf(follower, own), ...(pausedAt !== undefined && { pausedAt }), isListed: true }
 }
 
 export const byGeneration = (a: Subject, b: Subject): number =>

@@ -83,14 +83,20 @@ export const judge = Effect.fnUntraced(function* (
   const mode = role === "building" ? "building" : isInline(definition) ? "inline" : "async"
   const position = mode === "inline" || subject.startsAtHead ? moment.head : subject.position
   const lag = Math.max(0, moment.head - position)
+  const isPaused = subject.pausedAt !== undefined
 
-  const trouble =
-    (hasLostEvents(subject) ? `cannot run: ${describeLoss(subject)}` : undefined) ??
-    whyFailing(moment, subject) ??
-    (yield* mode === "inline" ? whyIncomplete(moment, subject) : whyStalled(moment, subject, presence)) ??
-    (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined)
-  const unbuilt = isListed && mode === "building" ? `has not been built yet for this code` : undefined
-  return { subject, presence, mode, position, lag, problem: trouble ?? unbuilt }
+  const loss = hasLostEvents(subject) ? `cannot run: ${describeLoss(subject)}` : undefined
+  const trouble = isPaused
+    ? undefined
+    : (whyFailing(moment, subject) ??
+      (yield* mode === "inline" ? whyIncomplete(moment, subject) : whyStalled(moment, subject, presence)) ??
+      (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined))
+  // Code that has no rows to read must not pass a deployment's gate, whatever the reason.
+  const unbuilt =
+    isListed && mode === "building"
+      ? `has not been built yet for this code${isPaused ? ", and will not be until it is resumed" : ""}`
+      : undefined
+  return { subject, presence, mode, position, lag, problem: loss ?? trouble ?? unbuilt }
 })
 
 /**
