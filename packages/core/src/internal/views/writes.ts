@@ -128,7 +128,7 @@ const foldTarget = (view: View.Any, { definition }: Generation, target: Target, 
     lastPlace = place
   }
   const encoded = finishFolding(view, folding)
-  const entries = hasIndexes(view) ? entriesOf(view, encoded) : undefined
+  const entries = hasIndexes(view) ? entriesOf(view, encoded, ownKey) : undefined
   const stamp = isInline(definition) ? stampAfter(definition, target, batch[lastPlace]!) : 0
   const row: IndexedRow = { tenant, key, fullKey: fullKeyOf(target), value: encoded?.text ?? null, stamp, entries }
   return { lastPlace, row }

@@ -20,7 +20,7 @@ export const viewPolicy = <R>(view: View.Any): Policy<R> => {
   const repairAndPass = Effect.fnUntraced(function* (run: Run<R>, position: number) {
     yield* makeCurrent(run.stores, view, policy, run.checkpoint).pipe(
       // A worker runs outside transactions, on stores that it has checked.
-      Effect.catchTag(["NotAllowed", "InvalidSetting"], Effect.die)
+      Effect.catchTag(["NotAllowed", "InvalidSetting", "FollowerPaused"], Effect.die)
     )
     run.checkpoint = yield* change(run.stores, run.checkpoint, { position })
   })
