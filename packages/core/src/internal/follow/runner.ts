@@ -19,7 +19,7 @@ import { advance, refuseAmbiguous } from "./batches.ts"
 import { isMoved } from "./checkpoints.ts"
 import { ownerName, withLease } from "./lease.ts"
 import { opener } from "./opening.ts"
-import type { OnProgress, Policy, Run } from "./policy.ts"
+import type { Backlog, OnProgress, Policy, Run } from "./policy.ts"
 import { whileRunByHand } from "./presence.ts"
 
 export const silent: OnProgress = () => Effect.void
@@ -27,8 +27,9 @@ export const silent: OnProgress = () => Effect.void
 /** One batch towards `head`. */
 const step = Effect.fnUntraced(
   function* <R>(run: Run<R>, head: number) {
-    const { follower, goLive } = run.policy
+    const { backlog, follower, goLive } = run.policy
     const isBuilding = (): boolean => run.checkpoint.role === "building"
+    if (backlog !== undefined) yield* backlog.tend(run)
     yield* refuseAmbiguous(run, [])
     if (goLive?.when === "before the first batch" && isBuilding()) yield* goLive.run(run)
     if (run.checkpoint.position < head) yield* advance(run, head)
@@ -115,6 +116,13 @@ export const catchUp = <R>(
   onProgress: OnProgress
 ): Effect.Effect<Progress, Follower.RunError, R> => drive(stores, policy, opener(stores)(policy), onProgress)
 
+/** Wraps all that is done under one hold of the lease. */
+export const withBacklog = <A, E, R, R2>(
+  { backlog }: Policy<R>,
+  hold: Parameters<Backlog<R>["during"]>[0],
+  work: Effect.Effect<A, E, R2>
+): Effect.Effect<A, E | Follower.RunError, R | R2> => backlog?.during(hold, work) ?? work
+
 /**
  * A run by hand. Where the checkpoint moves after the batch, nothing keeps two runs from both acting on an event, so
  * they take the lease. If a worker has it, they wait for that worker to reach the head.
@@ -130,12 +138,14 @@ export const byHand = Effect.fnUntraced(function* <R>(
   if (policy.delivery.checkpointMoves === "with the batch") return yield* whileRunByHand(stores, policy.follower, work)
   const holder = { lock: yield* Lock, owner: ownerName("by-hand") }
   const head = yield* stores.events.head
-  const standBy = Effect.flatMap(open, ({ position }) =>
-    position >= head || maxSteps !== undefined
-      ? Effect.fail({ _tag: "Overtaken", position, head: Math.max(head, position) } as const)
-      : Effect.void
-  )
-  return yield* withLease(stores, holder, policy.follower, standBy, work).pipe(
+  const isAtRest = policy.backlog?.isAtRest(stores, head) ?? Effect.succeed(true)
+  const standBy = Effect.gen(function* () {
+    const { position } = yield* open
+    if (maxSteps !== undefined || (position >= head && (yield* isAtRest)))
+      return yield* Effect.fail({ _tag: "Overtaken", position, head: Math.max(head, position) } as const)
+  })
+  const leased = withBacklog(policy, { lock: holder.lock, isByHand: true }, work)
+  return yield* withLease(stores, holder, policy.follower, standBy, leased).pipe(
     Effect.repeat({ until: Option.isSome }),
     Effect.map((done) => Option.getOrThrow(done)),
     Effect.catchTag("Overtaken", ({ head, position }) => Effect.succeed<Progress>({ position, head }))

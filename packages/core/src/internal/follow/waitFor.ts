@@ -24,19 +24,23 @@ export const waitFor = (
     return Effect.fail(new InvalidSetting({ setting: "timeout", problem }))
   }
   const { checkpoints, events, settings, storage } = stores
-  const { inline } = policyOf(follower)
+  const { backlog, inline } = policyOf(follower)
   let target: number | undefined
+  /** The revision at which the write was last found in the backlog. It can leave only with another. */
+  let parkedAt: number | undefined
 
   const isHandled = Effect.gen(function* () {
     const checkpoint = select(yield* findEdition(events, follower), yield* checkpoints.list(follower.name))
     if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
     if (hasLostEvents(checkpoint)) return false
     if (inline && isInline(checkpoint.definition)) return yield* inline.isComplete(stores, checkpoint)
-    if (target !== undefined && checkpoint.position < target) return false
+    if ((target !== undefined && checkpoint.position < target) || checkpoint.revision === parkedAt) return false
     // A remembered target is looked up again, since the event gets another position if the database goes back in time.
     if (target === undefined) yield* events.head
     target = yield* events.positionOf(stream, version, checkpoint.position)
-    return target !== undefined && checkpoint.position >= target
+    if (target === undefined || checkpoint.position < target) return false
+    parkedAt = backlog !== undefined && (yield* backlog.has(stores, stream, version)) ? checkpoint.revision : undefined
+    return parkedAt === undefined
   })
 
   return Effect.gen(function* () {

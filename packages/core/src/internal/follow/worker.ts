@@ -21,7 +21,7 @@ import { type Holder, leaseName, withLease } from "./lease.ts"
 import type { Open } from "./opening.ts"
 import type { Policy } from "./policy.ts"
 import { showPresence } from "./presence.ts"
-import { drive } from "./runner.ts"
+import { drive, withBacklog } from "./runner.ts"
 
 const betweenFailures = backOff("75 millis", "8 seconds")
 
@@ -64,11 +64,12 @@ export const runWorker = Effect.fnUntraced(function* <R>(
 
   const follow = Effect.fnUntraced(function* (policy: Policy<R>) {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
+    const moreWork = policy.backlog === undefined ? wakeUp : Effect.raceFirst(wakeUp, policy.backlog.due)
     const carried = { log: yield* joinLog(storage, stores.events) }
     if (pause === undefined) yield* setState({ status: "catching-up" })
     while (true) {
       yield* drive(stores, policy, open(policy), onProgress, Infinity, carried)
-      yield* asProgress()(wakeUp)
+      yield* asProgress()(moreWork)
     }
   }, Effect.scoped)
 
@@ -94,7 +95,13 @@ export const runWorker = Effect.fnUntraced(function* <R>(
     Effect.tap((policy) => quietly(open(policy))),
     Effect.tapErrorTag("FollowerMismatch", (refusal) => Effect.ignore(noteRefusal(stores, holder, follower, refusal))),
     Effect.flatMap((policy) =>
-      withLease(stores, holder, follower, setState({ status: "standing-by" }), follow(policy))
+      withLease(
+        stores,
+        holder,
+        follower,
+        setState({ status: "standing-by" }),
+        withBacklog(policy, { lock: holder.lock, isByHand: false }, follow(policy))
+      )
     ),
     Effect.catchCause(recover),
     Effect.forever
