@@ -21,6 +21,7 @@ import { makeCheckpointStore } from "./internal/stores/checkpoints.ts"
 import { makeEventStore } from "./internal/stores/events.ts"
 import { makeFailureStore } from "./internal/stores/failures.ts"
 import { makeLock } from "./internal/stores/leases.ts"
+import { shareCheckpoints } from "./internal/stores/sharedCheckpoints.ts"
 import { makeSnapshotStore } from "./internal/stores/snapshots.ts"
 import { makeViewStore } from "./internal/stores/views.ts"
 import { vendorOf } from "./internal/vendors/vendorOf.ts"
@@ -77,10 +78,12 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       const { afterCommit, checkWritable, detach, id, inTransaction, transaction } = database
       const wakeUps = yield* makeWakeUps(dialect.sessions.channel, database.background, replyTimeout)
       const storage = { id, settings, transaction, inTransaction, detach, afterCommit, checkWritable, ...wakeUps }
+      const { marks } = dialect.numbering
+      const checkpoints = shareCheckpoints(database, marks, makeCheckpointStore(database, marks, dialect.locks))
       return Context.make(Storage, storage).pipe(
         Context.add(EventStore, makeEventStore(database, dialect)),
         Context.add(SnapshotStore, makeSnapshotStore(database, dialect.shortcuts)),
-        Context.add(CheckpointStore, makeCheckpointStore(database, dialect.numbering.marks, dialect.locks)),
+        Context.add(CheckpointStore, checkpoints),
         Context.add(ViewStore, makeViewStore(database, dialect.views, dialect.shortcuts)),
         Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(database))

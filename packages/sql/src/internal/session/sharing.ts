@@ -1,15 +1,52 @@
-/** Reads that share a statement with those of other callers. */
+/** Calls that share a statement with those of other callers. */
+import { inRealTime } from "#core/shared/realTime"
 import * as Effect from "effect/Effect"
 import type { StorageError } from "eventfold/Errors"
 import { makeBatcher } from "./batcher.ts"
 import type { Database } from "./database.ts"
 
-/** Outside transactions, calls that come together are run together. `run` gives one result for each, in order. */
-export const shareOutsideTransactions = <In, Out>(
-  { background, inTransaction, lanes }: Database,
-  run: (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>
-): ((call: In) => Effect.Effect<Out, StorageError>) => {
-  const shared = makeBatcher(background, lanes, run)
-  return (call) =>
-    Effect.flatMap(inTransaction, (open) => (open ? Effect.map(run([call]), ([own]) => own!) : shared(call)))
+/** Gives one result for each call, in order. */
+type Run<In, Out> = (calls: ReadonlyArray<In>) => Effect.Effect<ReadonlyArray<Out>, StorageError>
+
+type Call<In, Out> = (call: In) => Effect.Effect<Out, StorageError>
+
+const runAlone = <In, Out>(run: Run<In, Out>, call: In): Effect.Effect<Out, StorageError> =>
+  Effect.map(run([call]), ([own]) => own!)
+
+const unlessInTransaction =
+  <In, Out>({ inTransaction }: Database, run: Run<In, Out>, shared: Call<In, Out>): Call<In, Out> =>
+  (call) =>
+    Effect.flatMap(inTransaction, (open) => (open ? runAlone(run, call) : shared(call)))
+
+/** Outside transactions, calls that come together are run together. */
+export const shareOutsideTransactions = <In, Out>(database: Database, run: Run<In, Out>): Call<In, Out> =>
+  unlessInTransaction(database, run, makeBatcher(database.background, database.lanes, run))
+
+/** So many calls fit in a statement on every database. */
+const maxCalls = 4000
+
+/**
+ * For the calls of idle workers and of those who wait for them, of which a process may have thousands. All that come
+ * together are run together, and they never take more than one connection.
+ */
+export const shareOneConnection = <In, Out>(
+  database: Database,
+  run: Run<In, Out>,
+  maxBatch = maxCalls
+): Call<In, Out> => unlessInTransaction(database, run, makeBatcher(database.background, 1, run, maxBatch))
+
+/** How long a write waits for a statement that it shares. */
+const patience = "1 second"
+
+/**
+ * The same for writes, which must be safe to run twice. A shared statement may be waiting for a row that another
+ * transaction holds. Its callers then go on one by one, so that only one of them is held up.
+ */
+export const shareWrites = <In, Out>(database: Database, run: Run<In, Out>): Call<In, Out> => {
+  const shared = makeBatcher(database.background, 1, run, maxCalls)
+  return unlessInTransaction(database, run, (call) =>
+    Effect.flatMap(inRealTime(Effect.timeoutOption(shared(call), patience)), (result) =>
+      result._tag === "Some" ? Effect.succeed(result.value) : runAlone(run, call)
+    )
+  )
 }

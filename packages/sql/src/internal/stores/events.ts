@@ -16,7 +16,7 @@ import { type Int, ofGivenStream, ofStream, streamColumns } from "../dialect/fra
 import type { CommandRow, EventRow, WantedCommand } from "../dialect/shortcuts.ts"
 import type { Dialect } from "../dialect/vendor.ts"
 import type { Database } from "../session/database.ts"
-import { shareOutsideTransactions } from "../session/sharing.ts"
+import { shareOneConnection, shareOutsideTransactions } from "../session/sharing.ts"
 import { makeCatalog } from "./catalog.ts"
 import { makeCommit } from "./commits.ts"
 import { makeEpochs } from "./epochs.ts"
@@ -27,6 +27,9 @@ type ReadStream = EventStore["Service"]["readStream"]
 
 /** What one read may take of a statement that it shares. */
 const share = { events: 64, bytesEach: 4096 }
+
+/** Each position that is looked up is a subquery, which has to be planned. */
+const positionsAtOnce = 100
 
 const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent => ({
   stream,
@@ -205,6 +208,12 @@ export const makeEventStore = (
     )
   const findBatched = shareOutsideTransactions(database, findCommands)
 
+  const findPositions = (wanted: ReadonlyArray<Parameters<EventStore["Service"]["positionOf"]>>) =>
+    select<Array<Int | null>>(sql`SELECT ${sql.csv(wanted.map((each) => sql`(${log.positionOf(...each)})`))}`).pipe(
+      Effect.map(([row]) => row!.map((position) => (position === null ? undefined : Number(position))))
+    )
+  const positionBatched = shareOneConnection(database, findPositions, positionsAtOnce)
+
   const { catalog, restore: restoreCatalog } = makeCatalog(database)
 
   return {
@@ -246,8 +255,7 @@ export const makeEventStore = (
       return { events: rows.map(toLoggedEvent), position, missing }
     }),
 
-    positionOf: (stream, version, floor) =>
-      Effect.map(select<[Int]>(log.positionOf(stream, version, floor)), ([row]) => row && Number(row[0])),
+    positionOf: (...wanted) => positionBatched(wanted),
 
     appendedAfter: (position, aggregates) =>
       Effect.map(select<[string, string, string, Int, Int]>(log.appendedAfter(position, aggregates)), (rows) =>

@@ -99,9 +99,8 @@ export const makeHead = (
     return yield* new StorageError({ reason: "Unavailable", problem })
   })
 
-  const shared = makeBatcher(database.background, 1, (callers: ReadonlyArray<void>) =>
-    Effect.map(number, (head) => callers.map((): Head => head))
-  )
+  const numberForAll = (callers: ReadonlyArray<void>) => Effect.map(number, (head) => callers.map((): Head => head))
+  const shared = makeBatcher(database.background, 1, numberForAll, Infinity)
   const markedHead = Effect.flatMap(database.inTransaction, (open) =>
     open ? Effect.map(database.read(numbering.head), (head): Head => ({ ...head, rewindsNoticed })) : shared()
   )

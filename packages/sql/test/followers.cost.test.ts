@@ -1,0 +1,118 @@
+// What followers and those who wait for them cost the database, counted in statements.
+import { describe, expect, it } from "@effect/vitest"
+import { Duration, Effect, Fiber, Latch, Layer, Stream } from "effect"
+import { type SqlClient, Statement } from "effect/sql"
+import { TestClock } from "effect/testing"
+import { CheckpointStore, EventLog, Lock, Projector, Storage, Subscriber } from "eventfold"
+import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import { accounts, Deposited, Opened, PaidIn, storageOn } from "./bank.ts"
+
+const one = [Deposited.make({ cents: 1 })]
+const together = { concurrency: "unbounded" } as const
+
+/** More than the calls that a statement of the command path takes. */
+const many = 150
+
+/** On a busy machine, a few calls may just miss a statement and take the next. */
+const slack = 6
+
+const range = (length: number) => Array.from({ length }, (_, n) => n)
+
+const sent: Array<string> = []
+const recording = Layer.succeed(Statement.CurrentTransformer, (statement) =>
+  Effect.sync(() => (statement.compile()[0].includes("pg_notify") || sent.push(statement.compile()[0]), statement))
+)
+
+/** Waits in real time until no statement has been sent for a while. */
+const atRest = TestClock.withLive(
+  Effect.gen(function* () {
+    for (let before = -1; before < sent.length; yield* Effect.sleep("80 millis")) before = sent.length
+  })
+)
+
+const statementsOf = Effect.fnUntraced(function* <E, R>(effect: Effect.Effect<unknown, E, R>) {
+  yield* atRest
+  const before = sent.length
+  yield* Effect.andThen(effect, atRest)
+  return sent.slice(before)
+})
+
+/** Three polls, and with the last of them one renewal of the leases. */
+const threeSeconds = Effect.replicateEffect(Effect.andThen(TestClock.adjust("1 second"), atRest), 3)
+
+/** Subscribers to an event that is never appended. */
+const idlers = range(many).map((n) =>
+  Subscriber.make({ name: `idle-${n}`, from: "start", events: [Opened], handle: () => Effect.void })
+)
+
+const run = Effect.fnUntraced(function* (followers: ReadonlyArray<any>, status: string) {
+  const worker = yield* Layer.build(
+    Projector.layer(followers) as Layer.Layer<Projector.Projector, unknown, Storage.Services>
+  )
+  const hasSettled = Stream.filter(Projector.changes, (all) => all.every((each) => each.status === status))
+  yield* Effect.provide(Stream.runHead(hasSettled), worker)
+})
+
+describe.each([
+  ["SQLite", sqliteScratch, true],
+  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
+  ["MySQL", mysqlScratch, mysqlUrl !== undefined]
+] as const)("on %s", (name, client, available) => {
+  const test = (title: string, body: () => Generator<Effect.Effect<unknown, unknown, any>, void, never>, runs = true) =>
+    it.effect.skipIf(!available || !runs)(title, () => {
+      const storage = storageOn(client() as Layer.Layer<SqlClient.SqlClient, unknown>, { leaseDuration: "9 seconds" })
+      const layer = TestClock.withLive(Layer.build(Layer.provideMerge(storage, recording)))
+      return Effect.flatMap(layer, (context) =>
+        Effect.provide(Effect.scoped(Effect.gen(body)), context)
+      ) as Effect.Effect<void>
+    })
+
+  test("idle followers, standbys and subscriptions share their statements, and send none once they stop", function* () {
+    const repository = yield* accounts
+    const checkpoints = yield* CheckpointStore.CheckpointStore
+    yield* Effect.andThen(repository.append("first", 0, one), EventLog.head)
+    yield* Effect.gen(function* () {
+      yield* Effect.andThen(run(idlers, "live"), run(idlers, "standing-by"))
+      for (const n of range(many))
+        yield* Effect.forkScoped(Stream.runDrain(EventLog.subscribe({ events: [Deposited], tenant: `t${n}` })))
+
+      // Each poll reads the head, the checkpoints and the leases' owners. One more statement renews the leases.
+      const idle = yield* statementsOf(threeSeconds)
+      expect(idle.length).toBeLessThanOrEqual(10 + slack)
+      expect(idle.filter((text) => text.includes("INSERT INTO eventfold_leases"))).not.toEqual([])
+
+      const allMoved = Effect.repeat(Effect.andThen(atRest, checkpoints.list()), {
+        until: (all) => all.every(({ position }) => position === 2)
+      })
+      const append = yield* statementsOf(Effect.andThen(repository.append("a", 0, one), allMoved))
+      expect(append.length).toBeLessThanOrEqual(9 + slack)
+    }).pipe(Effect.scoped)
+    expect(yield* statementsOf(threeSeconds)).toEqual([])
+  })
+
+  test("those who wait for a follower share their statements", function* () {
+    const repository = yield* accounts
+    yield* Projector.catchUp(PaidIn)
+    const receipts = yield* Effect.forEach(range(many), (n) => repository.save(`a${n}`, 0, one), together)
+    const waits = Effect.forEach(receipts, (receipt) => Projector.waitFor(PaidIn, receipt), together)
+    const waiting = yield* Effect.forkChild(Effect.delay(waits, 1))
+    // They read the checkpoint and the head, find their positions in two statements, and then poll the checkpoint.
+    expect((yield* statementsOf(threeSeconds)).length).toBeLessThanOrEqual(6 + slack)
+    expect(waiting.pollUnsafe()).toBeUndefined()
+    const ending = yield* statementsOf(Effect.andThen(Projector.catchUp(PaidIn), Fiber.join(waiting)))
+    expect(ending.length).toBeLessThanOrEqual(11 + slack)
+  })
+
+  test(
+    "a lease whose row an open transaction holds delays the others only briefly",
+    function* () {
+      const [lock, isHeld, hour] = [yield* Lock.Lock, Latch.makeUnsafe(), Duration.hours(1)]
+      const holding = Effect.all([lock.acquire("held", "one", hour), isHeld.open, Effect.never])
+      yield* Effect.andThen(Effect.forkScoped(Storage.transaction(holding)), isHeld.await)
+      const blocked = yield* Effect.forkScoped(lock.acquire("held", "two", hour), { startImmediately: true })
+      expect(yield* lock.acquire("other", "two", hour)).toBe(true)
+      expect(blocked.pollUnsafe()).toBeUndefined()
+    },
+    name !== "SQLite"
+  )
+})
