@@ -1,4 +1,5 @@
 /** Loads an aggregate's streams and runs commands on them. */
+import type * as DateTime from "effect/DateTime"
 import * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import type * as Result from "effect/Result"
@@ -53,6 +54,22 @@ export interface Receipt<State, Ev> extends Appended<Ev> {
   readonly state: State
 }
 
+/** Options of `get` and `find`, which ask for an earlier state. Given both, the earlier of the two counts. */
+export interface ReadOptions {
+  /** The state at this version, if the stream has come further. */
+  readonly version?: number | undefined
+  /** The state before the stream's first event whose `recordedAt` is later than this time. */
+  readonly asOf?: DateTime.DateTime | Date | undefined
+}
+
+/** Options of `subscribe`. */
+export interface SubscribeOptions {
+  /** The last version seen. 0, the default, is the start. A version that the stream lacks fails with `StreamRewound`. */
+  readonly after?: number | undefined
+  /** The id of the event that was seen at `after`. If another has that version now, it fails with `StreamRewound`. */
+  readonly afterId?: string | undefined
+}
+
 /** Options of every write. */
 export interface WriteOptions {
   /** Entries that override those of `Metadata.provide` and of contributors. */
@@ -89,6 +106,9 @@ export type ReadError =
   | Errors.UnreadableEvent
   | Errors.StorageError
 
+/** How `subscribe` can fail. */
+export type SubscribeError = ReadError | Errors.StreamRewound
+
 /** How a write can fail. */
 export type WriteError = ReadError | Errors.VersionConflict | Errors.DuplicateEventId | Errors.InvalidEvent
 
@@ -104,15 +124,12 @@ export interface At<State, Ev, E = never, R = never> {
 
 /** The streams of one aggregate. `E` and `R` come from its tenancy and its inline followers. */
 export interface Repository<State, Ev, E = never, R = never> {
-  /** The current state, or the state as of `version` if the stream has come further. */
-  readonly find: (
-    id: string,
-    options?: { readonly version?: number | undefined }
-  ) => Effect.Effect<Option.Option<Versioned<State>>, ReadError, R>
+  /** The current state, or an earlier one. It is none if the stream had no events by then. */
+  readonly find: (id: string, options?: ReadOptions) => Effect.Effect<Option.Option<Versioned<State>>, ReadError, R>
   /** Like `find`, but a missing stream is an error. */
   readonly get: (
     id: string,
-    options?: { readonly version?: number | undefined }
+    options?: ReadOptions
   ) => Effect.Effect<Versioned<State>, ReadError | Errors.AggregateNotFound, R>
   /** The events above version `after`, oldest first, read a page at a time. */
   readonly history: (

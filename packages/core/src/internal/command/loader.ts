@@ -3,13 +3,15 @@ import * as Effect from "effect/Effect"
 import type * as Stream from "effect/Stream"
 import type * as Aggregate from "../../Aggregate.ts"
 import type { Envelope, StreamId } from "../../Envelope.ts"
-import type { StorageError, UnreadableEvent } from "../../Errors.ts"
+import { InvalidInput, type StorageError, type UnreadableEvent } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
 import { type EventStore, type Range, readAll, type StoredEvent } from "../../EventStore.ts"
+import type { ReadOptions } from "../../Repository.ts"
 import { decodeEach, decodeStream } from "../log/decode.ts"
 import { firstMissing } from "../log/missing.ts"
 import { lastVersion } from "../log/pages.ts"
-import { limits, refuse } from "../model/limits.ts"
+import { badCount, limits, refuse } from "../model/limits.ts"
+import { millisOf } from "../model/times.ts"
 import type { Model } from "./model.ts"
 import type { Snapshots } from "./snapshots.ts"
 
@@ -32,7 +34,12 @@ type Load = Effect.Effect<Loaded, UnreadableEvent | StorageError>
 export interface Loader {
   /** The state at version `until`, or at the stream's end if that comes first. It is not measured. */
   readonly load: (stream: StreamId, until?: number) => Load
-  /** The same, reading only what follows `from`, if that is still part of the stream. */
+  /** The state that the options of `get` ask for, once they have been checked. */
+  readonly loadAt: (
+    stream: StreamId,
+    options?: ReadOptions
+  ) => Effect.Effect<Loaded, InvalidInput | UnreadableEvent | StorageError>
+  /** As `load`, reading only what follows `from`, if that is still part of the stream. */
   readonly resume: (stream: StreamId, from: Loaded, until?: number) => Load
   readonly history: (
     stream: StreamId,
@@ -112,6 +119,16 @@ export const makeLoader = (
       )
     })
 
+  const loadAt: Loader["loadAt"] = Effect.fnUntraced(function* (stream, options) {
+    const { asOf, version = lastVersion } = options ?? {}
+    yield* refuse(badCount("version", version))
+    if (asOf === undefined) return yield* load(stream, version)
+    const time = millisOf(asOf)
+    if (Number.isNaN(time))
+      return yield* new InvalidInput({ input: "asOf", problem: "expected a DateTime or a valid Date" })
+    return yield* load(stream, Math.min(version, yield* store.versionAt(stream, time)))
+  })
+
   // The last event is read again, in case the database was restored to a time before it.
   const resume: Loader["resume"] = (stream, from, until = lastVersion) =>
     Effect.flatMap(read(stream, from.version - 1, until), ({ events: [own, ...later], more }) => {
@@ -121,5 +138,5 @@ export const makeLoader = (
       return foldAll(stream, until, { ...from, state: model.copyToFold(from.state) }, later, more)
     })
 
-  return { load, resume, history: (stream, range) => decodeStream(codec.decode, readAll(store, stream, range)) }
+  return { load, loadAt, resume, history: (stream, range) => decodeStream(codec.decode, readAll(store, stream, range)) }
 }
