@@ -36,7 +36,7 @@ export const layerWith = (options: Settings.Options): Layer.Layer<Services, Inva
         Context.add(SnapshotStore, makeSnapshotStore()),
         Context.add(CheckpointStore, makeCheckpointStore(database, tables.checkpoints)),
         Context.add(ViewStore, makeViewStore(database, tables.generations, tables.checkpoints)),
-        Context.add(FailureStore, makeFailureStore(database.storage.id)),
+        Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(yield* Clock.Clock))
       )
     })

@@ -1,7 +1,11 @@
 /** The `FailureStore` in memory. */
 import * as Effect from "effect/Effect"
+import * as Iterable from "effect/Iterable"
 import * as Order from "effect/Order"
 import type { Failure, FailureId, FailureStore, Selection } from "../../FailureStore.ts"
+import type { Database } from "./database.ts"
+import { makeParked } from "./parked.ts"
+import { makeSortedList } from "./sortedList.ts"
 
 const order: Order.Order<FailureId> = Order.Struct({
   subscriber: Order.String,
@@ -9,17 +13,22 @@ const order: Order.Order<FailureId> = Order.Struct({
   handler: Order.String
 })
 
-const keyOf = ({ handler, position, subscriber }: FailureId): string => `${subscriber} ${position} ${handler}`
+const copy = (failure: Failure): Failure => ({ ...failure, stream: { ...failure.stream } })
 
-export const makeFailureStore = (storage: string): FailureStore["Service"] => {
-  const failures = new Map<string, Failure>()
-  const where = (holds: (failure: Failure) => boolean): Array<Failure> =>
-    [...failures.values()]
-      .filter(holds)
-      .sort(order)
-      .map((failure) => ({ ...failure, stream: { ...failure.stream } }))
-  const selected = ({ handler, position, subscriber }: Selection): Array<Failure> =>
-    where(
+export const makeFailureStore = (database: Database): FailureStore["Service"] => {
+  const failures = makeSortedList<FailureId, Failure>(order)
+  const parked = makeParked(database)
+
+  /** No handler has an empty name, so this begins with the first failure at `from`. */
+  const between = (subscriber: string, from = 0, until = Infinity): Iterable<Failure> =>
+    Iterable.takeWhile(
+      failures.after({ subscriber, position: from, handler: "" }),
+      (each) => each.subscriber === subscriber && each.position <= until
+    )
+
+  const selected = ({ handler, position, subscriber }: Selection, after?: FailureId): Iterable<Failure> =>
+    Iterable.filter(
+      subscriber === undefined || after !== undefined ? failures.after(after) : between(subscriber, position, position),
       (each) =>
         each.open &&
         each.subscriber === (subscriber ?? each.subscriber) &&
@@ -28,23 +37,20 @@ export const makeFailureStore = (storage: string): FailureStore["Service"] => {
     )
 
   return {
-    storage,
+    storage: database.storage.id,
+    ...parked,
     record: (all) =>
-      Effect.sync(() =>
-        all.forEach((each) => failures.set(keyOf(each), { ...each, open: failures.get(keyOf(each))?.open ?? true }))
-      ),
-    above: (subscriber, position) =>
-      Effect.sync(() => where((each) => each.subscriber === subscriber && each.position > position)),
+      Effect.sync(() => all.forEach((each) => failures.set({ ...each, open: failures.get(each)?.open ?? true }))),
+    above: (subscriber, position, until) =>
+      Effect.sync(() => Array.from(between(subscriber, position + 1, until), copy)),
+    at: (subscriber, positions) =>
+      Effect.sync(() => positions.flatMap((position) => Array.from(between(subscriber, position, position), copy))),
     list: (selection, after, limit) =>
-      Effect.sync(() =>
-        selected(selection)
-          .filter((each) => after === undefined || order(each, after) > 0)
-          .slice(0, limit)
-      ),
-    count: (selection) => Effect.sync(() => selected(selection).length),
+      Effect.sync(() => Array.from(Iterable.take(selected(selection, after), limit), copy)),
+    count: (selection) => Effect.sync(() => Iterable.size(selected(selection))),
     close: (selection) =>
-      Effect.sync(() => selected(selection).map((each) => failures.set(keyOf(each), { ...each, open: false })).length),
+      Effect.sync(() => [...selected(selection)].map((each) => failures.set({ ...each, open: false })).length),
     remove: (subscriber) =>
-      Effect.sync(() => where((each) => each.subscriber === subscriber).forEach((each) => failures.delete(keyOf(each))))
+      Effect.map(parked.remove(subscriber), () => [...between(subscriber)].forEach(failures.delete))
   }
 }

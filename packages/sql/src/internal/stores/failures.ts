@@ -4,6 +4,7 @@ import type { Fragment } from "effect/sql/Statement"
 import type { Failure, FailureStore, Selection } from "eventfold/FailureStore"
 import type { Int } from "../dialect/fragments.ts"
 import type { Database } from "../session/database.ts"
+import { makeParked } from "./parked.ts"
 
 type Row = [
   subscriber: string,
@@ -49,12 +50,15 @@ export const makeFailureStore = (database: Database): FailureStore["Service"] =>
 
   return {
     storage: id,
+    ...makeParked(database),
     record: (all) =>
       execute(sql`
         INSERT INTO ${failures} (subscriber, position, handler, event, error, failed_at, is_open, tenant, aggregate, stream_id)
         VALUES ${sql.csv(all.map(toValues))}
         ${syntax.onConflict("subscriber, position, handler", ["error", "failed_at"])}`).pipe(Effect.asVoid),
-    above: (subscriber, position) => find(sql`subscriber = ${subscriber} AND position > ${position}`, sql``),
+    above: (subscriber, position, until = Number.MAX_SAFE_INTEGER) =>
+      find(sql`subscriber = ${subscriber} AND position > ${position} AND position <= ${until}`, sql``),
+    at: (subscriber, positions) => find(sql`subscriber = ${subscriber} AND ${sql.in("position", positions)}`, sql``),
     list: (selection, after, limit) => {
       const beyond =
         after &&
@@ -69,6 +73,11 @@ export const makeFailureStore = (database: Database): FailureStore["Service"] =>
         Number(row![0])
       ),
     close: (selection) => write(syntax.count(sql`UPDATE ${failures} SET is_open = 0 WHERE ${selected(selection)}`)),
-    remove: (subscriber) => Effect.asVoid(execute(sql`DELETE FROM ${failures} WHERE subscriber = ${subscriber}`))
+    remove: (subscriber) =>
+      Effect.forEach(
+        [failures, names("parked")],
+        (table) => execute(sql`DELETE FROM ${table} WHERE subscriber = ${subscriber}`),
+        { discard: true }
+      )
   }
 }
