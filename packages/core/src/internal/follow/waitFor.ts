@@ -1,12 +1,13 @@
 /** Waits until a follower has handled a write. */
 import * as Effect from "effect/Effect"
+import type { Checkpoint } from "../../CheckpointStore.ts"
 import type { StreamId } from "../../Envelope.ts"
 import { InvalidSetting, type StorageError, WaitTimeout } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import { type DurationInput, parseDuration } from "../../Settings.ts"
 import { findEdition } from "../catalog/editions.ts"
 import type { Stores } from "../context/stores.ts"
-import { hasLostEvents, select } from "../model/checkpointPlan.ts"
+import { hasLostEvents, pausedSince, select } from "../model/checkpointPlan.ts"
 import { covers, isInline } from "../model/storedDefinition.ts"
 import { listen } from "../shared/wakeUps.ts"
 import { policyOf } from "./kinds/index.ts"
@@ -29,8 +30,8 @@ export const waitFor = (
   /** The revision at which the write was last found in the backlog. It can leave only with another. */
   let parkedAt: number | undefined
 
-  const isHandled = Effect.gen(function* () {
-    const checkpoint = select(yield* findEdition(events, follower), yield* checkpoints.list(follower.name))
+  const isHandled = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
+    const checkpoint = select(yield* findEdition(events, follower), all)
     if (checkpoint?.role !== "live" || !covers(follower, checkpoint.definition)) return false
     if (hasLostEvents(checkpoint)) return false
     if (inline && isInline(checkpoint.definition)) return yield* inline.isComplete(stores, checkpoint)
@@ -45,7 +46,12 @@ export const waitFor = (
 
   return Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "checkpoints", settings.pollInterval)
-    while (version > 0 && !(yield* isHandled)) yield* wakeUp
+    for (; version > 0; yield* wakeUp) {
+      const all = yield* checkpoints.list(follower.name)
+      if (yield* isHandled(all)) return
+      if (pausedSince(all) !== undefined)
+        return yield* new WaitTimeout({ follower: follower.name, stream, version, reason: "Paused" })
+    }
   }).pipe(
     Effect.scoped,
     Effect.timeoutOrElse({

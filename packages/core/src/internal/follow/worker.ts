@@ -9,7 +9,7 @@ import type { Progress, State } from "../../Projector.ts"
 import * as metrics from "../context/metrics.ts"
 import type { Stores } from "../context/stores.ts"
 import { joinLog } from "../log/sharedLog.ts"
-import { select } from "../model/checkpointPlan.ts"
+import { pausedSince, select } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { asProgress, madeProgress } from "../shared/activity.ts"
@@ -51,16 +51,18 @@ export const runWorker = Effect.fnUntraced(function* <R>(
   let pause: Effect.Effect<void> | undefined
   let lastError: string | undefined
 
+  const endFailures = Effect.suspend(() => {
+    pause = undefined
+    lastError = undefined
+    return FiberHandle.clear(retrying)
+  })
+
   /** Only a committed step ends a run of failures. Standing by does not, or two workers would take turns at full speed. */
   const onProgress = ({ head, position }: Progress) =>
-    Effect.suspend(() => {
-      pause = undefined
-      lastError = undefined
-      return madeProgress.pipe(
-        Effect.andThen(FiberHandle.clear(retrying)),
-        Effect.andThen(setState({ status: position < head ? "catching-up" : "live" }))
-      )
-    })
+    madeProgress.pipe(
+      Effect.andThen(endFailures),
+      Effect.andThen(setState({ status: position < head ? "catching-up" : "live" }))
+    )
 
   const follow = Effect.fnUntraced(function* (policy: Policy<R>) {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
@@ -72,6 +74,14 @@ export const runWorker = Effect.fnUntraced(function* <R>(
       yield* asProgress()(moreWork)
     }
   }, Effect.scoped)
+
+  /** A pause is no failure. The worker holds no lease meanwhile. */
+  const sitOutPause = Effect.gen(function* () {
+    const wakeUp = yield* listen(storage, "checkpoints", settings.pollInterval)
+    yield* endFailures
+    yield* setState({ status: "paused" })
+    while (pausedSince(yield* quietly(stores.checkpoints.list(follower.name))) !== undefined) yield* wakeUp
+  }).pipe(Effect.scoped)
 
   const recover = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
     yield* FiberHandle.run(retrying, showPresence(stores, holder, follower, "retrying"), { onlyIfMissing: true })
@@ -103,6 +113,7 @@ export const runWorker = Effect.fnUntraced(function* <R>(
         withBacklog(policy, { lock: holder.lock, isByHand: false }, follow(policy))
       )
     ),
+    Effect.catchTag("FollowerPaused", () => sitOutPause),
     Effect.catchCause(recover),
     Effect.forever
   )
