@@ -1,5 +1,4 @@
 /** Checks what is to be appended, before any store sees it. */
-import * as DateTime from "effect/DateTime"
 import * as Predicate from "effect/Predicate"
 import * as Result from "effect/Result"
 import type { StreamId } from "../../Envelope.ts"
@@ -8,6 +7,7 @@ import * as Event from "../../Event.ts"
 import type { EventCodec } from "../../EventCodec.ts"
 import type { NewEvent } from "../../EventStore.ts"
 import { badId, limits, overBytes } from "../model/limits.ts"
+import { millisOf } from "../model/times.ts"
 import { eventIds } from "./ids.ts"
 
 type DraftError = InvalidEvent | InvalidInput | LimitExceeded | DuplicateEventId
@@ -19,14 +19,6 @@ export interface Prepared<Ev> extends NewEvent {
 
 const isDraft = (draft: unknown): boolean =>
   Predicate.isObject(draft) && ("_tag" in draft || Predicate.isObject(draft["event"]))
-
-/** Whole milliseconds, or `NaN` for what no `Date` can hold. */
-const millisOf = (time: unknown): number =>
-  DateTime.isDateTime(time)
-    ? new Date(DateTime.toEpochMillis(time)).getTime()
-    : time instanceof Date
-      ? time.getTime()
-      : Number.NaN
 
 /** Checks and encodes the events of one append. `givenIds` gains the ids that the caller chose, each of which must be new to it. */
 export const prepare = <Ev extends Event.Tagged>(

@@ -7,12 +7,13 @@ import type * as Aggregate from "../../Aggregate.ts"
 import { type StreamId, streamKey } from "../../Envelope.ts"
 import { AggregateNotFound, type InvalidInput, type LimitExceeded } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import type { AppendOptions, ExecuteOptions, Repository } from "../../Repository.ts"
+import type { AppendOptions, ExecuteOptions, ReadOptions, Repository, SubscribeOptions } from "../../Repository.ts"
 import * as TenantResolver from "../../TenantResolver.ts"
 import { type TenantError, tenantFor } from "../context/tenant.ts"
 import { lastVersion } from "../log/pages.ts"
 import { badCount, badId, refuse } from "../model/limits.ts"
 import { storedFingerprint } from "../model/storedKey.ts"
+import { subscribe } from "../watch/stream.ts"
 import { asCommand, badOptions } from "./calls.ts"
 import type { Command, Drafts, StreamPart } from "./command.ts"
 import { runDecision } from "./decide.ts"
@@ -42,10 +43,9 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
     return error ? Effect.fail(error) : Effect.map(tenant, (tenant) => ({ tenant, aggregate: aggregate.name, id }))
   }
 
-  const read = Effect.fnUntraced(function* (id: string, until = lastVersion) {
-    yield* refuse(badCount("version", until))
+  const read = Effect.fnUntraced(function* (id: string, options?: ReadOptions) {
     const stream = yield* locate(id)
-    const { state, version } = yield* loader.load(stream, until)
+    const { state, version } = yield* loader.loadAt(stream, options)
     return { stream, found: version === 0 ? Option.none() : Option.some({ state: model.copy(state), version }) }
   })
 
@@ -86,9 +86,9 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
   }
 
   const methods = {
-    find: (id, options) => Effect.map(read(id, options?.version), ({ found }) => found),
+    find: (id, options) => Effect.map(read(id, options), ({ found }) => found),
     get: (id, options) =>
-      Effect.flatMap(read(id, options?.version), ({ found, stream }) =>
+      Effect.flatMap(read(id, options), ({ found, stream }) =>
         Option.isSome(found) ? Effect.succeed(found.value) : Effect.fail(new AggregateNotFound({ stream }))
       ),
     history: (id, { after = 0 } = {}) =>
@@ -97,10 +97,12 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
         Effect.map((stream) => loader.history(stream, { after, until: lastVersion })),
         Stream.unwrap
       ),
+    subscribe: (id: string, options?: SubscribeOptions) =>
+      Stream.unwrap(Effect.map(locate(id), (stream) => subscribe(committer, aggregate.codec, stream, options))),
     save: (id, expected, events, { metadata } = {}) => writeAt("save", id, expected, events, { metadata }),
     append: (id, expected, events, options = {}) => writeAt("append", id, expected, events, options),
     at: (id, options = {}): StreamAt => ({ _tag: "Repository.At", streams, locate: locate(id), options })
-  } satisfies Omit<AnyRepository, "execute">
+  } satisfies Omit<AnyRepository, "execute"> & { subscribe: unknown }
 
   const execute = (
     id: string,
