@@ -136,6 +136,11 @@ export interface Repository<State, Ev, E = never, R = never> {
     id: string,
     options?: { readonly after?: number | undefined }
   ) => Stream.Stream<Envelope<Ev>, ReadError, R>
+  /**
+   * The history above version `after`, and then each event as it is committed, without end. The stream need not exist
+   * yet. Once it has begun, it waits for a database that is unavailable. It is refused inside a transaction.
+   */
+  readonly subscribe: (id: string, options?: SubscribeOptions) => Stream.Stream<Envelope<Ev>, SubscribeError, R>
   /** Loads, decides and appends. After a conflict it decides again on the newer state. */
   readonly execute: <D extends Decision<State, Ev, unknown, unknown>>(
     id: string,
