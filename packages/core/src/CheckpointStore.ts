@@ -24,6 +24,20 @@ export interface Definition {
   readonly foreign?: ReadonlyArray<string>
   /** How a view's rows are keyed and indexed. */
   readonly layout: string
+  /** The number of partitions that the last code to start has chosen, once any code has chosen more than one. */
+  readonly partitions?: number
+  /** Present if this checkpoint is not a generation, but the cursor of one of its partitions. */
+  readonly partition?: Partition
+}
+
+/** One share of a follower's keys. */
+export interface Partition {
+  /** The id of its generation. */
+  readonly generation: string
+  readonly index: number
+  readonly count: number
+  /** Tells apart the key functions that a projection or a subscriber has had. */
+  readonly keyEdition?: number
 }
 
 /** One build of a follower. A view has several while it is rebuilt or deployed, each with its own rows. */
@@ -31,8 +45,11 @@ export interface Generation {
   /** The follower's name; for a view, `name@version#generation`. */
   readonly id: string
   readonly name: string
-  /** Readers see a view's one live generation. A projection is `building` until its `reset` has run. */
-  readonly role: "live" | "building" | "retired"
+  /**
+   * Readers see a view's one live generation. A projection is `building` until its `reset` has run. The last two roles
+   * are those of partitions' cursors, which a store keeps like any other checkpoint.
+   */
+  readonly role: "live" | "building" | "retired" | "partition" | "former-partition"
   readonly definition: Definition
   /** When its follower was paused, in milliseconds since the epoch. Absent unless it is paused. */
   readonly pausedAt?: number
@@ -55,7 +72,24 @@ export interface Cursor {
 }
 
 /** A generation with its cursor, as they are stored. */
-export interface Checkpoint extends Generation, Cursor {}
+export interface Checkpoint extends Generation, Cursor {
+  /** Set by the library when it has joined several stored checkpoints into this one. A store never sees it. */
+  readonly split?: Split
+}
+
+/** What is stored for a follower that has, or has had, partitions. */
+export interface Split {
+  /** The generation. Its own cursor stands still while there are partitions. */
+  readonly row: Checkpoint
+  /** In the order of their indexes. It is empty if the follower has gone back to a single cursor. */
+  readonly partitions: ReadonlyArray<Checkpoint>
+  /** The cursors from before the number of partitions changed. They no longer move. */
+  readonly former: ReadonlyArray<Checkpoint>
+  /** The cursors of both kinds, as they were when they were read. */
+  readonly found: ReadonlyArray<Checkpoint>
+  /** The index of the one partition that the checkpoint stands for. Absent if it stands for all. */
+  readonly only?: number
+}
 
 /** Every method joins the caller's transaction. */
 export class CheckpointStore extends Context.Service<

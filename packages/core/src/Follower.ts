@@ -20,6 +20,11 @@ export interface BaseOptions<Events extends Selection> {
   readonly aggregates?: ReadonlyArray<{ readonly name: string }> | undefined
   /** The names of events that this version once handled and handles no more. */
   readonly dropped?: ReadonlyArray<string> | undefined
+  /**
+   * Splits the work by key among so many cursors, which different processes can run: 1 by default, and at most 64. It
+   * can change between deployments without a rebuild.
+   */
+  readonly partitions?: number | undefined
 }
 
 /** The part of a definition that every follower has. */
@@ -28,6 +33,7 @@ export interface Base<Ev> {
   readonly version: number
   /** Tells apart the folds that one version of a view has had in a storage. It is 1 until the library has looked it up. */
   readonly edition: number
+  readonly partitions: number
   readonly decoder: Decoder<Ev>
   /** The sorted names of the aggregates that it reads, or `undefined` if it reads all. */
   readonly aggregateNames: ReadonlyArray<string> | undefined

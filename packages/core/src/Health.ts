@@ -38,6 +38,12 @@ export const FollowerReport = Schema.Struct({
   error: Schema.NullOr(Schema.String),
   /** A subscriber's open failures. They do not make a report unhealthy. */
   failures: Schema.Int,
+  /** Each of its partitions, if it has several. The follower's own `position` and `owner` are those of the slowest. */
+  partitions: Schema.optionalKey(
+    Schema.Array(
+      Schema.Struct({ position: Schema.Int, owner: Schema.NullOr(Schema.String), error: Schema.NullOr(Schema.String) })
+    )
+  ),
   /** Since when it is paused, in milliseconds since the epoch. A pause does not make a report unhealthy. */
   pausedAt: Schema.optionalKey(Schema.Int),
   /** Its slowest handler that is at work now. A handler is shown once it has taken a second or two. */

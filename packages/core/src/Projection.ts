@@ -5,7 +5,7 @@ import type { Positioned } from "./Envelope.ts"
 import type * as EventCodec from "./EventCodec.ts"
 import type { Base, BaseOptions } from "./Follower.ts"
 import { declaredTenancy } from "./internal/context/tenant.ts"
-import { define, defineReader, followerBase } from "./internal/model/define.ts"
+import { define, defineReader, ensureKey, followerBase } from "./internal/model/define.ts"
 import type { Tenancy } from "./TenantResolver.ts"
 
 /** How a projection takes its events: one by one, or a batch at a time. */
@@ -21,6 +21,7 @@ export interface Projection<Ev, E = never, R = never> extends Base<Ev> {
   readonly kind: "projection"
   readonly tenancy: Tenancy
   readonly handler: Handler<Ev, E, R>
+  readonly key: ((envelope: Positioned<Ev>) => string) | undefined
   readonly reset: Effect.Effect<unknown, E, R>
 }
 
@@ -41,12 +42,19 @@ export const make = <const Events extends EventCodec.Selection, E = never, R = n
        * `handleBatch` one tenant's events at a time. `"shared"` gives it all tenants' events together.
        */
       readonly tenancy?: Tenancy | undefined
+      /**
+       * What `partitions` splits the events by. Events of one key are handled in order, and those of different keys may
+       * be handled at the same time. So events that write the same rows need the same key.
+       */
+      readonly key?: ((envelope: Positioned<EventCodec.Selected<Events>>) => string) | undefined
     }
 ): Projection<EventCodec.Selected<Events>, E | E2, R | R2> => {
   const ensure = define("projection", options.name)
   const base = followerBase(ensure, options, defineReader("projection", options))
-  const { handle, handleBatch, reset } = options
+  const { handle, handleBatch, key, reset } = options
+  ensureKey(ensure, key, base)
   ensure([handle, handleBatch].filter((f) => typeof f === "function").length === 1, "give either handle or handleBatch")
   ensure(Effect.isEffect(reset), "reset must be an Effect that empties the read model")
-  return { ...base, kind: "projection", tenancy: declaredTenancy(ensure, options.tenancy), handler: options, reset }
+  const tenancy = declaredTenancy(ensure, options.tenancy)
+  return { ...base, kind: "projection", tenancy, handler: options, key, reset }
 }

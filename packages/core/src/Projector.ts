@@ -11,6 +11,7 @@ import type { EventStore } from "./EventStore.ts"
 import type { FailureStore } from "./FailureStore.ts"
 import type * as Follower from "./Follower.ts"
 import { outsideTransaction, type Stores, stores } from "./internal/context/stores.ts"
+import { byHand as runByHand } from "./internal/follow/byHand.ts"
 import * as generations from "./internal/follow/generations.ts"
 import { policyToRun } from "./internal/follow/kinds/index.ts"
 import * as pauses from "./internal/follow/pauses.ts"
@@ -104,13 +105,13 @@ export const catchUp = <F extends Follower.Any>(
   follower: F,
   { onProgress = runner.silent }: RunOptions = {}
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  withPolicy("catchUp", follower, (stores, policy) => runner.byHand(stores, policy, onProgress))
+  withPolicy("catchUp", follower, (stores, policy) => runByHand(stores, policy, onProgress))
 
 /** Handles one batch. */
 export const step = <F extends Follower.Any>(
   follower: F
 ): Effect.Effect<Progress, Follower.RunError, Services | Follower.Services<F>> =>
-  withPolicy("step", follower, (stores, policy) => runner.byHand(stores, policy, runner.silent, 1))
+  withPolicy("step", follower, (stores, policy) => runByHand(stores, policy, runner.silent, 1))
 
 /**
  * Builds a read model anew from the start of the log. A view is built beside the live one and swapped in whole. A

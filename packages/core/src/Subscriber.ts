@@ -7,7 +7,7 @@ import type * as EventCodec from "./EventCodec.ts"
 import type { StoredEvent } from "./EventStore.ts"
 import type { Base } from "./Follower.ts"
 import { envelopeOf } from "./internal/codec/header.ts"
-import { aggregateNames, define, defineReader, followerBase } from "./internal/model/define.ts"
+import { aggregateNames, define, defineReader, ensureKey, followerBase } from "./internal/model/define.ts"
 import { isCount } from "./internal/model/limits.ts"
 
 /** What a handler gets besides its event. */
@@ -84,7 +84,6 @@ export interface Subscriber<R = never> extends Base<Dispatch<R>> {
   readonly key: ((envelope: Positioned<any>) => string) | undefined // the handlers' decoders give the type
   /** 1 without a key. */
   readonly concurrency: number
-  readonly partitions: number
 }
 
 /** The options that every subscriber has. */
@@ -136,7 +135,7 @@ export const make: {
     (HandlerOptions<any, unknown, any> | { readonly handlers: ReadonlyArray<Handler<any>> })
 ): Subscriber<any> => {
   const { dropped, from, name, onFailure = "record", version = 1 } = options
-  const { key, concurrency = key === undefined ? 1 : 64, partitions = 1 } = options
+  const { key, concurrency = key === undefined ? 1 : 64, partitions } = options
   const ensure = define("subscriber", name)
   const isForAll = ({ decoder }: Handler<unknown>): number => Number(decoder.names === undefined)
   const usual = aggregateNames(ensure, options.aggregates)
@@ -151,11 +150,8 @@ export const make: {
   ensure(twice === undefined, `two handlers are named "${twice?.name}"`)
   ensure(from === "start" || from === "now", `from is "start" or "now"`)
   ensure(onFailure === "record" || onFailure === "block", `onFailure is "record" or "block"`)
-  ensure(key === undefined || typeof key === "function", "key must be a function")
   ensure(isCount(concurrency, 1) && concurrency <= 1000, "concurrency is a whole number from 1 to 1000")
-  ensure(isCount(partitions, 1) && partitions <= 64, "partitions is a whole number from 1 to 64")
   ensure(key !== undefined || concurrency === 1, "concurrency needs a key, which says what has to stay in order")
-  ensure(key !== undefined || partitions === 1, "partitions need a key, by which the events are split")
 
   const decode: Subscriber<unknown>["decoder"]["decode"] = (stored) => {
     const own = handlers.filter(
@@ -172,7 +168,8 @@ export const make: {
   const unrestricted = handlers.filter(({ aggregates }) => aggregates === undefined)
   const aggregates =
     unrestricted.length > 0 ? undefined : handlers.flatMap((each) => each.aggregates!.map((name) => ({ name })))
-  const base = followerBase(ensure, { name, version, dropped, aggregates }, { names, events, decode })
+  const base = followerBase(ensure, { name, version, dropped, aggregates, partitions }, { names, events, decode })
+  ensureKey(ensure, key, base)
   const fromAnyAggregate = unrestricted.flatMap(({ decoder }) => decoder.names ?? [])
   return {
     ...base,
@@ -182,7 +179,6 @@ export const make: {
     onFailure,
     key,
     concurrency,
-    partitions,
     handlerNames: handlers.map(({ name }) => name).sort()
   }
 }

@@ -49,8 +49,6 @@ export interface View<Value, Ev extends Event.Tagged, T extends Tenancy = Tenanc
   readonly schema: Schema.Codec<Value, unknown>
   readonly tenancy: T
   readonly indexes: Indexes<Value>
-  /** How many cursors share the view's rows between them. */
-  readonly partitions: number
   /** Gives a fresh copy of the value that a row starts from. */
   readonly initial: () => Value
   /** The distinct rows that an event belongs to. */
@@ -84,8 +82,6 @@ export const make = <
     readonly evolve: NoInfer<Evolve<Value, Events["Type"]>> & Record<string, (...args: never) => Literally<L>>
     readonly indexes?: (I & NoInfer<Indexes<Value>>) | undefined
     readonly tenancy?: T | undefined
-    /** Splits the view by row key, so that several processes can keep it current. From 1, the default, to 64. */
-    readonly partitions?: number | undefined
     /** `false` keeps the fold from being tried on generated events. Only `version` then tells that it has changed. */
     readonly trials?: boolean | undefined
   }

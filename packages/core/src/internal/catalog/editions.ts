@@ -10,6 +10,7 @@ import type { Catalog } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Storage } from "../../Storage.ts"
 import { foldsAlike } from "../model/folds/compare.ts"
+import { keyAsFold } from "../model/folds/keys.ts"
 import { findingsOf, type Sample } from "../model/folds/sample.ts"
 import type { Fold } from "../model/folds/trials.ts"
 import { mismatch } from "../model/storedDefinition.ts"
@@ -58,7 +59,8 @@ interface Stores {
 const settled = memoize((_catalog: Catalog) => ({
   aggregates: new WeakMap<Aggregate.Any, string>(),
   recorded: new WeakMap<Follower.Any, number>(),
-  found: new WeakMap<Follower.Any, number>()
+  found: new WeakMap<Follower.Any, number>(),
+  keys: new WeakMap<Follower.Any, number | undefined>()
 }))
 
 /** Names the behaviour of an aggregate's fold, so that only code which folds alike uses its snapshots. */
@@ -149,4 +151,24 @@ export const identify = Effect.fnUntraced(function* <F extends Follower.Any>(
   )
   for (const editions of [recorded, found]) editions.set(follower, edition)
   return withEdition(follower, edition)
+})
+
+/**
+ * The edition of a projection's or a subscriber's key function. There is none if it has no key, or one that gives two
+ * results for one event. It is not for transactions.
+ */
+export const keyEditionOf = Effect.fnUntraced(function* (
+  store: Store,
+  follower: Follower.Any
+): Effect.fn.Return<number | undefined, StorageError> {
+  if (!("key" in follower) || follower.key === undefined) return undefined
+  const { keys } = settled(store.catalog)
+  if (keys.has(follower)) return keys.get(follower)
+  const { decoder, key, name } = follower
+  const edition = yield* record(store, `key/${name}`, name, keyAsFold(decoder, key)).pipe(
+    Effect.map(({ edition }) => edition),
+    Effect.catchTag("InvalidDefinition", () => Effect.undefined)
+  )
+  keys.set(follower, edition)
+  return edition
 })

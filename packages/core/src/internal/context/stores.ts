@@ -1,5 +1,6 @@
 /** The stores that are kept in step, as one value. */
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import { CheckpointStore } from "../../CheckpointStore.ts"
 import { InvalidSetting, NotAllowed } from "../../Errors.ts"
 import { EventStore } from "../../EventStore.ts"
@@ -7,6 +8,7 @@ import { FailureStore } from "../../FailureStore.ts"
 import type { Settings } from "../../Settings.ts"
 import { Storage } from "../../Storage.ts"
 import { ViewStore } from "../../ViewStore.ts"
+import { gather } from "../model/partitions.ts"
 
 /** What a follower runs on. */
 export interface Stores {
@@ -33,6 +35,13 @@ export const sameStorage = <Store extends { readonly storage: string }>(
         })
       )
 
+/** The same store, which lists a generation and the cursors of its partitions as one checkpoint. */
+export const gathering = memoize((store: CheckpointStore["Service"]): CheckpointStore["Service"] => ({
+  ...store,
+  list: (name) => Effect.map(store.list(name), gather),
+  lock: (name, within) => Effect.map(store.lock(name, within), gather)
+}))
+
 export const stores: Effect.Effect<
   Stores,
   InvalidSetting,
@@ -43,7 +52,7 @@ export const stores: Effect.Effect<
     storage,
     settings: storage.settings,
     events: yield* sameStorage(storage, "EventStore", yield* EventStore),
-    checkpoints: yield* sameStorage(storage, "CheckpointStore", yield* CheckpointStore),
+    checkpoints: yield* sameStorage(storage, "CheckpointStore", gathering(yield* CheckpointStore)),
     views: yield* sameStorage(storage, "ViewStore", yield* ViewStore),
     failures: yield* sameStorage(storage, "FailureStore", yield* FailureStore)
   }

@@ -8,6 +8,7 @@ import type { Stores } from "../context/stores.ts"
 import { pausedSince } from "../model/checkpointPlan.ts"
 import { Moved } from "./moved.ts"
 import { watchingHandlers, type WhileHandling } from "./slowHandlers.ts"
+import { writeCursor } from "./partitionRows.ts"
 
 type Notes = Pick<Checkpoint, "error" | "movedAt" | "failingSince">
 
@@ -22,9 +23,8 @@ export const progressAt = (movedAt: number): Notes => ({ movedAt, error: null, f
 
 /** Does nothing if someone has moved the checkpoint since. A note is not worth failing for. */
 const note = (run: AtCheckpoint, notes: Partial<Notes>): Effect.Effect<void> => {
-  const next = { ...run.checkpoint, ...notes }
-  return run.stores.checkpoints.compareAndSet(run.checkpoint, next).pipe(
-    Effect.map((isNoted) => void (isNoted && (run.checkpoint = next))),
+  return writeCursor(run.stores, run.checkpoint, { ...run.checkpoint, ...notes }).pipe(
+    Effect.map((noted) => void (noted && (run.checkpoint = noted))),
     Effect.ignore
   )
 }

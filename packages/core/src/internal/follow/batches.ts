@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Metric from "effect/Metric"
-import { FollowerFailed, type FollowerMismatch, type StorageError } from "../../Errors.ts"
+import { FollowerFailed, type FollowerMismatch, type StorageError, type UnreadableEvent } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
 import type { Range } from "../../EventStore.ts"
 import { ambiguity } from "../catalog/sources.ts"
@@ -10,10 +10,18 @@ import { linkTo } from "../context/metadata.ts"
 import * as metrics from "../context/metrics.ts"
 import { readBatch } from "../log/pages.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { dueAfter } from "../model/partitions.ts"
 import { isInline, mismatch, sourcesOf } from "../model/storedDefinition.ts"
 import { noteStart } from "./attempts.ts"
 import { change } from "./checkpoints.ts"
 import type { Batch, BatchError, Run } from "./policy.ts"
+
+/** The log up to `position`, and why the next event cannot be handled, if it cannot. */
+interface DuePage {
+  readonly envelopes: Batch
+  readonly position: number
+  readonly unreadable?: UnreadableEvent | FollowerFailed | undefined
+}
 
 /** The most links that tracing back ends keep by default. */
 const maxLinks = 128
@@ -62,6 +70,26 @@ const read = Effect.fnUntraced(function* <R>(run: Run<R>, until: number) {
   return page
 })
 
+/**
+ * Leaves out the events of other partitions' keys. If a key cannot be had, the page ends before its event. A view has
+ * several keys for an event, so it makes this choice itself, row by row.
+ */
+const keepDue = <R>({ checkpoint, policy: { follower, keyOf } }: Run<R>, page: DuePage): DuePage => {
+  const isDue = dueAfter(checkpoint)
+  if (isDue === undefined || keyOf === undefined) return page
+  const envelopes: Array<Batch[number]> = []
+  for (const envelope of page.envelopes) {
+    const { position } = envelope
+    try {
+      if (isDue(keyOf(envelope), position)) envelopes.push(envelope)
+    } catch (cause) {
+      const unreadable = new FollowerFailed({ follower: follower.name, position, cause })
+      return { envelopes, position: position - 1, unreadable }
+    }
+  }
+  return { ...page, envelopes }
+}
+
 /** An inline follower takes only its foreign events from any aggregate. */
 export const refuseAmbiguous = <R>(
   { checkpoint: { definition }, policy: { follower }, stores }: Run<R>,
@@ -78,7 +106,7 @@ export const advance = Effect.fnUntraced(function* <R>(
   run: Run<R>,
   until: number
 ): Effect.fn.Return<void, BatchError, R> {
-  const { envelopes, position, unreadable } = yield* read(run, until)
+  const { envelopes, position, unreadable } = keepDue(run, yield* read(run, until))
   yield* refuseAmbiguous(run, envelopes)
   const positions = envelopes.map(({ position }) => position)
   const from = run.checkpoint.position

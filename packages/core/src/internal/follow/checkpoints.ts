@@ -11,12 +11,14 @@ import type { Stores } from "../context/stores.ts"
 import { type Plan, whyPaused } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { refuse } from "../model/limits.ts"
+import { findAgain } from "../model/partitions.ts"
 import { isInline, sourcesOf } from "../model/storedDefinition.ts"
 import { nowOn } from "../shared/activity.ts"
 import { backOff } from "../shared/backOff.ts"
 import { StallClock } from "../shared/realTime.ts"
 import { now, progressAt } from "./attempts.ts"
 import { isMoved, Moved } from "./moved.ts"
+import { writeCursor, writeGeneration, writeUnsplit } from "./partitionRows.ts"
 
 export { isMoved, Moved }
 
@@ -63,13 +65,14 @@ export const holdOffWriters = (
 const isLive = ({ role }: Pick<Generation, "role">): boolean => role === "live"
 
 const replace = (
-  { checkpoints }: Stores,
+  stores: Stores,
   from: Checkpoint,
-  to: Checkpoint
-): Effect.Effect<Checkpoint, Moved | StorageError> => {
-  const next = { ...to, revision: from.revision + 1 }
-  return Effect.flatMap(checkpoints.compareAndSet(from, next), (isSet) => (isSet ? Effect.succeed(next) : new Moved()))
-}
+  to: Checkpoint,
+  write = writeCursor
+): Effect.Effect<Checkpoint, Moved | StorageError> =>
+  Effect.flatMap(write(stores, from, { ...to, revision: from.revision + 1 }), (written) =>
+    written === undefined ? new Moved() : Effect.succeed(written)
+  )
 
 /**
  * Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. A paused checkpoint neither advances
@@ -83,9 +86,11 @@ export const change = Effect.fnUntraced(function* (
   const next = { ...from, ...changes, ...progressAt(yield* now) }
   if (from.pausedAt !== undefined && (next.position > from.position || changes.role === "live"))
     return yield* new Moved()
-  if (changes.role !== undefined || changes.definition !== undefined)
-    yield* holdOffWriters(stores, [from, next].filter(isLive))
-  return yield* replace(stores, from, next)
+  if (changes.role === undefined && changes.definition === undefined) return yield* replace(stores, from, next)
+
+  yield* holdOffWriters(stores, [from, next].filter(isLive))
+  const isRetiredOrRewound = changes.role === "retired" || changes.position !== undefined
+  return yield* replace(stores, from, next, isRetiredOrRewound ? writeUnsplit : writeGeneration)
 })
 
 /**
@@ -98,15 +103,12 @@ export const storeHandled = Effect.fnUntraced(function* (
   position: number
 ): Effect.fn.Return<Checkpoint, Moved | StorageError> {
   const isUnmoved = (other: Checkpoint): boolean =>
-    other.id === from.id &&
-    other.role === from.role &&
-    other.position === from.position &&
-    Equal.equals(other.definition, from.definition)
+    other.role === from.role && other.position === from.position && Equal.equals(other.definition, from.definition)
   const changes = { position, ...progressAt(yield* now) }
   return yield* Effect.catchTag(replace(stores, from, { ...from, ...changes }), "Moved", (moved) =>
     Effect.flatMap(stores.checkpoints.list(from.name), (all) => {
-      const present = all.find(isUnmoved)
-      return present === undefined ? moved : replace(stores, present, { ...present, ...changes })
+      const present = findAgain(all, from)
+      return present === undefined || !isUnmoved(present) ? moved : replace(stores, present, { ...present, ...changes })
     })
   )
 })
@@ -129,7 +131,8 @@ export const moveAfterHandling = (
  */
 export const setPause = Effect.fnUntraced(function* (stores: Stores, from: Checkpoint, isPaused: boolean) {
   const [{ pausedAt: _, ...running }, time] = [from, yield* now]
-  yield* replace(stores, from, isPaused ? { ...running, pausedAt: time } : { ...running, ...progressAt(time) })
+  const next = isPaused ? { ...running, pausedAt: time } : { ...running, ...progressAt(time) }
+  yield* replace(stores, from, next, writeGeneration)
 })
 
 export const refuseIfPaused = (checkpoint: Checkpoint | undefined): Effect.Effect<void, FollowerPaused> =>

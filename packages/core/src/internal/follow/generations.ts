@@ -9,11 +9,12 @@ import { findEdition } from "../catalog/editions.ts"
 import type { Stores } from "../context/stores.ts"
 import { ofVersion } from "../model/checkpointPlan.ts"
 import { refuse } from "../model/limits.ts"
+import { findAgain, furthestOf } from "../model/partitions.ts"
 import { editionOf, isInline, matches, mismatch, outdated } from "../model/storedDefinition.ts"
 import { dropRows, sharedRowsOf } from "../views/marks.ts"
 import { advanceTo } from "./batches.ts"
-import { change, exclusively, holdOffWriters, Moved, retire } from "./checkpoints.ts"
-import { leaseName } from "./lease.ts"
+import { change, exclusively, holdOffWriters, Moved, refuseIfPaused, retire } from "./checkpoints.ts"
+import { ownersOf } from "./lease.ts"
 import type { BatchError, OnProgress, Policy, Run } from "./policy.ts"
 import { drive } from "./runner.ts"
 
@@ -37,14 +38,14 @@ export const finishGeneration = <R>(
       ? Effect.succeed(building)
       : Effect.fail(mismatch(follower, "Outdated", "a rebuild by other code has replaced this one"))
   })
-  return drive(stores, policy, find, onProgress)
+  return drive(stores, policy, Effect.tap(find, refuseIfPaused), onProgress)
 }
 
 /**
  * Makes a generation the live one, once it holds all that readers have seen of the one before. `complete` adds what the
  * log cannot give it, while writers wait.
  */
-export const promote = Effect.fnUntraced(function* <R>(
+const promote = Effect.fnUntraced(function* <R>(
   run: Run<R>,
   complete: (run: Run<R>) => Effect.Effect<void, BatchError, R>
 ): Effect.fn.Return<void, BatchError, R> {
@@ -57,9 +58,9 @@ export const promote = Effect.fnUntraced(function* <R>(
     const next = { ...run, checkpoint: building, readsAhead: false, ahead: undefined }
     const live = own.filter(({ role }) => role === "live")
     yield* holdOffWriters(stores, [building, ...live])
-    for (const { definition, position } of live) {
-      yield* refuse(outdated(follower, definition))
-      yield* advanceTo(next, position)
+    for (const old of live) {
+      yield* refuse(outdated(follower, old.definition))
+      yield* advanceTo(next, furthestOf(old))
     }
     yield* complete(next)
     yield* retire(stores, live)
@@ -70,16 +71,34 @@ export const promote = Effect.fnUntraced(function* <R>(
   if (isInline(run.checkpoint.definition)) yield* stores.events.head
   const promoted = yield* exclusively(stores, follower.name, swap)
   if (promoted === undefined) return yield* new Moved()
-  run.checkpoint = promoted
   yield* dropRetired(stores, follower.name)
+  run.checkpoint = findAgain([promoted], run.checkpoint) ?? (yield* new Moved())
 })
 
+/**
+ * Gives the step that a run takes at the head, while its generation is being built. One partition may get there long
+ * before the others, so it waits for them to pass the head at which it first arrived.
+ */
+export const promoteWhenBuilt = <R>(
+  complete: (run: Run<R>) => Effect.Effect<void, BatchError, R>
+): ((run: Run<R>) => Effect.Effect<void, BatchError, R>) => {
+  let arrival: Pick<Checkpoint, "id" | "position"> | undefined
+  return Effect.fnUntraced(function* (run) {
+    const { id, name, position, split } = run.checkpoint
+    if (split?.only === undefined) return yield* promote(run, complete)
+    if (arrival?.id !== id || arrival.position > position) arrival = { id, position }
+    const generation = (yield* run.stores.checkpoints.list(name)).find((each) => each.id === id)
+    if (generation === undefined || generation.position >= arrival.position) yield* promote(run, complete)
+  })
+}
+
 /** Whether the live generation has taken the place of another. A later edition is left over if its release was taken back. */
-const replaces = Effect.fnUntraced(function* (live: Checkpoint, { definition, name, position }: Checkpoint) {
+const replaces = Effect.fnUntraced(function* (live: Checkpoint, other: Checkpoint) {
+  const { definition, position } = other
   const own = live.definition
   if (definition.version !== own.version) return definition.version < own.version
   if (editionOf(definition) <= editionOf(own)) return editionOf(definition) < editionOf(own)
-  return position < live.position && (yield* (yield* Lock).owner(leaseName(name, definition))) === undefined
+  return position < live.position && (yield* ownersOf(yield* Lock, other)).every((owner) => owner === null)
 })
 
 /** Drops the generations that this code has replaced, and whatever a crash left behind. Gives the number dropped. */

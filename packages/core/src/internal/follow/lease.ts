@@ -4,21 +4,35 @@ import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import type { Definition } from "../../CheckpointStore.ts"
+import type { Checkpoint, Definition } from "../../CheckpointStore.ts"
 import { describeError, type StorageError } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Lock } from "../../Lock.ts"
 import { CurrentShare } from "../../Storage.ts"
 import type { Stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { countOf, partitionOf, type Share, sharesOf, whole } from "../model/partitions.ts"
 import { type Activity, CurrentActivity, makeActivity, nowOn } from "../shared/activity.ts"
 import { acquire, everyThirdOf, isFree, type Lease, makeRenewal, release, renewalTimeout } from "../shared/lease.ts"
 import { StallClock } from "../shared/realTime.ts"
-import { listen } from "../shared/wakeUps.ts"
+import { listen, quietly } from "../shared/wakeUps.ts"
 
 /** Each version and edition has its own, so that an old and a new deployment run side by side. */
-export const leaseName = (name: string, { edition = 1, version }: Pick<Definition, "version" | "edition">): string =>
-  edition === 1 ? `${name}@${version}` : `${name}@${version}.${edition}`
+export const leaseName = (
+  name: string,
+  { edition = 1, version }: Pick<Definition, "version" | "edition">,
+  { count, index }: Share = whole
+): string => `${name}@${version}${edition === 1 ? "" : `.${edition}`}${count === 1 ? "" : `/${index + 1}of${count}`}`
+
+/** Who holds the lease of each of a checkpoint's partitions. */
+export const ownersOf = (
+  lock: Lock["Service"],
+  checkpoint: Pick<Checkpoint, "name" | "definition" | "split">
+): Effect.Effect<ReadonlyArray<string | null>, StorageError> => {
+  const ownerOf = (share: Share) => lock.owner(leaseName(checkpoint.name, checkpoint.definition, share))
+  const owners = Effect.forEach(sharesOf(checkpoint), ownerOf, { concurrency: "unbounded" })
+  return Effect.map(owners, (all) => all.map((owner) => owner ?? null))
+}
 
 export const ownerName = (worker: string): string =>
   `${describeError(worker).slice(0, 100)}/${SecureRandom.randomHexUnsafe(4)}`
@@ -26,6 +40,8 @@ export const ownerName = (worker: string): string =>
 export interface Holder {
   readonly lock: Lock["Service"]
   readonly owner: string
+  /** The partition that it wants. Absent if the follower has none. */
+  readonly share?: Share
 }
 
 /** Gives the effect that renews a lease, and ends once it is lost. A worker that makes no progress lets it run out. */
@@ -46,23 +62,49 @@ const makeKeeper = Effect.fnUntraced(function* (lease: Lease, follower: Follower
 })
 
 /**
+ * Whether someone still works on a partition from before their number changed. A read model's checkpoint undoes such
+ * work, but a subscriber would handle two events of one key at once.
+ */
+const hasFormerWorker = Effect.fnUntraced(
+  function* ({ checkpoints }: Stores, lock: Lock["Service"], follower: Follower.Any, { count }: Share) {
+    if (traitsOf(follower).isReadModel) return false
+    const [checkpoint] = yield* checkpoints.list(follower.name)
+    // With another number, this worker will find that its partition is gone.
+    if (checkpoint?.split === undefined || countOf(checkpoint) !== count) return false
+    const former = checkpoint.split.former.filter(
+      (cursor) => cursor.position >= checkpoint.position && partitionOf(cursor).count !== count
+    )
+    const owners = yield* Effect.forEach(
+      former,
+      (cursor) => lock.owner(leaseName(follower.name, follower, partitionOf(cursor))),
+      { concurrency: "unbounded" }
+    )
+    return owners.some((owner) => owner !== undefined)
+  },
+  (asking) => quietly(asking)
+)
+
+/**
  * Waits for the follower's lease, running `standBy` each time that another has it, and holds it while `work` runs.
  * Gives none if the lease was lost, which interrupts the work.
  */
 export const withLease = <A, E, R, E2>(
-  { settings, storage }: Stores,
+  stores: Stores,
   holder: Holder,
   follower: Follower.Any,
   standBy: Effect.Effect<void, E2>,
   work: Effect.Effect<A, E, R>
 ): Effect.Effect<Option.Option<A>, E | E2 | StorageError, R> => {
-  const lease = { ...holder, name: leaseName(follower.name, follower), duration: settings.leaseDuration }
+  const { settings, storage } = stores
+  const { lock, owner, share = whole } = holder
+  const lease = { lock, owner, name: leaseName(follower.name, follower, share), duration: settings.leaseDuration }
   const take = Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "leases", settings.pollInterval)
     // Standing by only reads.
     const waitUntilFree = Effect.repeat(standBy.pipe(Effect.andThen(wakeUp), Effect.andThen(isFree(lease))), {
       until: (free) => free
     })
+    while (yield* hasFormerWorker(stores, lock, follower, share)) yield* Effect.andThen(standBy, wakeUp)
     while (!(yield* acquire(lease))) yield* waitUntilFree
   }).pipe(Effect.scoped)
   const hold = Effect.gen(function* () {

@@ -10,18 +10,21 @@ import { findEvent } from "../log/pages.ts"
 import { requireMark } from "../log/rewinds.ts"
 import { plan } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { furthestOf, narrow, type Share } from "../model/partitions.ts"
 import { definitionOf, describeLoss, mismatch, takes } from "../model/storedDefinition.ts"
 import { carryOut, exclusively, refuseIfPaused } from "./checkpoints.ts"
 import type { Policy } from "./policy.ts"
 import { countRemovals } from "./removal.ts"
+import { checkLayout } from "./repartition.ts"
 
 /** Refuses a read model that would take other events than its checkpoint did, among those above position `after`. */
 const refuseIfPassed = Effect.fnUntraced(function* (
   { events }: Stores,
   follower: Follower.Any,
-  { definition: before, position: until }: Checkpoint,
+  checkpoint: Checkpoint,
   after: number
 ) {
+  const [before, until] = [checkpoint.definition, furthestOf(checkpoint)]
   const wanted = definitionOf(follower)
   const isAdded = (name: string): boolean => before.events !== "all" && !before.events.includes(name)
   const { names } = follower.decoder
@@ -94,7 +97,9 @@ export const opener = (stores: Stores): Open => {
   return Effect.fnUntraced(function* (policy) {
     const { follower } = policy
     const removals = first?.removals ?? (yield* removalsOf(stores, follower))
-    const checkpoint = yield* open(stores, policy, first)
+    let checkpoint = yield* open(stores, policy, first)
+    while (!(yield* checkLayout(stores, follower, checkpoint, first === undefined ? "start" : "continue")))
+      checkpoint = yield* open(stores, policy, first)
     first ??= { position: checkpoint.position, removals }
     yield* refuseIfPaused(checkpoint)
     if (checkpoint.isAheadOfLog && !wasAheadOfLog && !traitsOf(follower).isReadModel) {
@@ -104,4 +109,18 @@ export const opener = (stores: Stores): Open => {
     wasAheadOfLog = checkpoint.isAheadOfLog === true
     return checkpoint
   })
+}
+
+/** Opens one partition. `find` gives nothing once the follower has another number of them, and `isGone` then says so. */
+export const openPartition = (
+  open: Effect.Effect<Checkpoint, OpenError>,
+  share: Share
+): { readonly find: Effect.Effect<Checkpoint | undefined, OpenError>; readonly isGone: () => boolean } => {
+  let isGone = false
+  const find = Effect.map(open, (checkpoint) => {
+    const own = narrow(checkpoint, share)
+    isGone ||= own === undefined
+    return own
+  })
+  return { find, isGone: () => isGone }
 }

@@ -10,14 +10,13 @@ import { isInline } from "../model/storedDefinition.ts"
 import { dropRows, sharedRowsOf } from "../views/marks.ts"
 import { now } from "./attempts.ts"
 import { exclusively, retire } from "./checkpoints.ts"
-import { leaseName } from "./lease.ts"
 import { presenceAt, workerOf } from "./presence.ts"
 
-const refuseIfRunning = Effect.fnUntraced(function* ({ definition, name }: Checkpoint) {
-  const worker = workerOf(yield* presenceAt(yield* Lock, leaseName(name, definition)))
+const refuseIfRunning = Effect.fnUntraced(function* (checkpoint: Checkpoint) {
+  const worker = workerOf(yield* presenceAt(yield* Lock, checkpoint))
   if (worker === null) return
   return yield* new NotAllowed({
-    operation: `Removing "${name}"`,
+    operation: `Removing "${checkpoint.name}"`,
     problem: `while "${worker}" runs it. Stop that worker first, or wait for its lease to run out if it has crashed`
   })
 })

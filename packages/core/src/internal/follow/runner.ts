@@ -1,26 +1,23 @@
 /** Drives a follower along the log, a batch at a time. It knows the follower only by its `Policy`. */
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
-import * as Option from "effect/Option"
 import * as Scope from "effect/Scope"
 import type { Checkpoint } from "../../CheckpointStore.ts"
 import type { Head } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
-import { Lock } from "../../Lock.ts"
 import type { Progress } from "../../Projector.ts"
 import * as metrics from "../context/metrics.ts"
 import type { Stores } from "../context/stores.ts"
 import { holds, isRewound, tiedTo } from "../log/rewinds.ts"
 import { joinLog, type SharedLog } from "../log/sharedLog.ts"
+import { owns } from "../model/partitions.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { quietly } from "../shared/wakeUps.ts"
 import { noteFailure, noteProgress } from "./attempts.ts"
 import { advance, refuseAmbiguous } from "./batches.ts"
 import { isMoved } from "./checkpoints.ts"
-import { ownerName, withLease } from "./lease.ts"
 import { opener } from "./opening.ts"
 import type { Backlog, OnProgress, Policy, Run } from "./policy.ts"
-import { whileRunByHand } from "./presence.ts"
 
 export const silent: OnProgress = () => Effect.void
 
@@ -36,7 +33,9 @@ const step = Effect.fnUntraced(
     else if (run.checkpoint.error !== null) yield* noteProgress(run)
     const lag = Math.max(0, head - run.checkpoint.position)
     if (goLive?.when === "at the head" && isBuilding() && lag === 0) yield* goLive.run(run)
-    yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: follower.name }), lag)
+    const only = run.checkpoint.split?.only
+    const partition = only !== undefined && { partition: String(only) }
+    yield* Metric.update(Metric.withAttributes(metrics.lag, { follower: follower.name, ...partition }), lag)
   },
   (effect, run) => Effect.tapError(effect, (error) => (isMoved(error) ? Effect.void : noteFailure(run, error)))
 )
@@ -90,6 +89,7 @@ export const drive = Effect.fnUntraced(function* <R>(
       stores: { ...tiedTo(stores, mark), events: carried.log.at(mark) },
       policy,
       checkpoint,
+      owns: (key) => owns(checkpoint, key),
       size: stores.settings.batchSize,
       readsAhead: maxSteps > 1,
       ahead: undefined
@@ -122,32 +122,3 @@ export const withBacklog = <A, E, R, R2>(
   hold: Parameters<Backlog<R>["during"]>[0],
   work: Effect.Effect<A, E, R2>
 ): Effect.Effect<A, E | Follower.RunError, R | R2> => backlog?.during(hold, work) ?? work
-
-/**
- * A run by hand. Where the checkpoint moves after the batch, nothing keeps two runs from both acting on an event, so
- * they take the lease. If a worker has it, they wait for that worker to reach the head.
- */
-export const byHand = Effect.fnUntraced(function* <R>(
-  stores: Stores,
-  policy: Policy<R>,
-  onProgress: OnProgress,
-  maxSteps?: number
-) {
-  const open = opener(stores)(policy)
-  const work = drive(stores, policy, open, onProgress, maxSteps)
-  if (policy.delivery.checkpointMoves === "with the batch") return yield* whileRunByHand(stores, policy.follower, work)
-  const holder = { lock: yield* Lock, owner: ownerName("by-hand") }
-  const head = yield* stores.events.head
-  const isAtRest = policy.backlog?.isAtRest(stores, head) ?? Effect.succeed(true)
-  const standBy = Effect.gen(function* () {
-    const { position } = yield* open
-    if (maxSteps !== undefined || (position >= head && (yield* isAtRest)))
-      return yield* Effect.fail({ _tag: "Overtaken", position, head: Math.max(head, position) } as const)
-  })
-  const leased = withBacklog(policy, { lock: holder.lock, isByHand: true }, work)
-  return yield* withLease(stores, holder, policy.follower, standBy, leased).pipe(
-    Effect.repeat({ until: Option.isSome }),
-    Effect.map((done) => Option.getOrThrow(done)),
-    Effect.catchTag("Overtaken", ({ head, position }) => Effect.succeed<Progress>({ position, head }))
-  )
-})

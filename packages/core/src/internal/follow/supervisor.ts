@@ -1,6 +1,7 @@
-/** Starts one worker for each follower, and keeps their statuses. */
+/** Starts one worker for each partition of each follower, and keeps their statuses. */
 import * as Effect from "effect/Effect"
 import * as Equal from "effect/Equal"
+import * as FiberSet from "effect/FiberSet"
 import * as Scope from "effect/Scope"
 import * as SubscriptionRef from "effect/SubscriptionRef"
 import { InvalidDefinition } from "../../Errors.ts"
@@ -8,12 +9,13 @@ import type * as Follower from "../../Follower.ts"
 import { Lock } from "../../Lock.ts"
 import type { Options, State, Status } from "../../Projector.ts"
 import * as Settings from "../../Settings.ts"
-import { stores } from "../context/stores.ts"
+import { type Stores, stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { countOf } from "../model/partitions.ts"
 import { startsNow } from "../model/storedDefinition.ts"
 import { policyToRun } from "./kinds/index.ts"
-import { leaseName, ownerName } from "./lease.ts"
-import { opener } from "./opening.ts"
+import { type Holder, leaseName, ownerName } from "./lease.ts"
+import { type Open, opener } from "./opening.ts"
 import { runWorker } from "./worker.ts"
 
 const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefined => {
@@ -28,6 +30,43 @@ const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefi
   )
   return twice && `two followers are named "${twice.name}"`
 }
+
+const byUrgency: ReadonlyArray<State["status"]> = ["failing", "paused", "catching-up", "live", "standing-by"]
+
+/** A follower is in the most urgent of the states that its workers in this process are in. */
+const mostUrgent = (states: ReadonlyArray<State>): State =>
+  states.reduce((a, b) => (byUrgency.indexOf(b.status) < byUrgency.indexOf(a.status) ? b : a))
+
+/**
+ * Runs a worker for each partition that the checkpoint is found to have. Other code may have chosen more partitions than
+ * this code, and none of them may be left without a worker when that code stops.
+ */
+const runWorkers = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  holder: Holder,
+  follower: Follower.Any<R>,
+  open: Open,
+  report: (state: State) => Effect.Effect<void>
+) {
+  const fork = yield* FiberSet.makeRuntime<R>()
+  const states: Array<State> = []
+  const startWorker = (): void => {
+    const index = states.push({ status: "catching-up" }) - 1
+    const setState = (state: State) =>
+      Effect.suspend(() => {
+        states[index] = state
+        return report(mostUrgent(states))
+      })
+    fork(runWorker(stores, holder, follower, index, openAndStart, setState))
+  }
+  const openAndStart: Open = (policy) =>
+    Effect.map(open(policy), (checkpoint) => {
+      while (states.length < countOf(checkpoint)) startWorker()
+      return checkpoint
+    })
+  startWorker()
+  return yield* Effect.never
+}, Effect.scoped)
 
 export const superviseAll = Effect.fnUntraced(function* <R>(
   followers: ReadonlyArray<Follower.Any<R>>,
@@ -62,7 +101,7 @@ export const superviseAll = Effect.fnUntraced(function* <R>(
     )
     // Only "now" cannot be made up for later.
     yield* startsNow(follower) ? opening : Effect.ignore(Effect.timeout(opening, "5 seconds"))
-    yield* Effect.forkIn(own.storage.detach(runWorker(own, holder, follower, open, setState)), workers)
+    yield* Effect.forkIn(own.storage.detach(runWorkers(own, holder, follower, open, setState)), workers)
   }
   return { status: SubscriptionRef.get(statuses), changes: SubscriptionRef.changes(statuses) }
 })

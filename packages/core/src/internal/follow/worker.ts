@@ -11,14 +11,15 @@ import type { Stores } from "../context/stores.ts"
 import { joinLog } from "../log/sharedLog.ts"
 import { pausedSince, select } from "../model/checkpointPlan.ts"
 import { traitsOf } from "../model/followerTraits.ts"
+import { countOf, type Share } from "../model/partitions.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { asProgress, madeProgress } from "../shared/activity.ts"
 import { backOff, pausesOf } from "../shared/backOff.ts"
 import { listen, quietly } from "../shared/wakeUps.ts"
 import { noteFailure } from "./attempts.ts"
 import { policyToRun } from "./kinds/index.ts"
-import { type Holder, leaseName, withLease } from "./lease.ts"
-import type { Open } from "./opening.ts"
+import { type Holder, ownersOf, withLease } from "./lease.ts"
+import { type Open, openPartition } from "./opening.ts"
 import type { Policy } from "./policy.ts"
 import { showPresence } from "./presence.ts"
 import { drive, withBacklog } from "./runner.ts"
@@ -34,14 +35,16 @@ const noteRefusal = Effect.fnUntraced(function* (
 ) {
   const checkpoint = select(follower, yield* stores.checkpoints.list(follower.name))
   if (checkpoint === undefined || checkpoint.error !== null || isInline(checkpoint.definition)) return
-  const owner = yield* lock.owner(leaseName(checkpoint.name, checkpoint.definition))
-  if (owner === undefined) yield* noteFailure({ stores, checkpoint }, refusal)
+  const owners = yield* ownersOf(lock, checkpoint)
+  if (owners.every((owner) => owner === null)) yield* noteFailure({ stores, checkpoint }, refusal)
 })
 
+/** Runs the partition of this index, whenever the follower has one. A follower without partitions has index 0. */
 export const runWorker = Effect.fnUntraced(function* <R>(
   stores: Stores,
   holder: Holder,
   follower: Follower.Any<R>,
+  index: number,
   open: Open,
   setState: (state: State) => Effect.Effect<void>
 ) {
@@ -51,6 +54,7 @@ export const runWorker = Effect.fnUntraced(function* <R>(
   let pause: Effect.Effect<void> | undefined
   let lastError: string | undefined
 
+  const standBy = setState({ status: "standing-by" })
   const endFailures = Effect.suspend(() => {
     pause = undefined
     lastError = undefined
@@ -64,13 +68,16 @@ export const runWorker = Effect.fnUntraced(function* <R>(
       Effect.andThen(setState({ status: position < head ? "catching-up" : "live" }))
     )
 
-  const follow = Effect.fnUntraced(function* (policy: Policy<R>) {
+  /** Ends once the follower has another number of partitions. */
+  const follow = Effect.fnUntraced(function* (policy: Policy<R>, share: Share) {
     const wakeUp = yield* listen(storage, "events", settings.pollInterval)
     const moreWork = policy.backlog === undefined ? wakeUp : Effect.raceFirst(wakeUp, policy.backlog.due)
     const carried = { log: yield* joinLog(storage, stores.events) }
     if (pause === undefined) yield* setState({ status: "catching-up" })
+    const partition = openPartition(open(policy), share)
     while (true) {
-      yield* drive(stores, policy, open(policy), onProgress, Infinity, carried)
+      yield* drive(stores, policy, partition.find, onProgress, Infinity, carried)
+      if (partition.isGone()) return
       yield* asProgress()(moreWork)
     }
   }, Effect.scoped)
@@ -82,6 +89,16 @@ export const runWorker = Effect.fnUntraced(function* <R>(
     yield* setState({ status: "paused" })
     while (pausedSince(yield* quietly(stores.checkpoints.list(follower.name))) !== undefined) yield* wakeUp
   }).pipe(Effect.scoped)
+
+  /** Waits while the follower has too few partitions for this worker. */
+  const findShare = Effect.fnUntraced(function* (policy: Policy<R>) {
+    const wakeUp = yield* listen(storage, "checkpoints", settings.pollInterval)
+    while (true) {
+      const count = countOf(yield* quietly(open(policy)))
+      if (index < count) return { index, count }
+      yield* Effect.andThen(standBy, wakeUp)
+    }
+  }, Effect.scoped)
 
   const recover = Effect.fnUntraced(function* (cause: Cause.Cause<unknown>) {
     yield* FiberHandle.run(retrying, showPresence(stores, holder, follower, "retrying"), { onlyIfMissing: true })
@@ -102,15 +119,15 @@ export const runWorker = Effect.fnUntraced(function* <R>(
   return yield* quietly(policyToRun(stores, follower)).pipe(
     // From here on, its leases are those of its own edition.
     Effect.tap((policy) => Effect.sync(() => (follower = policy.follower))),
-    Effect.tap((policy) => quietly(open(policy))),
+    Effect.flatMap((policy) => Effect.map(findShare(policy), (share) => ({ policy, share }))),
     Effect.tapErrorTag("FollowerMismatch", (refusal) => Effect.ignore(noteRefusal(stores, holder, follower, refusal))),
-    Effect.flatMap((policy) =>
+    Effect.flatMap(({ policy, share }) =>
       withLease(
         stores,
-        holder,
+        { ...holder, share },
         follower,
-        setState({ status: "standing-by" }),
-        withBacklog(policy, { lock: holder.lock, isByHand: false }, follow(policy))
+        standBy,
+        withBacklog(policy, { lock: holder.lock, isByHand: false }, follow(policy, share))
       )
     ),
     Effect.catchTag("FollowerPaused", () => sitOutPause),

@@ -54,7 +54,7 @@ export const ofVersion = <G extends Generation>(follower: Follower.Any, all: Rea
   all.filter(({ definition, role }) => {
     const areSideBySide = traitsOf(definition).hasGenerations && traitsOf(follower).hasGenerations
     const isSameCode = definition.version === follower.version && editionOf(definition) === follower.edition
-    return role !== "retired" && (isSameCode || !areSideBySide)
+    return (role === "live" || role === "building") && (isSameCode || !areSideBySide)
   })
 
 /** The checkpoint that a worker moves: the live one, or else the one that is to become the first. */
@@ -112,10 +112,14 @@ const toFollow = (follower: Follower.Any, all: ReadonlyArray<Checkpoint>, isRunn
   const error = whyUnfit(follower, checkpoint) ?? (isRunning ? overtaken(follower, stored) : undefined)
   if (error !== undefined) return Refuse({ checkpoint, error })
   if (matches(follower, stored)) return Use({ checkpoint })
+  // The cursors stay as they are, and so does the record of their number.
+  const widened = { ...definition, ...(stored.partitions && { partitions: stored.partitions }) }
   if (stored.version < follower.version)
-    return isReadModel ? Rewind({ checkpoint, definition, role: "building" }) : Widen({ checkpoint, definition })
+    return isReadModel
+      ? Rewind({ checkpoint, definition, role: "building" })
+      : Widen({ checkpoint, definition: widened })
   const dropped = [...new Set([...stored.dropped, ...definition.dropped])]
-  return Widen({ checkpoint, definition: { ...definition, dropped } })
+  return Widen({ checkpoint, definition: { ...widened, dropped } })
 }
 
 /** Starts from nothing: in a new generation beside the live one, or else in the one checkpoint. */

@@ -55,19 +55,31 @@ export const aggregateNames = (
 /** Checks and gives the part of a definition that every follower has. */
 export const followerBase = <Ev>(
   ensure: Ensure,
-  { aggregates, dropped = [], name, version }: Omit<Follower.BaseOptions<Selection>, "events">,
+  options: Omit<Follower.BaseOptions<Selection>, "events">,
   decoder: Decoder<Ev>
 ): Follower.Base<Ev> => {
+  const { aggregates, dropped = [], name, partitions = 1, version } = options
   ensure(isCount(version, 1), "version is a whole number from 1")
+  ensure(
+    isCount(partitions, 1) && partitions <= limits.partitions,
+    `partitions is a whole number from 1 to ${limits.partitions}`
+  )
   for (const event of dropped) ensure(decoder.names?.includes(event) === false, `it both handles and drops "${event}"`)
   const fromAnyAggregate = aggregates === undefined ? (decoder.names ?? []) : []
   return {
     name,
     version,
     edition: 1,
+    partitions,
     decoder,
     dropped,
     aggregateNames: aggregateNames(ensure, aggregates),
     fromAnyAggregate
   }
+}
+
+/** Checks the option `key` of a projection or a subscriber. */
+export const ensureKey = (ensure: Ensure, key: unknown, { partitions }: Follower.Base<unknown>): void => {
+  ensure(key === undefined || typeof key === "function", "key must be a function")
+  ensure(key !== undefined || partitions === 1, "partitions need a key, by which the events are split")
 }

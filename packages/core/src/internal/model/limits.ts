@@ -13,6 +13,7 @@ export const limits = {
   /** Any one stored text. The PostgreSQL driver cannot read a row over 16 MiB. */
   valueBytes: 8 * 1024 * 1024,
   boundaryParts: 1000,
+  partitions: 64,
   pageRows: 1000,
   /** The text of a view's rows that is read at one time, for a listing or for a fold. */
   viewPageBytes: 16 * 1024 * 1024

@@ -11,9 +11,6 @@ import { evolver, initialOf } from "../model/evolve.ts"
 import { copy } from "../model/folds/copies.ts"
 import { guarded } from "../model/folds/guard.ts"
 import type { Fold } from "../model/folds/trials.ts"
-import { isCount } from "../model/limits.ts"
-
-const maxPartitions = 64
 
 export const remove: Remove = { "~eventfold/View/remove": true }
 
@@ -25,13 +22,9 @@ export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I
   type Ev = Events["Type"]
   const ensure = define("view", options.name)
   const base = followerBase(ensure, options, defineReader("view", options))
-  const { indexes = {}, partitions = 1, schema } = options
+  const { indexes = {}, schema } = options
   const tenancy = declaredTenancy(ensure, options.tenancy)
   ensureStorable(ensure, schema)
-  ensure(
-    isCount(partitions, 1) && partitions <= maxPartitions,
-    `partitions must be a whole number from 1 to ${maxPartitions}`
-  )
   for (const name of Object.keys(indexes)) define("index", name)
   const evolve = evolver<Value, Ev, Value | Remove, Envelope<Ev>, string>(
     ensure,
@@ -81,7 +74,6 @@ export const defineView = <Value, Events extends Event.Any, T extends Tenancy, I
     schema,
     tenancy,
     indexes,
-    partitions,
     underTrial,
     initial,
     rowsOf: (envelope) => {

@@ -10,6 +10,7 @@ import type { IndexedRow, Row, RowId, ViewStore } from "../../ViewStore.ts"
 import { cachedContents, type Contents } from "../catalog/contents.ts"
 import type { Stores } from "../context/stores.ts"
 import { limits } from "../model/limits.ts"
+import type { IsDue } from "../model/partitions.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import {
   attempt,
@@ -20,6 +21,7 @@ import {
   fullKeyOf,
   invalid,
   type NamedRow,
+  rowKey,
   rowsOf,
   sizeOfRow,
   startFolding
@@ -82,12 +84,19 @@ const refuseUnreadableRows = Effect.fnUntraced(function* (
 })
 
 /** The rows of a batch, in the order of their first events. */
-const groupByRow = (view: View.Any, generation: Generation, batch: Batch, byId: Targets): Array<Target> => {
+const groupByRow = (
+  view: View.Any,
+  generation: Generation,
+  batch: Batch,
+  byId: Targets,
+  isDue?: IsDue
+): Array<Target> => {
   const targets: Array<Target> = []
   let place = 0
   try {
     for (; place < batch.length; place++) {
       for (const { key, ownKey, tenant } of rowsOf(view, generation.definition, batch[place]!)) {
+        if (isDue !== undefined && !isDue(rowKey({ tenant, key }), batch[place]!.position!)) continue
         const known = byId.get(tenant)?.get(key)
         if (known !== undefined) known.places.push(place)
         else targets.push(addTo(byId, { tenant, key, ownKey, places: [place], stored: undefined, unreadBytes: 0 }))
@@ -104,10 +113,11 @@ const loadTargets = Effect.fnUntraced(function* (
   { views }: Tables<unknown>,
   view: View.Any,
   generation: Generation,
-  batch: Batch
+  batch: Batch,
+  isDue: IsDue | undefined
 ) {
   const byId: Targets = new Map()
-  const targets = yield* attempt(view, () => groupByRow(view, generation, batch, byId))
+  const targets = yield* attempt(view, () => groupByRow(view, generation, batch, byId, isDue))
   const targetOf = ({ key, tenant }: RowId): Target => byId.get(tenant)!.get(key)!
   const share = Math.floor(limits.viewPageBytes / Math.max(1, targets.length))
   for (const found of yield* views.getOrMeasure(generation.id, targets, share)) {
@@ -136,16 +146,18 @@ const foldTarget = (view: View.Any, { definition }: Generation, target: Target, 
 
 /**
  * Folds the start of a batch, or all of it, and gives the number of events that it has folded. It goes row by row, so if
- * several events fail, it may not be the first that is reported. Small rows take one read and one write.
+ * several events fail, it may not be the first that is reported. Small rows take one read and one write. With
+ * `isDue`, an event goes only into those of its rows for which it is due.
  */
 export const foldBatch = Effect.fnUntraced(function* <E>(
   stores: Tables<E>,
   view: View.Any,
   generation: Generation,
-  batch: Batch
+  batch: Batch,
+  isDue?: IsDue
 ): Effect.fn.Return<number, E | FollowerFailed | StorageError> {
   yield* refuseUnreadableRows(stores, view, batch)
-  const { targetOf, targets } = yield* loadTargets(stores, view, generation, batch)
+  const { targetOf, targets } = yield* loadTargets(stores, view, generation, batch, isDue)
   const unreadBytes = (target: Target): number => target.unreadBytes
 
   const firstLeftOut = targets[Bytes.take(targets, batchBytes, unreadBytes).length]

@@ -4,6 +4,7 @@ import type { Checkpoint } from "../../../CheckpointStore.ts"
 import { FollowerFailed, type StorageError } from "../../../Errors.ts"
 import type * as Projection from "../../../Projection.ts"
 import { plan } from "../../model/checkpointPlan.ts"
+import { checkedKey } from "../../model/partitions.ts"
 import { isInline } from "../../model/storedDefinition.ts"
 import { afterWritersTurn, carryOut, change, exclusively } from "../checkpoints.ts"
 import { exactlyOnce, inTransaction } from "../deliveries.ts"
@@ -14,7 +15,7 @@ import { catchUp } from "../runner.ts"
 import { inlineProjection, replay } from "./inlineProjection.ts"
 
 export const projectionPolicy = <R>(projection: Projection.Any<unknown, R>): Policy<R> => {
-  const { name } = projection
+  const { key, name } = projection
 
   /** The projection's own statements can make the commit fail, as a deferred constraint does. */
   const blameProjection = (error: StorageError): Effect.Effect<never, FollowerFailed | StorageError> =>
@@ -31,6 +32,7 @@ export const projectionPolicy = <R>(projection: Projection.Any<unknown, R>): Pol
     follower: projection,
     start: ({ events }) =>
       Effect.map(hasEventsInLog(events, projection), (mayHaveRows) => ({ position: 0, mayHaveRows })),
+    ...(key && { keyOf: (envelope) => checkedKey(key(envelope)) }),
     delivery: exactlyOnce({
       handle: ({ stores }, batch) => handleBatch(projection, batch, stores.settings.handlerTimeout),
       transact: (run, body) => Effect.catchTag(inTransaction(run, body), "StorageError", blameProjection)

@@ -2,17 +2,18 @@
 import * as Effect from "effect/Effect"
 import type * as View from "../../../View.ts"
 import { plan } from "../../model/checkpointPlan.ts"
+import { dueAfter } from "../../model/partitions.ts"
 import { isInline } from "../../model/storedDefinition.ts"
 import { foldBatch } from "../../views/writes.ts"
 import { afterWritersTurn, carryOut, change, exclusively } from "../checkpoints.ts"
 import { exactlyOnce, inTransaction } from "../deliveries.ts"
-import { finishGeneration, promote } from "../generations.ts"
+import { finishGeneration, promoteWhenBuilt } from "../generations.ts"
 import type { Policy, Run } from "../policy.ts"
 import { inlineView, makeCurrent, markUnnumbered } from "./inlineView.ts"
 
 export const viewPolicy = <R>(view: View.Any): Policy<R> => {
   const folding = exactlyOnce<R>({
-    handle: ({ checkpoint, stores }, batch) => foldBatch(stores, view, checkpoint, batch),
+    handle: ({ checkpoint, stores }, batch) => foldBatch(stores, view, checkpoint, batch, dueAfter(checkpoint)),
     transact: inTransaction
   })
 
@@ -35,7 +36,7 @@ export const viewPolicy = <R>(view: View.Any): Policy<R> => {
           ? repairAndPass(run, position)
           : folding.commit(run, batch, position)
     },
-    goLive: { when: "at the head", run: (run) => promote(run, markUnnumbered) },
+    goLive: { when: "at the head", run: promoteWhenBuilt(markUnnumbered) },
     rebuild: Effect.fnUntraced(function* (stores, onProgress) {
       yield* afterWritersTurn(stores)
       yield* exclusively(stores, view.name, (all) => carryOut(stores, view.name, plan(view, all, "rebuild")))

@@ -13,7 +13,6 @@ import { findEdition } from "../../catalog/editions.ts"
 import * as metrics from "../../context/metrics.ts"
 import { type Stores, stores } from "../../context/stores.ts"
 import { now } from "../../follow/attempts.ts"
-import { leaseName } from "../../follow/lease.ts"
 import { presenceAt, workerOf } from "../../follow/presence.ts"
 import { slowestHandler } from "../../follow/slowHandlers.ts"
 import { traitsOf } from "../../model/followerTraits.ts"
@@ -26,7 +25,7 @@ const failuresOf = ({ failures }: Stores, { definition, name }: Pick<Checkpoint,
 
 const isInUse = Effect.fnUntraced(function* (own: Stores, checkpoint: Checkpoint) {
   if (checkpoint.pausedAt !== undefined) return true
-  const presence = yield* presenceAt(yield* Lock, leaseName(checkpoint.name, checkpoint.definition))
+  const presence = yield* presenceAt(yield* Lock, checkpoint)
   return workerOf(presence) !== null || (yield* failuresOf(own, checkpoint)) > 0
 })
 
@@ -44,6 +43,11 @@ const reportOn = Effect.fnUntraced(function* (moment: Moment, verdict: Verdict) 
   const { definition, error, name, pausedAt } = subject
   const { edition = 1, kind, version } = definition
   const handling = yield* handlingOf(moment, verdict)
+  const partitions = (subject.split?.partitions ?? []).map(({ error, position }, index) => ({
+    position,
+    owner: presence.owners[index]!,
+    error
+  }))
   return {
     name,
     version,
@@ -55,6 +59,7 @@ const reportOn = Effect.fnUntraced(function* (moment: Moment, verdict: Verdict) 
     owner: presence.owner,
     error,
     failures: yield* failuresOf(moment.stores, subject),
+    ...(partitions.length > 0 && { partitions }),
     ...(pausedAt !== undefined && { pausedAt }),
     ...(handling !== undefined && { handling })
   } satisfies FollowerReport

@@ -4,7 +4,6 @@ import * as Effect from "effect/Effect"
 import type { StorageError } from "../../../Errors.ts"
 import { Lock } from "../../../Lock.ts"
 import type { Stores } from "../../context/stores.ts"
-import { leaseName } from "../../follow/lease.ts"
 import { type Presence, presenceAt } from "../../follow/presence.ts"
 import { hasLostEvents } from "../../model/checkpointPlan.ts"
 import { traitsOf } from "../../model/followerTraits.ts"
@@ -77,9 +76,9 @@ export const judge = Effect.fnUntraced(function* (
   moment: Moment,
   subject: Subject
 ): Effect.fn.Return<Verdict, StorageError, Lock> {
-  const { definition, isListed, name, role } = subject
+  const { definition, isListed, role } = subject
   const { maxLag } = moment.stores.settings
-  const presence = yield* presenceAt(yield* Lock, leaseName(name, definition))
+  const presence = yield* presenceAt(yield* Lock, subject)
   const mode = role === "building" ? "building" : isInline(definition) ? "inline" : "async"
   const position = mode === "inline" || subject.startsAtHead ? moment.head : subject.position
   const lag = Math.max(0, moment.head - position)
@@ -114,7 +113,9 @@ export const isAbandoned = ({ presence, subject }: Verdict, all: ReadonlyArray<V
     const isUnbuiltInline = subject.role === "building" && isInline(subject.definition)
     return (
       !isTried &&
-      (other.presence.owner !== null || (isLive && ahead === 0) || (isUnbuiltInline && other.mode === "inline"))
+      (other.presence.owners.some((owner) => owner !== null) ||
+        (isLive && ahead === 0) ||
+        (isUnbuiltInline && other.mode === "inline"))
     )
   }
   return !subject.isListed && all.some(replaces)

@@ -10,6 +10,7 @@ import type * as View from "../../../View.ts"
 import type { Entry, Row, RowId } from "../../../ViewStore.ts"
 import { isSame } from "../../codec/values.ts"
 import type { Stores } from "../../context/stores.ts"
+import { furthestOf, reachedFor } from "../../model/partitions.ts"
 import { isInline } from "../../model/storedDefinition.ts"
 import { isLost, readMarks } from "../../views/marks.ts"
 import { decodeRow, rowKey } from "../../views/rows.ts"
@@ -39,13 +40,13 @@ interface Pair {
 
 type CompareError = FoldError | Retired
 
-export const currentPosition = (
+export const current = (
   { checkpoints }: Stores,
   { id, name }: Checkpoint
-): Effect.Effect<number, Retired | StorageError> =>
+): Effect.Effect<Checkpoint, Retired | StorageError> =>
   Effect.flatMap(checkpoints.list(name), (all) => {
-    const current = all.find((each) => each.id === id && each.role !== "retired")
-    return current === undefined ? Effect.fail(new Retired()) : Effect.succeed(current.position)
+    const found = all.find((each) => each.id === id && each.role !== "retired")
+    return found === undefined ? Effect.fail(new Retired()) : Effect.succeed(found)
   })
 
 /** Until an inline generation is live, it is built from the log like any other. */
@@ -66,22 +67,22 @@ const pairsOf = (
   ids: ReadonlyArray<RowId>,
   rows: ReadonlyMap<string, Row>,
   entries: ReadonlyMap<string, ReadonlyArray<Entry>>,
-  settledUntil: number
+  settledUntil: (id: RowId) => number
 ): Array<Pair> =>
   ids.map((id) => {
     const key = rowKey(id)
     const fresh = fold.rows.get(key) ?? {}
-    const isBeingWritten = (fresh.last?.position ?? 0) > settledUntil
+    const isBeingWritten = (fresh.last?.position ?? 0) > settledUntil(id)
     return { id, stored: rows.get(key), entries: entries.get(key) ?? [], fresh, isBeingWritten }
   })
 
 /** Rows commit with their checkpoint, so they are as of its position, unless it passed an event of theirs meanwhile. */
 const pairsAtCheckpoint = Effect.fnUntraced(function* (subject: Subject, ids: ReadonlyArray<RowId>) {
   const { checkpoint, fold, stores } = subject
-  const before = yield* currentPosition(stores, checkpoint)
+  const before = yield* current(stores, checkpoint)
   const [rows, entries] = [yield* readRows(subject, ids), yield* readEntries(subject, ids)]
-  yield* fold.advanceTo(yield* currentPosition(stores, checkpoint))
-  return pairsOf(subject, ids, rows, entries, before)
+  yield* fold.advanceTo(furthestOf(yield* current(stores, checkpoint)))
+  return pairsOf(subject, ids, rows, entries, (id) => reachedFor(before, rowKey(id)))
 })
 
 /**
@@ -94,10 +95,10 @@ const inlinePairs = Effect.fnUntraced(function* (subject: Subject, ids: Readonly
   if (yield* isLost(stores.views, checkpoint.id)) return yield* new Retired()
   const marks = yield* readMarks(stores.views, checkpoint.id)
   const [rows, entries] = [yield* readRows(subject, ids), yield* readEntries(subject, ids)]
-  yield* currentPosition(stores, checkpoint)
+  yield* current(stores, checkpoint)
   yield* fold.advanceTo(yield* stores.events.head)
   const settledUntil = Math.min(before, (yield* findStart(stores, view, checkpoint, marks, before)) ?? before)
-  return pairsOf(subject, ids, rows, entries, settledUntil)
+  return pairsOf(subject, ids, rows, entries, () => settledUntil)
 })
 
 /** Equal values can have different texts, as when a schema's fields were put in another order. */

@@ -14,10 +14,11 @@ import { threw } from "../../codec/codec.ts"
 import type { Stores } from "../../context/stores.ts"
 import { select } from "../../model/checkpointPlan.ts"
 import { limits } from "../../model/limits.ts"
+import { furthestOf } from "../../model/partitions.ts"
 import { matches } from "../../model/storedDefinition.ts"
 import { rowKey, sizeOfRow } from "../../views/rows.ts"
 import { allHashes, freshFold } from "./freshFold.ts"
-import { compareRows, currentPosition, isWrittenByCommits, type Subject } from "./viewRows.ts"
+import { compareRows, current, isWrittenByCommits, type Subject } from "./viewRows.ts"
 
 /** What one group of rows gave. */
 interface Compared {
@@ -68,7 +69,9 @@ const compareParts = Effect.fnUntraced(function* (
 ) {
   for (let hashes = allHashes; hashes.from < allHashes.to;) {
     // Appends write an inline view, so its rows are ahead of its checkpoint.
-    const until = yield* isWrittenByCommits(checkpoint) ? stores.events.head : currentPosition(stores, checkpoint)
+    const until = yield* isWrittenByCommits(checkpoint)
+      ? stores.events.head
+      : Effect.map(current(stores, checkpoint), furthestOf)
     const fold = yield* freshFold(stores, view, checkpoint, until, hashes, partSize)
     yield* comparePart({ stores, view, checkpoint, fold }, report)
     const { from, to } = fold.hashes

@@ -1,0 +1,37 @@
+/** Gives a follower the number of partitions that its code asks for. The last code to start decides. */
+import * as Effect from "effect/Effect"
+import type { Checkpoint } from "../../CheckpointStore.ts"
+import type { FollowerMismatch, StorageError } from "../../Errors.ts"
+import type * as Follower from "../../Follower.ts"
+import { keyEditionOf } from "../catalog/editions.ts"
+import type { Stores } from "../context/stores.ts"
+import { planLayout } from "../model/partitionPlan.ts"
+import { exclusively, Moved } from "./checkpoints.ts"
+import { writeLayout } from "./partitionRows.ts"
+
+/** Gives true if the checkpoint was as this code needs it. Otherwise it has changed, and has to be read again. */
+export const checkLayout = Effect.fnUntraced(function* (
+  stores: Stores,
+  follower: Follower.Any,
+  checkpoint: Checkpoint,
+  purpose: "start" | "continue"
+): Effect.fn.Return<boolean, FollowerMismatch | StorageError> {
+  if (follower.partitions === 1 && checkpoint.split === undefined) return true
+  const keyEdition = yield* keyEditionOf(stores.events, follower)
+  const expected = planLayout(follower, keyEdition, checkpoint, purpose)
+  if (expected._tag === "Keep") return true
+  if (expected._tag === "Refuse") return yield* expected.error
+
+  yield* exclusively(
+    stores,
+    follower.name,
+    Effect.fnUntraced(function* (all) {
+      const locked = all.find(({ id, role }) => id === checkpoint.id && role !== "retired")
+      // Other code may have taken the follower over since this code was found fit to run it.
+      if (locked === undefined || JSON.stringify(locked.definition) !== JSON.stringify(checkpoint.definition)) return
+      const planned = planLayout(follower, keyEdition, locked, purpose)
+      if (planned._tag === "Change" && !(yield* writeLayout(stores, locked, planned))) return yield* new Moved()
+    })
+  )
+  return false
+})
