@@ -198,7 +198,7 @@ export const partitions = ({ check }: Kit): void => {
     yield* leaveUneven(view)
     const receipt = yield* (yield* counters).execute("a", add(4))
     yield* fails(Projector.waitFor(view, receipt, { timeout: "100 millis" }), { _tag: "WaitTimeout" })
-    const pages = yield* Stream.runCollect(Verification.run({ aggregates: [Counter], followers: [view] }))
+    const pages = yield* Stream.runCollect(Verification.run({ aggregates: [Counter], followers: [listsView(3)] }))
     expect(pages.flatMap(({ findings }) => findings)).toEqual([])
     expect(pages.reduce((sum, { rows }) => sum + rows, 0)).toBeGreaterThanOrEqual(24)
     fault.isMended = true
