@@ -3,6 +3,7 @@ import type * as DateTime from "effect/DateTime"
 import type * as Effect from "effect/Effect"
 import type * as Option from "effect/Option"
 import type * as Schema from "effect/Schema"
+import type * as Stream from "effect/Stream"
 import type { Literally } from "./Aggregate.ts"
 import type { CheckpointStore } from "./CheckpointStore.ts"
 import type { Envelope } from "./Envelope.ts"
@@ -14,6 +15,7 @@ import type { Base, BaseOptions } from "./Follower.ts"
 import type { Fold } from "./internal/model/folds/trials.ts"
 import * as definition from "./internal/views/define.ts"
 import * as reads from "./internal/reads/queries.ts"
+import { watchRow } from "./internal/watch/row.ts"
 import type { Storage } from "./Storage.ts"
 import type * as TenantResolver from "./TenantResolver.ts"
 import type { ViewStore } from "./ViewStore.ts"
@@ -175,6 +177,15 @@ export const list: <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(
   view: View<Value, Ev, T, Entries>,
   options?: ListOptions<NoInfer<Entries>>
 ) => Effect.Effect<Page<Value>, ReadError, Services<T>> = reads.list
+
+/**
+ * The value at a key now, and then its latest value whenever that changes, without end. A slow consumer misses the values
+ * in between. Once it has begun, it waits for a database that is unavailable. It is refused inside a transaction.
+ */
+export const watch: <Value, Ev extends Event.Tagged, T extends Tenancy>(
+  view: View<Value, Ev, T, unknown>,
+  key: string
+) => Stream.Stream<Option.Option<Value>, ReadError, Services<T>> = watchRow
 
 /** The number of rows. */
 export const count: <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(

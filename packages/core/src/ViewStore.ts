@@ -1,7 +1,9 @@
 /** The store of views' rows. Applications use `View`; a storage implements this. All text sorts by its UTF-8 bytes. */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
+import type { Checkpoint } from "./CheckpointStore.ts"
 import type { StorageError } from "./Errors.ts"
+import type { Mark } from "./EventStore.ts"
 
 /**
  * Which rows to read: those of one generation, or of whichever generation of an edition is live at that moment. The
@@ -37,6 +39,16 @@ export interface LargeRow extends RowId {
 /** A row with its distinct index entries, which are absent if the view has no indexes. */
 export interface IndexedRow extends Row {
   readonly entries: ReadonlyArray<readonly [index: string, value: string]> | undefined
+}
+
+/** A batch of a view that was folded outside any transaction. */
+export interface FoldedBatch {
+  readonly generation: string
+  /** Distinct rows, each with the value that it was folded from, or `null` if there was none. */
+  readonly rows: ReadonlyArray<IndexedRow & { readonly before: string | null }>
+  /** The checkpoint, and what it becomes. Only its position, its revision and its notes differ. */
+  readonly expected: Checkpoint
+  readonly next: Checkpoint
 }
 
 /** One entry of a row in one index. */
@@ -93,6 +105,11 @@ export class ViewStore extends Context.Service<
     ) => Effect.Effect<ReadonlyArray<Row | LargeRow>, StorageError>
     /** Writes distinct rows that no commit writes meanwhile, within a transaction. It deletes those without a value. */
     readonly put: (generation: string, rows: ReadonlyArray<IndexedRow>) => Effect.Effect<void, StorageError>
+    /**
+     * Optional, for a storage that can do it in one round trip: `CheckpointStore.compareAndSet` and `put` as one atomic
+     * step. It stores nothing and gives false if that would fail or wait, or if any row is no longer as it was `before`.
+     */
+    readonly advance?: (batch: FoldedBatch, mark?: Mark) => Effect.Effect<boolean, StorageError>
     readonly list: (
       source: Source,
       query: Query,

@@ -108,7 +108,11 @@ export const finishFolding = (view: View.Any, { value }: Folding): Encoded | und
   Option.isNone(value) ? undefined : encode(view, value.value)
 
 /** The distinct index entries of a value. A removed row has none. */
-export const entriesOf = (view: View.Any, encoded: Encoded | undefined, key = ""): Array<readonly [string, string]> => {
+export const entriesOf = (
+  view: View.Any,
+  encoded: Encoded | undefined,
+  key: string
+): Array<readonly [string, string]> => {
   const entries: Array<readonly [string, string]> = []
   if (encoded === undefined) return entries
   for (const index of Object.keys(view.indexes)) {
