@@ -167,7 +167,10 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
     }),
     Context.add(SnapshotStore, wrap("SnapshotStore", Context.get(real, SnapshotStore), ["save"])),
     Context.add(ViewStore, wrap("ViewStore", Context.get(real, ViewStore), ["put", "drop"])),
-    Context.add(FailureStore, wrap("FailureStore", Context.get(real, FailureStore), ["record", "close", "remove"])),
+    Context.add(
+      FailureStore,
+      wrap("FailureStore", Context.get(real, FailureStore), ["record", "close", "remove", "park", "unpark"])
+    ),
     Context.add(Lock, wrap("Lock", watchedLock, ["acquire", "release"])),
     Context.add(CheckpointStore, {
       ...wrap("CheckpointStore", checkpoints, ["create", "remove"]),

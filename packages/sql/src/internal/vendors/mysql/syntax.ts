@@ -24,6 +24,9 @@ export const makeSyntax = (sql: SqlClient, { given, runAll }: Wire): Syntax => (
   },
   returning: (statement, columns, source) =>
     Effect.map(runAll([statement, sql`SELECT ${columns} FROM ${source()}`]), ([rows]) => rows as never),
+  deleteByKey: (table, key) => sql`
+    DELETE ${table} FROM ${given(key)} STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY)
+    ON ${sql.and(key.map(([name]) => sql`${table}.${sql(name)} = given.${sql(name)}`))}`,
   count: (statement) => Effect.map(runAll<[Int]>([statement, "SELECT row_count()"]), ([rows]) => Number(rows![0]![0])),
   // MySQL uses no index for a comparison of rows.
   beyond: (columns, operator) =>

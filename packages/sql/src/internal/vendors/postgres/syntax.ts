@@ -13,6 +13,11 @@ export const makeSyntax = (sql: SqlClient): Syntax => {
   return {
     ...standard(sql, given, run),
     now: sql`(extract(epoch FROM clock_timestamp()) * 1000)::bigint`,
+    deleteByKey: (table, key) => sql`
+      DELETE FROM ${table} WHERE ctid = ANY (ARRAY(
+        SELECT found.ctid FROM ${given(key)}, LATERAL (
+          SELECT ctid FROM ${table} WHERE ${sql.and(key.map(([name]) => `${name} = given.${name}`))} OFFSET 0
+        ) found))`,
     hasTable: (name) => sql`SELECT 1 WHERE to_regclass(${name}) IS NOT NULL`
   }
 }
