@@ -8,6 +8,8 @@ import { scratchSqlite, servers } from "../../test/support/databases.ts"
 import { natsUrl, scratchStream } from "../../test/support/nats.ts"
 import { eventually, run, start } from "../../test/support/processes.ts"
 import { accountOf, Frozen, fund, Ledger } from "./ledger.ts"
+import { close, Closed, Loan } from "./loan.ts"
+import { listenTo } from "./sse.fixture.ts"
 
 interface Extras {
   readonly body?: unknown
@@ -60,7 +62,7 @@ const serve = Effect.fnUntraced(function* (url: string, env: Record<string, stri
     expect(yield* grace(`POST /loans/${id}/disbursement`)).toMatchObject({ status: 202 })
     yield* eventually(grace(`GET /loans/${id}/disbursement`), { body: { status: "completed" } })
   })
-  return { ...process, origin, token, as, ada, alan, grace, rivals, running }
+  return { ...process, origin, token, tokenOf, as, ada, alan, grace, rivals, running }
 })
 
 const refused = (status: number, _tag: string) => ({ status, body: { reason: { _tag } } })
@@ -127,6 +129,38 @@ describe.for([{ name: "SQLite", available: true, scratch: scratchSqlite }, ...se
         expect((yield* ada(`GET /loans?limit=2&after=${first.next}`)).body.loans).toMatchObject([{ id: "c" }])
       }))
 
+    test("streams a loan's changes from any process, and resumes after the last event seen", () =>
+      Effect.gen(function* () {
+        const url = yield* scratch
+        const { ada, grace, origin, rivals, token, tokenOf } = yield* serve(url)
+        for (const borrower of [ada, rivals[0]]) yield* borrower("POST /loans", { body: { id: "a", cents: 100_00 } })
+        const first = yield* listenTo(`${origin}/loans/a/changes`, token!)
+        const rival = yield* listenTo(`${origin}/loans/a/changes`, tokenOf("GLOBEX_ADA")!)
+        expect(first.headers).toMatchObject({ "content-type": "text/event-stream", "cache-control": "no-store" })
+        yield* grace("POST /loans/a/approve")
+        const history = (yield* ada("GET /loans/a/history")).body
+        yield* eventually(
+          first.events,
+          history.map((data: unknown) => ({ data }))
+        )
+
+        // The status comes at once, although there is no event to send yet.
+        const lastEventId = (yield* first.events).at(-1)!.id
+        const resumed = yield* listenTo(`${origin}/loans/a/changes`, token!, { "last-event-id": lastEventId })
+        const fromVersion = yield* listenTo(`${origin}/loans/a/changes`, token!, { "last-event-id": "1" })
+        const loans = yield* Effect.provide(Repository.make(Loan), yield* Layer.build(NodeStorage.layer({ url })))
+        yield* loans.execute("a", close())
+        yield* eventually(resumed.events, [{ data: { version: 3, event: { _tag: "loan.closed" } } }])
+        yield* eventually(fromVersion.events, [{ id: lastEventId }, { data: { version: 3 } }])
+
+        yield* rivals[0]("POST /loans/a/close")
+        yield* eventually(rival.events, [{ data: { version: 1 } }, { data: { event: { _tag: "loan.closed" } } }])
+        for (const unknown of ["4", "2:another", (yield* rival.events)[1]!.id])
+          expect(yield* ada("GET /loans/a/changes", { "last-event-id": unknown })).toMatchObject(
+            refused(409, "StreamRewound")
+          )
+      }).pipe(Effect.provide(TenantResolver.layerFixed("acme"))))
+
     test("answers other tenants and other borrowers the same, whatever Ada has done", () =>
       Effect.gen(function* () {
         const { ada, alan, as, rivals, running } = yield* serve(yield* scratch)
@@ -134,7 +168,7 @@ describe.for([{ name: "SQLite", available: true, scratch: scratchSqlite }, ...se
         const key = { "idempotency-key": "k", "if-match": `"3"`, "x-correlation-id": "c" }
         const lines = [
           ...["/loans", "/loans?status=disbursed", "/fund"].map((path) => `GET ${path}`),
-          ...["", "/history", "/disbursement"].map((path) => `GET /loans/a${path}`),
+          ...["", "/history", "/changes", "/disbursement"].map((path) => `GET /loans/a${path}`),
           ...["approve", "repay", "transfer", "close", "disbursement"].map((path) => `POST /loans/a/${path}`)
         ]
         const probes = Effect.forEach([...rivals, alan], (stranger) =>
@@ -232,11 +266,13 @@ it.live("a bad token or request is refused with its cause, and operators need no
     const [header, claims, signature] = token!.split(".") as [string, string, string]
     const forged = Buffer.from(Buffer.from(claims, "base64url").toString().replace("acme", "globex"))
     for (const token of [undefined, "nonsense", [header, forged.toString("base64url"), signature].join(".")])
-      expect(yield* as(token)("GET /loans")).toMatchObject({ status: 401, headers: { "www-authenticate": "Bearer" } })
+      for (const line of ["GET /loans", "GET /loans/a/changes"])
+        expect(yield* as(token)(line)).toMatchObject({ status: 401, headers: { "www-authenticate": "Bearer" } })
 
     for (const [line, extras, cause] of [
       ["POST /loans", { body: { id: "a", cents: 1.5 } }, "cents"],
       ["POST /loans/a/close", { "if-match": "1" }, "one ETag with its quotes"],
+      ["GET /loans/a/changes", { "last-event-id": "-1" }, "the id of an event"],
       ["GET /loans?status=open", {}, "status"],
       ["GET /loans?after=x", {}, "cursor"]
     ] as const) {
@@ -304,6 +340,31 @@ it.live("on SIGTERM it answers the request under way and exits with 0, and its s
     yield* eventually(again("GET /loans/a"), { body: { status: "disbursed" } })
     expect((yield* again("GET /fund")).body).toEqual({ balance: 7 })
   })
+)
+
+it.live("on SIGTERM it ends the open streams, and does not wait for a client that has stopped reading", () =>
+  Effect.gen(function* () {
+    const url = yield* scratchSqlite
+    const { ada, exit, origin, signal, token } = yield* serve(url)
+    for (const id of ["a", "long"]) yield* ada("POST /loans", { body: { id, cents: 100_00 } })
+    // More than the sockets can buffer.
+    const loans = yield* Effect.provide(Repository.make(Loan), yield* Layer.build(NodeStorage.layer({ url })))
+    yield* loans.append("long", 1, Array(2000).fill(Closed.make({})), { metadata: { userId: "x".repeat(10_000) } })
+    const reading = yield* listenTo(`${origin}/loans/a/changes`, token!)
+    const stuck = yield* listenTo(`${origin}/loans/long/changes`, token!)
+    yield* eventually(
+      Effect.map(stuck.events, ({ length }) => length > 1),
+      true
+    )
+    stuck.response.pause()
+    yield* eventually(reading.events, [{ data: { version: 1 } }])
+
+    yield* signal("SIGTERM")
+    expect(yield* reading.isEndedCleanly).toBe(true)
+    expect(yield* exit).toMatchObject({ code: 0, stderr: "" })
+    stuck.response.resume()
+    expect(yield* stuck.isEndedCleanly).toBe(false)
+  }).pipe(Effect.provide(TenantResolver.layerFixed("acme")))
 )
 
 it.live.skipIf(natsUrl === undefined)("with a broker, it publishes the loans' events and not the saga's", () =>

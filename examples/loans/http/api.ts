@@ -1,5 +1,5 @@
 /** The API's contract. It holds no server code, so a client can import it too. */
-import { Context, Schema } from "effect"
+import { Context, type DateTime, Schema } from "effect"
 import {
   HttpApi,
   HttpApiEndpoint,
@@ -29,7 +29,7 @@ export type Role = typeof Role.Type
 /** Who is calling, as their token says. */
 export class Caller extends Context.Service<
   Caller,
-  { readonly tenant: string; readonly user: string; readonly role: Role }
+  { readonly tenant: string; readonly user: string; readonly role: Role; readonly expiresAt: DateTime.Utc }
 >()("loans/Caller") {}
 
 export class Authentication extends HttpApiMiddleware.Service<Authentication, { provides: Caller }>()(
@@ -62,6 +62,17 @@ const Entry = Schema.Struct({
   event: Schema.Json
 })
 
+/** An event's `id` is its version, a colon and a name for that very event. A client may also resume from a bare version. */
+const resumable = {
+  "last-event-id": Schema.optional(
+    Schema.String.check(Schema.isPattern(/^\d{1,15}(:\S+)?$/, { expected: "the id of an event, or a version" }))
+  )
+}
+const Changes = HttpApiSchema.StreamSse({
+  events: Schema.Struct({ id: Schema.String, event: Schema.Literal("message"), data: Schema.fromJsonString(Entry) }),
+  keepAlive: "15 seconds"
+})
+
 const Disbursement = Schema.Struct({ status: Schema.String })
 const Fund = Schema.Struct({ balance: Schema.Int })
 
@@ -87,6 +98,7 @@ const loans = HttpApiGroup.make("loans")
     }),
     HttpApiEndpoint.get("get", "/loans/:id", { params, success, error }),
     HttpApiEndpoint.get("history", "/loans/:id/history", { params, success: Schema.Array(Entry), error }),
+    HttpApiEndpoint.get("changes", "/loans/:id/changes", { params, headers: resumable, success: Changes, error }),
     HttpApiEndpoint.post("approve", "/loans/:id/approve", command),
     HttpApiEndpoint.post("repay", "/loans/:id/repay", { ...command, payload: Amount }),
     HttpApiEndpoint.post("transfer", "/loans/:id/transfer", {

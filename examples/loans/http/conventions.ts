@@ -29,6 +29,7 @@ const statuses = {
   IdTaken: Conflict,
   WrongStatus: Conflict,
   StillOwed: Conflict,
+  StreamRewound: Conflict,
   VersionConflict: Stale,
   BadAmount: Refused,
   OwnLoan: Refused,

@@ -1,6 +1,6 @@
 import { Effect, Schema, Stream } from "effect"
 import { HttpApiBuilder, HttpApiSchema } from "effect/http-api"
-import { Boundary, type Repository, View } from "eventfold"
+import { Boundary, type Envelope, type Repository, TenantResolver, View } from "eventfold"
 import { apply, approve, close, OwnLoan, SameLoan, type State, transfer } from "../loan.ts"
 import { LoanBook } from "../loanBook.ts"
 import { makeRepayment } from "../repayment.ts"
@@ -8,17 +8,27 @@ import { Loans } from "../repositories.ts"
 import { visibleLoan } from "./access.ts"
 import { Api, Caller } from "./api.ts"
 import { answer, etagOf, optionsOf } from "./conventions.ts"
+import { eventIdOf, resumeFrom } from "./eventIds.ts"
+import { OpenStreams } from "./openStreams.ts"
 
 class IdTaken extends Schema.TaggedError<IdTaken>()("IdTaken", {}) {}
 
 const present = (id: string, { state, version }: Repository.Versioned<State>) =>
   HttpApiSchema.withHeaders({ body: { id, ...state }, headers: { etag: etagOf(version) } })
 
+const entryOf = ({ event, metadata, recordedAt, version }: Envelope.Envelope<Schema.Json>) => ({
+  version,
+  at: recordedAt,
+  user: metadata.userId ?? null,
+  correlationId: metadata.correlationId ?? null,
+  event
+})
+
 export const LoanHandlers = HttpApiBuilder.group(
   Api,
   "loans",
   Effect.fnUntraced(function* (handlers) {
-    const [loans, repay] = [yield* Loans, yield* makeRepayment]
+    const [loans, repay, openStreams] = [yield* Loans, yield* makeRepayment, yield* OpenStreams]
 
     return handlers.handleAll({
       apply: Effect.fn(function* (request) {
@@ -63,13 +73,18 @@ export const LoanHandlers = HttpApiBuilder.group(
 
       history: Effect.fn(function* ({ params: { id } }) {
         yield* visibleLoan(loans, id)
-        return (yield* Stream.runCollect(loans.history(id))).map(({ event, metadata, recordedAt, version }) => ({
-          version,
-          at: recordedAt,
-          user: metadata.userId ?? null,
-          correlationId: metadata.correlationId ?? null,
-          event
-        }))
+        return (yield* Stream.runCollect(loans.history(id))).map(entryOf)
+      }, answer),
+
+      changes: Effect.fn(function* ({ headers, params: { id } }) {
+        yield* visibleLoan(loans, id)
+        const start = yield* resumeFrom(loans, id, headers["last-event-id"])
+        // The stream runs once the handler and its middleware have returned, so it is told its tenant.
+        const changes = loans.subscribe(id, start).pipe(
+          Stream.map((envelope) => ({ id: eventIdOf(envelope), event: "message" as const, data: entryOf(envelope) })),
+          TenantResolver.actAs((yield* Caller).tenant)
+        )
+        return yield* openStreams.respondWith(changes)
       }, answer),
 
       book: Effect.fn(function* ({ query: { status, ...paging } }) {

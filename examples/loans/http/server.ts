@@ -2,10 +2,13 @@ import { NodeHttpServer } from "@effect/platform-node"
 import { ByteSize, Config, Effect, Layer, Schema } from "effect"
 import { HttpEffect, HttpRouter, HttpServerRequest, HttpServerResponse } from "effect/http"
 import { createServer } from "node:http"
+import { OpenStreams } from "./openStreams.ts"
 import { Routes } from "./routes.ts"
 
 /** 0 takes any free one. */
 const Port = Schema.Int.check(Schema.isBetween({ minimum: 0, maximum: 65_535 }))
+
+const EndStreams = Layer.effectDiscard(OpenStreams.use(({ endAll }) => Effect.addFinalizer(() => endAll)))
 
 export const Server = Layer.suspend(() => {
   const server = createServer()
@@ -16,8 +19,11 @@ export const Server = Layer.suspend(() => {
     ),
     { global: true }
   )
-  return HttpRouter.serve(Layer.merge(Routes, Draining)).pipe(
+  // Layers stop from the top down, so the streams end before the server begins to wait for its requests.
+  return EndStreams.pipe(
+    Layer.provide(HttpRouter.serve(Layer.merge(Routes, Draining))),
     Layer.provide([
+      OpenStreams.layer,
       NodeHttpServer.layerConfig(() => server, {
         port: Config.withDefault(Config.schema(Port, "PORT"), 3000),
         host: Config.withDefault(Config.String("LOANS_HOST"), "127.0.0.1")

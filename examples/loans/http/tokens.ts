@@ -26,7 +26,8 @@ export class Tokens extends Context.Service<Tokens>()("loans/Tokens", {
         Effect.map(withMac(Jwt.verify(Claims, token, key)), ({ claims }) => ({
           tenant: claims.tenant,
           user: claims.sub,
-          role: claims.role ?? "borrower"
+          role: claims.role ?? "borrower",
+          expiresAt: DateTime.makeUnsafe(claims.exp * 1000)
         }))
     }
   })
