@@ -57,9 +57,10 @@ const startSorter = Effect.fnUntraced(function* (
       Effect.sync(() => {
         for (const event of events) inboxes.get(streamKey(event.stream))?.forEach((contents) => add(contents, event))
       }),
-    onJump: () => {
-      for (const ofStream of inboxes.values()) for (const contents of ofStream) add(contents, "unknown")
-    }
+    onJump: () =>
+      Effect.sync(() => {
+        for (const ofStream of inboxes.values()) for (const contents of ofStream) add(contents, "unknown")
+      })
   })
   return { inboxes, run }
 })

@@ -13,7 +13,7 @@ import { isPassing, untilAvailable, warnOfOutage } from "./outages.ts"
 export interface Listener {
   readonly onPage: (page: LogPage) => Effect.Effect<void>
   /** The pages go on after this position. Anything may have changed up to there, and earlier events may be lost. */
-  readonly onJump: (position: number) => void
+  readonly onJump: (position: number) => Effect.Effect<void, StorageError>
 }
 
 export interface NewEvents {
@@ -36,9 +36,9 @@ export const openNewEvents = Effect.fnUntraced(function* (
   const tail: Tail = { after: head.position, head }
 
   const follow: NewEvents["follow"] = ({ onJump, onPage }) => {
-    const jumpToHead = Effect.map(untilAvailable(events.markedHead), (head) => {
+    const jumpToHead = Effect.flatMap(untilAvailable(events.markedHead), (head) => {
       Object.assign(tail, { after: head.position, head })
-      onJump(head.position)
+      return onJump(head.position)
     })
     const passPage = nextPage(events, tail, wakeUp, (after, head) =>
       log.at(head).readLog({ after, until: head.position }, limits.pageRows, filter)

@@ -1,8 +1,11 @@
 /** What a view's checkpoints say about when its rows change. */
 import type { Checkpoint, Definition } from "../../CheckpointStore.ts"
 import type * as View from "../../View.ts"
+import type { RowId } from "../../ViewStore.ts"
 import { select } from "../model/checkpointPlan.ts"
+import { reachedFor } from "../model/partitions.ts"
 import { isInline } from "../model/storedDefinition.ts"
+import { rowKey } from "../views/rows.ts"
 
 export interface Progress {
   /** The definition of the generation that readers see, if there is one. */
@@ -11,24 +14,17 @@ export interface Progress {
   readonly generation: string
   /** Every row has the events up to this position. */
   readonly slowest: number
-  /** No row has an event above this position. */
-  readonly fastest: number
-  /** Differs when any checkpoint has moved. */
-  readonly positions: string
+  /** The row has the events up to this position. It is further than `slowest` if the row's partition is. */
+  readonly reachedBy: (row: RowId) => number
 }
 
-/** `all` are the checkpoints that have the view's name, of all generations and partitions. */
+/** `all` are the checkpoints that have the view's name. */
 export const progressOf = (view: View.Any, all: ReadonlyArray<Checkpoint>): Progress => {
   const own = select(view, all)
   const live = own?.role === "live" ? own : undefined
   const common = { definition: live?.definition, generation: JSON.stringify([live?.id, live?.definition]) }
   // An inline view has each event as soon as it is committed, and a read of a missing view has nothing to wait for.
-  if (live === undefined || isInline(live.definition))
-    return { ...common, slowest: Infinity, fastest: Infinity, positions: "" }
-  return {
-    ...common,
-    slowest: live.position,
-    fastest: Math.max(...all.map(({ position }) => position)),
-    positions: JSON.stringify(all.map(({ id, position }) => `${id} ${position}`).sort())
-  }
+  return live === undefined || isInline(live.definition)
+    ? { ...common, slowest: Infinity, reachedBy: () => Infinity }
+    : { ...common, slowest: live.position, reachedBy: (row) => reachedFor(live, rowKey(row)) }
 }

@@ -61,18 +61,17 @@ const startWatching = Effect.fnUntraced(function* (stores: Stores, view: View.An
   const { follow, position } = yield* openNewEvents(stores, {})
   const rows = makeWatchedRows(position, yield* readProgress)
 
+  const updateProgress = Effect.map(untilAvailable(readProgress), rows.noteProgress)
   const followLog = follow({
     onPage: (page) => notePage(view, rows, page),
-    onJump: (position) => {
-      rows.notePosition(position)
-      rows.unsettleAll()
-    }
+    // A failover may have taken the checkpoint back too, so what is known of it cannot settle a row.
+    onJump: (position) =>
+      Effect.map(updateProgress, () => {
+        rows.notePosition(position)
+        rows.unsettleAll()
+      })
   })
-  const followCheckpoints = wakeUp.pipe(
-    Effect.andThen(untilAvailable(readProgress)),
-    Effect.map((progress) => rows.noteProgress(progress)),
-    Effect.forever
-  )
+  const followCheckpoints = Effect.forever(Effect.andThen(wakeUp, updateProgress))
   const readRows = Effect.provideContext(readWhenDue(view, rows), yield* Effect.context<View.Services<false>>())
   const watch: ViewWatch = { rows, run: Effect.raceAllFirst([followLog, followCheckpoints, readRows]) }
   return watch

@@ -1,7 +1,7 @@
 /**
  * Decides which of a view's watched rows have to be read. The log tells which rows an event concerns, and the checkpoints
- * tell when a worker may have folded it. So a row is _unsettled_ from its event until a read that began after every
- * partition had passed that event, and meanwhile it is _due_ for a read whenever a checkpoint moves.
+ * tell when a worker may have folded it. So a row is _unsettled_ from its event until a read that began after its
+ * cursor had passed that event, and meanwhile it is _due_ for a read whenever that cursor moves.
  */
 import type * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -94,14 +94,14 @@ export const makeWatchedRows = (position: number, progress: Progress): WatchedRo
       const before = progress
       progress = next
       // A new generation may be behind the one that it replaces. After a failover, so may the same one.
-      if (next.generation !== before.generation || next.slowest < before.slowest) unsettleAll()
-      else if (next.positions !== before.positions) unsettled.forEach(makeDue)
+      if (next.generation !== before.generation || next.slowest < before.slowest) return unsettleAll()
+      for (const row of unsettled) if (next.reachedBy(row.id) !== before.reachedBy(row.id)) makeDue(row)
     },
     noteEvent: (id, eventPosition) => {
       const row = rows.get(rowKey(id))
       if (row === undefined) return
       unsettle(row, eventPosition)
-      if (eventPosition <= progress.fastest) makeDue(row)
+      if (eventPosition <= progress.reachedBy(id)) makeDue(row)
     },
     notePosition: (next) => {
       position = next
@@ -114,7 +114,7 @@ export const makeWatchedRows = (position: number, progress: Progress): WatchedRo
         if (taken.length === limit) break
         taken.push(row)
         due.delete(row)
-        if (row.lastEvent <= progress.slowest) unsettled.delete(row)
+        if (row.lastEvent <= progress.reachedBy(row.id)) unsettled.delete(row)
       }
       if (due.size === 0) hasDue.closeUnsafe()
       return taken

@@ -1,0 +1,32 @@
+/** What the tests of live reads share. */
+import * as Effect from "effect/Effect"
+import * as Fiber from "effect/Fiber"
+import * as Latch from "effect/Latch"
+import * as Stream from "effect/Stream"
+import * as Aggregate from "eventfold/Aggregate"
+import * as Repository from "eventfold/Repository"
+import * as TenantResolver from "eventfold/TenantResolver"
+import { counterOptions, eventually } from "../fixtures.ts"
+
+/** Runs a stream in the background. While `gate` is closed, the consumer is stuck at the element that it has got last. */
+export const consume = Effect.fnUntraced(function* <A, E, R>(stream: Stream.Stream<A, E, R>) {
+  const [seen, gate] = [[] as Array<A>, Latch.makeUnsafe(true)]
+  const take = (element: A) => Effect.suspend(() => (seen.push(element), gate.await))
+  const fiber = yield* Effect.forkScoped(Stream.runForEach(stream, take))
+  const matches = (read: () => unknown, expected: unknown) =>
+    Effect.raceFirst(eventually(Effect.sync(read), expected), Fiber.join(fiber))
+  return {
+    seen,
+    gate,
+    fiber,
+    sees: (...expected: Array<A>) => matches(() => seen, expected),
+    comesTo: (expected: A) => matches(() => seen.slice(-1), [expected])
+  }
+})
+
+export const tenantCounters = Repository.make(Aggregate.make({ ...counterOptions, tenancy: true }))
+
+export const streamAs = <A, E, R>(tenant: string, stream: Stream.Stream<A, E, R>) =>
+  stream.pipe(TenantResolver.withTenant(tenant), Stream.provide(TenantResolver.layer))
+
+export const upTo = (last: number): Array<number> => Array.from({ length: last }, (_, index) => index + 1)
