@@ -3,23 +3,10 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Queue from "effect/Queue"
 import type * as View from "../../View.ts"
-import type { Row, RowId } from "../../ViewStore.ts"
 import { limits } from "../model/limits.ts"
-import { readLive } from "../reads/live.ts"
-import { rowKey } from "../views/rows.ts"
+import { readTexts } from "../reads/texts.ts"
 import { isPassing, untilAvailable } from "./outages.ts"
 import type { WatchedRow, WatchedRows, Watcher } from "./watchedRows.ts"
-
-const readTexts = (view: View.Any, ids: ReadonlyArray<RowId>) =>
-  readLive<ReadonlyArray<Row>>(view, {
-    from: (store, source) => store.get(source, ids),
-    isEmpty: (rows) => rows.length === 0
-  }).pipe(
-    Effect.map((rows) => {
-      const texts = new Map(rows.map((row) => [rowKey(row), row.value]))
-      return ids.map((id) => texts.get(rowKey(id)) ?? null)
-    })
-  )
 
 /** `newcomers` are those who had joined when the read began. Some of them may have left since. */
 const handOut = (row: WatchedRow, text: string | null, newcomers: ReadonlyArray<Watcher>): void => {
