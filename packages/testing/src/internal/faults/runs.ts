@@ -46,11 +46,14 @@ export const write = (history: ReadonlyArray<Append>) =>
 export const rowsOf = Effect.fnUntraced(function* ({ name, version }: View.Any, history: ReadonlyArray<Append>) {
   const store = yield* ViewStore
   const rows = new Map<string, unknown>()
+  const all = yield* (yield* CheckpointStore).list(name)
+  const live = all.find(({ definition, role }) => role === "live" && definition.version === version)
+  if (live === undefined) return rows
   for (const tenant of new Set(["", ...history.map(({ stream }) => stream.tenant)])) {
     let after: Place | undefined
     do {
       const page = yield* store.list(
-        { name, version, edition: 1 },
+        { generation: live.id },
         { tenant, where: [] },
         { after, descending: false, limit: pageRows }
       )

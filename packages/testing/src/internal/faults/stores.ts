@@ -166,7 +166,7 @@ export const makeFaulty = (real: Context.Context<Services>, injector: Injector):
       surroundings: events.surroundings
     }),
     Context.add(SnapshotStore, wrap("SnapshotStore", Context.get(real, SnapshotStore), ["save"])),
-    Context.add(ViewStore, wrap("ViewStore", Context.get(real, ViewStore), ["put", "drop"])),
+    Context.add(ViewStore, wrap("ViewStore", Context.get(real, ViewStore), ["put", "advance", "drop"])),
     Context.add(
       FailureStore,
       wrap("FailureStore", Context.get(real, FailureStore), ["record", "close", "remove", "park", "unpark"])
