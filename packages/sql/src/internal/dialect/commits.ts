@@ -26,8 +26,14 @@ export type Waits = "never" | "once it has its parts" | "always"
  */
 export const epochSlots = 256
 
+/** The names are those of definitions, so there are few. */
+const slots = new Map<string, number>()
+
 /** Processes of every release have to agree on this, so it never changes. */
-export const slotOf = (name: string): number => (Fnv1a.hash32(name) >>> 0) % epochSlots
+export const slotOf = (name: string): number => {
+  if (!slots.has(name)) slots.set(name, (Fnv1a.hash32(name) >>> 0) % epochSlots)
+  return slots.get(name)!
+}
 
 export interface Commits {
   /**

@@ -34,25 +34,31 @@ const isSmall = ({ appends, rows, rowsRead, streamsRead }: Commit): boolean => {
 /** How long a commit that was told not to wait is tried again. */
 const patienceMillis = 25
 
+const keysOf = (commit: Commit): Array<string> => {
+  const keys = streamVersionsOf(commit).map(({ stream }) => streamKey(stream))
+  // With this NUL, a row's key has one more than any stream's.
+  for (const row of commit.rows) keys.push(`\0${rowKey(row.generation, row)}`)
+  for (const row of commit.rowsRead) keys.push(`\0${rowKey(row.generation, row)}`)
+  return keys
+}
+
+/** All that a commit assumes of the followers of one name, as text. */
+const statesOf = ({ followers }: Commit, name: string): string =>
+  followers.reduce((all, each) => (each.name === name ? `${all}${each.state} ${each.generation}\0` : all), "")
+
 /** Gives a test that admits commits to one `write`, if they have no stream or row in common and agree on followers. */
 const makeAdmission = (): ((commit: Commit) => boolean) => {
-  const [streams, rows] = [new Set<string>(), new Set<string>()]
-  const statesByName = new Map<string, string>()
+  const taken = new Set<string>()
+  /** For each follower's name, the first commit that has it. */
+  const firsts = new Map<string, Commit>()
   return (commit) => {
-    const ownStreams = commit.streamsRead.concat(commit.appends).map(({ stream }) => streamKey(stream))
-    const ownRows = commit.rowsRead.concat(commit.rows).map((row) => rowKey(row.generation, row))
-    if (ownStreams.some((key) => streams.has(key)) || ownRows.some((key) => rows.has(key))) return false
-    const statesOf = (name: string): string =>
-      commit.followers.reduce(
-        (all, each) => (each.name === name ? `${all}${each.state} ${each.generation}\0` : all),
-        ""
-      )
-    const ownStates = commit.followers.map(({ name }) => [name, statesOf(name)] as const)
-    if (ownStates.some(([name, states]) => (statesByName.get(name) ?? states) !== states)) return false
+    const keys = keysOf(commit)
+    for (const key of keys) if (taken.has(key)) return false
+    for (const { name } of commit.followers)
+      if (firsts.has(name) && statesOf(firsts.get(name)!, name) !== statesOf(commit, name)) return false
 
-    for (const key of ownStreams) streams.add(key)
-    for (const key of ownRows) rows.add(key)
-    for (const [name, states] of ownStates) statesByName.set(name, states)
+    for (const key of keys) taken.add(key)
+    for (const { name } of commit.followers) if (!firsts.has(name)) firsts.set(name, commit)
     return true
   }
 }
@@ -96,6 +102,7 @@ export const makeCommit = (database: Database, writer: Commits, streams: Streams
   const sendBatch = (commits: ReadonlyArray<Commit>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
     if (commits.length === 1) return writer.write(commits, "never")
     const isAdmitted = commits.map(makeAdmission())
+    if (!isAdmitted.includes(false)) return writer.write(commits, "never")
     const members = commits.filter((_, index) => isAdmitted[index])
     return Effect.map(writer.write(members, "never"), (outcomes) => {
       let next = 0

@@ -1,15 +1,14 @@
 import type { Column } from "../../dialect/fragments.ts"
 
-const needsEscape = /["\\]/
-const escaped = /["\\]/g
-
-const element = (value: string | number | null): string | number => {
-  if (typeof value !== "string") return value ?? "NULL"
-  return `"${needsEscape.test(value) ? value.replace(escaped, "\\$&") : value}"`
-}
+const element = (value: string | number | null): string | number =>
+  typeof value === "string" ? `"${value.replace(/["\\]/g, "\\$&")}"` : (value ?? "NULL")
 
 /** An array as the text of one parameter. The driver cannot bind an array whose numbers differ in size. */
-export const arrayOf = (values: Column[2]): string => `{${values.map(element).join(",")}}`
+export const arrayOf = (values: Column[2]): string => {
+  // Where nothing needs an escape, JSON differs from an array's text only in its brackets.
+  const json = JSON.stringify(values)
+  return `{${json.includes("\\") ? values.map(element).join(",") : json.slice(1, -1)}}`
+}
 
 /** For a function, to which a null array is one of nulls, and cheaper. */
 export const arrayOrNull = (values: Column[2]): string | null =>

@@ -58,6 +58,7 @@ const checkStreams = (p: string): string => `
 /** An absent row is held by inserting it. If it is to stay absent, it is deleted again, and rivals still have to wait. */
 const writeRows = (p: string): string => `
       IF _row_keys IS NOT NULL THEN
+        row_values := ${splitJson("_values")};
         SELECT array_agg(stored.ctid),
           refused || array_agg(_row_commits[r]) FILTER (WHERE ${rowGoesOn} AND coalesce(stamp, 0) <> _expected_stamps[r])
         INTO stored_at, refused
@@ -114,21 +115,23 @@ const writeOtherEvents = (p: string): string => `
       END IF;`
 
 const writeEntries = (p: string): string => `
-      IF 0 = ANY (_stamps) THEN
-        ${deleteFound(`${p}view_entries`, eachRow, ofRow, `_stamps[r] = 0 AND ${rowGoesOn}`)};
-      END IF;
-      IF _cleared_rows IS NOT NULL THEN
-        ${deleteFound(
-          `${p}view_entries`,
-          "unnest(_cleared_rows) WITH ORDINALITY AS cleared (r, n)",
-          `${ofRow} AND index_name = _cleared_indexes[n::integer]`,
-          rowGoesOn
-        )};
-      END IF;
-      IF _entry_rows IS NOT NULL THEN
-        INSERT INTO ${p}view_entries (generation, tenant, row_key, index_name, entry)
-        SELECT _generations[r], _row_tenants[r], _row_keys[r], _entry_indexes[n::integer], _entries[n::integer]
-        FROM unnest(_entry_rows) WITH ORDINALITY AS added (r, n) WHERE ${rowGoesOn};
+      IF _row_keys IS NOT NULL THEN
+        IF 0 = ANY (_stamps) THEN
+          ${deleteFound(`${p}view_entries`, eachRow, ofRow, `_stamps[r] = 0 AND ${rowGoesOn}`)};
+        END IF;
+        IF _cleared_rows IS NOT NULL THEN
+          ${deleteFound(
+            `${p}view_entries`,
+            "unnest(_cleared_rows) WITH ORDINALITY AS cleared (r, n)",
+            `${ofRow} AND index_name = _cleared_indexes[n::integer]`,
+            rowGoesOn
+          )};
+        END IF;
+        IF _entry_rows IS NOT NULL THEN
+          INSERT INTO ${p}view_entries (generation, tenant, row_key, index_name, entry)
+          SELECT _generations[r], _row_tenants[r], _row_keys[r], _entry_indexes[n::integer], _entries[n::integer]
+          FROM unnest(_entry_rows) WITH ORDINALITY AS added (r, n) WHERE ${rowGoesOn};
+        END IF;
       END IF;`
 
 /** This comes when all locks are held, since the order of `pending` becomes that of the log. */
@@ -149,7 +152,7 @@ export const commitFunction = (p: string): string => `CREATE FUNCTION ${p}commit
 DECLARE
   metadatas text[] := ${splitJson("_metadata")};
   payloads text[] := ${splitJson("_payloads")};
-  row_values text[] := ${splitJson("_values")};
+  row_values text[];
   has_snapshot boolean := current_setting('transaction_isolation') <> 'read committed';
   usual_timeout text := current_setting('lock_timeout');
   timeout text;
@@ -200,7 +203,8 @@ ${[writeOtherEvents, writeEntries, enqueue].map((step) => step(p)).join("\n")}
         blocked := ARRAY(SELECT generate_series(part_from, part_to));
       END IF;
     END;
-    IF cardinality(refused) + cardinality(blocked) > 0 THEN
+    EXIT WHEN part_to = _commits AND refused || blocked = '{}';
+    IF refused || blocked <> '{}' THEN
       all_refused := all_refused || ARRAY(SELECT n FROM unnest(refused) n WHERE n BETWEEN part_from AND part_to);
       all_blocked := all_blocked || ARRAY(SELECT n FROM unnest(blocked) n WHERE n BETWEEN part_from AND part_to);
     END IF;

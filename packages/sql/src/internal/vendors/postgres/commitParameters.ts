@@ -1,6 +1,13 @@
 /** A batch of commits as the parameters of the function `commit`: one array for each column. Places count from 1. */
-import { type Append, type Commit, marksOf, type RowVersion, type RowWrite, type StreamVersion } from "eventfold/Commit"
-import { streamKey } from "eventfold/Envelope"
+import {
+  type Append,
+  type Commit,
+  marksOf,
+  type RowVersion,
+  type RowWrite,
+  type StreamVersion,
+  streamVersionsOf
+} from "eventfold/Commit"
 import { slotOf, type Waits } from "../../dialect/commits.ts"
 import { arrayOf, arrayOrNull } from "./arrays.ts"
 import { joinJson } from "./functions.ts"
@@ -38,12 +45,13 @@ const assumptionsOf = <A>(
   isSame: (a: A, b: A) => boolean
 ): Array<{ readonly assumed: A; readonly by: Array<number> }> => {
   const distinct: ReturnType<typeof assumptionsOf<A>> = []
-  for (const [index, commit] of commits.entries())
+  commits.forEach((commit, index) => {
     for (const assumed of ofCommit(commit)) {
       const known = distinct.find((each) => isSame(each.assumed, assumed))
       if (known === undefined) distinct.push({ assumed, by: [index + 1] })
       else known.by.push(index + 1)
     }
+  })
   return distinct
 }
 
@@ -64,36 +72,41 @@ const ofEpochs = (commits: ReadonlyArray<Commit>): Array<unknown> => {
 }
 
 const ofStreams = (commits: ReadonlyArray<Commit>): Array<unknown> => {
-  const streams: Array<StreamVersion & Partial<Append>> = []
-  const [owners, isChained]: [Array<number>, Array<1 | null>] = [[], []]
-  const events: Array<Append["events"][number]> = []
+  const versions: Array<StreamVersion> = []
+  /** For each of the versions, its append, unless its stream was only read. */
+  const appends: Array<Append | undefined> = []
+  const owners: Array<number> = []
+  const isChained: Array<1 | null> = []
   const firstEvents: Array<number> = []
-  for (const [index, { appends, streamsRead }] of commits.entries()) {
-    const seen = appends.length > 1 ? new Set<string>() : undefined
-    for (const each of streamsRead.length === 0 ? appends : [...appends, ...streamsRead]) {
-      const { events: own = [] }: Partial<Append> = each
-      streams.push(each)
-      owners.push(index + 1)
-      isChained.push(seen !== undefined && seen.size === seen.add(streamKey(each.stream)).size ? 1 : null)
-      firstEvents.push(events.length + 1)
-      for (const event of own) events.push(event)
-    }
+  const events: Array<Append["events"][number]> = []
+  const add = (owner: number, version: StreamVersion, append: Append | undefined, followsAnother: boolean): void => {
+    versions.push(version)
+    appends.push(append)
+    owners.push(owner)
+    isChained.push(followsAnother ? 1 : null)
+    firstEvents.push(events.length + 1)
+    if (append !== undefined) for (const event of append.events) events.push(event)
   }
+  commits.forEach((commit, index) => {
+    const firsts = commit.appends.length > 1 ? new Set(streamVersionsOf(commit)) : undefined
+    for (const append of commit.appends) add(index + 1, append, append, firsts?.has(append) === false)
+    for (const read of commit.streamsRead) add(index + 1, read, undefined, false)
+  })
   return [
     arrayOf(owners),
-    arrayOf(streams.map(({ stream }) => stream.tenant)),
-    arrayOf(streams.map(({ stream }) => stream.aggregate)),
-    arrayOf(streams.map(({ stream }) => stream.id)),
-    arrayOf(streams.map(({ expectedVersion }) => expectedVersion)),
-    arrayOrNull(streams.map(({ follows }) => follows ?? null)),
-    arrayOrNull(streams.map(({ followsRecordedAt }) => followsRecordedAt ?? null)),
+    arrayOf(versions.map(({ stream }) => stream.tenant)),
+    arrayOf(versions.map(({ stream }) => stream.aggregate)),
+    arrayOf(versions.map(({ stream }) => stream.id)),
+    arrayOf(versions.map(({ expectedVersion }) => expectedVersion)),
+    arrayOrNull(versions.map(({ follows }) => follows ?? null)),
+    arrayOrNull(versions.map(({ followsRecordedAt }) => followsRecordedAt ?? null)),
     arrayOrNull(isChained),
-    arrayOf(streams.map(({ events }) => events?.length ?? 0)),
+    arrayOf(appends.map((append) => append?.events.length ?? 0)),
     arrayOf(firstEvents),
-    arrayOf(streams.map(({ recordedAt }) => recordedAt ?? null)),
-    joinJson(streams.map(({ metadata }) => metadata ?? null)),
-    arrayOrNull(streams.map(({ command }) => command?.key ?? null)),
-    arrayOrNull(streams.map(({ command }) => command?.fingerprint ?? null)),
+    arrayOf(appends.map((append) => append?.recordedAt ?? null)),
+    joinJson(appends.map((append) => append?.metadata ?? null)),
+    arrayOrNull(appends.map((append) => append?.command?.key ?? null)),
+    arrayOrNull(appends.map((append) => append?.command?.fingerprint ?? null)),
     arrayOf(events.map(({ id }) => id)),
     arrayOf(events.map(({ name }) => name)),
     arrayOf(events.map(({ schemaVersion }) => schemaVersion)),
