@@ -1,6 +1,5 @@
 /** Turns the named parts of a decision across streams into a command for the loop. */
 import * as Effect from "effect/Effect"
-import * as Metric from "effect/Metric"
 import * as Predicate from "effect/Predicate"
 import type * as Result from "effect/Result"
 import type { Options } from "../../Boundary.ts"
@@ -88,7 +87,7 @@ const run = Effect.fnUntraced(function* (parts: Readonly<Record<string, unknown>
       nameOfKey.set(part.key, name)
       streamNames.push(name)
       streams.push(part)
-      yield* Metric.update(part.streams.counters.commands, 1)
+      yield* part.streams.countCommand
     } else return yield* invalid(`${JSON.stringify(name)} was made neither by a repository's at nor by View.at`)
   }
   if (streams.length === 0) return yield* invalid("it has no stream. Add one, as in { account: accounts.at(id) }")

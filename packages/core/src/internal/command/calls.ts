@@ -1,10 +1,11 @@
-/** What `Repository` and `Boundary` do alike before the loop. */
+/** What `Repository`, `Boundary` and the workflow journal do alike before the loop. */
 import * as Effect from "effect/Effect"
 import { InvalidInput, type LimitExceeded, type NotAllowed } from "../../Errors.ts"
 import type { ExecuteOptions } from "../../Repository.ts"
 import { isTraced } from "../context/metadata.ts"
 import { refuseInHandler } from "../follow/handlers.ts"
 import { badCount, badId } from "../model/limits.ts"
+import type { Streams } from "./streams.ts"
 
 export const badOptions = ({
   expectedVersion,
@@ -28,3 +29,16 @@ export const asCommand = <A, E, R>(
     if (!isTraced(fiber)) return allowed
     return Effect.withSpan(allowed, `eventfold.${name}`, { attributes: attributes(), captureStackTrace: false })
   })
+
+/** The same for a write that is known by one stream. It also counts the command. */
+export const asCommandOn = <A, E, R>(
+  name: string,
+  { aggregate, countCommand }: Streams,
+  id: string,
+  work: Effect.Effect<A, E, R>
+): Effect.Effect<A, E | NotAllowed, R> =>
+  asCommand(
+    name,
+    () => ({ "eventfold.aggregate": aggregate.name, "eventfold.stream": id }),
+    Effect.andThen(countCommand, work)
+  )

@@ -2,11 +2,10 @@
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
-import * as Metric from "effect/Metric"
 import type { Append, Commit, StreamVersion } from "../../Commit.ts"
 import { streamKey } from "../../Envelope.ts"
 import { DuplicateEventId, StorageError, VersionConflict } from "../../Errors.ts"
-import { type Attempt, type Change, type Conflict, conflict, type Decided, type Done } from "./command.ts"
+import { type Attempt, type Change, type Command, type Conflict, conflict, type Decided, type Done } from "./command.ts"
 import type { Claim } from "./contention/groups.ts"
 import { type Followed, follow } from "./inline/followed.ts"
 import { sendWithProjections } from "./inline/projections.ts"
@@ -16,12 +15,16 @@ import { doubtAfter, type Sent, send } from "./send.ts"
 
 const noChanges: ReadonlyArray<Change> = []
 
+const changesOf = ({ changes }: Decided): ReadonlyArray<Change> => (Exit.isSuccess(changes) ? changes.value : noChanges)
+
 /** The commit, and a claim for each stream and row in it. */
-const propose = (attempt: Attempt, { seen }: Decided, changes: ReadonlyArray<Change>, followed: Followed) => {
+const propose = (attempt: Attempt, decided: Decided, followed: Followed) => {
+  const changes = changesOf(decided)
   const appends: Array<Append> = []
   const streamsRead: Array<StreamVersion> = []
   const claims = attempt.command.streams.map(({ key, loads, stream, streams }, index): Claim => {
-    const [before, change] = [seen.streams[index]!, changes[index]]
+    const before = decided.seen.streams[index]!
+    const change = changes[index]
     const { last, version } = before
     if (change?.append !== undefined) appends.push(change.append)
     else streamsRead.push({ stream, expectedVersion: version, follows: last?.id, followsRecordedAt: last?.recordedAt })
@@ -42,19 +45,17 @@ const propose = (attempt: Attempt, { seen }: Decided, changes: ReadonlyArray<Cha
 }
 
 /** Runs once the outermost transaction has committed. */
-const announce = Effect.fnUntraced(function* ({ command }: Attempt, changes: ReadonlyArray<Change>) {
-  yield* command.committer.storage.notify("events")
-  for (const [index, { stored }] of changes.entries()) {
-    if (stored.length === 0) continue
-    const { afterCommit, counters } = command.streams[index]!.streams
-    if (afterCommit !== undefined)
-      yield* Effect.ignoreCause(
-        Effect.suspend(() => afterCommit(stored)),
-        { log: "Error" }
-      )
-    yield* Metric.update(counters.appended, stored.length)
-  }
-})
+const announce = ({ committer, streams }: Command, changes: ReadonlyArray<Change>): Effect.Effect<void> =>
+  Effect.withFiber(({ context }) =>
+    changes.reduce((earlier, { stored }, index) => {
+      if (stored.length === 0) return earlier
+      const { afterCommit, counters } = streams[index]!.streams
+      counters.appended.updateUnsafe(stored.length, context)
+      if (afterCommit === undefined) return earlier
+      const hook = Effect.suspend(() => afterCommit(stored))
+      return Effect.andThen(earlier, Effect.ignoreCause(hook, { log: "Error" }))
+    }, committer.storage.notify("events"))
+  )
 
 const explain = (sent: Exclude<Sent, "committed">, claims: ReadonlyArray<Claim>): Conflict => {
   if (sent instanceof VersionConflict) return conflict("stream changed", [streamKey(sent.stream)], sent)
@@ -71,63 +72,87 @@ const explain = (sent: Exclude<Sent, "committed">, claims: ReadonlyArray<Claim>)
   }
 }
 
-const done = (receipts: Done["receipts"]): Done => ({ _tag: "Done", receipts })
+type Result = Effect.Effect<Done | Conflict, unknown, unknown>
 
-export const commit = Effect.fnUntraced(function* (
-  attempt: Attempt,
-  decided: Decided
-): Effect.fn.Return<Done | Conflict, unknown, unknown> {
-  const { command, place } = attempt
-  const { committer, streams } = command
+const postponed = Effect.succeed(conflict("postponed"))
+
+/** The decision stands, whether it gave events or a refusal. */
+const finish = ({ changes }: Decided): Result =>
+  Exit.map(changes, (all): Done => ({ _tag: "Done", receipts: all.map(({ receipt }) => receipt) }))
+
+const afterRefusal = Effect.fnUntraced(function* (
+  { committer, streams }: Command,
+  decided: Decided,
+  { basis }: Followed,
+  claims: ReadonlyArray<Claim>,
+  sent: Exclude<Sent, "committed">
+): Effect.fn.Return<Done | Conflict, unknown> {
   const { seen } = decided
-  if (seen.rows.some(({ ahead }) => ahead) && (yield* hasLostToStranger(attempt, seen))) return conflict("postponed")
-
-  let outcome = decided.changes
-  const followed = Exit.isSuccess(outcome) ? yield* Effect.exit(follow(attempt, seen, outcome.value)) : undefined
-  if (followed?._tag === "Failure") {
-    if (Cause.squash(followed.cause) instanceof StorageError) yield* followed
-    if (attempt.lost?.conflict.reason !== "unconfirmed") return conflict("unconfirmed")
-    // An inline view that fails on rows that were just read is one more way to refuse the events.
-    outcome = Exit.failCause(followed.cause)
-  }
-  const changes = Exit.isSuccess(outcome) ? outcome.value : noChanges
-  const parts = followed?._tag === "Success" ? followed.value : yield* follow(attempt, seen, noChanges)
-  const { claims, commit } = propose(attempt, decided, changes, parts)
-
-  // Another command has learnt of a new epoch since this one loaded.
-  if (
-    seen.streams.some(({ epoch }, index) => epoch !== committer.standings.of(streams[index]!.stream.aggregate)!.epoch)
-  )
-    return conflict("postponed")
-
-  // One fresh read needs no second look. Nor do the refusals of `save` and `append`, which rest on no state.
-  const isSettled = streams[0]!.loads !== "latest" || (streams.length + seen.rows.length === 1 && !seen.isFromMemory)
-  if (commit.onlyChecks && isSettled) return done((yield* outcome).map(({ receipt }) => receipt))
-
-  const wait = commit.onlyChecks ? undefined : attempt.giveWay?.(claims.map(({ key }) => key))
-  if (wait !== undefined) return yield* Effect.as(wait, (doubtAfter("stream changed", claims), conflict("postponed")))
-
-  const sent = yield* parts.projections.length > 0
-    ? sendWithProjections(attempt, commit, claims, parts.projections)
-    : place === "in a group"
-      ? committer.groups.submit(commit, claims, attempt.onQueued)
-      : send(attempt, commit, claims)
-
-  if (sent === "committed") {
-    if (commit.appends.length > 0)
-      yield* committer.storage.afterCommit(Effect.andThen(announce(attempt, changes), parts.afterCommit))
-    return done((yield* outcome).map(({ receipt }) => receipt))
-  }
   // Ids that were chosen on a stale state are no resend, and no reuse.
   if (!seen.isFromMemory || streams[0]!.loads !== "latest") {
     if (sent instanceof DuplicateEventId) return yield* sent
     // A resend need not have the first attempt's payloads, and it is the first that counts.
     if (sent === "repeated") {
-      const ranges = changes.map(({ next }, index) => ({ after: seen.streams[index]!.version, until: next.version }))
-      return done(yield* Effect.forEach(streams, (part, index) => recall(part, ranges[index]!)))
+      const receipts = yield* Effect.forEach(changesOf(decided), ({ next }, index) =>
+        recall(streams[index]!, { after: seen.streams[index]!.version, until: next.version })
+      )
+      return { _tag: "Done", receipts }
     }
   }
   const lost = explain(sent, claims)
-  if (lost.reason === "epoch changed") yield* committer.standings.refreshStale(parts.basis)
+  if (lost.reason === "epoch changed") yield* committer.standings.refreshStale(basis)
   return lost
 })
+
+const sendFollowed = (attempt: Attempt, decided: Decided, followed: Followed): Result => {
+  const { command, place } = attempt
+  const { committer, streams } = command
+  const { seen } = decided
+  // Another command has learnt of a new epoch since this one loaded.
+  if (
+    seen.streams.some(({ epoch }, index) => epoch !== committer.standings.of(streams[index]!.stream.aggregate)!.epoch)
+  )
+    return postponed
+
+  const { claims, commit } = propose(attempt, decided, followed)
+  // One fresh read needs no second look. Nor do the refusals of `save` and `append`, which rest on no state.
+  const isSettled = streams[0]!.loads !== "latest" || (streams.length + seen.rows.length === 1 && !seen.isFromMemory)
+  if (commit.onlyChecks && isSettled) return finish(decided)
+
+  const wait = commit.onlyChecks ? undefined : attempt.giveWay?.(claims.map(({ key }) => key))
+  if (wait !== undefined) {
+    doubtAfter("stream changed", claims)
+    return Effect.andThen(wait, postponed)
+  }
+
+  const sending =
+    followed.projections.length > 0
+      ? sendWithProjections(attempt, commit, claims, followed.projections)
+      : place === "in a group"
+        ? committer.groups.submit(commit, claims, attempt.onQueued)
+        : send(attempt, commit, claims)
+  return Effect.flatMap(sending, (sent: Sent) => {
+    if (sent !== "committed") return afterRefusal(command, decided, followed, claims, sent)
+    if (commit.appends.length === 0) return finish(decided)
+    const afterwards = Effect.andThen(announce(command, changesOf(decided)), followed.afterCommit)
+    return Effect.andThen(committer.storage.afterCommit(afterwards), finish(decided))
+  })
+}
+
+const followAndSend = (attempt: Attempt, decided: Decided): Result =>
+  Effect.matchCauseEffect(follow(attempt, decided.seen, changesOf(decided)), {
+    onSuccess: (followed) => sendFollowed(attempt, decided, followed),
+    onFailure: (cause) => {
+      if (Exit.isFailure(decided.changes) || Cause.squash(cause) instanceof StorageError) return Effect.failCause(cause)
+      if (attempt.lost?.conflict.reason !== "unconfirmed") return Effect.succeed(conflict("unconfirmed"))
+      // An inline view that fails on rows that were just read is one more way to refuse the events.
+      return followAndSend(attempt, { seen: decided.seen, changes: Exit.failCause(cause) })
+    }
+  })
+
+export const commit = (attempt: Attempt, decided: Decided): Result =>
+  decided.seen.rows.some(({ ahead }) => ahead)
+    ? Effect.flatMap(hasLostToStranger(attempt, decided.seen), (hasLost) =>
+        hasLost ? postponed : followAndSend(attempt, decided)
+      )
+    : followAndSend(attempt, decided)

@@ -57,30 +57,45 @@ export const ownCopyOf = ({ streams }: StreamPart, event: Event.Tagged, stored: 
 /** A state is measured this often. In between, it is taken to grow by the size of its events. */
 const measureEvery = 16
 
+/** The state after the events, the caller's copy of it, and its size. */
+const fold = (
+  part: StreamPart,
+  before: Loaded,
+  stored: ReadonlyArray<StoredEvent>,
+  events: ReadonlyArray<Event.Tagged>
+) => {
+  const { model } = part.streams
+  const state = stored.reduce(
+    (state, each, index) => model.evolve(state, ownCopyOf(part, events[index]!, each), each),
+    model.copyToFold(before.state)
+  )
+  const callersState = model.copy(state)
+  const isMeasured =
+    before.bytes === Infinity || callersState === state || stored.at(-1)!.version % measureEvery < stored.length
+  const bytes = isMeasured
+    ? model.bytesOf(state)
+    : stored.reduce((sum, { payload }) => sum + payload.length, before.bytes)
+  return { state, callersState, bytes }
+}
+
+const notFolded = { state: undefined, callersState: undefined, bytes: Infinity }
+
 /** It folds before anything is written, so that an event which breaks the fold is never stored. */
 const changeOf = (part: StreamPart, before: Loaded, append: Append, events: ReadonlyArray<Event.Tagged>): Change => {
-  const { model, snapshots } = part.streams
   const stored = storedEventsOf(append)
   const { id, recordedAt, version } = stored.at(-1)!
-  let [state, callersState, bytes]: [unknown, unknown, number] = [undefined, undefined, Infinity]
-  if (part.loads !== "nothing") {
-    state = stored.reduce(
-      (state, each, index) => model.evolve(state, ownCopyOf(part, events[index]!, each), each),
-      model.copyToFold(before.state)
-    )
-    callersState = model.copy(state)
-    const isMeasured = before.bytes === Infinity || callersState === state || version % measureEvery < stored.length
-    bytes = isMeasured ? model.bytesOf(state) : stored.reduce((sum, { payload }) => sum + payload.length, before.bytes)
-  }
-  const snapshotVersion = snapshots.isDue(before, version) ? version : before.snapshotVersion
+  const { bytes, callersState, state } = part.loads === "nothing" ? notFolded : fold(part, before, stored, events)
+  const snapshotVersion = part.streams.snapshots.isDue(before, version) ? version : before.snapshotVersion
   const envelopes = stored.map((each, index) => envelopeOf(each, events[index]!))
-  const appended = { stream: { ...part.stream }, version, events, envelopes, replayed: false }
+  const appended: object = { stream: { ...part.stream }, version, events, envelopes, replayed: false }
   return {
     append,
     stored,
     next: { state, version, last: { id, recordedAt }, snapshotVersion, epoch: before.epoch, bytes },
     // `Repository.append` gives this as a receipt without a state.
-    receipt: (part.loads === "nothing" ? appended : { ...appended, state: callersState }) as Change["receipt"]
+    receipt: (part.loads === "nothing"
+      ? appended
+      : Object.assign(appended, { state: callersState })) as Change["receipt"]
   }
 }
 
@@ -116,30 +131,39 @@ const appendOf = (
   command: key === undefined ? undefined : { key, fingerprint: fingerprint ?? null }
 })
 
-const changesOf = Effect.fnUntraced(function* (command: Command, seen: Seen) {
-  const { committer, options, rows, streams: parts } = command
-  const { maxEventBytes, recordUser } = committer.storage.settings
-  for (const [index, part] of parts.entries()) {
-    const refusal = whyNot(part, seen.streams[index]!)
-    if (refusal !== undefined) return yield* refusal
+const draftsOf = ({ decide, rows, streams }: Command, seen: Seen): ReturnType<Command["decide"]> => {
+  for (let index = 0; index < streams.length; index++) {
+    const refusal = whyNot(streams[index]!, seen.streams[index]!)
+    if (refusal !== undefined) return Effect.fail(refusal)
   }
-  const drafts = yield* command.decide(
-    parts.map(({ loads, streams }, index) => loads === "latest" && streams.model.copy(seen.streams[index]!.state)),
-    rows.length === 0 ? [] : yield* Effect.forEach(rows, (part, index) => valueOf(part, seen.rows[index]!))
+  const states = streams.map(
+    (part, index) => part.loads === "latest" && part.streams.model.copy(seen.streams[index]!.state)
   )
+  if (rows.length === 0) return decide(states, [])
+  return Effect.flatMap(
+    Effect.forEach(rows, (part, index) => valueOf(part, seen.rows[index]!)),
+    (values) => decide(states, values)
+  )
+}
 
+const changesOf = Effect.fnUntraced(function* (command: Command, seen: Seen) {
+  const { maxEventBytes, recordUser } = command.committer.storage.settings
+  const drafts = yield* draftsOf(command, seen)
   const recordedAt = Math.floor(yield* Clock.currentTimeMillis)
   const changes: Array<Change> = []
   const givenIds = new Set<string>()
-  for (const [index, part] of parts.entries()) {
-    const [{ aggregate, contributors }, loaded] = [part.streams, seen.streams[index]!]
+  for (let index = 0; index < command.streams.length; index++) {
+    const part = command.streams[index]!
+    const loaded = seen.streams[index]!
+    const { aggregate, contributors } = part.streams
     const prepared = prepare(aggregate.codec, part.stream, drafts[index]!, maxEventBytes, givenIds)
     if (prepared._tag === "Failure") return yield* prepared.failure
     if (prepared.success.length === 0) {
       changes.push(unchanged(part, loaded))
       continue
     }
-    const metadata = yield* gatherMetadata(contributors, options.metadata, { recordUser, publish: aggregate.publish })
+    const policy = { recordUser, publish: aggregate.publish }
+    const metadata = yield* gatherMetadata(contributors, command.options.metadata, policy)
     const append = appendOf(command, part, loaded, prepared.success, metadata, recordedAt)
     const events = prepared.success.map(({ event }) => event)
     changes.push(changeOf(part, loaded, append, events))

@@ -4,7 +4,6 @@
  */
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
-import * as Metric from "effect/Metric"
 import type * as Aggregate from "../../Aggregate.ts"
 import { type StreamId, streamKey } from "../../Envelope.ts"
 import type * as Event from "../../Event.ts"
@@ -13,7 +12,7 @@ import type { ReadError, WriteError } from "../../Repository.ts"
 import { SnapshotStore } from "../../SnapshotStore.ts"
 import type { Services } from "../../Storage.ts"
 import type * as View from "../../View.ts"
-import { asCommand } from "./calls.ts"
+import { asCommandOn } from "./calls.ts"
 import type { Command, StreamPart } from "./command.ts"
 import { type Loaded, makeLoader } from "./loader.ts"
 import type { Model } from "./model.ts"
@@ -78,7 +77,7 @@ export const makeHeldWriter = Effect.fnUntraced(function* <State, Ev extends Eve
     Effect.Error<ReturnType<typeof makeStreams>>,
     Services
   >
-  const { committer, counters, listed } = plain
+  const { committer, listed } = plain
   const epoch = (): number => committer.standings.of(aggregate.name)!.epoch
   const read = (stream: StreamId) => holder.read(streamKey(stream))
   /** A stream that nothing is known of is taken to be new, so that its first write needs no read. */
@@ -94,7 +93,6 @@ export const makeHeldWriter = Effect.fnUntraced(function* <State, Ev extends Eve
     loader: { ...plain.loader, load: read, resume: read }
   } as Streams
 
-  const count = Metric.update(counters.commands, 1)
   const partOf = (stream: StreamId): StreamPart => ({
     streams,
     stream,
@@ -114,10 +112,8 @@ export const makeHeldWriter = Effect.fnUntraced(function* <State, Ev extends Eve
       isPatient: true,
       options: {}
     }
-    const attributes = () => ({ "eventfold.aggregate": aggregate.name, "eventfold.stream": ids[0]!.id })
-    const run = Effect.andThen(count, runCommand(command))
     // Neither the decision nor the view needs a service, or has errors of its own.
-    return asCommand("execute", attributes, run as unknown as ReturnType<Writer["write"]>)
+    return asCommandOn("execute", streams, ids[0]!.id, runCommand(command)) as unknown as ReturnType<Writer["write"]>
   }
   return { epoch, cache: plain.cache, write } as Writer
 })

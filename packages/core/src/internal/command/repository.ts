@@ -1,20 +1,19 @@
 /** A repository's methods. Each write names its stream, and hands a command to the loop. */
 import * as Effect from "effect/Effect"
-import * as Metric from "effect/Metric"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type * as Aggregate from "../../Aggregate.ts"
 import { type StreamId, streamKey } from "../../Envelope.ts"
 import { AggregateNotFound, type InvalidInput, type LimitExceeded } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import type { AppendOptions, ExecuteOptions, ReadOptions, Repository, SubscribeOptions } from "../../Repository.ts"
+import type { AppendOptions, ExecuteOptions, ReadOptions, Repository } from "../../Repository.ts"
 import * as TenantResolver from "../../TenantResolver.ts"
 import { type TenantError, tenantFor } from "../context/tenant.ts"
 import { lastVersion } from "../log/pages.ts"
 import { badCount, badId, refuse } from "../model/limits.ts"
 import { storedFingerprint } from "../model/storedKey.ts"
 import { subscribe } from "../watch/stream.ts"
-import { asCommand, badOptions } from "./calls.ts"
+import { asCommandOn, badOptions } from "./calls.ts"
 import type { Command, Drafts, StreamPart } from "./command.ts"
 import { runDecision } from "./decide.ts"
 import { runCommand } from "./run.ts"
@@ -33,10 +32,9 @@ type AnyRepository = Repository<unknown, Event.Tagged, unknown, unknown>
 
 export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.Any, options?: StreamsOptions) {
   const streams = yield* makeStreams(aggregate, options ?? {})
-  const { committer, counters, listed, loader, model } = streams
+  const { committer, listed, loader, model } = streams
   const resolver = Option.getOrUndefined(yield* Effect.serviceOption(TenantResolver.TenantResolver))
   const tenant = tenantFor(aggregate.tenancy, `aggregate "${aggregate.name}"`, resolver)
-  const count = Metric.update(counters.commands, 1)
 
   const locate = (id: string): StreamAt["locate"] => {
     const error = badId("stream id", id)
@@ -63,11 +61,10 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
       const guards = expectedVersion !== undefined
       return Effect.map(
         runCommand({ committer, streams: parts, rows: [], listed, decide, guards, options }),
-        ([only]) => only!
+        (receipts) => receipts[0]!
       )
     }
-    const attributes = () => ({ "eventfold.aggregate": aggregate.name, "eventfold.stream": id })
-    return asCommand(name, attributes, Effect.flatMap(Effect.andThen(count, locate(id)), run))
+    return asCommandOn(name, streams, id, Effect.flatMap(locate(id), run))
   }
 
   const writeAt = (
@@ -97,12 +94,12 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
         Effect.map((stream) => loader.history(stream, { after, until: lastVersion })),
         Stream.unwrap
       ),
-    subscribe: (id: string, options?: SubscribeOptions) =>
+    subscribe: (id, options) =>
       Stream.unwrap(Effect.map(locate(id), (stream) => subscribe(committer, aggregate.codec, stream, options))),
     save: (id, expected, events, { metadata } = {}) => writeAt("save", id, expected, events, { metadata }),
     append: (id, expected, events, options = {}) => writeAt("append", id, expected, events, options),
     at: (id, options = {}): StreamAt => ({ _tag: "Repository.At", streams, locate: locate(id), options })
-  } satisfies Omit<AnyRepository, "execute"> & { subscribe: unknown }
+  } satisfies Omit<AnyRepository, "execute">
 
   const execute = (
     id: string,
@@ -113,7 +110,7 @@ export const makeRepository = Effect.fnUntraced(function* (aggregate: Aggregate.
     const error = badOptions(options)
     // A fingerprint may be a whole request, so only its digest is stored.
     const digest = fingerprint === undefined || error !== undefined ? undefined : storedFingerprint(fingerprint)
-    const decideOne: Command["decide"] = ([state]) => Effect.map(runDecision(decide, state), (events) => [events])
+    const decideOne: Command["decide"] = (states) => Effect.map(runDecision(decide, states[0]), (events) => [events])
     const part = { loads: "latest", expectedVersion, create: create === true } as const
     return write("execute", id, error, part, decideOne, { metadata, idempotencyKey, fingerprint: digest })
   }

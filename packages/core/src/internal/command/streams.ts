@@ -34,7 +34,8 @@ export interface Streams {
   /** The contributors of metadata that the repository was made with. */
   readonly contributors: ReadonlyArray<Metadata.Contributor>
   readonly afterCommit: AfterCommit | undefined
-  readonly counters: Record<"commands" | "appended" | "conflicts", Metric.Counter<number>>
+  readonly counters: Record<"appended" | "conflicts", Metric.Counter<number>>
+  readonly countCommand: Effect.Effect<void>
 }
 
 export interface StreamsOptions {
@@ -76,10 +77,10 @@ export const makeStreams = Effect.fnUntraced(function* (
         ? afterCommit
         : (events) => Effect.andThen(registerLater, afterCommit?.(events) ?? Effect.void),
     counters: {
-      commands: counter(metrics.commands),
       appended: counter(metrics.appended),
       conflicts: counter(metrics.conflicts)
-    }
+    },
+    countCommand: Metric.update(counter(metrics.commands), 1)
   }
   return streams
 })

@@ -36,11 +36,12 @@ interface Policy {
 
 /** Later entries override earlier ones, unless they are `undefined`. */
 const encode = (
-  layers: ReadonlyArray<Metadata.Metadata>,
+  layers: ReadonlyArray<Metadata.Metadata | undefined>,
   policy: Policy
 ): Effect.Effect<string, InvalidInput | LimitExceeded> => {
   const entries = new Map<string, string>()
   for (const layer of layers) {
+    if (!layer) continue
     for (const key of Object.keys(layer)) {
       const value = layer[key]
       if (typeof value === "string") entries.set(key, value)
@@ -81,28 +82,23 @@ export const contributorsOf = (fiber: Fiber.Fiber<unknown, unknown>): ReadonlyAr
   return all.filter((contributor) => !bystanders.includes(contributor))
 }
 
-/** The entries for an append, weakest first. `installed` are the contributors that the repository was made with. */
-const gatherEntries = (installed: ReadonlyArray<Metadata.Contributor>): Effect.Effect<Array<Metadata.Metadata>> =>
-  Effect.withFiber((fiber) => {
-    const cause = fiber.getRef(CausingEvent)
-    const contributors = installed.concat(contributorsOf(fiber).filter((each) => !installed.includes(each)))
-    const inOrder = (contributed: ReadonlyArray<Metadata.Metadata>): Array<Metadata.Metadata> => [
-      cause?.metadata ?? {},
-      { traceparent: traceparentOf(fiber) },
-      ...contributed,
-      fiber.getRef(ProvidedMetadata)
-    ]
-    if (contributors.length === 0) return Effect.succeed(inOrder([]))
-    return Effect.map(
-      Effect.forEach(contributors, (contributor) => (cause ? contributeFor(cause, contributor) : contributor)),
-      inOrder
-    )
-  })
-
-/** The metadata of an append as JSON text. */
+/** The metadata of an append as JSON text. `installed` are the contributors that the repository was made with. */
 export const gatherMetadata = (
   installed: ReadonlyArray<Metadata.Contributor>,
   given: Metadata.Metadata | undefined,
   policy: Policy
 ): Effect.Effect<string, InvalidInput | LimitExceeded> =>
-  Effect.flatMap(gatherEntries(installed), (layers) => encode(given ? [...layers, given] : layers, policy))
+  Effect.withFiber((fiber) => {
+    const cause = fiber.getRef(CausingEvent)
+    const contributors = installed.concat(contributorsOf(fiber).filter((each) => !installed.includes(each)))
+    const encodeWith = (contributed: ReadonlyArray<Metadata.Metadata>) => {
+      const traceparent = traceparentOf(fiber)
+      const trace = traceparent === undefined ? undefined : { traceparent }
+      return encode([cause?.metadata, trace, ...contributed, fiber.getRef(ProvidedMetadata), given], policy)
+    }
+    if (contributors.length === 0) return encodeWith([])
+    return Effect.flatMap(
+      Effect.forEach(contributors, (contributor) => (cause ? contributeFor(cause, contributor) : contributor)),
+      encodeWith
+    )
+  })

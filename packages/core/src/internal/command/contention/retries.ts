@@ -2,7 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Metric from "effect/Metric"
 import { StorageError, VersionConflict } from "../../../Errors.ts"
-import type { Attempt, Conflict, Decided, Seen } from "../command.ts"
+import type { Attempt, Conflict, Decided, Done, Seen } from "../command.ts"
 import { isSameEvent } from "../loader.ts"
 import type { Steps } from "../loop.ts"
 import { IsNested, type Turn } from "./turns.ts"
@@ -41,7 +41,10 @@ export const withContention = <E, R>(
   const usualPlace = attempt.place
   const isOpen = usualPlace === "in a transaction"
   let retriesLeft = attempt.command.isPatient ? Infinity : storage.settings.conflictRetries
-  let [resends, losses, repeats] = [0, 0, 0]
+  let resends = 0
+  let losses = 0
+  let repeats = 0
+  /** The decision of the last attempt that met a conflict. */
   let last: Decided | undefined
   let turn: Turn | undefined
   let withdrawClaim: (() => void) | undefined
@@ -56,7 +59,8 @@ export const withContention = <E, R>(
     if (wait !== undefined) endTurn()
     return wait
   }
-  // A function that is written out in such an assignment starts among V8's long-lived objects, and keeps the command alive.
+  // Do not inline `giveWay` here. V8 takes a function in `object.field = () => ...` for a long-lived method, and
+  // allocates it in old space. It would keep each finished command in memory until the next full collection.
   attempt.onQueued = endTurn
   attempt.giveWay = isOpen ? undefined : giveWay
 
@@ -72,12 +76,7 @@ export const withContention = <E, R>(
   }
 
   const decideAnew = (seen: Seen) =>
-    Effect.map(
-      turn === undefined && losses === 0
-        ? steps.decide(seen)
-        : Effect.provideService(steps.decide(seen), IsNested, true),
-      (decided) => (last = decided)
-    )
+    turn === undefined && losses === 0 ? steps.decide(seen) : Effect.provideService(steps.decide(seen), IsNested, true)
 
   const decide = (seen: Seen): Effect.Effect<Decided, E | VersionConflict | StorageError, R> => {
     if (attempt.lost === undefined) return decideAnew(seen)
@@ -103,10 +102,11 @@ export const withContention = <E, R>(
     return Effect.fail(new VersionConflict({ stream: streams[index]!.stream, expected, actual, ...row }))
   }
 
-  const afterConflict = ({ seen }: Decided, conflict: Conflict): Effect.Effect<void> => {
+  const afterConflict = (decided: Decided, conflict: Conflict): Effect.Effect<void> => {
+    last = decided
     repeats =
       isOpen && conflict.stamps !== undefined && conflict.stamps === attempt.lost?.conflict.stamps ? repeats + 1 : 0
-    attempt.lost = { seen, conflict }
+    attempt.lost = { seen: decided.seen, conflict }
     if (conflict.reason === "epoch changed") attempt.epochChanges++
     // `save` and `append` cannot move on to a newer version, so only the store's answer to them alone ends them.
     const isFixed = streams[0]!.loads !== "latest" && conflict.reason !== "row changed" && isRace(conflict)
@@ -124,8 +124,8 @@ export const withContention = <E, R>(
   }
 
   const commit: Steps<E, R>["commit"] = (decided) =>
-    Effect.tap(steps.commit(decided), (outcome) =>
-      outcome._tag === "Conflict" ? afterConflict(decided, outcome) : Effect.void
+    Effect.flatMap(steps.commit(decided), (outcome): Effect.Effect<Done | Conflict> =>
+      outcome._tag === "Done" ? Effect.succeed(outcome) : Effect.as(afterConflict(decided, outcome), outcome)
     )
 
   return { steps: { load, decide, commit }, end: () => (endTurn(), withdrawClaim?.()) }
