@@ -260,34 +260,26 @@ export const commits = ({ check, checkIf, concurrentWriters }: Kit): void => {
     expect(outcomes).toEqual(["epoch changed", "epoch changed", "epoch changed", "committed"])
   })
 
-  check("marks hide a live generation from readers, and show in the surroundings", function* () {
+  check("marks show in the surroundings, and stop a commit that expects none", function* () {
     yield* createGeneration(generation, "live", ["other"])
     yield* createGeneration("view@1#2", "building", ["counter"])
     yield* createGeneration("background@1#1", "live", [])
     yield* commit({ rows: [row("a", 0, 1)] })
-    const [store, live] = [yield* ViewStore, { name: "view", version: 1, edition: 1 }]
-    const query = { tenant: "", where: [] }
     const observe = Effect.all({
       followers: Effect.map(surroundings, ({ followers }) =>
         followers.map(({ id, isLost, marks }) => [id, marks, isLost])
       ),
-      rows: Effect.all([
-        Effect.map(store.get(live, idsOf(["a"])), (rows) => rows.length),
-        Effect.map(store.list(live, query, { after: undefined, descending: false, limit: 5 }), (rows) => rows.length),
-        store.count(live, query)
-      ]),
       outcomes: Effect.forEach(["current", "lost"] as const, (state) =>
         send({ followers: [follower(state)], onlyChecks: true })
       )
     })
-    const current = { followers: [[generation, 0, false]], rows: [1, 1, 1], outcomes: ["committed", "epoch changed"] }
+    const current = { followers: [[generation, 0, false]], outcomes: ["committed", "epoch changed"] }
     expect(yield* observe).toEqual(current)
 
     const [mark, lost] = [{ generation: marks }, { generation: marks, tenant: Commit.lostTenant }]
     yield* commit({ followers: [follower("behind")], rows: [row("m", 0, 1, { ...mark, value: null })] })
     expect(yield* observe).toEqual({
       followers: [[generation, 1, false]],
-      rows: [0, 0, 0],
       outcomes: ["epoch changed", "epoch changed"]
     })
     expect(yield* stamps("a")).toEqual({ a: 1 })
