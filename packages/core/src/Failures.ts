@@ -1,14 +1,19 @@
-/** The open failures of subscribers' handlers: list them, retry them, or dismiss them. */
+/** The open failures of subscribers' handlers: list them, retry them, dismiss them, and see what waits behind them. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
+import { StreamId } from "./Envelope.ts"
 import type * as Errors from "./Errors.ts"
 import { type Failure, type FailureId, FailureStore, type Selection } from "./FailureStore.ts"
 import { outsideTransaction, stores } from "./internal/context/stores.ts"
 import { redispatch } from "./internal/follow/dispatch.ts"
+import { parkedKeys } from "./internal/follow/keyed/parked.ts"
 import { ownerName, withLease } from "./internal/follow/lease.ts"
+import { claimRetry } from "./internal/follow/retryClaims.ts"
 import { decodeLogPage } from "./internal/log/pages.ts"
 import { badCount, badId, limits, refuse } from "./internal/model/limits.ts"
+import { backOff } from "./internal/shared/backOff.ts"
 import { Lock } from "./Lock.ts"
 import type * as Projector from "./Projector.ts"
 import type { Subscriber } from "./Subscriber.ts"
@@ -37,6 +42,34 @@ export const list = (selection: Selection = {}): Stream.Stream<Failure, Selectio
     )
   )
 
+/** A key of a subscriber whose events are parked. The checkpoint has passed them, and they are still to be handled. */
+export const ParkedKey = Schema.Struct({
+  /** A digest of the tenant and the key. The key itself is not stored. */
+  digest: Schema.String,
+  /** How many events are parked, the first included. */
+  events: Schema.Int,
+  /** The position of the first. */
+  position: Schema.Int,
+  /** The stream of the first. */
+  stream: StreamId,
+  /** The error of the open failure that blocks the key. It is null if the key is only slow or behind. */
+  error: Schema.NullOr(Schema.String)
+})
+/** The type of `ParkedKey`. */
+export interface ParkedKey extends Schema.Schema.Type<typeof ParkedKey> {}
+
+/** A subscriber's keys that have parked events, by digest. */
+export const parked = (subscriber: {
+  readonly name: string
+}): Stream.Stream<ParkedKey, SelectionError, FailureStore> => {
+  const name = String(subscriber.name)
+  return Stream.unwrap(Effect.map(storeFor({ subscriber: name }), (store) => parkedKeys(store, name))).pipe(
+    Stream.mapEffect(({ count, failure, first: { key, position, stream } }) =>
+      Effect.map(count, (events) => ({ digest: key, events, position, stream, error: failure?.error ?? null }))
+    )
+  )
+}
+
 /** Gives up on a subscriber's failures: all of them, or those of a position or a handler. Gives their number. */
 export const dismiss = (
   subscriber: { readonly name: string },
@@ -48,7 +81,8 @@ export const dismiss = (
 
 /**
  * Runs each selected failure's handler, and no other, on its event again, oldest first. One that fails again stays
- * open, as does one whose handler no longer takes that event.
+ * open, as does one whose handler no longer takes that event. The events that are parked behind a mended failure are
+ * left to whoever runs the subscriber.
  */
 export const retry = Effect.fnUntraced(function* <R>(
   subscriber: Subscriber<R>,
@@ -66,22 +100,28 @@ export const retry = Effect.fnUntraced(function* <R>(
 
   const runAgain = Effect.fnUntraced(function* (failure: Failure) {
     const { handler, position } = failure
+    if (subscriber.onFailure === "block") {
+      const claim = claimRetry(all, holder.lock, subscriber.name, position)
+      yield* Effect.repeat(claim, { until: (isOurs) => isOurs, schedule: backOff("20 millis", "1 second") })
+    }
     if (!(yield* isOpen(failure))) return
     const { envelopes, unreadable } = yield* decodeLogPage(
       subscriber.decoder,
       yield* all.events.readLog({ after: position - 1, until: position }, 1, {})
     )
     if (unreadable !== undefined) return yield* unreadable
-    const mended =
-      envelopes[0] !== undefined && (yield* redispatch(all, subscriber, envelopes[0], [handler])).mended.length > 0
-    tally[mended ? "succeeded" : "failed"]++
-  })
+    // Nothing supervises this attempt, so nothing can put it off.
+    const outcome =
+      envelopes[0] &&
+      (yield* Effect.catchTag(redispatch(all, subscriber, envelopes[0], [handler]), "Moved", Effect.die))
+    tally[outcome?.mended.length ? "succeeded" : "failed"]++
+  }, Effect.scoped)
 
   /** A worker that stands at a failure tries it again itself, so this waits for the lease or for that to succeed. */
   const retryOne = Effect.fnUntraced(function* (failure: Failure) {
     const [checkpoint] = yield* all.checkpoints.list(subscriber.name)
-    if (subscriber.onFailure === "record" || (checkpoint?.position ?? 0) >= failure.position)
-      return yield* runAgain(failure)
+    const canStand = subscriber.onFailure === "block" && subscriber.key === undefined
+    if (!canStand || (checkpoint?.position ?? 0) >= failure.position) return yield* runAgain(failure)
     const standBy = Effect.flatMap(isOpen(failure), (open) =>
       open ? Effect.void : Effect.fail({ _tag: "Closed" } as const)
     )

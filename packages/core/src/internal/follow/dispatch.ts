@@ -2,9 +2,11 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
+import { identity } from "effect/Function"
 import * as Metric from "effect/Metric"
 import { describeStream, type Positioned } from "../../Envelope.ts"
 import { describeError, FollowerFailed, type StorageError } from "../../Errors.ts"
+import type { Failure } from "../../FailureStore.ts"
 import * as Metadata from "../../Metadata.ts"
 import type { Dispatch, Handler, Subscriber } from "../../Subscriber.ts"
 import { actAs } from "../../TenantResolver.ts"
@@ -15,6 +17,13 @@ import { storedKey } from "../model/storedKey.ts"
 import { asProgress } from "../shared/activity.ts"
 import { type Attempts, unwatched } from "./attempts.ts"
 import { handleOne, turnMillis, withinTimeout } from "./handlers.ts"
+import { isMoved, type Moved } from "./moved.ts"
+
+/** Hears of the attempts of handlers, and may decide when each begins. */
+export interface Supervision extends Attempts {
+  /** Runs one attempt. If it fails with `Moved` instead, the event is left for later, and no failure is recorded. */
+  readonly admit?: <A, R>(attempt: Effect.Effect<A, unknown, R>) => Effect.Effect<A, unknown, R>
+}
 
 /** One handler on one event, with its retries. A defect counts as a failure like any other. */
 const call = Effect.fnUntraced(function* <R>(
@@ -22,9 +31,10 @@ const call = Effect.fnUntraced(function* <R>(
   subscriber: string,
   handler: Handler<R>,
   envelope: Positioned<unknown>,
-  attempts: Attempts
+  attempts: Supervision
 ) {
   const { id, position, stream } = envelope
+  const { admit = identity } = attempts
   const delivery = { idempotencyKey: storedKey(JSON.stringify([subscriber, handler.name, stream.tenant, id])) }
   const once = Effect.suspend(() =>
     handleOne(subscriber, (envelope) => handler.handle(envelope, delivery), envelope)
@@ -34,10 +44,15 @@ const call = Effect.fnUntraced(function* <R>(
     watchKeys((key) => key.includes(delivery.idempotencyKey))
   )
   const noteFailure = (cause: unknown) => attempts.failed(new FollowerFailed({ follower: subscriber, position, cause }))
-  // The pauses between retries are the handler's own choice, and no stall.
-  const all =
-    handler.retry === undefined ? once : asProgress()(Effect.retry(Effect.tapError(once, noteFailure), handler.retry))
-  yield* all.pipe(Metadata.causedBy(envelope), actAs(stream.tenant))
+  const withRetries = (schedule: NonNullable<Handler["retry"]>) => {
+    let tries = 0
+    const begin = Effect.suspend(() => (tries++ === 0 ? Effect.void : attempts.beforeRetry))
+    const attempt = Effect.andThen(begin, admit(Effect.tapError(once, noteFailure)))
+    // The pauses between retries are the handler's own choice, and no stall.
+    return asProgress()(Effect.retry(attempt, { schedule, while: (error) => !isMoved(error) }))
+  }
+  const all = handler.retry === undefined ? admit(once) : withRetries(handler.retry)
+  yield* attempts.whileHandling(position, handler.name, all).pipe(Metadata.causedBy(envelope), actAs(stream.tenant))
   yield* attempts.succeeded
 })
 
@@ -50,13 +65,15 @@ const dispatch = Effect.fnUntraced(function* <R>(
   { name: subscriber }: Subscriber<R>,
   { event, position, stream }: Positioned<Dispatch<R>>,
   isDue: (handler: string) => boolean,
-  attempts: Attempts
-): Effect.fn.Return<ReadonlyMap<string, unknown>, StorageError, R> {
+  attempts: Supervision
+): Effect.fn.Return<ReadonlyMap<string, unknown>, Moved | StorageError, R> {
   const errors = new Map<string, unknown>()
   for (const [handler, ownEnvelope] of event.calls) {
     if (!isDue(handler.name)) continue
     const outcome = yield* Effect.result(call(stores, subscriber, handler, { ...ownEnvelope(), position }, attempts))
-    if (outcome._tag === "Failure") errors.set(handler.name, outcome.failure)
+    if (outcome._tag === "Success") continue
+    if (isMoved(outcome.failure)) return yield* outcome.failure
+    errors.set(handler.name, outcome.failure)
   }
   if (errors.size === 0) return errors
 
@@ -86,7 +103,7 @@ export const redispatch = Effect.fnUntraced(function* <R>(
   subscriber: Subscriber<R>,
   envelope: Positioned<Dispatch<R>>,
   open: ReadonlyArray<string>,
-  attempts: Attempts = unwatched
+  attempts: Supervision = unwatched
 ) {
   const errors = yield* dispatch(stores, subscriber, envelope, (handler) => open.includes(handler), attempts).pipe(
     // The trace of whoever asked for the retry is not that of the event.
@@ -100,39 +117,50 @@ export const redispatch = Effect.fnUntraced(function* <R>(
   return { errors, mended }
 })
 
-/** Delivers the start of a batch, or all of it, and tells `done` of each event that the checkpoint may pass. */
+/** Delivers one event, given the failures that are stored for it. It fails as `FollowerFailed` if the event blocks. */
+export const deliverOne = Effect.fnUntraced(function* <R>(
+  stores: Stores,
+  subscriber: Subscriber<R>,
+  envelope: Positioned<Dispatch<R>>,
+  failures: ReadonlyArray<Failure>,
+  attempts: Supervision
+): Effect.fn.Return<void, FollowerFailed | Moved | StorageError, R> {
+  const blocks = subscriber.onFailure === "block"
+  const open = failures.flatMap(({ handler, open }) => (open && blocks ? [handler] : []))
+  const blockedBy = (cause: unknown) =>
+    new FollowerFailed({ follower: subscriber.name, position: envelope.position, cause })
+  const errors =
+    failures.length === 0
+      ? yield* dispatch(stores, subscriber, envelope, () => true, attempts)
+      : (yield* redispatch(stores, subscriber, envelope, open, attempts)).errors
+  if (blocks && errors.size > 0) return yield* blockedBy([...errors.values()][0])
+  const orphan = open.find((name) => !envelope.event.calls.some(([handler]) => handler.name === name))
+  if (orphan !== undefined)
+    return yield* blockedBy(`handler "${orphan}" has an open failure here, and no longer takes this event. Dismiss it`)
+})
+
+/** The stored failures of a batch's events, by position. */
+export const failuresOf = (
+  { failures }: Stores,
+  subscriber: string,
+  batch: ReadonlyArray<Positioned<unknown>>
+): Effect.Effect<ReadonlyMap<number, ReadonlyArray<Failure>>, StorageError> =>
+  Effect.map(failures.above(subscriber, batch[0]!.position - 1, batch.at(-1)!.position), (all) =>
+    Map.groupBy(all, ({ position }) => position)
+  )
+
+/** Delivers the start of a batch, or all of it, one event at a time. Tells `done` of each event that the checkpoint may pass. */
 export const deliver = Effect.fnUntraced(function* <R>(
   stores: Stores,
   subscriber: Subscriber<R>,
   batch: ReadonlyArray<Positioned<Dispatch<R>>>,
   done: (count: number) => void,
   attempts: Attempts
-): Effect.fn.Return<void, FollowerFailed | StorageError, R> {
-  const blocks = subscriber.onFailure === "block"
-  const known = Map.groupBy(
-    yield* stores.failures.above(subscriber.name, batch[0]!.position - 1),
-    ({ position }) => position
-  )
+): Effect.fn.Return<void, FollowerFailed | Moved | StorageError, R> {
+  const known = yield* failuresOf(stores, subscriber.name, batch)
   const deadline = (yield* Clock.currentTimeMillis) + turnMillis
-
   for (const [index, envelope] of batch.entries()) {
-    const open = known.get(envelope.position)?.flatMap(({ handler, open }) => (open && blocks ? [handler] : []))
-    const errors =
-      open === undefined
-        ? yield* dispatch(stores, subscriber, envelope, () => true, attempts)
-        : (yield* redispatch(stores, subscriber, envelope, open, attempts)).errors
-    if (blocks && errors.size > 0) {
-      return yield* new FollowerFailed({
-        follower: subscriber.name,
-        position: envelope.position,
-        cause: [...errors.values()][0]
-      })
-    }
-    const orphan = open?.find((name) => !envelope.event.calls.some(([handler]) => handler.name === name))
-    if (orphan !== undefined) {
-      const cause = `handler "${orphan}" has an open failure here, and no longer takes this event. Dismiss it`
-      return yield* new FollowerFailed({ follower: subscriber.name, position: envelope.position, cause })
-    }
+    yield* deliverOne(stores, subscriber, envelope, known.get(envelope.position) ?? [], attempts)
     done(index + 1)
     if ((yield* Clock.currentTimeMillis) >= deadline) return
   }

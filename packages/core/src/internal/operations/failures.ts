@@ -27,6 +27,9 @@ export const list = Effect.fnUntraced(function* (followers: Followers, filter: F
   return Stream.map(Failures.list(filter), (each) => ({ ...each, failedAt: DateTime.makeUnsafe(each.failedAt) }))
 }, Stream.unwrap)
 
+export const parked = (followers: Followers, { subscriber }: { readonly subscriber: string }) =>
+  Stream.unwrap(Effect.as(refuseUnknown(followers, subscriber), Failures.parked({ name: subscriber })))
+
 export const retry = Effect.fnUntraced(function* (followers: Followers, { subscriber, ...filter }: RetryInput) {
   const follower = yield* find(followers, subscriber)
   if (follower.kind !== "subscriber")
