@@ -1,8 +1,10 @@
 /** The part of the `FailureStore` that holds parked events. */
 import * as Effect from "effect/Effect"
+import type { StreamId } from "eventfold/Envelope"
 import type { FailureStore, ParkedEvent, ParkedFilter, ParkedId } from "eventfold/FailureStore"
-import { type Column, type Int, ofStream } from "../dialect/fragments.ts"
+import { type Column, type Int, ofGivenStream, streamColumns } from "../dialect/fragments.ts"
 import type { Database } from "../session/database.ts"
+import { shareOneConnection } from "../session/sharing.ts"
 
 type Parked = Pick<FailureStore["Service"], "park" | "unpark" | `${"list" | "count" | "which" | "has"}Parked`>
 
@@ -38,7 +40,8 @@ const allColumns = (events: ReadonlyArray<ParkedEvent>): Array<Column> => [
   ["version", "bigint", events.map(({ version }) => version)]
 ]
 
-export const makeParked = ({ execute, names, select, sql, syntax }: Database): Parked => {
+export const makeParked = (database: Database): Parked => {
+  const { execute, names, select, sql, syntax } = database
   const parked = names("parked")
   const columns = sql.literal("key_digest, position, keying, tenant, aggregate, stream_id, version")
 
@@ -59,6 +62,23 @@ export const makeParked = ({ execute, names, select, sql, syntax }: Database): P
       ...(untilKey === undefined ? [] : [sql`key_digest <= ${untilKey}`]),
       ...(exceptKeying === undefined ? [] : [sql`keying <> ${exceptKeying}`])
     ])
+
+  /** The lowest version of a stream that is parked. Each `waitFor` asks for it, so they share a statement. */
+  const firstParked = shareOneConnection(
+    database,
+    (calls: ReadonlyArray<{ subscriber: string; stream: StreamId }>) => {
+      const given = syntax.given([
+        ...streamColumns(calls.map(({ stream }) => stream)),
+        ["subscriber", "text", calls.map(({ subscriber }) => subscriber)]
+      ])
+      return select<[Int | null]>(sql`
+      SELECT (
+        SELECT version FROM ${parked} e WHERE ${ofGivenStream(sql)} AND e.subscriber = given.subscriber
+        ORDER BY version LIMIT 1
+      ) FROM ${given} ORDER BY n`)
+    },
+    1000
+  )
 
   return {
     park: (subscriber, events) =>
@@ -107,8 +127,6 @@ export const makeParked = ({ execute, names, select, sql, syntax }: Database): P
       ).pipe(Effect.map((parts) => parts.flat().map(([key]) => key))),
 
     hasParked: (subscriber, stream, version) =>
-      select<[Int]>(sql`
-        SELECT version FROM ${parked} WHERE ${ofStream(sql, stream)} AND subscriber = ${subscriber}
-        ORDER BY version LIMIT 1`).pipe(Effect.map(([first]) => first !== undefined && Number(first[0]) <= version))
+      Effect.map(firstParked({ subscriber, stream }), ([first]) => first !== null && Number(first) <= version)
   }
 }

@@ -16,12 +16,13 @@ import { noteFailure } from "../attempts.ts"
 import { refuseIfPaused } from "../checkpoints.ts"
 import type { Backlog, Delivery, Run } from "../policy.ts"
 import { watchingHandlers } from "../slowHandlers.ts"
-import { type Dispatcher, makeDispatcher, patience } from "./dispatcher.ts"
+import { type Dispatcher, makeDispatcher, ownRevision, patience } from "./dispatcher.ts"
+import { keyingOf } from "./keys.ts"
 import { isBlocked, parkedKeys, rekey } from "./parked.ts"
 
 /** One hold of the lease. */
 interface Hold<R> {
-  readonly start: (run: Run<R>) => Effect.Effect<Dispatcher<R>>
+  readonly start: (run: Run<R>, keying: string) => Effect.Effect<Dispatcher<R>>
   readonly stop: Effect.Effect<void>
   dispatcher: Dispatcher<R> | undefined
 }
@@ -34,7 +35,9 @@ const withHold = <A, E, R>(use: (hold: Hold<R>) => Effect.Effect<A, E>): Effect.
 
 /** Nobody else has parked anything, since that moves the position. Nor has the database lost a save. */
 const continues = <R>({ isSound, run: before }: Dispatcher<R>, { checkpoint }: Run<R>): boolean =>
-  isSound && checkpoint.position === before.checkpoint.position && checkpoint.revision >= before.checkpoint.revision
+  isSound &&
+  checkpoint.position === before.checkpoint.position &&
+  ownRevision(checkpoint) >= ownRevision(before.checkpoint)
 
 /** The runner accounts for the time, and each handler has its timeout. The lease still has to know of their transactions. */
 const besideTheRunner = (activity: Activity): Activity => ({
@@ -100,11 +103,11 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
         let scope = Scope.makeUnsafe()
         const hold: Hold<R> = {
           dispatcher: undefined,
-          start: Effect.fnUntraced(function* (run) {
+          start: Effect.fnUntraced(function* (run, keying) {
             scope = Scope.makeUnsafe()
-            const dispatcher = yield* makeDispatcher(subscriber, run, lock, whileHandling).pipe(
+            const dispatcher = yield* makeDispatcher(subscriber, run, keying, lock, whileHandling).pipe(
               Scope.provide(scope),
-              Effect.updateContext((_: Context.Context<never>) => Context.add(services, CurrentActivity, activity))
+              Effect.updateContext<never, R>(() => Context.add(services, CurrentActivity, activity))
             )
             dispatcher.lanes.retries = !isByHand && subscriber.key !== undefined
             return (hold.dispatcher = dispatcher)
@@ -136,8 +139,9 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
   const startOver = Effect.fnUntraced(function* (hold: Hold<R>, run: Run<R>) {
     yield* hold.stop
     const hasParked = (yield* quietly(run.stores.failures.listParked(name, {}, 1))).length > 0
-    if (hasParked) yield* rekey(run.stores, subscriber)
-    const dispatcher = yield* hold.start(run)
+    const keying = yield* quietly(keyingOf(run.stores, subscriber))
+    if (hasParked) yield* rekey(run.stores, subscriber, keying)
+    const dispatcher = yield* hold.start(run, keying)
     if (hasParked) dispatcher.resume()
     return dispatcher
   })

@@ -11,11 +11,13 @@ import * as Latch from "effect/Latch"
 import * as Result from "effect/Result"
 import type * as Scope from "effect/Scope"
 import * as Semaphore from "effect/Semaphore"
+import type { Checkpoint } from "../../../CheckpointStore.ts"
 import type { Positioned } from "../../../Envelope.ts"
 import type { FollowerFailed, StorageError } from "../../../Errors.ts"
 import type { ParkedEvent } from "../../../FailureStore.ts"
 import type { Lock } from "../../../Lock.ts"
 import type { Dispatch, Subscriber } from "../../../Subscriber.ts"
+import { cursorsOf } from "../../model/partitions.ts"
 import { asProgress } from "../../shared/activity.ts"
 import { quietly } from "../../shared/wakeUps.ts"
 import { stopIfPaused } from "../attempts.ts"
@@ -26,7 +28,7 @@ import { turnMillis } from "../handlers.ts"
 import { Moved } from "../moved.ts"
 import type { BatchError, Run } from "../policy.ts"
 import type { WhileHandling } from "../slowHandlers.ts"
-import { keyingOf, keyOrFailure } from "./keys.ts"
+import { keyOrFailure } from "./keys.ts"
 import type { Entry } from "./lane.ts"
 import { type Lanes, makeLanes, manyLanes, maxLanes } from "./lanes.ts"
 import { makeSlots } from "./slots.ts"
@@ -52,6 +54,10 @@ export interface Dispatcher<R> {
   /** Saves after each turn, until `wait` ends. */
   readonly savingUntil: (wait: Effect.Effect<void>) => Effect.Effect<void, Moved | StorageError>
 }
+
+/** A checkpoint's revision also grows with the other partitions. */
+export const ownRevision = (checkpoint: Checkpoint): number =>
+  (checkpoint.split === undefined ? checkpoint : cursorsOf(checkpoint.split)[0]!).revision
 
 /** The keys of a batch, up to the first event that has none. */
 const keysOf = <R>(
@@ -84,11 +90,11 @@ const makePauseCheck = (clock: Clock.Clock, ask: () => Effect.Effect<void, Moved
 export const makeDispatcher = Effect.fnUntraced(function* <R>(
   subscriber: Subscriber<R>,
   run: Run<R>,
+  keying: string,
   lock: Lock["Service"],
   whileHandling: WhileHandling
 ): Effect.fn.Return<Dispatcher<R>, never, R | Scope.Scope> {
   const { name } = subscriber
-  const keying = keyingOf(subscriber)
   const clock = yield* Clock.Clock
   const stores = () => dispatcher.run.stores
   const pause = makePauseCheck(clock, () => stopIfPaused(stores(), name))
@@ -124,7 +130,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     const moveAndPark = move.pipe(Effect.tap(failures.park(name, parked)), Effect.tap(failures.unpark(name, handled)))
     const stored = yield* changesParked ? inTransaction(run, moveAndPark) : move
     // A revision that has not grown shows that the database has lost earlier saves.
-    dispatcher.isSound = stored.revision > run.checkpoint.revision
+    dispatcher.isSound = ownRevision(stored) > ownRevision(run.checkpoint)
     run.checkpoint = stored
     pause.saw(stored.pausedAt !== undefined)
     lanes.onUnparked(handled)

@@ -1,8 +1,12 @@
 /** The key within which a subscriber keeps events in order. */
+import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
 import type { Positioned } from "../../../Envelope.ts"
-import { FollowerFailed, InvalidInput } from "../../../Errors.ts"
+import { FollowerFailed, type StorageError } from "../../../Errors.ts"
 import type { Dispatch, Subscriber } from "../../../Subscriber.ts"
+import { keyEditionOf } from "../../catalog/editions.ts"
+import type { Stores } from "../../context/stores.ts"
+import { checkedKey } from "../../model/partitions.ts"
 import { sha256 } from "../../model/sha256.ts"
 
 /**
@@ -13,20 +17,18 @@ export const keyOf = <R>({ key }: Subscriber<R>, { event, position, stream }: Po
   const [first] = event.calls
   if (key === undefined || first === undefined) return ""
   const [, ownEnvelope] = first
-  const given: unknown = key({ ...ownEnvelope(), position })
-  if (typeof given !== "string") {
-    const problem = `expected a string, but the function gave ${given === null ? "null" : typeof given}`
-    throw new InvalidInput({ input: "key", problem })
-  }
+  const given = checkedKey(key({ ...ownEnvelope(), position }))
   return sha256(JSON.stringify([stream.tenant, given])).slice(0, 32)
 }
 
 /**
- * Changes whenever the keys may have: with the subscriber's version, and with the source of its function. A parked event
- * that has another keying gets its key anew.
+ * Identifies the code that gives the keys. A parked event that has another keying gets its key anew. A needless change
+ * costs only that work, so this takes in every sign of one: the version, the function's source, and its results in trials.
  */
-export const keyingOf = ({ key, version }: Subscriber<unknown>): string =>
-  sha256(`${version} ${String(key)}`).slice(0, 12)
+export const keyingOf = ({ events }: Stores, subscriber: Subscriber<unknown>): Effect.Effect<string, StorageError> =>
+  Effect.map(keyEditionOf(events, subscriber), (edition) =>
+    sha256(`${subscriber.version} ${edition} ${String(subscriber.key)}`).slice(0, 12)
+  )
 
 /** An event without a key has no known place in any order, so the subscriber has to stop at it. */
 export const keyOrFailure = <R>(

@@ -21,7 +21,7 @@ import type { Slots } from "./slots.ts"
 export interface Entry<R> {
   readonly position: number
   /** A parked event is read from the log shortly before its turn. */
-  envelope: Positioned<Dispatch<R>> | "unread" | "deleted"
+  envelope: Positioned<Dispatch<R>> | "unread" | "skipped"
   isParked: boolean
   /** Whether a failure is stored for it, open or closed. */
   hasFailed: boolean
@@ -108,7 +108,7 @@ const readEnvelopes = Effect.fnUntraced(function* <R>({ reads, share, stores, su
   const envelopes = yield* reads.withPermit(
     readFirstOf(stores(), subscriber, positions, readAhead.characters * share())
   )
-  envelopes.forEach((envelope, index) => (entries[index]!.envelope = envelope ?? "deleted"))
+  envelopes.forEach((envelope, index) => (entries[index]!.envelope = envelope ?? "skipped"))
 })
 
 /** Gives each attempt a slot. `beforeFirst` runs in the first of them. */
@@ -165,7 +165,10 @@ const deliverAgain = Effect.fnUntraced(function* <R>(
     Scope.provide(yield* Effect.scope),
     Effect.flatMap((isOurs) => (isOurs ? isUnchanged : Effect.succeed(false))),
     Effect.orElseSucceed(() => false),
-    Effect.flatMap((mayRetry) => ((isClaimed = mayRetry) ? Effect.void : new Moved()))
+    Effect.flatMap((mayRetry) => {
+      isClaimed = mayRetry
+      return mayRetry ? Effect.void : new Moved()
+    })
   )
   const untilChanged = Effect.gen(function* () {
     do yield* Effect.sleep(longestRest)
@@ -183,7 +186,7 @@ export const deliverFirst = Effect.fnUntraced(function* <R>(
 ): Effect.fn.Return<void, FollowerFailed | Moved | UnreadableEvent | StorageError, R> {
   const entry = lane.queue[0]!
   while (entry.envelope === "unread") yield* readEnvelopes(shared, lane)
-  if (entry.envelope === "deleted") return
+  if (entry.envelope === "skipped") return
   if (entry.hasFailed) return yield* deliverAgain(shared, lane, entry, entry.envelope)
   yield* deliverOne(shared.stores(), shared.subscriber, entry.envelope, [], supervise(shared, lane, entry))
 })

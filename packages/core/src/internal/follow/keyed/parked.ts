@@ -12,14 +12,15 @@ import { decodeLogPage } from "../../log/pages.ts"
 import { limits } from "../../model/limits.ts"
 import { madeProgress } from "../../shared/activity.ts"
 import { exclusively } from "../checkpoints.ts"
-import { keyingOf, keyOrFailure } from "./keys.ts"
+import { keyOrFailure } from "./keys.ts"
 
 /** One read of the log covers up to so many positions for each event that is wanted. */
 const positionsPerEvent = 16
 
 /**
  * Reads the first of some ascending positions, and those that lie close behind it, up to `maxCharacters` of payloads.
- * Gives an envelope for each that it has read, or `undefined` where the event has been deleted by hand.
+ * Gives an envelope for each that it has read, or `undefined` for an event that the subscriber no longer takes, or that
+ * has been deleted by hand.
  */
 export const readFirstOf = Effect.fnUntraced(function* <R>(
   { events }: Stores,
@@ -31,7 +32,7 @@ export const readFirstOf = Effect.fnUntraced(function* <R>(
   const isClose = (position: number, index: number): boolean =>
     position - after <= Math.min(limits.pageRows, (index + 1) * positionsPerEvent)
   const until = positions.findLast(isClose)!
-  const page = yield* readUntilMissing(events, { after, until }, until - after, {})
+  const page = yield* readUntilMissing(events, { after, until }, until - after, { names: decoder.names })
 
   const wanted = new Set(positions)
   const found = page.events.filter(({ position }) => wanted.has(position))
@@ -91,9 +92,9 @@ export const isBlocked = ({ onFailure }: Subscriber<unknown>, { failure }: Parke
 const withPresentKeys = Effect.fnUntraced(function* <R>(
   stores: Stores,
   subscriber: Subscriber<R>,
+  keying: string,
   parked: ReadonlyArray<ParkedEvent>
 ) {
-  const keying = keyingOf(subscriber)
   if (subscriber.key === undefined) return parked.map((event) => ({ ...event, key: "", keying }))
   const left = parked.toSorted((a, b) => a.position - b.position)
   const rekeyed: Array<ParkedEvent> = []
@@ -117,21 +118,21 @@ const withPresentKeys = Effect.fnUntraced(function* <R>(
  */
 export const rekey = Effect.fnUntraced(function* <R>(
   stores: Stores,
-  subscriber: Subscriber<R>
+  subscriber: Subscriber<R>,
+  keying: string
 ): Effect.fn.Return<void, FollowerFailed | UnreadableEvent | StorageError> {
   const { failures } = stores
   const { name, version } = subscriber
-  const exceptKeying = keyingOf(subscriber)
   const rekeyPage = Effect.fnUntraced(function* (after: ParkedId | undefined) {
-    const page = yield* failures.listParked(name, { after, exceptKeying }, limits.pageRows)
-    const rekeyed = yield* withPresentKeys(stores, subscriber, page)
+    const page = yield* failures.listParked(name, { after, exceptKeying: keying }, limits.pageRows)
+    const rekeyed = yield* withPresentKeys(stores, subscriber, keying, page)
     yield* failures.unpark(name, page)
     yield* failures.park(name, rekeyed)
     yield* madeProgress
     return page[limits.pageRows - 1]
   })
 
-  if ((yield* failures.listParked(name, { exceptKeying }, 1)).length === 0) return
+  if ((yield* failures.listParked(name, { exceptKeying: keying }, 1)).length === 0) return
   let after: ParkedId | undefined
   do {
     after = yield* exclusively(stores, name, (all) => {

@@ -7,6 +7,7 @@ import type { Vendor } from "../../dialect/vendor.ts"
 import { fillCatalog, stampCheckpoints, standardChanges } from "../format2.ts"
 import { commitFunction } from "./commitFunction.ts"
 import { commitOneFunction } from "./commitOneFunction.ts"
+import { followerFunctions } from "./followerFunctions.ts"
 import { format1 } from "./format1.ts"
 import { byIndex } from "./functions.ts"
 import { lockEpochsFunction } from "./locks.ts"
@@ -27,6 +28,7 @@ export const migrations: Vendor["migrations"] = (p) => [
     ...shortcutFunctions(p),
     `ALTER TABLE ${p}log ADD COLUMN numbered_at bigint NOT NULL DEFAULT date_part('epoch', statement_timestamp()) * 1000`,
     stampFunction(p),
+    ...followerFunctions(p),
     stampCheckpoints(p, logText(p)),
     // Gives no row if the database has gone back in time.
     `CREATE FUNCTION ${p}number_if_intact(
