@@ -97,8 +97,10 @@ export const makeParked = (database: Database): Parked => {
     unpark: (subscriber, events) =>
       Effect.forEach(
         syntax.split(events, ({ key }) => subscriber.length + key.length),
-        (part) =>
-          execute(syntax.deleteByKey(parked, [["subscriber", "text", part.map(() => subscriber)], ...idColumns(part)])),
+        (part) => {
+          const key: Array<Column> = [["subscriber", "text", part.map(() => subscriber)], ...idColumns(part)]
+          return execute(sql`${syntax.deleteByKey(parked, key)}`)
+        },
         { discard: true }
       ),
 
