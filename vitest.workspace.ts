@@ -4,7 +4,9 @@ const project = (name: string, folder: string) => ({
 })
 
 export default [
-  ...["core", "sql", "testing", "workflow", "node", "nats"].map((name) => project(name, `packages/${name}/test`)),
+  ...["core", "sql", "testing", "workflow", "node", "nats", "cluster"].map((name) =>
+    project(name, `packages/${name}/test`)
+  ),
   project("examples", "examples"),
   project("project", "test")
 ]

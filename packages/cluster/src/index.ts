@@ -1,0 +1,1 @@
+export * as ClusterProjector from "./ClusterProjector.ts"
