@@ -32,10 +32,10 @@ import {
 } from "./fixtures.ts"
 
 /** By the default settings: a little more than a lease, and than a lease with a handler's timeout. */
-const aLease = 31_000
-const aTimeout = 331_000
+export const aLease = 31_000
+export const aTimeout = 331_000
 
-const later = <A, E, R>(millis: number, effect: Effect.Effect<A, E, R>) =>
+export const later = <A, E, R>(millis: number, effect: Effect.Effect<A, E, R>) =>
   Clock.clockWith((clock) => {
     const currentTimeMillis = Effect.map(clock.currentTimeMillis, (now) => now + millis)
     return Effect.provideService(
@@ -238,6 +238,35 @@ export const health = ({ check, checkIf, concurrentWriters }: Kit): void => {
     expect(yield* checkpointsOf("totals")).toHaveLength(2)
     expect(yield* problemsAfter(aLease)).toEqual([])
     expect(yield* problemsAfter(aLease, [unluckyView(2)])).toEqual(one("failing"))
+  })
+
+  check("a report shows which event each slow handler is on, until it is done", function* () {
+    const done = yield* Latch.make()
+    const slow = (amount: number) => (amount < 13 ? Effect.void : done.await)
+    const key = ({ event }: { readonly event: typeof Added.Type }) => String(event.amount)
+    const followers = [
+      mail(slow),
+      mail(slow, { name: "keyed", key }),
+      // On a storage with one writer, a projection's transaction keeps everything else out.
+      ...(concurrentWriters ? [ledgerProjection(slow)] : [])
+    ]
+    const handlings = Effect.map(Health.check(followers), ({ followers }) => followers.map(({ handling }) => handling))
+    yield* Effect.forEach([1, 13, 14], append)
+    yield* startWorker(followers)
+    const handling = { position: 2, event: "counter.added", stream: { aggregate: "counter", id: "c" } }
+    yield* eventually(
+      handlings,
+      followers.map(() => handling)
+    )
+    const [shown] = yield* later(aLease, handlings)
+    expect(shown!.handler).toEqual(expect.any(String))
+    expect(shown!.millis).toBeGreaterThan(aLease + 400)
+
+    yield* done.open
+    yield* eventually(
+      handlings,
+      followers.map(() => undefined)
+    )
   })
 
   check("open failures are counted, and leave a report healthy", function* () {
