@@ -1,6 +1,6 @@
 /** Lets `eventfold/cluster` say which process should hold each lease. Without it, whoever comes first keeps a lease. */
 import * as Context from "effect/Context"
-import type * as Effect from "effect/Effect"
+import * as Effect from "effect/Effect"
 import type { StorageError } from "../../Errors.ts"
 import type { Lease } from "../shared/lease.ts"
 
@@ -13,7 +13,13 @@ export interface Placement {
   readonly untilAskedFor: (lease: Lease) => Effect.Effect<void>
 }
 
+export const firstComeFirstServed: Placement = {
+  mayTake: () => Effect.succeed(true),
+  whileWaiting: () => Effect.never,
+  untilAskedFor: () => Effect.never
+}
+
 /** `Projector.layer` reads it once, for its workers. Runs by hand are never placed. */
-export const CurrentPlacement = Context.Reference<Placement | undefined>("eventfold/CurrentPlacement", {
-  defaultValue: () => undefined
+export const CurrentPlacement = Context.Reference<Placement>("eventfold/CurrentPlacement", {
+  defaultValue: () => firstComeFirstServed
 })

@@ -16,6 +16,7 @@ import { startsNow } from "../model/storedDefinition.ts"
 import { policyToRun } from "./kinds/index.ts"
 import { type Holder, leaseName, ownerName } from "./lease.ts"
 import { type Open, opener } from "./opening.ts"
+import { CurrentPlacement } from "./placement.ts"
 import { runWorker } from "./worker.ts"
 
 const whyNotRunnable = (followers: ReadonlyArray<Follower.Any>): string | undefined => {
@@ -77,7 +78,7 @@ export const superviseAll = Effect.fnUntraced(function* <R>(
 
   const base = yield* stores
   const own = { ...base, settings: yield* Settings.resolve(options, base.settings) }
-  const holder = { lock: yield* Lock, owner: ownerName(worker) }
+  const holder = { lock: yield* Lock, owner: ownerName(worker), placement: yield* CurrentPlacement }
   const statuses = yield* SubscriptionRef.make<ReadonlyArray<Status>>(
     followers.map(({ name, version }) => ({ name, version, status: "catching-up" }))
   )
