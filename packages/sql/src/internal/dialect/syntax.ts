@@ -30,7 +30,7 @@ export interface Syntax {
     source: () => Fragment
   ) => Rows<Row>
   /** A `DELETE` of the rows with these primary keys. It looks each one up, whatever the statistics say of the table. */
-  readonly deleteByKey: (table: Fragment, key: ReadonlyArray<Column>) => Fragment
+  readonly deleteByKey: (table: Fragment, key: ReadonlyArray<Column>) => Statement<object>
   /** Runs an `UPDATE`, and gives the number of rows that it found. */
   readonly count: (statement: Fragment) => Effect.Effect<number, SqlError>
   /** A condition that compares columns with values, as two keys that sort by them in order. */
