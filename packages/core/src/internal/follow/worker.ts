@@ -20,6 +20,7 @@ import { noteFailure } from "./attempts.ts"
 import { policyToRun } from "./kinds/index.ts"
 import { type Holder, ownersOf, withLease } from "./lease.ts"
 import { type Open, openPartition } from "./opening.ts"
+import { makePacer } from "./pacing.ts"
 import type { Policy } from "./policy.ts"
 import { showPresence } from "./presence.ts"
 import { drive, withBacklog } from "./runner.ts"
@@ -75,10 +76,11 @@ export const runWorker = Effect.fnUntraced(function* <R>(
     const carried = { log: yield* joinLog(storage, stores.events) }
     if (pause === undefined) yield* setState({ status: "catching-up" })
     const partition = openPartition(open(policy), share)
+    const pace = makePacer()
     while (true) {
-      yield* drive(stores, policy, partition.find, onProgress, Infinity, carried)
+      const { position } = yield* drive(stores, policy, partition.find, onProgress, Infinity, carried)
       if (partition.isGone()) return
-      yield* asProgress()(moreWork)
+      yield* asProgress()(Effect.andThen(pace(position), moreWork))
     }
   }, Effect.scoped)
 
