@@ -80,11 +80,16 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       const storage = { id, settings, transaction, inTransaction, detach, afterCommit, checkWritable, ...wakeUps }
       const { marks } = dialect.numbering
       const checkpoints = shareCheckpoints(database, marks, makeCheckpointStore(database, marks, dialect.locks))
+      const { advanceView } = dialect
+      const views: ViewStore["Service"] = {
+        ...makeViewStore(database, dialect.views, dialect.shortcuts),
+        ...(advanceView && { advance: (batch, mark) => database.write(advanceView(batch, mark)) })
+      }
       return Context.make(Storage, storage).pipe(
         Context.add(EventStore, makeEventStore(database, dialect)),
         Context.add(SnapshotStore, makeSnapshotStore(database, dialect.shortcuts)),
         Context.add(CheckpointStore, checkpoints),
-        Context.add(ViewStore, makeViewStore(database, dialect.views, dialect.shortcuts)),
+        Context.add(ViewStore, views),
         Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(database))
       )

@@ -27,11 +27,13 @@ export const readingAt = (events: Events, mark: Mark): Events => ({
 
 /** The same stores, which read the log and store a position only while the log has the mark. */
 export const tiedTo = (stores: Stores, mark: Mark): Stores => {
-  const { checkpoints, events, failures, storage } = stores
+  const { checkpoints, events, failures, storage, views } = stores
+  const { advance } = views
   return {
     ...stores,
     events: readingAt(events, mark),
     checkpoints: { ...checkpoints, compareAndSet: (expected, next) => checkpoints.compareAndSet(expected, next, mark) },
+    views: advance === undefined ? views : { ...views, advance: (batch) => advance(batch, mark) },
     failures: {
       ...failures,
       record: (failed) => storage.transaction(Effect.andThen(requireMark(events, mark), failures.record(failed)))

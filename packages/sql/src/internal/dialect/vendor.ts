@@ -2,8 +2,11 @@
 import type * as Duration from "effect/Duration"
 import type * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
+import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
 import type { InvalidSetting, StorageError } from "eventfold/Errors"
+import type { Mark } from "eventfold/EventStore"
+import type { FoldedBatch } from "eventfold/ViewStore"
 import type { Commits } from "./commits.ts"
 import type { Driver } from "./driver.ts"
 import type { ToStorageError } from "./errors.ts"
@@ -26,6 +29,8 @@ export interface Dialect {
   readonly numbering: Numbering
   readonly log: Log
   readonly views: Views
+  /** `ViewStore.advance`, where one statement can do it. */
+  readonly advanceView?: (batch: FoldedBatch, mark: Mark | undefined) => Effect.Effect<boolean, SqlError>
   readonly locks: Locks
   readonly shortcuts?: Shortcuts
 }

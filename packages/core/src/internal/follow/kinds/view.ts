@@ -1,4 +1,4 @@
-/** A view is folded in its checkpoint's transaction. It is built in a new generation, which goes live at the head. */
+/** A view's rows are stored together with its checkpoint. It is built in a new generation, which goes live at the head. */
 import * as Effect from "effect/Effect"
 import type * as View from "../../../View.ts"
 import { plan } from "../../model/checkpointPlan.ts"
@@ -8,14 +8,16 @@ import { foldBatch } from "../../views/writes.ts"
 import { afterWritersTurn, carryOut, change, exclusively } from "../checkpoints.ts"
 import { exactlyOnce, inTransaction } from "../deliveries.ts"
 import { finishGeneration, promoteWhenBuilt } from "../generations.ts"
+import { optimistically } from "../optimistic.ts"
 import type { Policy, Run } from "../policy.ts"
 import { inlineView, makeCurrent, markUnnumbered } from "./inlineView.ts"
 
 export const viewPolicy = <R>(view: View.Any): Policy<R> => {
-  const folding = exactlyOnce<R>({
+  const inOneTransaction = exactlyOnce<R>({
     handle: ({ checkpoint, stores }, batch) => foldBatch(stores, view, checkpoint, batch, dueAfter(checkpoint)),
     transact: inTransaction
   })
+  const folding = optimistically(view, inOneTransaction)
 
   /** Commits have written a live inline generation, so a worker only adds what they skipped. */
   const repairAndPass = Effect.fnUntraced(function* (run: Run<R>, position: number) {

@@ -1,42 +1,49 @@
 /** PostgreSQL's reads of the log. A row of the table `log` covers all the events of one append. */
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Range } from "eventfold/EventStore"
 import { type Names, ofStream } from "../../dialect/fragments.ts"
 import type { Log } from "../../dialect/log.ts"
 
-export const makeLog = (sql: SqlClient, names: Names): Log => {
-  const [events, log, pending] = [names("events"), names("log"), names("pending")]
-
-  /** Without the limit, the planner expects a share of the whole log, and for a large one compiles every page's query. */
-  const appendsIn = ({ after, until }: Range) => sql`(
-    SELECT * FROM ${log}
+/** Without the limit, the planner expects a share of the whole log, and for a large one compiles every page's query. */
+const appendsIn = (p: string, after: string, until: string): string => `(
+    SELECT * FROM ${p}log
     WHERE position <= ${until}
-      AND position >= (SELECT coalesce(max(position), 0) FROM ${log} WHERE position <= ${after + 1})
-    ORDER BY position LIMIT ${until - after + 1}
+      AND position >= (SELECT coalesce(max(position), 0) FROM ${p}log WHERE position <= ${after} + 1)
+    ORDER BY position LIMIT ${until} - ${after} + 1
   ) l`
 
+/** An append with no events leaves a row without one. For a longer append, counting its events tells if some are gone. */
+export const eventsInText = (p: string, after: string, until: string): string => {
+  const [skipped, end] = [`greatest(0, ${after} + 1 - l.position)`, `least(l.size, ${until} + 1 - l.position)`]
+  const ownEvents = `${p}events
+    WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
+      AND version >= l.first_version + ${skipped} AND version < l.first_version + ${end}`
+  return `(
+    SELECT stored.*, l.position + coalesce(stored.version - l.first_version, 0) AS position,
+      stored.version IS NULL OR l.is_short AS hints_at_loss
+    FROM (
+      SELECT *, CASE WHEN size > 1 THEN (SELECT count(*) FROM ${ownEvents}) < ${end} - ${skipped} ELSE false END AS is_short
+      FROM ${appendsIn(p, after, until)} OFFSET 0
+    ) l LEFT JOIN LATERAL (SELECT * FROM ${ownEvents} OFFSET 0) stored ON true
+  ) e`
+}
+
+/** The function saves planning but copies each event once more, so it reads ranges of up to so many positions. */
+const shortRange = 128
+
+/** A position as SQL text. */
+const bigint = (position: number): string => `${BigInt(position)}::bigint`
+
+export const makeLog = (sql: SqlClient, prefix: string, names: Names): Log => {
+  const [events, log, pending] = [names("events"), names("log"), names("pending")]
+
   return {
-    // An append with no events leaves a row without one. For a longer append, counting its events tells if some are gone.
-    eventsIn: ({ after, until }) => {
-      const [skipped, end] = [
-        sql`greatest(0, ${after}::bigint + 1 - l.position)`,
-        sql`least(l.size, ${until}::bigint + 1 - l.position)`
-      ]
-      const ownEvents = sql`${events}
-        WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
-          AND version >= l.first_version + ${skipped} AND version < l.first_version + ${end}`
-      return sql`(
-        SELECT found.*, l.position + coalesce(found.version - l.first_version, 0) AS position,
-          found.version IS NULL OR l.is_short AS hints_at_loss
-        FROM (
-          SELECT *, CASE WHEN size > 1 THEN (SELECT count(*) FROM ${ownEvents}) < ${end} - ${skipped} ELSE false END AS is_short
-          FROM ${appendsIn({ after, until })} OFFSET 0
-        ) l LEFT JOIN LATERAL (SELECT * FROM ${ownEvents} OFFSET 0) found ON true
-      ) e`
-    },
+    eventsIn: ({ after, until }) =>
+      until - after <= shortRange
+        ? sql`${names("events_in")}(${after}, ${until}) e`
+        : sql.literal(eventsInText(prefix, bigint(after), bigint(until))),
     maybeLost: ({ after, until }) => sql`(
         SELECT each AS position, tenant, aggregate, stream_id, first_version + each - l.position AS version
-        FROM ${appendsIn({ after, until })}, unnest(ARRAY(SELECT generate_series(
+        FROM ${sql.literal(appendsIn(prefix, bigint(after), bigint(until)))}, unnest(ARRAY(SELECT generate_series(
           greatest(l.position, ${after}::bigint + 1), least(l.position + l.size - 1, ${until}::bigint)))) each
       )`,
     nextPosition: (after) => sql`SELECT coalesce(

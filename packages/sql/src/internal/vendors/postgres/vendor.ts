@@ -1,6 +1,7 @@
 /** PostgreSQL. */
 import * as Effect from "effect/Effect"
 import type { Vendor } from "../../dialect/vendor.ts"
+import { makeAdvanceView } from "./advance.ts"
 import { makeCommits } from "./commits.ts"
 import { driverOf } from "./driver.ts"
 import { toStorageError } from "./errors.ts"
@@ -24,8 +25,9 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
     commits: makeCommits(sql, prefix),
     streams: makeStreams(sql, names, syntax),
     numbering: makeNumbering(sql, prefix, names, syntax),
-    log: makeLog(sql, names),
+    log: makeLog(sql, prefix, names),
     views: makeViews(sql, syntax),
+    advanceView: makeAdvanceView(sql, prefix),
     locks: makeLocks(sql, names),
     shortcuts: makeShortcuts(sql, prefix)
   }

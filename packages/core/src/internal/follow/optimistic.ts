@@ -1,0 +1,90 @@
+/**
+ * Commits a view's batch in two round trips, where the store has `advance`. The rows are read and folded outside any
+ * transaction. They are then stored with the checkpoint, unless that or one of them has changed meanwhile.
+ */
+import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
+import * as Semaphore from "effect/Semaphore"
+import type { Checkpoint } from "../../CheckpointStore.ts"
+import type { StorageError } from "../../Errors.ts"
+import type { Storage } from "../../Storage.ts"
+import type * as View from "../../View.ts"
+import type { FoldedBatch, IndexedRow, LargeRow, Row, ViewStore } from "../../ViewStore.ts"
+import { cursorsOf, dueAfter } from "../model/partitions.ts"
+import { isInline } from "../model/storedDefinition.ts"
+import { rowKey, sizeOfRow } from "../views/rows.ts"
+import { foldBatch } from "../views/writes.ts"
+import { change, Moved } from "./checkpoints.ts"
+import type { Batch, Delivery, Run } from "./policy.ts"
+
+type Advance = NonNullable<ViewStore["Service"]["advance"]>
+
+/** The rows that are read travel back to the store with those that are written, so this is for small ones. */
+const maxBytes = 4 * 1024 * 1024
+
+/** These batches are outside the followers' share of the pool, which is for transactions, so they have a limit of their own. */
+const placesOf = memoize((_storage: Storage["Service"]) => Semaphore.makeUnsafe(4))
+
+/** Folds a whole batch in memory. It fails with `Moved` if the rows are too large. */
+const foldAside = Effect.fnUntraced(function* <R>({ checkpoint, stores }: Run<R>, view: View.Any, batch: Batch) {
+  const before = new Map<string, string | null>()
+  const rows: Array<FoldedBatch["rows"][number]> = []
+  let bytes = 0
+
+  const noteRead = (row: Row | LargeRow): void => {
+    bytes += "bytes" in row ? Infinity : (row.value?.length ?? 0)
+    if ("value" in row) before.set(rowKey(row), row.value)
+  }
+  const getOrMeasure: ViewStore["Service"]["getOrMeasure"] = (generation, ids, eachAtMost) =>
+    Effect.tap(stores.views.getOrMeasure(generation, ids, eachAtMost), (found) =>
+      Effect.sync(() => found.forEach(noteRead))
+    )
+  const put = (_generation: string, folded: ReadonlyArray<IndexedRow>): Effect.Effect<void, Moved> => {
+    for (const row of folded) {
+      bytes += sizeOfRow(row)
+      rows.push({ ...row, before: before.get(rowKey(row)) ?? null })
+    }
+    return bytes > maxBytes ? Effect.fail(new Moved()) : Effect.void
+  }
+
+  const views = { get: stores.views.get, getOrMeasure, put }
+  const count = yield* foldBatch({ events: stores.events, views }, view, checkpoint, batch, dueAfter(checkpoint))
+  return count === batch.length ? rows : yield* new Moved()
+})
+
+const commitAside = Effect.fnUntraced(function* <R>(
+  run: Run<R>,
+  advance: Advance,
+  view: View.Any,
+  batch: Batch,
+  position: number
+): Effect.fn.Return<Checkpoint, Moved | StorageError> {
+  const { checkpoint, stores } = run
+  // The rows may have been out of date, so only a transaction can tell whether the fold really fails.
+  const rows = yield* Effect.catchTag(foldAside(run, view, batch), "FollowerFailed", () => Effect.fail(new Moved()))
+  const compareAndSet = (expected: Checkpoint, next: Checkpoint) =>
+    advance({ generation: checkpoint.id, rows, expected, next })
+  return yield* change({ ...stores, checkpoints: { ...stores.checkpoints, compareAndSet } }, checkpoint, { position })
+})
+
+const hasOneCursor = ({ split }: Checkpoint): boolean => split === undefined || cursorsOf(split).length === 1
+
+/** After a batch that could not be committed this way, the run starts again, and so many batches take a transaction. */
+const carefulBatches = 16
+
+/** `careful` is the delivery that uses a transaction. */
+export const optimistically = <R>(view: View.Any, careful: Delivery<R>): Delivery<R> => {
+  let carefulLeft = 0
+  const commit: Delivery<R>["commit"] = Effect.fnUntraced(function* (run, batch, position) {
+    const { storage, views } = run.stores
+    const isSuited = carefulLeft === 0 && hasOneCursor(run.checkpoint) && !isInline(run.checkpoint.definition)
+    if (views.advance === undefined || !isSuited || (yield* storage.inTransaction)) {
+      yield* careful.commit(run, batch, position)
+      carefulLeft = Math.max(0, carefulLeft - 1)
+      return
+    }
+    const committing = placesOf(storage).withPermit(commitAside(run, views.advance, view, batch, position))
+    run.checkpoint = yield* Effect.tapError(committing, () => Effect.sync(() => (carefulLeft = carefulBatches)))
+  })
+  return { ...careful, commit }
+}
