@@ -16,6 +16,7 @@ import { type Activity, CurrentActivity, makeActivity, nowOn } from "../shared/a
 import { acquire, everyThirdOf, isFree, type Lease, makeRenewal, release, renewalTimeout } from "../shared/lease.ts"
 import { StallClock } from "../shared/realTime.ts"
 import { listen, quietly } from "../shared/wakeUps.ts"
+import { firstComeFirstServed, type Placement } from "./placement.ts"
 
 /** Each version and edition has its own, so that an old and a new deployment run side by side. */
 export const leaseName = (
@@ -42,6 +43,7 @@ export interface Holder {
   readonly owner: string
   /** The partition that it wants. Absent if the follower has none. */
   readonly share?: Share
+  readonly placement?: Placement
 }
 
 /** Gives the effect that renews a lease, and ends once it is lost. A worker that makes no progress lets it run out. */
@@ -96,7 +98,7 @@ export const withLease = <A, E, R, E2>(
   work: Effect.Effect<A, E, R>
 ): Effect.Effect<Option.Option<A>, E | E2 | StorageError, R> => {
   const { settings, storage } = stores
-  const { lock, owner, share = whole } = holder
+  const { lock, owner, placement = firstComeFirstServed, share = whole } = holder
   const lease = { lock, owner, name: leaseName(follower.name, follower, share), duration: settings.leaseDuration }
   const take = Effect.gen(function* () {
     const wakeUp = yield* listen(storage, "leases", settings.pollInterval)
@@ -105,11 +107,11 @@ export const withLease = <A, E, R, E2>(
       until: (free) => free
     })
     while (yield* hasFormerWorker(stores, lock, follower, share)) yield* Effect.andThen(standBy, wakeUp)
-    while (!(yield* acquire(lease))) yield* waitUntilFree
-  }).pipe(Effect.scoped)
+    while (!((yield* placement.mayTake(lease)) && (yield* acquire(lease)))) yield* waitUntilFree
+  }).pipe(Effect.scoped, Effect.raceFirst(placement.whileWaiting(lease)))
   const hold = Effect.gen(function* () {
     const activity = makeActivity(yield* StallClock)
-    const lost = yield* makeKeeper(lease, follower, activity)
+    const lost = Effect.raceFirst(yield* makeKeeper(lease, follower, activity), placement.untilAskedFor(lease))
     return yield* Effect.raceFirst(
       work.pipe(
         Effect.provideService(CurrentActivity, activity),
