@@ -38,6 +38,8 @@ export const FollowerReport = Schema.Struct({
   error: Schema.NullOr(Schema.String),
   /** A subscriber's open failures. They do not make a report unhealthy. */
   failures: Schema.Int,
+  /** The events that a keyed subscriber's position has passed, and that it has yet to handle. Absent if there are none. */
+  parked: Schema.optionalKey(Schema.Int),
   /** Each of its partitions, if it has several. The follower's own `position` and `owner` are those of the slowest. */
   partitions: Schema.optionalKey(
     Schema.Array(
@@ -66,7 +68,7 @@ export type Report = typeof Report.Type
 
 /** Options of `check`. */
 export interface Options {
-  /** Also covers the followers that the list leaves out, if a worker runs or retries them, or they are paused or have open failures. */
+  /** Also covers the followers that the list leaves out, if a worker runs or retries them, or they are paused or have open failures or parked events. */
   readonly others?: boolean | undefined
 }
 

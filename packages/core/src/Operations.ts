@@ -1,6 +1,6 @@
 /**
  * What an operator does, as one service. The CLI calls it, and so can an admin route or a script. An input or a result
- * that is more than a name or a number has a schema here, in `Health` or in `Verification`.
+ * that is more than a name or a number has a schema here, in `Health`, `Failures` or `Verification`.
  */
 import * as Context from "effect/Context"
 import type * as Effect from "effect/Effect"
@@ -10,6 +10,7 @@ import type * as Stream from "effect/Stream"
 import type * as Aggregate from "./Aggregate.ts"
 import { StreamId } from "./Envelope.ts"
 import * as Errors from "./Errors.ts"
+import type { ParkedKey } from "./Failures.ts"
 import * as FailureStore from "./FailureStore.ts"
 import type * as Follower from "./Follower.ts"
 import type * as Health from "./Health.ts"
@@ -107,6 +108,11 @@ export const FailureFilter = Schema.Struct({
 })
 /** The type of `FailureFilter`. */
 export type FailureFilter = typeof FailureFilter.Type
+
+/** Names a subscriber. */
+export const SubscriberInput = Schema.Struct({ subscriber: Schema.String })
+/** The type of `SubscriberInput`. */
+export type SubscriberInput = typeof SubscriberInput.Type
 
 /** Selects failures of one subscriber. */
 export const RetryInput = Schema.Struct({ ...FailureFilter.fields, subscriber: Schema.String })
@@ -294,6 +300,8 @@ export class Operations extends Context.Service<
     readonly remove: (name: string) => Effect.Effect<number, OperationError>
 
     readonly listFailures: (filter?: FailureFilter) => Stream.Stream<Failure, OperationError>
+    /** The keys of a subscriber that have parked events. */
+    readonly listParked: (input: SubscriberInput) => Stream.Stream<ParkedKey, OperationError>
     /** Runs each failure's handler on its event again. A position or a handler without a failure is `NotFound`. */
     readonly retryFailures: (input: RetryInput) => Effect.Effect<RetryResult, OperationError>
     /** Gives up on failures, and gives their number. If there are none, it fails with `NotFound`. */

@@ -51,6 +51,37 @@ describe("projections", () => {
     })
   )
 
+  it.live("pause stops a follower in a live run of another process, until resume", () =>
+    Effect.gen(function* () {
+      const { cli, here, spawn } = yield* onSqlite
+      const { output } = yield* spawn("projections run totals --live", { EVENTFOLD_POLL_INTERVAL: "50ms" })
+      const prints = (line: string) =>
+        eventually(
+          Effect.sync(() => output.stdout.endsWith(`${line}\n`)),
+          true
+        )
+      yield* prints("totals: live")
+      expect(yield* cli("projections pause totals")).toEqual({ code: 0, stdout: "totals: paused\n", stderr: "" })
+      yield* prints("totals: paused")
+      const receipt = yield* here(append("a", 0, paid(1)))
+
+      const [all, named, health, misspelt] = yield* Effect.all([
+        cli("projections run"),
+        cli("projections run totals"),
+        cli("health"),
+        cli("projections pause total")
+      ])
+      expect(all).toEqual({ code: 0, stdout: "totals: paused\njournal: caught up at 1\n", stderr: "" })
+      expect(named).toMatchObject({ code: 1, stderr: oneLine("has been paused since") })
+      expect(health).toMatchObject({ code: 0, stdout: expect.stringMatching(/view +paused .*totals: paused since/s) })
+      expect(misspelt).toMatchObject({ code: 2, stderr: oneLine("there is no follower") })
+
+      const resumed = yield* cli("projections resume totals --json")
+      expect(JSON.parse(resumed.stdout)).toEqual({ name: "totals", paused: false, changed: true })
+      yield* here(Projector.waitFor(Totals, receipt))
+    })
+  )
+
   it.live("a failing follower stops no other, and its error is one harmless line", () =>
     Effect.gen(function* () {
       const { cli, here } = yield* onSqlite

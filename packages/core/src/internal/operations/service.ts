@@ -60,6 +60,7 @@ export const make = Effect.fnUntraced(function* (
     remove: (name) => run(byName.remove(followers, name)),
 
     listFailures: (filter = {}) => stream(failures.list(followers, filter)),
+    listParked: (input) => stream(failures.parked(followers, input)),
     retryFailures: (input) => run(failures.retry(followers, input)),
     dismissFailures: (input) => run(failures.dismiss(input)),
 

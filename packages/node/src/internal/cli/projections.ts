@@ -20,24 +20,36 @@ import { progressMeter } from "./progress.ts"
 const versionCell = ({ edition, version }: Health.FollowerReport): string | number =>
   edition === undefined ? version : `${version}, ${edition === 0 ? "new edition" : `edition ${edition}`}`
 
-/** What does not fit into a follower's row of the table. */
-const remarksOn = ({ handling, name, pausedAt }: Health.FollowerReport): Array<string> => {
-  const remarks = pausedAt === undefined ? [] : [`${name}: paused since ${new Date(pausedAt).toISOString()}`]
-  if (handling === undefined) return remarks
-  const { event, handler, millis, position, stream } = handling
+const kindCell = ({ kind, partitions }: Health.FollowerReport): string =>
+  partitions === undefined ? kind : `${kind}, ${partitions.length} partitions`
+
+const ownerCell = ({ owner, partitions = [] }: Health.FollowerReport): string | null => {
+  const owners = new Set(partitions.flatMap(({ owner }) => owner ?? []))
+  return owners.size > 1 ? `${owners.size} workers` : owner
+}
+
+const describeHandling = ({ event, handler, millis, position, stream }: Health.Handling): string => {
   const who = handler === undefined ? "its handler" : `handler "${handler}"`
   const span = Duration.format(Duration.seconds(Math.max(1, Math.round(millis / 1000))))
-  const place = `"${event}" at position ${position}, of ${describeStream(stream)}`
-  return [...remarks, `${name}: ${who} has been on ${place}, for ${span}`]
+  return `${who} has spent ${span} on "${event}" of ${describeStream(stream)}, at position ${position}`
 }
+
+/** What does not fit into a follower's row of the table. */
+const remarksOn = ({ handling, name, parked, pausedAt }: Health.FollowerReport): Array<string> =>
+  [
+    ...(pausedAt === undefined ? [] : [`paused since ${new Date(pausedAt).toISOString()}`]),
+    ...(parked === undefined ? [] : [`parked events: ${parked}`]),
+    ...(handling === undefined ? [] : [describeHandling(handling)])
+  ].map((remark) => `${name}: ${remark}`)
 
 export const followersTable = ({ followers, head }: Health.Report): Array<string> => [
   ...table(
     ["NAME", "VERSION", "KIND", "MODE", "POSITION", "HEAD", "LAG", "FAILURES", "OWNER", "LAST ERROR"],
     followers.map((follower) => {
-      const { error, failures, kind, lag, name, owner, pausedAt, position } = follower
+      const { error, failures, lag, name, pausedAt, position } = follower
+      const [version, kind, owner] = [versionCell(follower), kindCell(follower), ownerCell(follower)]
       const mode = pausedAt === undefined ? follower.mode : "paused"
-      return [name, versionCell(follower), kind, mode, position, head, lag, failures, owner, error]
+      return [name, version, kind, mode, position, head, lag, failures, owner, error]
     })
   ),
   // The generations of a view share their pause.

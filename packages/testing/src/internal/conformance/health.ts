@@ -269,6 +269,21 @@ export const health = ({ check, checkIf, concurrentWriters }: Kit): void => {
     )
   })
 
+  check(
+    "parked events count as being behind, and are stalled if no worker is left",
+    function* () {
+      const blocked = mail(unlucky, { onFailure: "block", key: () => "one" })
+      const worker = yield* startWorker([blocked])
+      yield* append(13)
+      yield* eventually(later(aLease, Health.check()), { healthy: true, followers: [{ lag: 0, parked: 1 }] })
+      yield* append(1)
+      yield* eventually(Health.check(), { problems: one("is 2 events behind"), followers: [{ lag: 0, parked: 2 }] })
+      yield* worker.stop
+      expect(yield* problemsAfter(aLease)).toEqual(one("events are parked, and no worker runs it"))
+    },
+    { maxLag: 1 }
+  )
+
   check("open failures are counted, and leave a report healthy", function* () {
     yield* append(13)
     yield* Projector.catchUp(mail(unlucky))

@@ -17,7 +17,7 @@ import { presenceAt, workerOf } from "../../follow/presence.ts"
 import { slowestHandler } from "../../follow/slowHandlers.ts"
 import { traitsOf } from "../../model/followerTraits.ts"
 import { byGeneration, labelOf, ofCheckpoint, ofFollower } from "./subjects.ts"
-import { isAbandoned, judge, type Moment, type Verdict } from "./verdicts.ts"
+import { isAbandoned, judge, type Moment, parkedOf, type Verdict } from "./verdicts.ts"
 import { belongsToEngine, engineProblems, missingAgendas } from "./workflows.ts"
 
 const failuresOf = ({ failures }: Stores, { definition, name }: Pick<Checkpoint, "name" | "definition">) =>
@@ -26,7 +26,8 @@ const failuresOf = ({ failures }: Stores, { definition, name }: Pick<Checkpoint,
 const isInUse = Effect.fnUntraced(function* (own: Stores, checkpoint: Checkpoint) {
   if (checkpoint.pausedAt !== undefined) return true
   const presence = yield* presenceAt(yield* Lock, checkpoint)
-  return workerOf(presence) !== null || (yield* failuresOf(own, checkpoint)) > 0
+  if (workerOf(presence) !== null) return true
+  return (yield* failuresOf(own, checkpoint)) + (yield* parkedOf(own, checkpoint)) > 0
 })
 
 const handlingOf = Effect.fnUntraced(function* ({ now, stores }: Moment, { subject }: Verdict) {
@@ -39,7 +40,7 @@ const handlingOf = Effect.fnUntraced(function* ({ now, stores }: Moment, { subje
 })
 
 const reportOn = Effect.fnUntraced(function* (moment: Moment, verdict: Verdict) {
-  const { lag, mode, position, presence, subject } = verdict
+  const { lag, mode, parked, position, presence, subject } = verdict
   const { definition, error, name, pausedAt } = subject
   const { edition = 1, kind, version } = definition
   const handling = yield* handlingOf(moment, verdict)
@@ -59,6 +60,7 @@ const reportOn = Effect.fnUntraced(function* (moment: Moment, verdict: Verdict) 
     owner: presence.owner,
     error,
     failures: yield* failuresOf(moment.stores, subject),
+    ...(parked > 0 && { parked }),
     ...(partitions.length > 0 && { partitions }),
     ...(pausedAt !== undefined && { pausedAt }),
     ...(handling !== undefined && { handling })

@@ -4,7 +4,7 @@ import * as Effect from "effect/Effect"
 import type { StorageError } from "../../../Errors.ts"
 import { Lock } from "../../../Lock.ts"
 import type { Stores } from "../../context/stores.ts"
-import { type Presence, presenceAt } from "../../follow/presence.ts"
+import { type Presence, presenceAt, workerOf } from "../../follow/presence.ts"
 import { hasLostEvents } from "../../model/checkpointPlan.ts"
 import { traitsOf } from "../../model/followerTraits.ts"
 import { describeLoss, isInline } from "../../model/storedDefinition.ts"
@@ -24,6 +24,7 @@ export interface Verdict {
   readonly mode: "async" | "inline" | "building"
   readonly position: number
   readonly lag: number
+  readonly parked: number
   /** What is wrong, as a sentence that lacks the follower's name at its start. */
   readonly problem: string | undefined
 }
@@ -64,6 +65,17 @@ const whyStalled = Effect.fnUntraced(function* (moment: Moment, subject: Subject
   return `has been stalled for ${describeSpan(waited)}: events are waiting, and ${reason}`
 })
 
+export const parkedOf = ({ failures }: Stores, { definition, name }: Pick<Subject, "name" | "definition">) =>
+  traitsOf(definition).recordsFailures ? failures.countParked(name) : Effect.succeed(0)
+
+/** Parked events are behind the checkpoint, so a follower that has left them to nobody may have no lag. */
+const whyUnattended = ({ now, stores }: Moment, { movedAt }: Subject, presence: Presence, parked: number) => {
+  const waited = now - (movedAt ?? now)
+  return parked > 0 && workerOf(presence) === null && waited >= Duration.toMillis(stores.settings.leaseDuration)
+    ? `has been stalled for ${describeSpan(waited)}: events are parked, and no worker runs it`
+    : undefined
+}
+
 /** A view is repaired by its next read, so only a projection can be incomplete. Its generation has its name. */
 const whyIncomplete = ({ stores }: Moment, { definition, name }: Subject) =>
   traitsOf(definition).hasGenerations
@@ -82,6 +94,7 @@ export const judge = Effect.fnUntraced(function* (
   const mode = role === "building" ? "building" : isInline(definition) ? "inline" : "async"
   const position = mode === "inline" || subject.startsAtHead ? moment.head : subject.position
   const lag = Math.max(0, moment.head - position)
+  const parked = yield* parkedOf(moment.stores, subject)
   const isPaused = subject.pausedAt !== undefined
 
   const loss = hasLostEvents(subject) ? `cannot run: ${describeLoss(subject)}` : undefined
@@ -89,13 +102,16 @@ export const judge = Effect.fnUntraced(function* (
     ? undefined
     : (whyFailing(moment, subject) ??
       (yield* mode === "inline" ? whyIncomplete(moment, subject) : whyStalled(moment, subject, presence)) ??
-      (mode === "async" && lag > maxLag ? `is ${lag} events behind, and the limit is ${maxLag}` : undefined))
+      whyUnattended(moment, subject, presence, parked) ??
+      (mode === "async" && lag + parked > maxLag
+        ? `is ${lag + parked} events behind, and the limit is ${maxLag}`
+        : undefined))
   // Code that has no rows to read must not pass a deployment's gate, whatever the reason.
   const unbuilt =
     isListed && mode === "building"
       ? `has not been built yet for this code${isPaused ? ", and will not be until it is resumed" : ""}`
       : undefined
-  return { subject, presence, mode, position, lag, problem: loss ?? trouble ?? unbuilt }
+  return { subject, presence, mode, position, lag, parked, problem: loss ?? trouble ?? unbuilt }
 })
 
 /**
