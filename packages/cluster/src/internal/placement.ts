@@ -10,6 +10,7 @@ import { acquire, everyThirdOf, type Lease, release } from "#core/shared/lease"
 import { listen, quietly } from "#core/shared/wakeUps"
 import * as EntityId from "effect/cluster/EntityId"
 import { Sharding } from "effect/cluster/Sharding"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import { InvalidSetting } from "eventfold/Errors"
 import * as Settings from "eventfold/Settings"
@@ -34,31 +35,27 @@ export const makePlacement = Effect.fnUntraced(function* (
   const isChosen = ({ name }: Lease): boolean =>
     sharding.hasShardId(sharding.getShardId(EntityId.make(name), shardGroup))
 
-  const pollUntil = (condition: () => boolean) => Effect.repeat(Effect.sleep(pollInterval), { until: condition })
-
-  /** Keeps asking until the shard has moved on. The request of an earlier owner of the shard may be in the way at first. */
+  /** Keeps asking until the shard has moved on. It ends at once if the shard's last owner has yet to withdraw its request. */
   const ask = (lease: Lease): Effect.Effect<void> => {
     const request = requestFor(lease)
     const renew = Effect.orElseSucceed(acquire(request), () => false)
     const keepAsking = Effect.gen(function* () {
       if (yield* renew) yield* Effect.andThen(storage.notify("leases"), everyThirdOf(request, renew))
     })
-    return Effect.raceFirst(
-      keepAsking,
-      pollUntil(() => !isChosen(lease))
-    ).pipe(Effect.asVoid, Effect.ensuring(release(request)))
+    const shardMoves = Effect.repeat(Effect.sleep(pollInterval), { while: () => isChosen(lease) })
+    return Effect.ensuring(Effect.raceFirst(keepAsking, shardMoves), release(request))
   }
 
   const shouldGiveWay = (lease: Lease) => (isChosen(lease) ? Effect.succeed(false) : isWantedByAnother(lease))
 
   return {
     mayTake: (lease) => Effect.map(shouldGiveWay(lease), (should) => !should),
+    // A lease that is free has been taken before the first look, and so costs no request.
     whileWaiting: (lease) =>
-      Effect.forever(
-        Effect.andThen(
-          pollUntil(() => isChosen(lease)),
-          ask(lease)
-        )
+      Effect.suspend(() => (isChosen(lease) ? ask(lease) : Effect.void)).pipe(
+        Effect.andThen(Effect.sleep(pollInterval)),
+        Effect.forever,
+        Effect.delay(Duration.min(pollInterval, Duration.millis(100)))
       ),
     untilAskedFor: Effect.fnUntraced(function* (lease) {
       const wakeUp = yield* listen(storage, "leases", pollInterval)
