@@ -6,7 +6,7 @@ import { lastCheckpointed, lastLost } from "../../dialect/marks.ts"
 import type { Vendor } from "../../dialect/vendor.ts"
 import { fillCatalog, stampCheckpoints, standardChanges } from "../format2.ts"
 import { commitFunction } from "./commitFunction.ts"
-import { commitOneFunction } from "./commitOneFunction.ts"
+import { plainFunctions } from "./commitPlain.ts"
 import { followerFunctions } from "./followerFunctions.ts"
 import { format1 } from "./format1.ts"
 import { byIndex } from "./functions.ts"
@@ -23,7 +23,7 @@ export const migrations: Vendor["migrations"] = (p) => [
     // This stops a process of 0.1.0, so no later function may have one of these names.
     `DROP FUNCTION ${p}append, ${p}append_one, ${p}latest_snapshot`,
     commitFunction(p),
-    commitOneFunction(p),
+    ...plainFunctions(p),
     lockEpochsFunction(p),
     ...shortcutFunctions(p),
     `ALTER TABLE ${p}log ADD COLUMN numbered_at bigint NOT NULL DEFAULT date_part('epoch', statement_timestamp()) * 1000`,
