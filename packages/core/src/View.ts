@@ -114,7 +114,7 @@ export const at = <Value, Ev extends Event.Tagged, T extends Tenancy>(
   key: string
 ): At<Value, T> => ({ _tag: "View.At", view, key })
 
-/** Limits on a number or a time. */
+/** Limits on a number, a time or a string. */
 export interface Range<A> {
   readonly gt?: A | undefined
   readonly gte?: A | undefined
@@ -122,22 +122,40 @@ export interface Range<A> {
   readonly lte?: A | undefined
 }
 
+/** Limits on a string. Strings are compared by their code points, so case matters and no character is a wildcard. */
+export interface StringRange extends Range<string> {
+  readonly startsWith?: string | undefined
+}
+
 /** Holds for a row with an entry that has this value, or is in this range. */
-export type Condition<Entry> = [Entry] extends [number | Date | DateTime.DateTime] ? Entry | Range<Entry> : Entry
+export type Condition<Entry> = [Entry] extends [number | Date | DateTime.DateTime]
+  ? Entry | Range<Entry>
+  : [Entry] extends [string]
+    ? Entry | StringRange
+    : Entry
 
 /** Conditions on indexes, all of which a row must meet. `all` puts several on one index. */
 export type Where<Entries> = {
   readonly [K in keyof Entries]?: Condition<Entries[K]> | { readonly all: ReadonlyArray<Condition<Entries[K]>> }
 }
 
-/** Options of `list`. */
-export interface ListOptions<Entries> {
+/** Options of `count`. */
+export interface CountOptions<Entries> {
   readonly where?: Where<Entries> | undefined
-  /** Rows come in the order of the first range in `where`, then of their keys. */
+  /**
+   * The index that gives the order, which is that of the first range in `where` by default. Rows that tie come in the
+   * order of their keys. A row with no entry in this index is left out.
+   */
+  readonly orderBy?: (keyof Entries & string) | undefined
+}
+
+/** Options of `list`. */
+export interface ListOptions<Entries> extends CountOptions<Entries> {
+  /** `"asc"` by default. */
   readonly order?: "asc" | "desc" | undefined
   /** 100 by default, 1000 at most. A page of large rows ends sooner, at about 16 MiB. */
   readonly limit?: number | undefined
-  /** The `next` of the page before. */
+  /** The `next` of the page before, which must have had the same `where`, `orderBy` and `order`. */
   readonly after?: string | undefined
 }
 
@@ -172,6 +190,12 @@ export const get: <Value, Ev extends Event.Tagged, T extends Tenancy>(
   key: string
 ) => Effect.Effect<Option.Option<Value>, ReadError, Services<T>> = reads.get
 
+/** The values at up to 1000 keys, by one statement. The map is in the order of `keys`, and lacks those that have no row. */
+export const getMany: <Value, Ev extends Event.Tagged, T extends Tenancy>(
+  view: View<Value, Ev, T, unknown>,
+  keys: ReadonlyArray<string>
+) => Effect.Effect<Map<string, Value>, ReadError, Services<T>> = reads.getMany
+
 /** A page of rows. */
 export const list: <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(
   view: View<Value, Ev, T, Entries>,
@@ -187,8 +211,8 @@ export const watch: <Value, Ev extends Event.Tagged, T extends Tenancy>(
   key: string
 ) => Stream.Stream<Option.Option<Value>, ReadError, Services<T>> = watchRow
 
-/** The number of rows. */
+/** The number of rows that `list` gives with the same options, on all its pages. */
 export const count: <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(
   view: View<Value, Ev, T, Entries>,
-  options?: { readonly where?: Where<NoInfer<Entries>> | undefined }
+  options?: CountOptions<NoInfer<Entries>>
 ) => Effect.Effect<number, ReadError, Services<T>> = reads.count

@@ -5,13 +5,10 @@ import type { Checkpoint } from "./CheckpointStore.ts"
 import type { StorageError } from "./Errors.ts"
 import type { Mark } from "./EventStore.ts"
 
-/**
- * Which rows to read: those of one generation, or of whichever generation of an edition is live at that moment. The
- * second kind has no rows while that generation has marks, so that nobody reads it before it is repaired.
- */
-export type Source =
-  | { readonly generation: string }
-  | { readonly name: string; readonly version: number; readonly edition: number }
+/** Which rows to read. */
+export interface Source {
+  readonly generation: string
+}
 
 /** A row's identity within a generation. */
 export interface RowId {
@@ -75,11 +72,14 @@ export interface Query {
 
 /** Which part of a listing to read. */
 export interface Paging {
+  /** Its entry meets the first condition. */
   readonly after: Place | undefined
   readonly descending: boolean
   readonly limit: number
   /** The page also ends with the row that brings its values and full keys to this size. Absent, it has no such limit. */
   readonly maxBytes?: number | undefined
+  /** Lists a row once for each of its entries that meet the first condition, which spares the search for the lowest. */
+  readonly repeats?: boolean | undefined
 }
 
 /** A row in a listing. */
@@ -89,7 +89,7 @@ export interface ListedRow extends Row {
   readonly endsPage?: boolean | undefined
 }
 
-/** Every method joins the caller's transaction, and each read sees one generation. */
+/** Every method joins the caller's transaction. */
 export class ViewStore extends Context.Service<
   ViewStore,
   {
@@ -116,6 +116,22 @@ export class ViewStore extends Context.Service<
       paging: Paging
     ) => Effect.Effect<ReadonlyArray<ListedRow>, StorageError>
     readonly count: (source: Source, query: Query) => Effect.Effect<number, StorageError>
+    /**
+     * As `get`, if the generation is current: its checkpoint is live, and it has no marks. Otherwise `undefined`. The
+     * check and the read see the same moment, so that nobody reads rows that are being dropped or need a repair.
+     */
+    readonly getIfCurrent: (
+      generation: string,
+      ids: ReadonlyArray<RowId>
+    ) => Effect.Effect<ReadonlyArray<Row> | undefined, StorageError>
+    /** As `list`, with the check of `getIfCurrent`. */
+    readonly listIfCurrent: (
+      generation: string,
+      query: Query,
+      paging: Paging
+    ) => Effect.Effect<ReadonlyArray<ListedRow> | undefined, StorageError>
+    /** As `count`, with the check of `getIfCurrent`. */
+    readonly countIfCurrent: (generation: string, query: Query) => Effect.Effect<number | undefined, StorageError>
     /** The first ids above `after` that have a row or an index entry, of every tenant, by tenant and then by key. */
     readonly ids: (
       generation: string,

@@ -80,8 +80,6 @@ it(
     View.list(Indexed, { where: { owner: "Ada" } })
     // @ts-expect-error no such entry
     View.count(Indexed, { where: { size: "small" } })
-    // @ts-expect-error strings have no ranges
-    View.count(Indexed, { where: { size: { gte: "big" } } })
   })
 )
 

@@ -181,7 +181,8 @@ it.effect("sleeping executions hold no timer each, and an idle worker reads one 
     const { executions, here } = yield* engine(Main.toLayer(() => lastOf(sleep("t", "1 day")))).pipe(
       Effect.updateService(ViewStore.ViewStore, (views): ViewStore.ViewStore["Service"] => ({
         ...views,
-        list: (...args) => Effect.tap(views.list(...args), (found) => Effect.sync(() => rows.push(found.length)))
+        listIfCurrent: (...args) =>
+          Effect.tap(views.listIfCurrent(...args), (found = []) => Effect.sync(() => rows.push(found.length)))
       }))
     )
     for (let n = 0; n < 100; n++) yield* Effect.flatMap(here(start(Main, `${n}`)), executions.settled)

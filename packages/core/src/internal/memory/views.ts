@@ -2,7 +2,8 @@
 import * as Bytes from "../../Bytes.ts"
 import type { Checkpoint } from "../../CheckpointStore.ts"
 import { marksOf } from "../../Commit.ts"
-import type { Condition, IndexedRow, Place, Query, Row, RowId, Source, ViewStore } from "../../ViewStore.ts"
+import type { Condition, IndexedRow, ListedRow, Paging, Query, Row, RowId, ViewStore } from "../../ViewStore.ts"
+import { comparePairs, compareText } from "../model/textOrder.ts"
 import { type Database, type OnRollback, put } from "./database.ts"
 
 /** The rows of each generation, by their `rowKey`. */
@@ -22,22 +23,12 @@ export const putRow = (
   put(generations.get(generation)!, rowKey(id), row, onRollback)
 }
 
-/** The order of UTF-8 bytes is that of code points, which `<` departs from above U+FFFF. */
-const compare = (a: string, b: string): number => {
-  let index = 0
-  while (index < a.length && a[index] === b[index]) index++
-  return (a.codePointAt(index) ?? -1) - (b.codePointAt(index) ?? -1)
-}
+const compareIds = (a: RowId, b: RowId): number => compareText(a.tenant, b.tenant) || compareText(a.key, b.key)
 
-const comparePlaces = (a: Place, b: Place): number => compare(a[0], b[0]) || compare(a[1], b[1])
-
-const compareIds = (a: RowId, b: RowId): number => compare(a.tenant, b.tenant) || compare(a.key, b.key)
-
-const lowestEntry = ({ entries = [] }: IndexedRow, { from, index, to }: Condition): string | undefined =>
+const entriesMeeting = ({ entries = [] }: IndexedRow, { from, index, to }: Condition): Array<string> =>
   entries
-    .filter(([name, entry]) => name === index && compare(entry, from) >= 0 && compare(entry, to) < 0)
+    .filter(([name, entry]) => name === index && compareText(entry, from) >= 0 && compareText(entry, to) < 0)
     .map(([, entry]) => entry)
-    .sort(compare)[0]
 
 /** Characters stand in for bytes, since the text is in memory already. */
 const sizeOf = ({ fullKey, value }: Row): number => (value?.length ?? 0) + (fullKey?.length ?? 0)
@@ -48,34 +39,48 @@ export const makeViewStore = (
   generations: Generations,
   checkpoints: ReadonlyMap<string, Checkpoint>
 ): ViewStore["Service"] => {
-  const rowsOf = (source: Source): ReadonlyMap<string, IndexedRow> | undefined => {
-    if ("generation" in source) return generations.get(source.generation)
-    const live = [...checkpoints.values()].find(
-      ({ definition: { edition = 1, version }, name, role }) =>
-        name === source.name && version === source.version && edition === source.edition && role === "live"
-    )
-    return live === undefined || generations.get(marksOf(live.id))?.size ? undefined : generations.get(live.id)
-  }
-
-  const matching = (source: Source, { tenant, where }: Query): Array<IndexedRow> =>
-    [...(rowsOf(source)?.values() ?? [])].filter(
+  const matching = (generation: string, { tenant, where }: Query): Array<IndexedRow> =>
+    [...(generations.get(generation)?.values() ?? [])].filter(
       (row) =>
         row.tenant === tenant &&
         row.value !== null &&
-        where.every((condition) => lowestEntry(row, condition) !== undefined)
+        where.every((condition) => entriesMeeting(row, condition).length > 0)
     )
 
-  const find = (source: Source, ids: ReadonlyArray<RowId>): Array<Row> => {
-    const rows = rowsOf(source)
+  const find = (generation: string, ids: ReadonlyArray<RowId>): Array<Row> => {
+    const rows = generations.get(generation)
     return ids.map((id) => rows?.get(rowKey(id))).filter((row) => row !== undefined)
   }
 
+  const list = (generation: string, query: Query, paging: Paging): Array<ListedRow> => {
+    const { after, descending, limit, maxBytes = Infinity, repeats } = paging
+    const [first] = query.where
+    const placesOf = (row: IndexedRow) => {
+      const entries = first === undefined ? [""] : entriesMeeting(row, first).sort(compareText)
+      return (repeats ? entries : entries.slice(0, 1)).map((entry) => ({ row, place: [entry, row.key] as const }))
+    }
+    const direction = descending ? -1 : 1
+    const found = matching(generation, query)
+      .flatMap(placesOf)
+      .filter(({ place }) => after === undefined || direction * comparePairs(place, after) > 0)
+      .sort((a, b) => direction * comparePairs(a.place, b.place))
+      .slice(0, limit)
+      .map(({ place, row }) => ({ ...row, place }))
+    const page = Bytes.take(found, maxBytes, sizeOf)
+    return page.length === found.length ? page : [...page.slice(0, -1), { ...page.at(-1)!, endsPage: true }]
+  }
+
+  const ifCurrent = <A>(generation: string, read: () => A) =>
+    run(() =>
+      checkpoints.get(generation)?.role === "live" && !generations.get(marksOf(generation))?.size ? read() : undefined
+    )
+
   return {
     storage: storage.id,
-    get: (source, ids) => run(() => find(source, ids)),
+    get: ({ generation }, ids) => run(() => find(generation, ids)),
     getOrMeasure: (generation, ids, maxBytes) =>
       run(() =>
-        find({ generation }, ids).map((row) =>
+        find(generation, ids).map((row) =>
           sizeOf(row) <= maxBytes ? row : { tenant: row.tenant, key: row.key, bytes: sizeOf(row) }
         )
       ),
@@ -84,19 +89,11 @@ export const makeViewStore = (
         for (const row of changed)
           putRow(generations, generation, row, row.value === null ? undefined : row, onRollback)
       }),
-    list: (source, query, { after, descending, limit, maxBytes = Infinity }) =>
-      run(() => {
-        const [first] = query.where
-        const direction = descending ? -1 : 1
-        const found = matching(source, query)
-          .map((row) => ({ ...row, place: [first === undefined ? "" : lowestEntry(row, first)!, row.key] as const }))
-          .filter(({ place }) => after === undefined || direction * comparePlaces(place, after) > 0)
-          .sort((a, b) => direction * comparePlaces(a.place, b.place))
-          .slice(0, limit)
-        const page = Bytes.take(found, maxBytes, sizeOf)
-        return page.length === found.length ? page : [...page.slice(0, -1), { ...page.at(-1)!, endsPage: true }]
-      }),
-    count: (source, query) => run(() => matching(source, query).length),
+    list: ({ generation }, query, paging) => run(() => list(generation, query, paging)),
+    count: ({ generation }, query) => run(() => matching(generation, query).length),
+    getIfCurrent: (generation, ids) => ifCurrent(generation, () => find(generation, ids)),
+    listIfCurrent: (generation, query, paging) => ifCurrent(generation, () => list(generation, query, paging)),
+    countIfCurrent: (generation, query) => ifCurrent(generation, () => matching(generation, query).length),
     ids: (generation, after, limit) =>
       run(() =>
         [...(generations.get(generation)?.values() ?? [])]

@@ -15,6 +15,8 @@ export const limits = {
   boundaryParts: 1000,
   partitions: 64,
   pageRows: 1000,
+  /** The rows that one query of a view sorts or folds in memory, where the store cannot answer by itself. */
+  rowsInMemory: 10_000,
   /** The text of a view's rows that is read at one time, for a listing or for a fold. */
   viewPageBytes: 16 * 1024 * 1024
 } as const

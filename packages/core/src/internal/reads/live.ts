@@ -1,6 +1,7 @@
 /** Finds the generation of a view that a read is to see. It waits for a first build, and repairs an inline view. */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import * as Option from "effect/Option"
 import { CheckpointStore, type Generation } from "../../CheckpointStore.ts"
 import { describeError, type StorageError, ViewUnavailable } from "../../Errors.ts"
@@ -8,23 +9,28 @@ import { EventStore } from "../../EventStore.ts"
 import type * as Follower from "../../Follower.ts"
 import { Storage } from "../../Storage.ts"
 import type * as View from "../../View.ts"
-import { type Source, ViewStore } from "../../ViewStore.ts"
+import { ViewStore } from "../../ViewStore.ts"
 import { findEdition } from "../catalog/editions.ts"
 import { type Stores, stores } from "../context/stores.ts"
 import { makeCurrent, replaceLost, tryRepair } from "../follow/kinds/inlineView.ts"
 import { viewPolicy } from "../follow/kinds/view.ts"
 import { select } from "../model/checkpointPlan.ts"
-import { hasLayout, isInline, matches } from "../model/storedDefinition.ts"
+import { hasLayout, matches } from "../model/storedDefinition.ts"
 import { StallClock } from "../shared/realTime.ts"
 import { listen } from "../shared/wakeUps.ts"
 import { hasMarks, isLost } from "../views/marks.ts"
 import type { FoldError } from "../views/skipped.ts"
+import { currentReader, plainReader, type Reader, type ReadError } from "./reader.ts"
 
 export interface Read<A> {
-  readonly from: (store: ViewStore["Service"], source: Source) => Effect.Effect<A, StorageError | ViewUnavailable>
+  readonly from: (reader: Reader) => Effect.Effect<A, ReadError>
   readonly isEmpty: (result: A) => boolean
-  /** The same result from a generation that is behind, for a read that can do without a repair. */
-  readonly ahead?: (stores: Stores, view: View.Any, generation: Generation) => Effect.Effect<A, FoldError>
+  /** The same result from a generation that is behind, or none if only a repair can give it. */
+  readonly ahead: (
+    stores: Stores,
+    view: View.Any,
+    generation: Generation
+  ) => Effect.Effect<Option.Option<A>, ReadError | FoldError>
 }
 
 /** How long a read waits for a view's first catch-up at most, and how often it looks meanwhile. */
@@ -52,49 +58,59 @@ export const unavailableUnlessRepaired =
       ? error
       : new ViewUnavailable({ view: name, problem: `it lacks events, and cannot be repaired. ${describeError(error)}` })
 
-const readBehind = Effect.fnUntraced(
-  function* <A>(view: View.Any, live: Generation, { ahead, from }: Read<A>) {
-    const own = yield* stores
-    if (!matches(view, live.definition)) {
-      const problem = "it lacks events, and this code lists other events than it was built from, so cannot repair it"
+const readBehind = Effect.fnUntraced(function* <A>(view: View.Any, live: Generation, read: Read<A>) {
+  if (!matches(view, live.definition)) {
+    const problem = "it lacks events, and this code lists other events than it was built from, so cannot repair it"
+    return yield* new ViewUnavailable({ view: view.name, problem })
+  }
+  const orUnavailable = Effect.mapError(unavailableUnlessRepaired(view))
+  const own = yield* orUnavailable(stores)
+  if ((yield* orUnavailable(repairIfPossible(own, view, live))) === "behind") {
+    const found = yield* Effect.catchTag(read.ahead(own, view, live), ["FollowerFailed", "UnreadableEvent"], (error) =>
+      orUnavailable(Effect.fail(error))
+    )
+    if (Option.isSome(found)) return found.value
+    yield* orUnavailable(makeCurrent(own, view, viewPolicy<never>(view), live))
+  }
+  return yield* read.from(plainReader(own.views, live.id))
+})
+
+/** The generation that was live when this process last looked. Each read checks it again, in its own statement. */
+const lastLive = memoize((_views: ViewStore["Service"]) => new WeakMap<View.Any, string>())
+
+const unlessNotCurrent = <A, R>(read: Effect.Effect<A, ReadError, R>) =>
+  Effect.catchTag(Effect.asSome(read), "NotCurrent", () => Effect.succeedNone)
+
+/** Looks up this code's live generation, if it has one, and reads it. `tried` has just been found not to be current. */
+const findAndRead = Effect.fnUntraced(function* <A>(view: View.Any, read: Read<A>, tried: string | undefined) {
+  const [views, checkpoints] = [yield* ViewStore, yield* CheckpointStore]
+  const findLive = Effect.map(checkpoints.list(view.name), (all) => select(view, all))
+  for (let live = yield* findLive; live?.role === "live";) {
+    const { definition, id } = live
+    const current = id === tried ? Option.none() : yield* unlessNotCurrent(read.from(currentReader(views, id)))
+    // Rows with another layout may lack the index or the tenant that is asked for, so finding nothing is no answer.
+    if (!hasLayout(view, definition) && !Option.exists(current, (result) => !read.isEmpty(result))) {
+      const problem = "its indexes or tenancy have changed. Raise its version"
       return yield* new ViewUnavailable({ view: view.name, problem })
     }
-    if (ahead === undefined) yield* makeCurrent(own, view, viewPolicy<never>(view), live)
-    else if ((yield* repairIfPossible(own, view, live)) === "behind") return yield* ahead(own, view, live)
-    return yield* from(own.views, { generation: live.id })
-  },
-  (read, view) => Effect.mapError(read, unavailableUnlessRepaired(view))
-)
+    if (hasLayout(view, definition)) lastLive(views).set(view, id)
+    if (Option.isSome(current)) return current
 
-/** Reads this code's live generation, if it has one. Finding nothing is an answer only if that is laid out as expected. */
-const readIfLive = Effect.fnUntraced(function* <A>(definition: View.Any, read: Read<A>) {
-  const view = yield* findEdition(yield* EventStore, definition)
-  const { edition, name, version } = view
-  const views = yield* ViewStore
-  const attempt = read.from(views, { name, version, edition })
-  const first = yield* attempt
-  if (!read.isEmpty(first)) return Option.some(first)
-
-  const checkpoints = yield* CheckpointStore
-  const findLive = Effect.map(checkpoints.list(name), (all) => select(view, all))
-  for (let live = yield* findLive; live?.role === "live";) {
-    if (!hasLayout(view, live.definition))
-      return yield* new ViewUnavailable({
-        view: name,
-        problem: "its indexes or tenancy have changed. Raise its version"
-      })
-    // It may have gone live after the first read.
-    if (!isInline(live.definition)) return Option.some(yield* attempt)
-
-    // This read names the generation, since new marks would hide it again. So a rebuild may have dropped it meanwhile.
-    const { id } = live
-    const result = yield* (yield* hasMarks(views, id))
-      ? readBehind(view, live, read)
-      : read.from(views, { generation: id })
+    // This read ignores marks, since new ones could hide the rows for ever. So a rebuild may have dropped them meanwhile.
+    const isBehind = yield* hasMarks(views, id)
+    const found = yield* unlessNotCurrent(isBehind ? readBehind(view, live, read) : read.from(plainReader(views, id)))
     live = yield* findLive
-    if (live?.id === id) return Option.some(result)
+    if (live?.id === id && Option.isSome(found)) return found
   }
   return Option.none<A>()
+})
+
+const readIfLive = Effect.fnUntraced(function* <A>(definition: View.Any, read: Read<A>) {
+  const view = yield* findEdition(yield* EventStore, definition)
+  const views = yield* ViewStore
+  const known = lastLive(views).get(view)
+  const found = known === undefined ? Option.none() : yield* unlessNotCurrent(read.from(currentReader(views, known)))
+  return Option.isSome(found) ? found : yield* findAndRead(view, read, known)
 })
 
 /** A worker may be about to catch up. Inside a transaction there is no waiting, which could hold that worker up. */

@@ -1,108 +1,104 @@
-/** `View.get`, `View.list` and `View.count`. */
+/** `View.get`, `View.getMany`, `View.list` and `View.count`. */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import * as Result from "effect/Result"
-import * as Schema from "effect/Schema"
+import { isString } from "effect/Predicate"
 import { InvalidInput, LimitExceeded } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import type { ListOptions, Page, Tenancy, View } from "../../View.ts"
-import type { Row } from "../../ViewStore.ts"
+import type { CountOptions, ListOptions, Page, Tenancy, View } from "../../View.ts"
 import { tenantFor } from "../context/tenant.ts"
-import { copy } from "../model/folds/copies.ts"
-import { badCount, isStorable, limits, refuse } from "../model/limits.ts"
+import { badCount, limits, refuse } from "../model/limits.ts"
 import { storedKey } from "../model/storedKey.ts"
-import { isRange, storedCondition } from "../views/indexes.ts"
 import { decodeRow } from "../views/rows.ts"
-import { readAhead } from "../views/skipped.ts"
-import { readLive } from "./live.ts"
+import { type Changes, noChanges, withChanges } from "./ahead.ts"
+import { cursorAt, placeIn } from "./cursors.ts"
+import { countMatches, findPage } from "./listing.ts"
+import { type Read, readLive } from "./live.ts"
+import { queryOf } from "./query.ts"
+import { plainReader, type Reader, type ReadError } from "./reader.ts"
+import { readTexts } from "./texts.ts"
 
-type Read<Value, Ev extends Event.Tagged, T extends Tenancy = Tenancy> = View<Value, Ev, T, unknown>
+type Readable<Value, Ev extends Event.Tagged, T extends Tenancy = Tenancy> = View<Value, Ev, T, unknown>
 
-const Part = Schema.String.check(Schema.makeFilter(isStorable))
-const PageCursor = Schema.StringFromBase64Url.pipe(Schema.decodeTo(Schema.fromJsonString(Schema.Tuple([Part, Part]))))
-
-/** An empty `all` would hold for every row, so it is treated as the condition `undefined`, which is refused. */
-const conditionsOf = (wanted: unknown): ReadonlyArray<unknown> => {
-  if (!isRange(wanted) || !Array.isArray(wanted["all"]) || Object.keys(wanted).length > 1) return [wanted]
-  return wanted["all"].length > 0 ? wanted["all"] : [undefined]
-}
-
-const queryOf = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy>(
-  view: Read<Value, Ev, T>,
-  where: object = {}
-) {
-  const tenant = yield* tenantFor(view.tenancy, `view "${view.name}"`)
-  if (!isRange(where)) return yield* new InvalidInput({ input: "where", problem: "expected an object of conditions" })
-  const rangesFirst = Object.entries(where)
-    .flatMap(([index, wanted]) => conditionsOf(wanted).map((each) => [index, each] as const))
-    .sort(([, a], [, b]) => Number(isRange(b)) - Number(isRange(a)))
-  for (const index of Object.keys(where)) {
-    if (!Object.hasOwn(view.indexes, index)) {
-      return yield* new InvalidInput({
-        input: "query",
-        problem: `view "${view.name}" has no index ${JSON.stringify(index)}`
-      })
-    }
-  }
-  return { tenant, where: yield* Effect.forEach(rangesFirst, ([index, wanted]) => storedCondition(index, wanted)) }
-})
-
-const present = <Value, Ev extends Event.Tagged>(view: Read<Value, Ev>, { fullKey, key, value }: Row) =>
-  Result.map(decodeRow(view, value!), (value) => ({ key: fullKey === null ? key : String(JSON.parse(fullKey)), value }))
+const tenantOf = <Value, Ev extends Event.Tagged, T extends Tenancy>(view: Readable<Value, Ev, T>) =>
+  tenantFor(view.tenancy, `view "${view.name}"`)
 
 export const get = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy>(
-  view: Read<Value, Ev, T>,
+  view: Readable<Value, Ev, T>,
   key: string
 ) {
-  if (typeof key !== "string") return yield* new InvalidInput({ input: "view key", problem: "expected a string" })
-  const id = { tenant: yield* tenantFor(view.tenancy, `view "${view.name}"`), key: storedKey(key) }
-  const valueOf = ([row]: ReadonlyArray<Row>) =>
-    row === undefined || row.value === null
-      ? Effect.succeedNone
-      : Effect.asSome(Effect.fromResult(decodeRow(view, row.value)))
-  return yield* readLive<Option.Option<Value>>(view, {
-    from: (store, source) => Effect.flatMap(store.get(source, [id]), valueOf),
-    isEmpty: Option.isNone,
-    // The value has the view's type, since the view's own fold has made it.
-    ahead: (...behind) =>
-      Effect.map(readAhead(...behind, [id]), ([row]) =>
-        Option.map(row!.value, (value) => copy(view.schema, value as Value))
-      )
-  })
+  if (!isString(key)) return yield* new InvalidInput({ input: "view key", problem: "expected a string" })
+  const [text = null] = yield* readTexts(view, [{ tenant: yield* tenantOf(view), key: storedKey(key) }])
+  return text === null ? Option.none<Value>() : Option.some(yield* Effect.fromResult(decodeRow(view, text)))
 })
 
-export const list = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy>(
-  view: Read<Value, Ev, T>,
-  { after: cursor, limit = 100, order, where }: ListOptions<{}> = {}
+export const getMany = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy>(
+  view: Readable<Value, Ev, T>,
+  keys: ReadonlyArray<string>
 ) {
+  const distinct = Array.isArray(keys) ? [...new Set<unknown>(keys)] : undefined
+  if (distinct === undefined || !distinct.every(isString))
+    return yield* new InvalidInput({ input: "view keys", problem: "expected an array of strings" })
+  if (distinct.length > limits.pageRows)
+    return yield* new LimitExceeded({ limit: "the keys of getMany", max: limits.pageRows, actual: distinct.length })
+
+  const tenant = yield* tenantOf(view)
+  const ids = distinct.map((key) => ({ tenant, key: storedKey(key) }))
+  const texts = ids.length === 0 ? [] : yield* readTexts(view, ids)
+  const rows = new Map<string, Value>()
+  for (const [index, text] of texts.entries())
+    if (text !== null) rows.set(distinct[index]!, yield* Effect.fromResult(decodeRow(view, text)))
+  return rows
+})
+
+/** A read of all the rows of a tenant that meet a query. */
+const listing = <A>(
+  tenant: string,
+  read: (reader: Reader, changes: Changes) => Effect.Effect<A, ReadError>,
+  isEmpty: (result: A) => boolean
+): Read<A> => ({
+  from: (reader) => read(reader, noChanges),
+  isEmpty,
+  ahead: (stores, view, generation) =>
+    withChanges(stores, view, generation, tenant, (changes) => read(plainReader(stores.views, generation.id), changes))
+})
+
+export const list = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(
+  view: Readable<Value, Ev, T>,
+  options: ListOptions<Entries> = {}
+) {
+  const { after: cursor, limit = 100, order = "asc" } = options
   yield* refuse(badCount("limit", limit, 1))
-  if (order !== undefined && order !== "asc" && order !== "desc")
+  if (order !== "asc" && order !== "desc")
     return yield* new InvalidInput({ input: "order", problem: `expected "asc" or "desc"` })
   if (limit > limits.pageRows)
     return yield* new LimitExceeded({ limit: "the rows of a page", max: limits.pageRows, actual: limit })
-  const after = cursor === undefined ? undefined : Option.getOrNull(Schema.decodeOption(PageCursor)(cursor))
-  if (after === null)
-    return yield* new InvalidInput({ input: "cursor", problem: "expected the `next` of an earlier page" })
 
-  const query = yield* queryOf(view, where)
-  const paging = { after, descending: order === "desc", limit: limit + 1, maxBytes: limits.viewPageBytes }
-  const found = yield* readLive(view, {
-    from: (store, source) => store.list(source, query, paging),
-    isEmpty: (rows) => rows.length === 0
-  })
-  const rows = found.slice(0, limit)
-  const hasMore = found.length > limit || rows.at(-1)?.endsPage === true
+  const query = yield* Effect.fromResult(queryOf(view, yield* tenantOf(view), options))
+  const descending = order === "desc"
+  const after = cursor === undefined ? undefined : yield* Effect.fromResult(placeIn(query, descending, cursor))
+  const { hasMore, matches } = yield* readLive(
+    view,
+    listing(
+      query.tenant,
+      (reader, changes) => findPage(reader, query, { after, descending, limit }, changes),
+      ({ matches }) => matches.length === 0
+    )
+  )
   const page: Page<Value> = {
-    rows: yield* Effect.fromResult(Result.all(rows.map((row) => present(view, row)))),
-    next: hasMore ? Schema.encodeSync(PageCursor)(rows.at(-1)!.place) : undefined
+    rows: matches.map(({ row }) => row) as Page<Value>["rows"], // the view's schema has decoded them
+    next: hasMore ? cursorAt(query, descending, matches.at(-1)!.place) : undefined
   }
   return page
 })
 
-export const count = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy>(
-  view: Read<Value, Ev, T>,
-  { where }: Pick<ListOptions<{}>, "where"> = {}
+export const count = Effect.fnUntraced(function* <Value, Ev extends Event.Tagged, T extends Tenancy, Entries>(
+  view: Readable<Value, Ev, T>,
+  options: CountOptions<Entries> = {}
 ) {
-  const query = yield* queryOf(view, where)
-  return yield* readLive(view, { from: (store, source) => store.count(source, query), isEmpty: (count) => count === 0 })
+  const query = yield* Effect.fromResult(queryOf(view, yield* tenantOf(view), options))
+  const read = (reader: Reader, changes: Changes) => countMatches(reader, query, changes)
+  return yield* readLive(
+    view,
+    listing(query.tenant, read, (count) => count === 0)
+  )
 })

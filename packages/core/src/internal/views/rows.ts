@@ -14,7 +14,7 @@ import { limits, overBytes } from "../model/limits.ts"
 import { estimateSize } from "../model/sizes.ts"
 import { takes } from "../model/storedDefinition.ts"
 import { storedKey } from "../model/storedKey.ts"
-import { storedEntry } from "./indexes.ts"
+import { storedEntry } from "./entries.ts"
 
 export const failed = (view: View.Any, cause: unknown, position?: number): FollowerFailed =>
   new FollowerFailed({ follower: view.name, position, cause })
@@ -104,7 +104,7 @@ export const foldEvent = (
 }
 
 /** `undefined` for a removed row. */
-export const finishFolding = (view: View.Any, { value }: Folding): Encoded | undefined =>
+export const finishFolding = (view: View.Any, { value }: Pick<Folding, "value">): Encoded | undefined =>
   Option.isNone(value) ? undefined : encode(view, value.value)
 
 /** The distinct index entries of a value. A removed row has none. */

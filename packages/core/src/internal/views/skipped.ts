@@ -55,6 +55,30 @@ export const numberMarked = (
       : Effect.void
   )
 
+/** Visits the events that these marks stand for, in the log's order as far as that is known yet. */
+export const forEachSkipped = Effect.fnUntraced(function* (
+  stores: Stores,
+  view: View.Any,
+  generation: Generation,
+  marks: ReadonlyArray<Mark>,
+  visit: (envelope: Envelope<Event.Tagged>) => void
+): Effect.fn.Return<void, FoldError> {
+  if (marks.length === 0) return
+  const [{ events }, { definition }, findMark] = [stores, generation, markFinder(marks)]
+  const visitMarked = (envelopes: ReadonlyArray<Envelope<Event.Tagged>>) =>
+    attempt(view, () => {
+      for (const envelope of envelopes) if (findMark(envelope.stream, envelope.version)) visit(envelope)
+    })
+
+  yield* numberMarked(stores, marks)
+  const head = yield* events.head
+  const start = (yield* findStart(stores, view, generation, marks, head)) ?? head
+  yield* forEachNumbered(stores, view.decoder, definition, { after: start, until: head }, visitMarked)
+  const tail = yield* events.appendedAfter(Math.max(start, head), sourcesOf(definition))
+  const marked = tail.filter(({ stream, until }) => findMark(stream, until))
+  yield* forEachInRanges(stores, view.decoder, definition, marked, visitMarked)
+})
+
 /** A stored row, and its value with the skipped events folded in. */
 export interface RowAhead {
   readonly stored: Row | undefined
@@ -64,14 +88,16 @@ export interface RowAhead {
 /**
  * Folds the skipped events into some rows, in memory alone. It serves where a repair cannot: inside a transaction, which
  * does not know the log's final order, and while another transaction holds a row that the repair would write.
+ * A caller that gives `knownMarks` checks afterwards that no repair has removed any of them.
  */
 export const readAhead = Effect.fnUntraced(function* (
   stores: Stores,
   view: View.Any,
   generation: Generation,
-  ids: ReadonlyArray<RowId>
+  ids: ReadonlyArray<RowId>,
+  knownMarks?: ReadonlyArray<Mark>
 ): Effect.fn.Return<Array<RowAhead>, FoldError> {
-  const { events, views } = stores
+  const { views } = stores
   const { definition, id } = generation
   const readRows = Effect.map(views.get({ generation: id }, ids), (rows) => {
     const found = new Map(rows.map((row) => [rowKey(row), row]))
@@ -79,29 +105,17 @@ export const readAhead = Effect.fnUntraced(function* (
   })
 
   const stored = yield* readRows
-  const marks = yield* readMarks(views, id)
+  const marks = knownMarks ?? (yield* readMarks(views, id))
   const foldings = yield* attempt(view, () => stored.map((row) => startFolding(view, row)))
-  if (marks.length > 0) {
-    const [findMark, byKey] = [markFinder(marks), new Map(ids.map((each, index) => [rowKey(each), foldings[index]!]))]
-    const fold = (envelopes: ReadonlyArray<Envelope<Event.Tagged>>) =>
-      attempt(view, () => {
-        for (const envelope of envelopes.filter(({ stream, version }) => findMark(stream, version)))
-          for (const row of rowsOf(view, definition, envelope))
-            if (byKey.has(rowKey(row))) foldEvent(view, byKey.get(rowKey(row))!, envelope, row.ownKey)
-      })
-
-    yield* numberMarked(stores, marks)
-    const head = yield* events.head
-    const start = (yield* findStart(stores, view, generation, marks, head)) ?? head
-    yield* forEachNumbered(stores, view.decoder, definition, { after: start, until: head }, fold)
-    const tail = yield* events.appendedAfter(Math.max(start, head), sourcesOf(definition))
-    const marked = tail.filter(({ stream, until }) => findMark(stream, until))
-    yield* forEachInRanges(stores, view.decoder, definition, marked, fold)
-  }
+  const byKey = new Map(ids.map((each, index) => [rowKey(each), foldings[index]!]))
+  yield* forEachSkipped(stores, view, generation, marks, (envelope) => {
+    for (const row of rowsOf(view, definition, envelope))
+      if (byKey.has(rowKey(row))) foldEvent(view, byKey.get(rowKey(row))!, envelope, row.ownKey)
+  })
 
   // A repair in between would have moved events from the marks into the rows.
   const again = yield* readRows
   if (again.some((row, index) => row?.stamp !== stored[index]?.stamp))
-    return yield* readAhead(stores, view, generation, ids)
+    return yield* readAhead(stores, view, generation, ids, knownMarks)
   return stored.map((row, index) => ({ stored: row, value: foldings[index]!.value }))
 })

@@ -1,13 +1,13 @@
 /**
- * The statements that commands send beside their commits, for a database that has a cheaper way than the shared SQL.
- * Each serves several callers at once. In its rows, `n` is the place of what was asked for in the list.
+ * The statements that queries send, and commands beside their commits, for a database that has a cheaper way than the shared SQL.
+ * Most serve several callers at once. In their rows, `n` is the place of what was asked for in the list.
  */
 import type * as Effect from "effect/Effect"
 import type { SqlError } from "effect/sql/SqlError"
 import type { StreamId } from "eventfold/Envelope"
 import type { Range } from "eventfold/EventStore"
 import type { Snapshot } from "eventfold/SnapshotStore"
-import type { RowId } from "eventfold/ViewStore"
+import type { Paging, Query, RowId } from "eventfold/ViewStore"
 import type { Int, Rows } from "./fragments.ts"
 
 export type EventRow = readonly [
@@ -57,6 +57,19 @@ export interface WantedRow extends RowId {
 
 export type ViewRow = readonly [n: Int, fullKey: string | null, value: string | null, stamp: Int]
 
+export type MeasuredRow = readonly [...ViewRow, bytesIfLarge: Int | null]
+
+export type ListedColumns = readonly [
+  entry: string,
+  key: string,
+  fullKey: string | null,
+  value: string | null,
+  stamp: Int
+]
+
+/** The only row of the answer, if a generation is not current. */
+export type NotCurrent = readonly [null, null, ...Array<null>]
+
 export interface Shortcuts {
   /** As many events as each range has versions, in order. It leaves out the texts of an event above `maxBytes`. */
   readonly readStreams?: (
@@ -68,4 +81,14 @@ export interface Shortcuts {
   /** Does what `SnapshotStore.save` does for each, in order. */
   readonly saveSnapshots?: (saves: ReadonlyArray<SnapshotSave>) => Effect.Effect<unknown, SqlError>
   readonly getRows?: (wanted: ReadonlyArray<WantedRow>) => Rows<ViewRow>
+  /** It leaves out the texts of a row above `maxBytes`. */
+  readonly getOrMeasureRows?: (generation: string, ids: ReadonlyArray<RowId>, maxBytes: number) => Rows<MeasuredRow>
+  readonly getCurrentRows?: (generation: string, ids: ReadonlyArray<RowId>) => Rows<ViewRow | NotCurrent>
+  /** For a query with one condition at most. It leaves out the texts of a row above `maxBytes`. */
+  readonly listCurrentRows?: (
+    generation: string,
+    query: Query,
+    paging: Paging,
+    maxBytes: number
+  ) => Rows<ListedColumns | NotCurrent>
 }

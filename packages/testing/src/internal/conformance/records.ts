@@ -50,8 +50,8 @@ export const records = ({ check }: Kit): void => {
     }
     expect(yield* checkpoints.list("view")).toEqual(expect.arrayContaining([first, second]))
     const ids = [row("", "first"), row("", "second")]
-    const found = yield* Effect.forEach([1, 2, 3], (edition) => views.get({ name: "view", version: 1, edition }, ids))
-    expect(found.map((rows) => rows.map(({ key }) => key))).toEqual([["first"], ["second"], []])
+    const found = yield* Effect.forEach(["first", "second", "third"], (id) => views.getIfCurrent(id, ids))
+    expect(found.map((rows) => rows?.map(({ key }) => key))).toEqual([["first"], ["second"], undefined])
   })
 
   check("a generation gives the ids and the index entries of every tenant's rows", function* () {

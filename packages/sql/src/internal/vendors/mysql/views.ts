@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment } from "effect/sql/Statement"
 import { type Column, idColumns, type Names } from "../../dialect/fragments.ts"
-import type { Views } from "../../dialect/views.ts"
+import { sameRow, type Views } from "../../dialect/views.ts"
 import type { MysqlSessions } from "./sessions.ts"
 import { split, tuples, type Wire } from "./wire.ts"
 
@@ -23,6 +23,9 @@ export const makeViews = (sql: SqlClient, names: Names, wire: Wire, sessions: My
   return {
     among: (_table, generation, ids) =>
       sql`generation = ${generation} AND (tenant, row_key) IN (${tuples(ids.map(({ key, tenant }) => [tenant, key]))})`,
+
+    joinByKey: (table, name, outer) =>
+      sql`STRAIGHT_JOIN ${table} ${sql.literal(`${name} FORCE INDEX (PRIMARY) ON ${sameRow(name, outer)}`)}`,
 
     // A batch has just moved its checkpoint, so a snapshot has all the entries. Deleting each by its whole key locks no gap.
     remove: Effect.fnUntraced(function* (table, generation, ids) {

@@ -1,5 +1,6 @@
 /** The functions behind `Shortcuts`. Each takes arrays, and numbers its results by `n`, the place in them from 0. */
 import { byIndex, placesIn, splitJson } from "./functions.ts"
+import { viewFunctions } from "./viewFunctions.ts"
 
 const streams = "_tenants text[], _aggregates text[], _streams text[]"
 const ofStream = "stream_id = _streams[s] AND aggregate = _aggregates[s] AND tenant = _tenants[s]"
@@ -60,6 +61,19 @@ EXCEPTION WHEN OTHERS THEN
       SELECT * FROM ${p}view_rows WHERE generation = _generations[r] AND tenant = _tenants[r] AND row_key = _keys[r] OFFSET 0
     ) found`
   ),
+
+  reading(
+    `${p}measure_rows(_generation text, _tenants text[], _keys text[], _max_bytes integer)`,
+    "n integer, full_key text, value text, stamp bigint, bytes integer",
+    `SELECT r - 1, CASE WHEN size <= _max_bytes THEN full_key END, CASE WHEN size <= _max_bytes THEN value END, stamp,
+      CASE WHEN size > _max_bytes THEN size END
+    FROM ${placesIn("_keys", "r")}, LATERAL (
+      SELECT *, coalesce(octet_length(value), 0) + coalesce(octet_length(full_key), 0) AS size FROM ${p}view_rows
+      WHERE generation = _generation AND tenant = _tenants[r] AND row_key = _keys[r] OFFSET 0
+    ) found`
+  ),
+
+  ...viewFunctions(p),
 
   `CREATE FUNCTION ${p}save_snapshots(
   ${streams}, _versions bigint[], _shapes text[], _seals text[], _states text, _keep integer[]

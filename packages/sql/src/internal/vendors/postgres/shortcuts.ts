@@ -1,6 +1,7 @@
 /** PostgreSQL takes longer to plan these statements than to run them, so they are functions, which keep their plans. */
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { StreamId } from "eventfold/Envelope"
+import type { Condition, Paging, Place, RowId } from "eventfold/ViewStore"
 import type { Rows } from "../../dialect/fragments.ts"
 import type { Shortcuts } from "../../dialect/shortcuts.ts"
 import { arrayOf } from "./arrays.ts"
@@ -12,6 +13,23 @@ const streamsOf = (items: ReadonlyArray<{ readonly stream: StreamId }>): Array<s
   arrayOf(items.map(({ stream }) => stream.id))
 ]
 
+const idsOf = (ids: ReadonlyArray<RowId>): Array<string> => [
+  arrayOf(ids.map(({ tenant }) => tenant)),
+  arrayOf(ids.map(({ key }) => key))
+]
+
+/** A key has at most 512 bytes. */
+const aboveEveryKey = "\u{10FFFF}".repeat(129)
+
+const maxInteger = 2 ** 31 - 1
+
+/** The lowest place that a page may hold or, if it descends, the lowest that is above all which it may hold. */
+const startOf = (condition: Condition | undefined, { after, descending }: Paging): Place => {
+  if (after !== undefined) return descending ? after : [after[0], `${after[1]}\x01`] // text has no lower character
+  if (condition === undefined) return ["", descending ? aboveEveryKey : ""]
+  return [descending ? condition.to : condition.from, ""]
+}
+
 export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
   const caller = (name: string) => {
     const call = makeCaller(sql, `${prefix}${name}`)
@@ -20,6 +38,8 @@ export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
   }
   const [readStreams, findCommands, getRows] = [caller("read_streams"), caller("find_commands"), caller("get_rows")]
   const [latestSnapshots, saveSnapshots] = [caller("latest_snapshots"), caller("save_snapshots")]
+  const getOrMeasureRows = caller("measure_rows")
+  const [getCurrentRows, listCurrentRows] = [caller("get_current_rows"), caller("list_current_rows")]
 
   return {
     readStreams: (ranges, maxBytes) =>
@@ -45,11 +65,22 @@ export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
         joinJson(saves.map(({ snapshot }) => snapshot.state)),
         arrayOf(saves.map(({ keep }) => keep))
       ),
-    getRows: (wanted) =>
-      getRows(
-        arrayOf(wanted.map(({ generation }) => generation)),
-        arrayOf(wanted.map(({ tenant }) => tenant)),
-        arrayOf(wanted.map(({ key }) => key))
+    getRows: (wanted) => getRows(arrayOf(wanted.map(({ generation }) => generation)), ...idsOf(wanted)),
+    getOrMeasureRows: (generation, ids, maxBytes) =>
+      getOrMeasureRows(generation, ...idsOf(ids), Math.min(maxBytes, maxInteger)),
+    getCurrentRows: (generation, ids) => getCurrentRows(generation, ...idsOf(ids)),
+    listCurrentRows: (generation, { tenant, where: [condition] }, paging, maxBytes) =>
+      listCurrentRows(
+        generation,
+        tenant,
+        condition?.index ?? null,
+        condition?.from ?? null,
+        condition?.to ?? null,
+        ...startOf(condition, paging),
+        paging.descending,
+        paging.repeats ?? false,
+        paging.limit,
+        Math.min(maxBytes, maxInteger)
       )
   }
 }

@@ -2,7 +2,7 @@
 import type { SqlClient } from "effect/sql/SqlClient"
 import { idColumns } from "../../dialect/fragments.ts"
 import type { Syntax } from "../../dialect/syntax.ts"
-import type { Views } from "../../dialect/views.ts"
+import { sameRow, type Views } from "../../dialect/views.ts"
 
 export const makeViews = (sql: SqlClient, { given }: Syntax): Views => ({
   // Statistics know nothing of a new generation, and a join planned on them would scan it once for each key.
@@ -10,5 +10,8 @@ export const makeViews = (sql: SqlClient, { given }: Syntax): Views => ({
       SELECT found.ctid FROM ${given(idColumns(ids))}, LATERAL (
         SELECT ctid FROM ${table}
         WHERE generation = ${generation} AND tenant = given.tenant AND row_key = given.row_key OFFSET 0
-      ) found))`
+      ) found))`,
+
+  joinByKey: (table, name, outer) => sql`CROSS JOIN LATERAL (
+    SELECT * FROM ${table} found WHERE ${sql.literal(sameRow("found", outer))} OFFSET 0) ${sql.literal(name)}`
 })

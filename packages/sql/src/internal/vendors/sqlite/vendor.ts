@@ -1,6 +1,5 @@
 /** SQLite. */
 import * as Effect from "effect/Effect"
-import { idColumns } from "../../dialect/fragments.ts"
 import type { Dialect, Vendor } from "../../dialect/vendor.ts"
 import { makeCommits } from "./commits.ts"
 import { toStorageError } from "./errors.ts"
@@ -12,6 +11,7 @@ import { migrations } from "./schema.ts"
 import { sessions } from "./sessions.ts"
 import { makeStreams } from "./streams.ts"
 import { makeSyntax } from "./syntax.ts"
+import { makeViews } from "./views.ts"
 
 const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
   yield* checkDatabase(sql)
@@ -24,10 +24,7 @@ const make: Vendor["make"] = Effect.fnUntraced(function* (sql, prefix, names) {
     streams: makeStreams(sql, names, syntax),
     numbering,
     log: makeLog(sql, names),
-    views: {
-      among: (_table, generation, ids) =>
-        sql`generation = ${generation} AND (tenant, row_key) IN (SELECT * FROM ${syntax.given(idColumns(ids))})`
-    },
+    views: makeViews(sql, syntax),
     // The driver's transactions are IMMEDIATE: each holds the only write lock.
     locks: { lockFollower: () => Effect.void }
   } satisfies Dialect

@@ -1,0 +1,43 @@
+/** The `next` of a page: the place of its last row, and a digest of the query that it belongs to. */
+import * as Option from "effect/Option"
+import * as Result from "effect/Result"
+import * as Schema from "effect/Schema"
+import { InvalidInput } from "../../Errors.ts"
+import type { Place } from "../../ViewStore.ts"
+import { isStorable, limits, overBytes } from "../model/limits.ts"
+import { sha256 } from "../model/sha256.ts"
+import { holds } from "../views/conditions.ts"
+import { bucketOf } from "../views/entries.ts"
+import type { Query } from "./query.ts"
+
+/** The cursors of 0.1.0 have no digest. */
+const Parts = Schema.Tuple([Schema.String, Schema.String, Schema.optionalKey(Schema.String)])
+const Cursor = Schema.StringFromBase64Url.pipe(Schema.decodeTo(Schema.fromJsonString(Parts)))
+const [encode, decode] = [Schema.encodeSync(Cursor), Schema.decodeOption(Cursor)]
+
+/** It leaves out the view's version, so that a cursor outlasts a deployment. */
+const digestOf = ({ filters, tenant, view }: Query, descending: boolean): string => {
+  const [first, ...others] = filters.map(({ from, index, to }) => JSON.stringify([index, from.exact, to.exact]))
+  return sha256(JSON.stringify([view.name, tenant, descending, first, others.sort()])).slice(0, 12)
+}
+
+/** Whether a row of this query could have the place. A cursor comes from outside, and so may hold anything. */
+const isPossible = ({ filters: [first] }: Query, [entry, key]: Place): boolean => {
+  if (!isStorable(key) || overBytes("a key", key, limits.idBytes) !== undefined) return false
+  if (!first?.isRange) return entry === (first?.from.stored ?? "")
+  // The store is given the bucket of an entry that has one, and otherwise the entry.
+  return entry.isWellFormed() && isStorable(bucketOf(entry) ?? entry) && holds(first, entry)
+}
+
+export const cursorAt = (query: Query, descending: boolean, place: Place): string =>
+  encode([...place, digestOf(query, descending)])
+
+export const placeIn = (query: Query, descending: boolean, cursor: string): Result.Result<Place, InvalidInput> => {
+  const invalid = (problem: string) => Result.fail(new InvalidInput({ input: "cursor", problem }))
+  const parts = decode(cursor)
+  if (Option.isNone(parts)) return invalid("expected the `next` of an earlier page")
+  const [entry, key, digest] = parts.value
+  return (digest === undefined || digest === digestOf(query, descending)) && isPossible(query, [entry, key])
+    ? Result.succeed([entry, key])
+    : invalid("it is the `next` of another query. Give the same view, where, orderBy and order for every page")
+}
