@@ -4,9 +4,11 @@ import * as Fiber from "effect/Fiber"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type * as Event from "eventfold/Event"
+import * as Health from "eventfold/Health"
 import * as Projector from "eventfold/Projector"
 import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
+import { ViewStore } from "eventfold/ViewStore"
 import {
   Added,
   added,
@@ -25,7 +27,6 @@ import {
   totalsOptions,
   totalsWithNotes
 } from "../fixtures.ts"
-import { ViewStore } from "eventfold/ViewStore"
 import { consume, streamAs, tenantCounters } from "./consumers.ts"
 
 const valuesAt = <Value, Ev extends Event.Tagged, T extends View.Tenancy>(
@@ -122,6 +123,27 @@ export const watch = ({ check }: Kit): void => {
     yield* startWorker([totalsWithNotes(1)])
     yield* Effect.andThen(append("a", 0, [added(1)]), a.sees(null, 1))
     yield* Effect.andThen(append("a", 1, [noted("new")]), a.sees(null, 1, 1001))
+  })
+
+  check("a row changes for its watcher while another partition stands still", function* () {
+    const Split = View.make({
+      ...totalsOptions,
+      partitions: 4,
+      trials: false,
+      evolve: {
+        "counter.added": (total, { amount }) => {
+          if (amount === 13) throw new Error("a fault in the fold")
+          return total + amount
+        }
+      }
+    })
+    const { append } = yield* counters
+    yield* Effect.andThen(Projector.catchUp(Split), append("faulty", 0, [added(13)]))
+    const a = yield* consume(valuesAt(Split, "a"))
+    yield* Effect.andThen(a.sees(null), startWorker([Split]))
+    yield* Effect.andThen(append("a", 0, [added(1)]), a.sees(null, 1))
+    yield* Effect.andThen(append("a", 1, [added(1)]), a.sees(null, 1, 2))
+    expect((yield* Health.check([Split])).followers).toMatchObject([{ position: 0 }])
   })
 
   check("a stuck watcher holds up no other, and then gets only the latest value", function* () {
