@@ -9,9 +9,9 @@ import {
   mysqlScratch,
   mysqlUrl,
   postgres,
-  postgresScratch,
-  postgresUrl,
   query,
+  scratchDatabase,
+  postgresUrl,
   sqliteScratch
 } from "../../../test/support/databases.ts"
 import { eventually } from "../../../test/support/processes.ts"
@@ -57,11 +57,14 @@ const rowReads = (statements: ReadonlyArray<string>) =>
 
 const byAnotherProcess = Effect.provide(SqlStorage.layer(), { local: true })
 
+/** Wake-ups reach a whole database, so in a shared one the commits of other tests would be counted too. */
+const postgresApart = () => Layer.unwrap(Effect.map(scratchDatabase(), (url) => postgres(url)))
+
 type Body = () => Generator<Effect.Effect<unknown, unknown, any>, void, never>
 
 describe.each([
   ["SQLite", sqliteScratch, true],
-  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
+  ["PostgreSQL", postgresApart, postgresUrl !== undefined],
   ["MySQL", mysqlScratch, mysqlUrl !== undefined]
 ] as const)("live reads on %s", (_, client, available) => {
   const storage = (options?: SqlStorage.Options) =>
@@ -89,7 +92,7 @@ describe.each([
 
   counting("a thousand cost no more than one, idle or at an event, and nothing once they have left", function* () {
     const repository = yield* Repository.make(Account, { inline: [PaidIn] })
-    const payInto = (id: string) => Effect.andThen(repository.execute(id, deposit(1), { create: true }), poll)
+    const payInto = (id: string) => repository.execute(id, deposit(1), { create: true })
     yield* Effect.forEach(["a0", "other", "a0", "other"], payInto)
     const costs = Effect.all({
       idle: statementsOf(poll),
@@ -128,10 +131,9 @@ describe.each([
   counting("a worker's batch costs a read only if it concerns a watched row", function* () {
     const catchUp = Projector.catchUp(PaidIn)
     yield* catchUp
-    const readsFor = (id: string) => Effect.map(statementsOf(Effect.all([pay(id, 1), poll, catchUp, poll])), rowReads)
+    const readsFor = (id: string) => Effect.map(statementsOf(Effect.all([pay(id, 1), atRest, catchUp])), rowReads)
     const ofWorker = yield* readsFor("other")
     const watchers = yield* Effect.forEach(range(100), (n) => watch(`a${n % 50}`))
-    yield* poll
     expect([yield* readsFor("other"), yield* readsFor("a0")]).toEqual([ofWorker, ofWorker + 1])
     expect([watchers[0]!.seen, watchers[1]!.seen, watchers[50]!.seen]).toEqual([[null, 1], [null], [null, 1]])
   })
