@@ -7,7 +7,7 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint } from "../../../CheckpointStore.ts"
 import { Lock } from "../../../Lock.ts"
 import { limits } from "../../model/limits.ts"
-import { storedCondition } from "../../views/indexes.ts"
+import { storedCondition } from "../../views/conditions.ts"
 import { neverStarted, type Subject } from "./subjects.ts"
 import { describeSpan, type Moment } from "./verdicts.ts"
 
