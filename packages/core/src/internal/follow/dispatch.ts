@@ -2,7 +2,6 @@
 import * as Cause from "effect/Cause"
 import * as Clock from "effect/Clock"
 import * as Effect from "effect/Effect"
-import { identity } from "effect/Function"
 import * as Metric from "effect/Metric"
 import { describeStream, type Positioned } from "../../Envelope.ts"
 import { describeError, FollowerFailed, type StorageError } from "../../Errors.ts"
@@ -22,7 +21,7 @@ import { isMoved, type Moved } from "./moved.ts"
 /** Hears of the attempts of handlers, and may decide when each begins. */
 export interface Supervision extends Attempts {
   /** Runs one attempt. If it fails with `Moved` instead, the event is left for later, and no failure is recorded. */
-  readonly admit?: <A, R>(attempt: Effect.Effect<A, unknown, R>) => Effect.Effect<A, unknown, R>
+  readonly admit?: <A, R>(handler: string, attempt: Effect.Effect<A, unknown, R>) => Effect.Effect<A, unknown, R>
 }
 
 /** One handler on one event, with its retries. A defect counts as a failure like any other. */
@@ -34,7 +33,7 @@ const call = Effect.fnUntraced(function* <R>(
   attempts: Supervision
 ) {
   const { id, position, stream } = envelope
-  const { admit = identity } = attempts
+  const admit = <A>(attempt: Effect.Effect<A, unknown, R>) => attempts.admit?.(handler.name, attempt) ?? attempt
   const delivery = { idempotencyKey: storedKey(JSON.stringify([subscriber, handler.name, stream.tenant, id])) }
   const once = Effect.suspend(() =>
     handleOne(subscriber, (envelope) => handler.handle(envelope, delivery), envelope)

@@ -20,6 +20,7 @@ const filters = {
   json: jsonFlag
 }
 const listConfig = { ...filters, subscriber: subscriber.pipe(Argument.optional, Argument.map(Option.getOrUndefined)) }
+const parkedConfig = { subscriber, json: jsonFlag }
 const retryConfig = { ...filters, subscriber }
 const dismissConfig = {
   ...retryConfig,
@@ -46,6 +47,22 @@ const list = (operations: Service, { json, ...filter }: Parsed<typeof listConfig
   )
 }
 
+const parked = (operations: Service, { json, subscriber }: Parsed<typeof parkedConfig>) => {
+  const keys = operations.listParked({ subscriber })
+  if (json) return printLines(jsonArray(keys))
+  const rows = Stream.map(keys, ({ error, events, position, stream }) => [
+    events,
+    position,
+    describeStream(stream),
+    error ?? "-"
+  ])
+  return printLines(
+    Stream.orElseIfEmpty(tablePages(["EVENTS", "FIRST POSITION", "FIRST STREAM", "BLOCKED BY"], rows), () =>
+      Stream.make("No parked events.")
+    )
+  )
+}
+
 const retry = Effect.fnUntraced(function* (operations: Service, { json, ...input }: Parsed<typeof retryConfig>) {
   const { failed, succeeded } = yield* operations.retryFailures(input)
   yield* print(
@@ -68,6 +85,9 @@ export const failures = (app: App) =>
     Command.withSubcommands([
       Command.make("list", listConfig, handler(app.onStorage, list)).pipe(
         Command.withDescription("Show the open failures")
+      ),
+      Command.make("parked", parkedConfig, handler(app.onStorage, parked)).pipe(
+        Command.withDescription("Show the keys whose events are parked, with their counts")
       ),
       Command.make("retry", retryConfig, handler(app.withServices, retry)).pipe(
         Command.withDescription("Run each failure's handler on its event again")

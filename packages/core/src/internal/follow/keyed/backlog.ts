@@ -64,21 +64,25 @@ const finish = Effect.fnUntraced(function* <R>(dispatcher: Dispatcher<R>) {
   yield* reportTrouble(dispatcher)
 })
 
-/** Lets the handlers end that a failure of the run does not concern. They would otherwise be cut off at each new try. */
-const windDown = <R>(dispatcher: Dispatcher<R>, error: unknown): Effect.Effect<unknown> => {
-  const { isSound, lanes, run } = dispatcher
-  if (!isSound) return Effect.void
-  if (error instanceof FollowerPaused) {
-    const isMidEvent = () => [...lanes.byKey.values()].some(({ isMidEvent }) => isMidEvent)
-    return asProgress()(Effect.whileLoop({ while: isMidEvent, body: () => Effect.sleep(patience), step: () => {} }))
+/** Lets the handlers end that are running at a pause. Gives true if the subscriber is resumed before they have. */
+const outlastPause = Effect.fnUntraced(function* <R>({ isSound, lanes, pause }: Dispatcher<R>) {
+  pause.saw(true)
+  while (isSound && [...lanes.byKey.values()].some(({ isMidEvent }) => isMidEvent)) {
+    yield* Effect.sleep(patience)
+    if (yield* Effect.isSuccess(pause.check)) return true
   }
-  if (!(error instanceof FollowerFailed || error instanceof UnreadableEvent)) return Effect.void
+  return false
+}, asProgress())
+
+/** Gives the events before one that stops the subscriber some time. They would otherwise be cut off at each new try. */
+const finishBefore = Effect.fnUntraced(function* <R>(dispatcher: Dispatcher<R>, error: unknown) {
+  const { isSound, run } = dispatcher
+  if (!isSound || !(error instanceof FollowerFailed || error instanceof UnreadableEvent)) return
+  const { revision } = run.checkpoint
+  yield* Effect.ignore(Effect.timeout(finish(dispatcher), run.stores.settings.leaseDuration))
   // A save counts as progress, and so takes the error off the checkpoint.
-  return Effect.andThen(
-    Effect.ignore(Effect.timeout(finish(dispatcher), run.stores.settings.leaseDuration)),
-    noteFailure(run, error)
-  )
-}
+  if (run.checkpoint.revision > revision) yield* noteFailure(run, error)
+})
 
 export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
   const { name } = subscriber
@@ -121,12 +125,17 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
           Effect.suspend((): Effect.Effect<unknown, E> =>
             hold.dispatcher === undefined ? Effect.void : use(hold.dispatcher)
           )
+        const isResumed = (error: unknown) =>
+          error instanceof FollowerPaused && hold.dispatcher !== undefined
+            ? outlastPause(hold.dispatcher)
+            : Effect.succeed(false)
         const halt = ifStarted(({ lanes }) => lanes.halt)
         const saveIfSound = ifStarted(({ isSound, save }) => (isSound ? Effect.ignore(save) : Effect.void))
 
         const fiber = yield* work.pipe(
           Effect.tap(isByHand ? ifStarted(finishByHand) : Effect.void),
-          Effect.tapError((error) => ifStarted((dispatcher) => windDown(dispatcher, error))),
+          Effect.retry({ while: isResumed }),
+          Effect.tapError((error) => ifStarted((dispatcher) => finishBefore(dispatcher, error))),
           Effect.ensuring(Effect.all([halt, saveIfSound, hold.stop])),
           Effect.provideService(CurrentHold, hold),
           Effect.forkChild
@@ -151,11 +160,12 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
     const dispatcher = present !== undefined && continues(present, run) ? present : yield* startOver(hold, run)
     dispatcher.run = run
     yield* Effect.andThen(dispatcher.save, reportTrouble(dispatcher))
-    if (subscriber.key !== undefined || (dispatcher.lanes.quiet.isOpen() && dispatcher.lanes.byKey.size === 0)) return
+    const { byKey, quiet } = dispatcher.lanes
+    if (subscriber.key !== undefined || (quiet.isOpen() && byKey.size === 0)) return
 
     // These were parked when it had a key. Now all events are of one key, so they come before any batch.
     yield* finish(dispatcher)
-    const blockedBy = dispatcher.lanes.byKey.get("")?.blockedBy
+    const blockedBy = byKey.get("")?.blockedBy
     if (blockedBy !== undefined) return yield* blockedBy
   })
 
@@ -178,7 +188,7 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
 }
 
 /** The delivery of a subscriber with a key. Each step has tended the backlog first, so there is a dispatcher. */
-export const byKey = <R>(): Delivery<R> => ({
+export const keyedDelivery = <R>(): Delivery<R> => ({
   checkpointMoves: "after the batch",
   commit: (_run, batch, position) =>
     // The batch came from this subscriber's own decoder.

@@ -19,7 +19,6 @@ import type { Lock } from "../../../Lock.ts"
 import type { Dispatch, Subscriber } from "../../../Subscriber.ts"
 import { cursorsOf } from "../../model/partitions.ts"
 import { asProgress } from "../../shared/activity.ts"
-import { quietly } from "../../shared/wakeUps.ts"
 import { stopIfPaused } from "../attempts.ts"
 import { storeHandled } from "../checkpoints.ts"
 import { inTransaction } from "../deliveries.ts"
@@ -31,6 +30,7 @@ import type { WhileHandling } from "../slowHandlers.ts"
 import { keyOrFailure } from "./keys.ts"
 import type { Entry } from "./lane.ts"
 import { type Lanes, makeLanes, manyLanes, maxLanes } from "./lanes.ts"
+import { makePauseCheck, type PauseCheck } from "./pauseCheck.ts"
 import { makeSlots } from "./slots.ts"
 import { makeSweep } from "./sweep.ts"
 
@@ -45,6 +45,7 @@ export interface Dispatcher<R> {
   /** False after a save whose outcome is unknown. The lanes may then disagree with the store. */
   isSound: boolean
   readonly lanes: Lanes<R>
+  readonly pause: PauseCheck
   /** Starts on the events that are parked already. */
   readonly resume: () => void
   /** Takes the start of a batch that reaches up to `position`, or all of it, and moves the checkpoint as far. */
@@ -73,20 +74,6 @@ const keysOf = <R>(
   return Result.succeed(keys)
 }
 
-/** Fails while the subscriber is paused. It asks the store only if the checkpoint has not been seen for a turn. */
-const makePauseCheck = (clock: Clock.Clock, ask: () => Effect.Effect<void, Moved>) => {
-  const oneAtATime = Semaphore.makeUnsafe(1)
-  let last = { at: clock.currentTimeMillisUnsafe(), isPaused: false }
-  const saw = (isPaused: boolean): void => void (last = { at: clock.currentTimeMillisUnsafe(), isPaused })
-  const isStale = (): boolean => Math.abs(clock.currentTimeMillisUnsafe() - last.at) >= turnMillis
-  const refresh = Effect.suspend(() => (isStale() ? Effect.map(Effect.isFailure(quietly(ask())), saw) : Effect.void))
-  const answer = (): Effect.Effect<void, Moved> => (last.isPaused ? Effect.fail(new Moved()) : Effect.void)
-  return {
-    saw,
-    check: Effect.suspend(() => (isStale() ? Effect.andThen(oneAtATime.withPermit(refresh), answer) : answer()))
-  }
-}
-
 export const makeDispatcher = Effect.fnUntraced(function* <R>(
   subscriber: Subscriber<R>,
   run: Run<R>,
@@ -108,14 +95,17 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
   /** The events of the present batch that go straight to the store, since older ones of their keys are there. */
   const behind: Array<ParkedEvent> = []
 
-  const onHandled = (entry: Entry<R>) => {
-    inLanes.delete(entry)
-    awaited.delete(entry)
+  const stopAwaiting = (entries: ReadonlyArray<Entry<R>>) => {
+    for (const entry of entries) awaited.delete(entry)
     return awaited.size === 0 ? noneAwaited.open : Effect.void
   }
-  const reads = Semaphore.makeUnsafe(4)
-  const shared = { subscriber, stores, lock, slots, reads, mayBegin: pause.check, whileHandling }
-  const lanes = yield* makeLanes(shared, onHandled)
+  const onHandled = (entry: Entry<R>) => {
+    inLanes.delete(entry)
+    return stopAwaiting([entry])
+  }
+  const statements = { reads: Semaphore.makeUnsafe(4), failureStatements: Semaphore.makeUnsafe(2) }
+  const shared = { subscriber, stores, lock, slots, mayBegin: pause.check, whileHandling, ...statements }
+  const lanes = yield* makeLanes(shared, { onHandled, onBlocked: stopAwaiting })
   const sweep = makeSweep(subscriber, lanes, () => dispatcher.run)
 
   const store = Effect.fnUntraced(function* (position: number, parked: ReadonlyArray<ParkedEvent>) {
@@ -182,7 +172,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     const entry: Entry<R> = { position, envelope, isParked: false, hasFailed }
     inLanes.set(entry, parked)
     // A key that has held up one batch is not waited for again.
-    if (present?.queue[0]?.isParked !== true) awaited.add(entry)
+    if (present?.queue[0]?.isParked !== true && present?.blockedBy === undefined) awaited.add(entry)
     lanes.push(key, entry)
   }
 
@@ -201,7 +191,11 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     const keysBehind = new Set(yield* parkedWithoutLane(keys))
 
     let taken = 0
-    const takeNext = () => take(batch[taken]!, keys[taken]!, known.has(batch[taken++]!.position), keysBehind)
+    const takeNext = (): void => {
+      const [envelope, key] = [batch[taken]!, keys[taken]!]
+      taken++
+      take(envelope, key, known.has(envelope.position), keysBehind)
+    }
     const deadline = clock.currentTimeMillisUnsafe() + turnMillis
     const takeTheRest = Effect.gen(function* () {
       while (taken < keys.length && clock.currentTimeMillisUnsafe() < deadline) {
@@ -209,13 +203,25 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
         const needsLane = !lanes.byKey.has(keys[taken]!) && !keysBehind.has(keys[taken]!)
         if (needsLane && !slots.room.isOpen()) yield* slots.room.await
         takeNext()
+        // Handlers that never wait would otherwise keep every timer from firing.
+        if (taken % 256 === 0) yield* Effect.yieldNow
       }
       yield* untilStragglersAreLeft
     })
+    // The first event is taken in any case, so that each turn moves the checkpoint.
     const turn = Effect.andThen(Effect.sync(takeNext), Effect.timeoutOption(takeTheRest, turnMillis))
     yield* Effect.onExit(turn, () => saveUpTo(taken < batch.length ? batch[taken]!.position - 1 : position))
   })
 
-  const dispatcher: Dispatcher<R> = { run, isSound: true, lanes, resume: sweep.request, deliver, save, savingUntil }
+  const dispatcher: Dispatcher<R> = {
+    run,
+    isSound: true,
+    lanes,
+    pause,
+    resume: sweep.request,
+    deliver,
+    save,
+    savingUntil
+  }
   return dispatcher
 })

@@ -1,5 +1,6 @@
 /** A lane holds the next events of one key, and hands them to the handlers one at a time. */
 import * as Effect from "effect/Effect"
+import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import * as Scope from "effect/Scope"
 import type * as Semaphore from "effect/Semaphore"
@@ -15,7 +16,7 @@ import { Moved } from "../moved.ts"
 import { claimRetry } from "../retryClaims.ts"
 import type { WhileHandling } from "../slowHandlers.ts"
 import { readFirstOf } from "./parked.ts"
-import type { Slots } from "./slots.ts"
+import type { Kind, Slots } from "./slots.ts"
 
 /** An event in a lane. */
 export interface Entry<R> {
@@ -38,8 +39,8 @@ export interface Lane<R> {
   handledUntil: number
   /** The events that have been handled, and that the store still has as parked. */
   stillParked: number
-  /** Whether the last attempt of a handler failed. */
-  isFailing: boolean
+  /** The handlers whose last attempts failed. */
+  failing: Set<string>
   /** Whether handlers have begun on the first event, and none of them is waiting to be retried. */
   isMidEvent: boolean
   /** Set while its first event blocks the key, and no retry has begun. */
@@ -56,7 +57,7 @@ export const makeLane = <R>(key: string): Lane<R> => ({
   parkings: 0,
   handledUntil: 0,
   stillParked: 0,
-  isFailing: false,
+  failing: new Set(),
   isMidEvent: false,
   blockedBy: undefined,
   isIdle: true,
@@ -69,8 +70,10 @@ export interface Shared<R> {
   readonly stores: () => Stores
   readonly lock: Lock["Service"]
   readonly slots: Slots
-  /** Limits the reads of all lanes, so that they leave connections to others. */
+  /** Limits the reads of parked events, so that the lanes leave connections to others. */
   readonly reads: Semaphore.Semaphore
+  /** The same for the statements about failures. They have their own limit, so that they delay no healthy key. */
+  readonly failureStatements: Semaphore.Semaphore
   /** Each lane's fraction of the memory for reading ahead. */
   readonly share: () => number
   /** Fails if no further event may begin, as during a pause. */
@@ -125,24 +128,35 @@ const supervise = <R>(
     isFirst = false
     lane.isMidEvent = true
   })
-  const noteOutcome = (hasFailed: boolean) => Effect.sync(() => void (lane.isFailing = hasFailed))
   return {
     ...unwatched,
     whileHandling,
     failed: () => Effect.sync(() => void (lane.isMidEvent = false)),
-    admit: (attempt) => {
-      const noted = attempt.pipe(
-        Effect.tap(noteOutcome(false)),
-        Effect.tapError(() => noteOutcome(true))
-      )
-      return Effect.suspend(() =>
-        slots.use(lane.isFailing ? "failing" : entry.isParked ? "parked" : "new", Effect.andThen(begin, noted))
-      )
+    admit: (handler, attempt) => {
+      const noteOutcome = (exit: Exit.Exit<unknown, unknown>) =>
+        Effect.sync(() => void (Exit.isSuccess(exit) ? lane.failing.delete(handler) : lane.failing.add(handler)))
+      const kind = (): Kind => (lane.failing.has(handler) ? "failing" : entry.isParked ? "parked" : "new")
+      return Effect.suspend(() => slots.use(kind(), Effect.andThen(begin, Effect.onExit(attempt, noteOutcome))))
     }
   }
 }
 
-const countOpen = (failures: ReadonlyArray<Failure>): number => failures.filter(({ open }) => open).length
+/** The stores for handlers' failures, whose statements wait their turn. */
+const storesOf = <R>({ failureStatements: turn, stores }: Shared<R>): Stores => {
+  const { failures, ...others } = stores()
+  return {
+    ...others,
+    failures: {
+      ...failures,
+      at: (subscriber, positions) => turn.withPermit(failures.at(subscriber, positions)),
+      record: (failed) => turn.withPermit(failures.record(failed)),
+      close: (selection) => turn.withPermit(failures.close(selection))
+    }
+  }
+}
+
+const openOf = (failures: ReadonlyArray<Failure>): Array<string> =>
+  failures.flatMap(({ handler, open }) => (open ? [handler] : []))
 
 /**
  * Delivers an event that has failed before. An operator may retry or dismiss it meanwhile, and then this fails with
@@ -154,14 +168,14 @@ const deliverAgain = Effect.fnUntraced(function* <R>(
   entry: Entry<R>,
   envelope: Positioned<Dispatch<R>>
 ) {
-  const { lock, reads, stores, subscriber } = shared
-  const readFailures = Effect.suspend(() => reads.withPermit(stores().failures.at(subscriber.name, [entry.position])))
+  const { lock, subscriber } = shared
+  const readFailures = Effect.suspend(() => storesOf(shared).failures.at(subscriber.name, [entry.position]))
   const failures = yield* readFailures
-  const isUnchanged = Effect.map(readFailures, (present) => countOpen(present) === countOpen(failures))
-  lane.isFailing = countOpen(failures) > 0
+  const isUnchanged = Effect.map(readFailures, (present) => openOf(present).length === openOf(failures).length)
+  lane.failing = new Set(openOf(failures))
 
   let isClaimed = false
-  const claim = claimRetry(stores(), lock, subscriber.name, entry.position).pipe(
+  const claim = claimRetry(shared.stores(), lock, subscriber.name, entry.position).pipe(
     Scope.provide(yield* Effect.scope),
     Effect.flatMap((isOurs) => (isOurs ? isUnchanged : Effect.succeed(false))),
     Effect.orElseSucceed(() => false),
@@ -171,11 +185,14 @@ const deliverAgain = Effect.fnUntraced(function* <R>(
     })
   )
   const untilChanged = Effect.gen(function* () {
-    do yield* Effect.sleep(longestRest)
-    while (isClaimed || (yield* isUnchanged) || isClaimed)
-    return yield* new Moved()
+    while (true) {
+      yield* Effect.sleep(longestRest)
+      const hasChanged = !isClaimed && !(yield* isUnchanged)
+      // The retry may have begun during the read.
+      if (hasChanged && !isClaimed) return yield* new Moved()
+    }
   })
-  const delivery = deliverOne(stores(), subscriber, envelope, failures, supervise(shared, lane, entry, claim))
+  const delivery = deliverOne(storesOf(shared), subscriber, envelope, failures, supervise(shared, lane, entry, claim))
   yield* Effect.raceFirst(delivery, untilChanged)
 }, Effect.scoped)
 
@@ -188,5 +205,5 @@ export const deliverFirst = Effect.fnUntraced(function* <R>(
   while (entry.envelope === "unread") yield* readEnvelopes(shared, lane)
   if (entry.envelope === "skipped") return
   if (entry.hasFailed) return yield* deliverAgain(shared, lane, entry, entry.envelope)
-  yield* deliverOne(shared.stores(), shared.subscriber, entry.envelope, [], supervise(shared, lane, entry))
+  yield* deliverOne(storesOf(shared), shared.subscriber, entry.envelope, [], supervise(shared, lane, entry))
 })

@@ -23,6 +23,12 @@ const betweenRetries = backOff("75 millis", longestRest)
 
 export type Trouble = Cause.Cause<UnreadableEvent | StorageError>
 
+/** Hears of the events that are not parked yet. */
+export interface Listener<R> {
+  readonly onHandled: (entry: Entry<R>) => Effect.Effect<unknown>
+  readonly onBlocked: (entries: ReadonlyArray<Entry<R>>) => Effect.Effect<unknown>
+}
+
 export interface Lanes<R> {
   readonly byKey: ReadonlyMap<string, Lane<R>>
   /** Whether a blocked key is retried with back-off. Otherwise it is tried once. */
@@ -54,7 +60,7 @@ export interface Lanes<R> {
 
 export const makeLanes = Effect.fnUntraced(function* <R>(
   given: Omit<Shared<R>, "share">,
-  onHandled: (entry: Entry<R>) => Effect.Effect<unknown>
+  { onBlocked, onHandled }: Listener<R>
 ): Effect.fn.Return<Lanes<R>, never, R | Scope.Scope> {
   const byKey = new Map<string, Lane<R>>()
   const shared: Shared<R> = { ...given, share: () => 1 / Math.max(1, byKey.size) }
@@ -96,7 +102,6 @@ export const makeLanes = Effect.fnUntraced(function* <R>(
   const shift = (lane: Lane<R>): Effect.Effect<unknown> => {
     const entry = lane.queue.shift()!
     lane.handledUntil = entry.position
-    lane.isMidEvent = false
     if (!entry.isParked) return onHandled(entry)
     handled.push({ key: lane.key, position: entry.position })
     lane.stillParked++
@@ -105,9 +110,8 @@ export const makeLanes = Effect.fnUntraced(function* <R>(
 
   const block = (lane: Lane<R>, failure: FollowerFailed): Effect.Effect<unknown> => {
     lane.queue[0]!.hasFailed = true
-    lane.isMidEvent = false
     lane.blockedBy = failure
-    return byKey.size >= manyLanes ? due.open : Effect.void
+    return Effect.andThen(onBlocked(lane.queue), byKey.size >= manyLanes ? due.open : Effect.void)
   }
 
   const run = Effect.fnUntraced(function* (lane: Lane<R>) {
@@ -116,9 +120,12 @@ export const makeLanes = Effect.fnUntraced(function* <R>(
     while (lane.queue.length > 0 || lane.isBehind) {
       if (lane.queue.length === 0) {
         yield* refill(shared, lane)
+        // Handlers that never wait would otherwise keep every timer from firing.
+        yield* Effect.yieldNow
         continue
       }
       const outcome = yield* Effect.result(deliverFirst(shared, lane))
+      lane.isMidEvent = false
       if (outcome._tag === "Success") {
         pause = undefined
         yield* shift(lane)
@@ -165,7 +172,7 @@ export const makeLanes = Effect.fnUntraced(function* <R>(
     lookInStore: (key) => update(key, fallBehind),
     shorten: (key) => {
       const lane = byKey.get(key)
-      if (lane !== undefined && lane.queue.splice(lane.isFailing ? 1 : keptEvents).length > 0) fallBehind(lane)
+      if (lane !== undefined && lane.queue.splice(lane.failing.size > 0 ? 1 : keptEvents).length > 0) fallBehind(lane)
     },
     takeHandled: () => handled.splice(0),
     onUnparked: (events) => {

@@ -4,7 +4,7 @@ import type { Dispatch, Subscriber } from "../../../Subscriber.ts"
 import { withAttempts } from "../attempts.ts"
 import { atLeastOnce } from "../deliveries.ts"
 import { deliver } from "../dispatch.ts"
-import { byKey, makeBacklog } from "../keyed/backlog.ts"
+import { keyedDelivery, makeBacklog } from "../keyed/backlog.ts"
 import { keyOf } from "../keyed/keys.ts"
 import type { Delivery, Policy } from "../policy.ts"
 import { startFrom } from "./start.ts"
@@ -23,5 +23,5 @@ export const subscriberPolicy = <R>(subscriber: Subscriber<R>): Policy<R> => ({
   start: startFrom(subscriber.from),
   keyOf: (envelope) => keyOf(subscriber, envelope as Positioned<Dispatch<R>>),
   backlog: makeBacklog(subscriber),
-  delivery: subscriber.key === undefined ? oneAtATime(subscriber) : byKey()
+  delivery: subscriber.key === undefined ? oneAtATime(subscriber) : keyedDelivery()
 })
