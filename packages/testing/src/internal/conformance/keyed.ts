@@ -198,17 +198,21 @@ export const keyed = ({ check }: Kit): void => {
     expect(load.now).toBe(2)
   })
 
-  check("a run by hand waits for the worker that is busy with a parked event", function* () {
-    const { behaviours, done, subscriber } = makeWorld()
-    const gate = yield* Latch.make()
-    behaviours.set("a1", gate.await)
-    yield* write("a1")
-    yield* startWorker([subscriber()])
-    yield* eventually(parkedEvents, 1)
-    yield* Effect.forkScoped(Effect.delay(gate.open, 100))
-    yield* Projector.catchUp(subscriber())
-    expect(done).toEqual(["a1"])
-  })
+  check(
+    "a run by hand waits for the worker that is busy with a parked event",
+    function* () {
+      const { behaviours, done, subscriber } = makeWorld()
+      const gate = yield* Latch.make()
+      behaviours.set("a1", gate.await)
+      yield* write("a1")
+      yield* startWorker([subscriber()])
+      yield* eventually(parkedEvents, 1)
+      yield* Effect.forkScoped(Effect.delay(gate.open, 100))
+      yield* Projector.catchUp(subscriber())
+      expect(done).toEqual(["a1"])
+    },
+    { pollInterval: "20 millis" }
+  )
 
   check(`with "record", a key goes on after its failure, also one that was blocked`, function* () {
     const { begun, behaviours, done, subscriber } = makeWorld()
@@ -313,6 +317,19 @@ export const keyed = ({ check }: Kit): void => {
     yield* Projector.resume("hooks")
     yield* untilDone(["a1", "a2"])
     expect(begun).toEqual(["a1", "a2"])
+  })
+
+  check("a resume does not wait for a handler that has hung since before the pause", function* () {
+    const { begun, behaviours, subscriber, untilDone } = makeWorld()
+    behaviours.set("a1", Effect.never)
+    yield* write("a1")
+    yield* startWorker([subscriber()])
+    yield* eventually(parkedEvents, 1)
+    yield* Projector.pause("hooks")
+    yield* write("b1")
+    yield* Effect.delay(Projector.resume("hooks"), 100)
+    yield* untilDone(["b1"])
+    expect(begun).toEqual(["a1", "b1"])
   })
 
   check("removing a subscriber removes its parked events, and no other's", function* () {
