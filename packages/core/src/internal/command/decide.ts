@@ -69,7 +69,7 @@ const fold = (
     (state, each, index) => model.evolve(state, ownCopyOf(part, events[index]!, each), each),
     model.copyToFold(before.state)
   )
-  const callersState = model.copy(state)
+  const callersState = model.copy(state, before.bytes)
   const isMeasured =
     before.bytes === Infinity || callersState === state || stored.at(-1)!.version % measureEvery < stored.length
   const bytes = isMeasured
@@ -109,7 +109,7 @@ const unchanged = ({ stream, streams }: StreamPart, loaded: Loaded): Change => (
     events: [],
     envelopes: [],
     replayed: false,
-    state: streams.model.copy(loaded.state)
+    state: streams.model.copy(loaded.state, loaded.bytes)
   }
 })
 
@@ -136,9 +136,10 @@ const draftsOf = ({ decide, rows, streams }: Command, seen: Seen): ReturnType<Co
     const refusal = whyNot(streams[index]!, seen.streams[index]!)
     if (refusal !== undefined) return Effect.fail(refusal)
   }
-  const states = streams.map(
-    (part, index) => part.loads === "latest" && part.streams.model.copy(seen.streams[index]!.state)
-  )
+  const states = seen.streams.map(({ bytes, state }, index) => {
+    const part = streams[index]!
+    return part.loads === "latest" && part.streams.model.copy(state, bytes)
+  })
   if (rows.length === 0) return decide(states, [])
   return Effect.flatMap(
     Effect.forEach(rows, (part, index) => valueOf(part, seen.rows[index]!)),

@@ -47,46 +47,53 @@ const copyProperties: CopyUnknown = (instance, copyEntries) => {
   return Object.assign(Object.create(prototype), Object.fromEntries(copyEntries()))
 }
 
-/** With `copies`, an object that is in two places of the value is so in the copy too. */
-const makeCopier = (copyUnknown: CopyUnknown, copies?: Map<object, unknown>): ((value: unknown) => unknown) => {
-  const copyInstance = (value: object): unknown => {
-    const prototype = Object.getPrototypeOf(value)
-    const copyEntries = (): Array<[string, unknown]> =>
-      Object.entries(value).map(([key, field]) => [key, copyPart(field)])
-    if (isRecord(value)) return withEntries(value, copyEntries())
-    if (prototype === Map.prototype)
-      return new Map(Array.from(value as Map<unknown, unknown>, ([key, item]) => [key, copyPart(item)]))
-    if (prototype === Set.prototype) return new Set(Array.from(value as Set<unknown>, copyPart))
-    if (value instanceof Date) return new Date(value)
-    if (value instanceof Uint8Array) return Uint8Array.prototype.slice.call(value)
-    if (Option.isOption(value)) return Option.map(value, copyPart)
-    if (Result.isResult(value)) return Result.mapBoth(value, { onFailure: copyPart, onSuccess: copyPart })
-    if (HashMap.isHashMap(value)) return HashMap.map(value, copyPart)
-    if (Chunk.isChunk(value)) return Chunk.map(value, copyPart)
-    return immutable.some((is) => is(value)) ? value : copyUnknown(value, copyEntries)
-  }
-
-  const copyPart = (value: unknown): unknown => {
-    if (typeof value !== "object" || value === null) return value
-    if (copies === undefined) return copyObject(value)
-    let copied = copies.get(value)
-    if (copied === undefined) copies.set(value, (copied = copyObject(value)))
-    return copied
-  }
-
-  const copyObject = (value: object): unknown => {
-    if (Array.isArray(value)) return value.map(copyPart)
-    if (Object.getPrototypeOf(value) !== Object.prototype) return copyInstance(value)
-    const fields: Record<string, unknown> = { ...value }
-    for (const key in fields) if (typeof fields[key] === "object") fields[key] = copyPart(fields[key])
-    return fields
-  }
-  return copyPart
+interface Copier {
+  readonly copyUnknown: CopyUnknown
+  /** If it is present, an object that is in two places of the value is so in the copy too. */
+  readonly copies: Map<object, unknown> | undefined
 }
 
+const copyInstance = (value: object, copier: Copier): unknown => {
+  const prototype = Object.getPrototypeOf(value)
+  const copyOne = (part: unknown): unknown => copyPart(part, copier)
+  const copyEntries = (): Array<[string, unknown]> => Object.entries(value).map(([key, field]) => [key, copyOne(field)])
+  if (isRecord(value)) return withEntries(value, copyEntries())
+  if (prototype === Map.prototype)
+    return new Map(Array.from(value as Map<unknown, unknown>, ([key, item]) => [key, copyOne(item)]))
+  if (prototype === Set.prototype) return new Set(Array.from(value as Set<unknown>, copyOne))
+  if (value instanceof Date) return new Date(value)
+  if (value instanceof Uint8Array) return Uint8Array.prototype.slice.call(value)
+  if (Option.isOption(value)) return Option.map(value, copyOne)
+  if (Result.isResult(value)) return Result.mapBoth(value, { onFailure: copyOne, onSuccess: copyOne })
+  if (HashMap.isHashMap(value)) return HashMap.map(value, copyOne)
+  if (Chunk.isChunk(value)) return Chunk.map(value, copyOne)
+  return immutable.some((is) => is(value)) ? value : copier.copyUnknown(value, copyEntries)
+}
+
+const copyItems = (items: ReadonlyArray<unknown>, copier: Copier): unknown =>
+  items.map((item) => copyPart(item, copier))
+
+const copyObject = (value: object, copier: Copier): unknown => {
+  if (Array.isArray(value)) return copyItems(value, copier)
+  if (Object.getPrototypeOf(value) !== Object.prototype) return copyInstance(value, copier)
+  const fields: Record<string, unknown> = { ...value }
+  for (const key in fields) if (typeof fields[key] === "object") fields[key] = copyPart(fields[key], copier)
+  return fields
+}
+
+const copyPart = (value: unknown, copier: Copier): unknown => {
+  if (typeof value !== "object" || value === null) return value
+  const { copies } = copier
+  if (copies === undefined) return copyObject(value, copier)
+  let copied = copies.get(value)
+  if (copied === undefined) copies.set(value, (copied = copyObject(value, copier)))
+  return copied
+}
+
+const ofKnownTypes: Copier = { copyUnknown: refuseUnknown, copies: undefined }
+
 /** A copy of plain data and of Effect's own types. It throws at an instance of any other class. */
-export const copyParts = makeCopier(refuseUnknown)
-const copyPartsAndProperties = makeCopier(copyProperties)
+export const copyParts = (value: unknown): unknown => copyPart(value, ofKnownTypes)
 
 /**
  * A copy that shares nothing which could be changed. An instance of the application's own class goes through the schema,
@@ -100,7 +107,9 @@ export const tryCopy = <A>(schema: Schema.Codec<A, unknown>, value: A): Option.O
     const { decode, encode } = uncheckedCodec(schema)
     return Option.liftThrowable(() => decode(encode(value)))().pipe(
       Option.filter((copy) => isSame(value, copy)),
-      Option.orElse(Option.liftThrowable(() => copyPartsAndProperties(value) as A))
+      Option.orElse(
+        Option.liftThrowable(() => copyPart(value, { copyUnknown: copyProperties, copies: undefined }) as A)
+      )
     )
   }
 }
@@ -113,7 +122,7 @@ export const copy = <A>(schema: Schema.Codec<A, unknown>, value: A): A =>
 export const copyWithIdentities = <A>(schema: Schema.Codec<A, unknown>, value: A): A => {
   if (typeof value !== "object") return value
   try {
-    return makeCopier(refuseUnknown, new Map())(value) as A // a copy has the type of its original
+    return copyPart(value, { copyUnknown: refuseUnknown, copies: new Map() }) as A // a copy has the type of its original
   } catch {
     return copy(schema, value)
   }
