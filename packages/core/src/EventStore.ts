@@ -74,6 +74,8 @@ export interface Head extends Mark {
   readonly lostUntil: number
   /** How often this store has found the log gone back. While it stays the same, each head follows from the one before. */
   readonly rewindsNoticed: number
+  /** The log's last events, with no position left out, if the store has read some along with the head. */
+  readonly latest?: ReadonlyArray<LoggedEvent>
 }
 
 /** For stores: the failure of a read whose mark the log no longer has. */

@@ -25,8 +25,18 @@ const maxBytes = 4 * 1024 * 1024
 /** These batches are outside the followers' share of the pool, which is for transactions, so they have a limit of their own. */
 const placesOf = memoize((_storage: Storage["Service"]) => Semaphore.makeUnsafe(4))
 
+interface Attempt {
+  readonly view: View.Any
+  readonly batch: Batch
+  /** Saves the read. If one of the rows exists after all, the store refuses the batch. */
+  readonly expectsNoRows: boolean
+}
+
 /** Folds a whole batch in memory. It fails with `Moved` if the rows are too large. */
-const foldAside = Effect.fnUntraced(function* <R>({ checkpoint, stores }: Run<R>, view: View.Any, batch: Batch) {
+const foldAside = Effect.fnUntraced(function* <R>(
+  { checkpoint, stores }: Run<R>,
+  { batch, expectsNoRows, view }: Attempt
+) {
   const before = new Map<string, string | null>()
   const rows: Array<FoldedBatch["rows"][number]> = []
   let bytes = 0
@@ -36,9 +46,11 @@ const foldAside = Effect.fnUntraced(function* <R>({ checkpoint, stores }: Run<R>
     if ("value" in row) before.set(rowKey(row), row.value)
   }
   const getOrMeasure: ViewStore["Service"]["getOrMeasure"] = (generation, ids, eachAtMost) =>
-    Effect.tap(stores.views.getOrMeasure(generation, ids, eachAtMost), (found) =>
-      Effect.sync(() => found.forEach(noteRead))
-    )
+    expectsNoRows
+      ? Effect.succeed([])
+      : Effect.tap(stores.views.getOrMeasure(generation, ids, eachAtMost), (found) =>
+          Effect.sync(() => found.forEach(noteRead))
+        )
   const put = (_generation: string, folded: ReadonlyArray<IndexedRow>): Effect.Effect<void, Moved> => {
     for (const row of folded) {
       bytes += sizeOfRow(row)
@@ -55,13 +67,12 @@ const foldAside = Effect.fnUntraced(function* <R>({ checkpoint, stores }: Run<R>
 const commitAside = Effect.fnUntraced(function* <R>(
   run: Run<R>,
   advance: Advance,
-  view: View.Any,
-  batch: Batch,
+  attempt: Attempt,
   position: number
 ): Effect.fn.Return<Checkpoint, Moved | StorageError> {
   const { checkpoint, stores } = run
   // The rows may have been out of date, so only a transaction can tell whether the fold really fails.
-  const rows = yield* Effect.catchTag(foldAside(run, view, batch), "FollowerFailed", () => Effect.fail(new Moved()))
+  const rows = yield* Effect.catchTag(foldAside(run, attempt), "FollowerFailed", () => Effect.fail(new Moved()))
   const compareAndSet = (expected: Checkpoint, next: Checkpoint) =>
     advance({ generation: checkpoint.id, rows, expected, next })
   return yield* change({ ...stores, checkpoints: { ...stores.checkpoints, compareAndSet } }, checkpoint, { position })
@@ -75,6 +86,8 @@ const carefulBatches = 16
 /** `careful` is the delivery that uses a transaction. */
 export const optimistically = <R>(view: View.Any, careful: Delivery<R>): Delivery<R> => {
   let carefulLeft = 0
+  /** In most views a stream's first event begins a row. That is expected until it has once been wrong. */
+  let streamsBeginRows = true
   const commit: Delivery<R>["commit"] = Effect.fnUntraced(function* (run, batch, position) {
     const { storage, views } = run.stores
     const isSuited = carefulLeft === 0 && hasOneCursor(run.checkpoint) && !isInline(run.checkpoint.definition)
@@ -83,8 +96,12 @@ export const optimistically = <R>(view: View.Any, careful: Delivery<R>): Deliver
       carefulLeft = Math.max(0, carefulLeft - 1)
       return
     }
-    const committing = placesOf(storage).withPermit(commitAside(run, views.advance, view, batch, position))
-    run.checkpoint = yield* Effect.tapError(committing, () => Effect.sync(() => (carefulLeft = carefulBatches)))
+    const expectsNoRows = streamsBeginRows && batch.every(({ version }) => version === 1)
+    const learn = Effect.sync(() => (expectsNoRows ? (streamsBeginRows = false) : (carefulLeft = carefulBatches)))
+    run.checkpoint = yield* commitAside(run, views.advance, { view, batch, expectsNoRows }, position).pipe(
+      placesOf(storage).withPermits(1),
+      Effect.tapError(() => learn)
+    )
   })
   return { ...careful, commit }
 }

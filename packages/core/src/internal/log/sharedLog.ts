@@ -128,7 +128,7 @@ const addPage = (shared: Shared, { head, limit, range }: Request): Page => {
 
 const fill = Effect.fnUntraced(function* (shared: Shared, page: Page, { filter, head, limit, range }: Request) {
   // Readers that were woken together all say what they want first.
-  if (shared.readers.size > 1) yield* Effect.yieldNow
+  yield* Effect.yieldNow
   const coming = [...shared.readers].filter((reader) => isComingTo(reader, page))
   page.filter = union([filter, ...coming.map((reader) => reader.filter!)])
   const content = yield* shared.events.readLog(range, limit, page.filter, head)
@@ -160,21 +160,30 @@ const pageFor = (shared: Shared, reader: Reader, request: Request): Effect.Effec
 
 const isUnavailable = (error: unknown): boolean => error instanceof StorageError && error.reason === "Unavailable"
 
-const read = Effect.fnUntraced(function* (
-  shared: Shared,
-  reader: Reader,
-  request: Request
-): Effect.fn.Return<LogPage, StorageError> {
-  Object.assign(reader, { filter: request.filter, position: request.range.after })
-  while (true) {
-    const page = yield* pageFor(shared, reader, request)
+const readAlone = ({ events }: Shared, { filter, head, limit, range }: Request): Effect.Effect<LogPage, StorageError> =>
+  events.readLog(range, limit, filter, head)
+
+const readTogether = (shared: Shared, reader: Reader, request: Request): Effect.Effect<LogPage, StorageError> =>
+  Effect.flatMap(pageFor(shared, reader, request), (page) =>
     // It may have ended early, at its limit in bytes.
-    if (!serves(page, reader, request)) continue
-    const part = partOf(page.content!, request)
-    reader.position = part.position
-    return part
+    serves(page, reader, request)
+      ? Effect.succeed(partOf(page.content!, request))
+      : readTogether(shared, reader, request)
+  )
+
+const read = (shared: Shared, reader: Reader, request: Request): Effect.Effect<LogPage, StorageError> => {
+  const { latest = [], position } = request.head
+  if (request.range.after >= position - latest.length)
+    return Effect.succeed(partOf({ events: latest, position }, request))
+  if (shared.readers.size === 1) {
+    makeRoom(shared)
+    if (shared.pages.size === 0) return readAlone(shared, request)
   }
-})
+  // A shared read may have failed for another reader's events or mark, so each finds out for itself.
+  return Effect.catchCause(readTogether(shared, reader, request), (cause) =>
+    isUnavailable(Cause.squash(cause)) ? Effect.failCause(cause) : readAlone(shared, request)
+  )
+}
 
 /** Makes the caller one of the process's readers of the log, until the scope closes. */
 export const joinLog = Effect.fnUntraced(function* (
@@ -183,26 +192,24 @@ export const joinLog = Effect.fnUntraced(function* (
 ): Effect.fn.Return<SharedLog, never, Scope.Scope> {
   const shared = sharedOf(events)
   const reader: Reader = { firstPage: shared.nextNumber, filter: undefined, position: 0 }
+  const leave = Effect.sync(() => {
+    shared.readers.delete(reader)
+    if (shared.readers.size <= 1) makeRoom(shared)
+  })
   yield* Effect.acquireRelease(
     Effect.sync(() => shared.readers.add(reader)),
-    () =>
-      Effect.sync(() => {
-        shared.readers.delete(reader)
-        if (shared.readers.size === 0) shared.pages.clear()
-      })
+    () => leave
   )
 
-  const readLogAt =
-    (head: Head): Events["readLog"] =>
-    (range, limit, filter) =>
-      Effect.flatMap(storage.inTransaction, (isInTransaction) => {
-        const alone = () => events.readLog(range, limit, filter, head)
-        if (isInTransaction || range.after >= range.until || range.until > head.position) return alone()
-        // A shared read may have failed for another reader's events or mark, so each finds out for itself.
-        return Effect.catchCause(read(shared, reader, { range, limit, filter, head }), (cause) =>
-          isUnavailable(Cause.squash(cause)) ? Effect.failCause(cause) : alone()
-        )
-      })
+  const readLog = Effect.fnUntraced(function* (request: Request) {
+    const { after, until } = request.range
+    if (after >= until || until > request.head.position || (yield* storage.inTransaction))
+      return yield* readAlone(shared, request)
+    Object.assign(reader, { filter: request.filter, position: after })
+    const page = yield* read(shared, reader, request)
+    reader.position = page.position
+    return page
+  })
 
-  return { at: (head) => ({ ...events, readLog: readLogAt(head) }) }
+  return { at: (head) => ({ ...events, readLog: (range, limit, filter) => readLog({ range, limit, filter, head }) }) }
 })

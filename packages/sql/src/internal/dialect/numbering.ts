@@ -4,11 +4,17 @@ import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
 import type { Mark } from "eventfold/EventStore"
 import type { Marks, StoredHead } from "./marks.ts"
+import type { EventRow } from "./shortcuts.ts"
+
+export interface NumberedHead extends StoredHead {
+  /** Every event above the known mark, in order, where the same statement can give them cheaply. */
+  readonly rows?: ReadonlyArray<EventRow> | undefined
+}
 
 export interface Numbering {
   readonly marks: Marks
   /** Numbers all that is committed, and gives the head. It does neither unless `marks.isIntact(known)` holds. */
-  readonly number: (known: Mark) => Effect.Effect<StoredHead | undefined, SqlError>
+  readonly number: (known: Mark) => Effect.Effect<NumberedHead | undefined, SqlError>
   /** The last position that is known to be numbered and committed. */
   readonly head: Effect.Effect<StoredHead, SqlError>
   /** Uses up positions without events, where a table lists positions. It fails as a unique violation if one is taken. */

@@ -4,14 +4,7 @@ import type { Fragment, Statement } from "effect/sql/Statement"
 import * as Bytes from "eventfold/Bytes"
 import { type StreamId, streamKey } from "eventfold/Envelope"
 import type { StorageError } from "eventfold/Errors"
-import {
-  type EventStore,
-  type Filter,
-  type LoggedEvent,
-  pageBytes,
-  type Range,
-  type StoredEvent
-} from "eventfold/EventStore"
+import { type EventStore, type Filter, pageBytes, type Range } from "eventfold/EventStore"
 import { type Int, ofGivenStream, ofStream, streamColumns } from "../dialect/fragments.ts"
 import type { CommandRow, EventRow, WantedCommand } from "../dialect/shortcuts.ts"
 import type { Dialect } from "../dialect/vendor.ts"
@@ -20,6 +13,7 @@ import { shareOneConnection, shareOutsideTransactions } from "../session/sharing
 import { makeCatalog } from "./catalog.ts"
 import { makeCommit } from "./commits.ts"
 import { makeEpochs } from "./epochs.ts"
+import { toEvent, toLoggedEvent } from "./eventRows.ts"
 import { makeHead, selectAt } from "./head.ts"
 import { makePageLengths } from "./pageLengths.ts"
 
@@ -30,23 +24,6 @@ const share = { events: 64, bytesEach: 4096 }
 
 /** Each position that is looked up is a subquery, which has to be planned. */
 const positionsAtOnce = 100
-
-const toEvent = (row: EventRow, stream: StreamId, version: Int): StoredEvent => ({
-  stream,
-  version: Number(version),
-  payload: row[2]!,
-  metadata: row[3]!,
-  id: row[4],
-  name: row[5],
-  schemaVersion: Number(row[6]),
-  recordedAt: Number(row[7]),
-  occurredAt: row[8] === null ? null : Number(row[8])
-})
-
-const toLoggedEvent = (row: EventRow): LoggedEvent =>
-  Object.assign(toEvent(row, { tenant: row[10]!, aggregate: row[11]!, id: row[12]! }, row[9]!), {
-    position: Number(row[0])
-  })
 
 const sizeOfRow = ([, bytes, payload, metadata]: EventRow): number =>
   bytes === null ? payload!.length + metadata!.length : Number(bytes)
@@ -147,7 +124,7 @@ export const makeEventStore = (
   ) {
     // The rows come in order or nearly so, which the database cannot know. To sort them, it would copy every payload.
     const inOrder = (statement: Statement<object>) =>
-      Effect.map(select<EventRow>(statement), (rows) => rows.toSorted((a, b) => Number(a[0]) - Number(b[0])))
+      Effect.map(select<EventRow>(statement), (rows) => rows.toSorted((a, b) => (a[0] < b[0] ? -1 : 1)))
     const statement = (maxBytes: number, until: number, lastColumn: Fragment, condition: Fragment) => sql`
       SELECT position, ${columns(maxBytes)}, version, tenant, aggregate, ${lastColumn}
       FROM ${log.eventsIn({ after, until })} WHERE ${condition}`

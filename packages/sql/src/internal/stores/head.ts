@@ -10,6 +10,7 @@ import { type HeadRow, start, toHead } from "../dialect/marks.ts"
 import type { Numbering } from "../dialect/numbering.ts"
 import { makeBatcher } from "../session/batcher.ts"
 import type { Database } from "../session/database.ts"
+import { toLoggedEvent } from "./eventRows.ts"
 
 /** Another process gave out positions at the same moment. */
 class Raced extends Data.TaggedError("Raced") {}
@@ -83,10 +84,11 @@ export const makeHead = (
 
   const number = Effect.gen(function* () {
     for (let attempt = 0; attempt < attempts; attempt++) {
-      const head = yield* database.write(numbering.number(known))
-      if (head !== undefined) {
+      const found = yield* database.write(numbering.number(known))
+      if (found !== undefined) {
+        const { rows, ...head } = found
         known = head
-        return { ...head, rewindsNoticed }
+        return { ...head, rewindsNoticed, ...(rows && { latest: rows.map(toLoggedEvent) }) }
       }
       const rewind = yield* Effect.catchTag(database.transaction(skipLost), "Raced", () => Effect.undefined)
       if (rewind === undefined) continue

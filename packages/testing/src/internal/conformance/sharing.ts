@@ -53,7 +53,9 @@ const recordingReads = Effect.fnUntraced(function* (
       reads.push(read)
       return Effect.andThen(before(...read), store.readLog(...read))
     })
-  return { reads, inProcess: Effect.provideService(EventStore, { ...store, readLog }) }
+  // Events that come with a head would need no read at all.
+  const markedHead = Effect.map(store.markedHead, (head) => ({ ...head, latest: [] }))
+  return { reads, inProcess: Effect.provideService(EventStore, { ...store, markedHead, readLog }) }
 })
 
 /** Subscribes to the log, and collects the ids of the streams that it hears of. */

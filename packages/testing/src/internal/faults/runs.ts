@@ -137,11 +137,10 @@ export const runUnderFaults = Effect.fnUntraced(function* (
   const writer = yield* Effect.forEach(history, (append) =>
     Effect.flatMap(Random.next, (draw) => Effect.delay(persistently(write([append])), draw < 0.3 ? 10 : 0))
   ).pipe(exposed, Effect.forkScoped)
-  const hasCaughtUp = Effect.zipWith(
-    checkpoints.list(follower.name),
-    store.head,
-    ([checkpoint], head) => checkpoint!.position >= head
-  )
+  const hasCaughtUp = Effect.zipWith(checkpoints.list(follower.name), store.head, (all, head) => {
+    const partitions = all.filter(({ role }) => role === "partition")
+    return (partitions.length > 0 ? partitions : [all[0]!]).every(({ position }) => position >= head)
+  })
   yield* Fiber.join(writer).pipe(
     Effect.andThen(Effect.repeat(hasCaughtUp, { until: (done) => done, schedule: Schedule.spaced(25) })),
     Effect.raceFirst(Fiber.joinAll(workers)),

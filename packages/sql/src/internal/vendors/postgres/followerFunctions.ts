@@ -14,6 +14,32 @@ BEGIN
   FROM ${eventsInText(p, "_after", "_until")};
 END $$`
 
+/** The most events, and the most bytes of each, that come with a head. */
+const latest = { events: 16, bytesEach: 8192 }
+
+/**
+ * Numbers, and also gives the events above the known position as JSON, if they are few and small and none is gone.
+ * That saves a follower at the head one round trip.
+ */
+const numberAndReadFunction = (p: string): string =>
+  `CREATE FUNCTION ${p}number_and_read(
+  _position bigint, _stamp text, _limit integer, INOUT origin text, INOUT seen pg_snapshot, INOUT done bigint,
+  OUT moved bigint, OUT head bigint, OUT head_stamp text, OUT last_lost bigint, OUT latest text
+) RETURNS SETOF record LANGUAGE plpgsql ${byIndex} AS $$
+BEGIN
+  SELECT * INTO origin, seen, done, moved, head, head_stamp, last_lost
+  FROM ${p}number_if_intact(_position, _stamp, _limit, origin, seen, done);
+  IF NOT FOUND THEN RETURN; END IF;
+  IF head - _position BETWEEN 1 AND ${latest.events} THEN
+    SELECT json_agg(json_build_array(position, NULL, payload, metadata, id, name, schema_version, recorded_at, occurred_at,
+      version, tenant, aggregate, stream_id) ORDER BY position) INTO latest
+    FROM ${eventsInText(p, "_position", "head")}
+    WHERE NOT hints_at_loss AND octet_length(payload) + octet_length(metadata) <= ${latest.bytesEach}
+    HAVING count(*) = head - _position AND ${p}stamp(head) = head_stamp;
+  END IF;
+  RETURN NEXT;
+END $$`
+
 const ofRow = "generation = _generation AND tenant = given.tenant AND row_key = given.row_key"
 
 /**
@@ -70,4 +96,8 @@ BEGIN
   RETURN true;
 END $$`
 
-export const followerFunctions = (p: string): Array<string> => [eventsInFunction(p), advanceViewFunction(p)]
+export const followerFunctions = (p: string): Array<string> => [
+  eventsInFunction(p),
+  numberAndReadFunction(p),
+  advanceViewFunction(p)
+]

@@ -27,9 +27,6 @@ export const eventsInText = (p: string, after: string, until: string): string =>
   ) e`
 }
 
-/** The function saves planning but copies each event once more, so it reads ranges of up to so many positions. */
-const shortRange = 128
-
 /** A position as SQL text. */
 const bigint = (position: number): string => `${BigInt(position)}::bigint`
 
@@ -37,10 +34,7 @@ export const makeLog = (sql: SqlClient, prefix: string, names: Names): Log => {
   const [events, log, pending] = [names("events"), names("log"), names("pending")]
 
   return {
-    eventsIn: ({ after, until }) =>
-      until - after <= shortRange
-        ? sql`${names("events_in")}(${after}, ${until}) e`
-        : sql.literal(eventsInText(prefix, bigint(after), bigint(until))),
+    eventsIn: ({ after, until }) => sql`${names("events_in")}(${after}, ${until}) e`,
     maybeLost: ({ after, until }) => sql`(
         SELECT each AS position, tenant, aggregate, stream_id, first_version + each - l.position AS version
         FROM ${sql.literal(appendsIn(prefix, bigint(after), bigint(until)))}, unnest(ARRAY(SELECT generate_series(

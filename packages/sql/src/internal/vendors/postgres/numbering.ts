@@ -6,6 +6,7 @@ import type { Mark } from "eventfold/EventStore"
 import type { Int, Names, Rows } from "../../dialect/fragments.ts"
 import { type HeadRow, makeMarks, toHead } from "../../dialect/marks.ts"
 import type { Numbering } from "../../dialect/numbering.ts"
+import type { EventRow } from "../../dialect/shortcuts.ts"
 import type { Syntax } from "../../dialect/syntax.ts"
 import { logText } from "./logText.ts"
 import { run } from "./sessions.ts"
@@ -43,19 +44,22 @@ const makeNumber = (sql: SqlClient, prefix: string): Numbering["number"] => {
     audited = { at: Date.now(), until, pages: Number(pages) }
   })
 
-  const call = `SELECT moved, head, head_stamp, last_lost, origin, seen::text, done::text
-    FROM ${prefix}number_if_intact($1, $2, $3, $4, $5, $6)`
+  const call = `SELECT moved, head, head_stamp, last_lost, latest, origin, seen::text, done::text
+    FROM ${prefix}number_and_read($1, $2, $3, $4, $5, $6)`
   const numberOnce = ({ position, stamp }: Mark) =>
     Effect.suspend(
       () =>
-        sql.unsafe(call, [position, stamp, numberingBatch, ...hint]).values as Rows<[moved: Int, ...HeadRow, ...Hint]>
+        sql.unsafe(call, [position, stamp, numberingBatch, ...hint]).values as Rows<
+          [moved: Int, ...HeadRow, latest: string | null, ...Hint]
+        >
     ).pipe(
       Effect.map(([row]) => {
         // A restore may have put back rows that the hint hides.
         if (row === undefined) return void (hint = noHint)
-        const [moved, head, headStamp, lastLost, ...next] = row
+        const [moved, head, headStamp, lastLost, latest, ...next] = row
         hint = next
-        return { head: toHead([head, headStamp, lastLost]), more: Number(moved) === numberingBatch }
+        const rows: Array<EventRow> | undefined = latest === null ? undefined : JSON.parse(latest)
+        return { head: { ...toHead([head, headStamp, lastLost]), rows }, more: Number(moved) === numberingBatch }
       }),
       Effect.retry({
         while: ({ reason }) => reason._tag === "UniqueViolation" || reason._tag === "SerializationError",
