@@ -2,8 +2,10 @@
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
+import * as Rec from "effect/Record"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "eventfold/Aggregate"
+import { StorageError } from "eventfold/Errors"
 import * as Repository from "eventfold/Repository"
 import * as TenantResolver from "eventfold/TenantResolver"
 import { counterOptions, eventually } from "../fixtures.ts"
@@ -23,6 +25,31 @@ export const consume = Effect.fnUntraced(function* <A, E, R>(stream: Stream.Stre
     comesTo: (expected: A) => matches(() => seen.slice(-1), [expected])
   }
 })
+
+/** While it has a `reason`, every call of the stores that `of` gives fails with that. */
+export const makeOutage = () => {
+  let refusals = 0
+  const guard = (call: Effect.Effect<unknown, unknown>) =>
+    Effect.suspend(() => {
+      if (outage.reason === undefined) return call
+      refusals++
+      return Effect.fail(new StorageError({ reason: outage.reason, problem: "it is down" }))
+    })
+  const guardMember = (member: any): unknown => {
+    if (Effect.isEffect(member)) return guard(member as Effect.Effect<unknown>)
+    return typeof member === "function" ? (...args: Array<unknown>) => guard(member(...args)) : member
+  }
+  const outage = {
+    reason: undefined as StorageError["reason"] | undefined,
+    of: <Store extends object>(store: Store) => Rec.map(store as Record<string, unknown>, guardMember) as Store,
+    hasRefused: (calls: number) =>
+      eventually(
+        Effect.sync(() => refusals >= calls),
+        true
+      )
+  }
+  return outage
+}
 
 export const tenantCounters = Repository.make(Aggregate.make({ ...counterOptions, tenancy: true }))
 

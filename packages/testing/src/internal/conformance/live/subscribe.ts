@@ -2,24 +2,11 @@ import { expect } from "@effect/vitest"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Stream from "effect/Stream"
-import { StorageError } from "eventfold/Errors"
 import { EventStore } from "eventfold/EventStore"
 import * as Storage from "eventfold/Storage"
 import * as TenantResolver from "eventfold/TenantResolver"
-import {
-  added,
-  appendRaw,
-  as,
-  counters,
-  elsewhere,
-  eventually,
-  fails,
-  holdOpen,
-  type Kit,
-  noted,
-  ones
-} from "../fixtures.ts"
-import { consume, streamAs, tenantCounters, upTo } from "./consumers.ts"
+import { added, appendRaw, as, counters, elsewhere, fails, holdOpen, type Kit, noted, ones } from "../fixtures.ts"
+import { consume, makeOutage, streamAs, tenantCounters, upTo } from "./consumers.ts"
 
 const versions = <E, R>(stream: Stream.Stream<{ readonly version: number }, E, R>) =>
   consume(Stream.map(stream, ({ version }) => version))
@@ -119,34 +106,21 @@ export const subscribe = ({ check, checkIf, concurrentWriters }: Kit): void => {
     "a subscription waits out an outage, and ends at any other failure of the storage",
     function* () {
       const [store, writer] = [yield* EventStore, yield* counters]
-      let [reason, refusals] = [undefined as StorageError["reason"] | undefined, 0]
-      const unlessDown = <A, E>(call: Effect.Effect<A, E>) =>
-        Effect.suspend((): Effect.Effect<A, E | StorageError> => {
-          if (reason === undefined) return call
-          refusals++
-          return Effect.fail(new StorageError({ reason, problem: "it is down" }))
-        })
-      const { subscribe } = yield* Effect.provideService(counters, EventStore, {
-        ...store,
-        markedHead: unlessDown(store.markedHead),
-        readStream: (...args) => unlessDown(store.readStream(...args))
-      })
+      const outage = makeOutage()
+      const { subscribe } = yield* Effect.provideService(counters, EventStore, outage.of(store))
       const a = yield* versions(subscribe("a"))
       yield* Effect.andThen(writer.append("a", 0, ones(1)), a.sees(1))
 
-      reason = "Unavailable"
-      yield* fails(Stream.runHead(subscribe("a")), { _tag: "StorageError", reason })
-      yield* eventually(
-        Effect.sync(() => refusals > 2),
-        true
-      )
+      outage.reason = "Unavailable"
+      yield* fails(Stream.runHead(subscribe("a")), { _tag: "StorageError", reason: outage.reason })
+      yield* outage.hasRefused(3)
       yield* writer.append("a", 1, ones(2))
-      reason = undefined
+      outage.reason = undefined
       yield* a.sees(1, 2, 3)
 
-      reason = "Failed"
-      yield* fails(Fiber.join(a.fiber), { _tag: "StorageError", reason })
-      reason = undefined
+      outage.reason = "Failed"
+      yield* fails(Fiber.join(a.fiber), { _tag: "StorageError", reason: outage.reason })
+      outage.reason = undefined
       const again = yield* versions(subscribe("a", { after: 2 }))
       yield* again.sees(3)
       yield* Effect.andThen(writer.append("a", 3, ones(1)), again.sees(3, 4))

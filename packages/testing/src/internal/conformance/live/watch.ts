@@ -27,7 +27,7 @@ import {
   totalsOptions,
   totalsWithNotes
 } from "../fixtures.ts"
-import { consume, streamAs, tenantCounters } from "./consumers.ts"
+import { consume, makeOutage, streamAs, tenantCounters } from "./consumers.ts"
 
 const valuesAt = <Value, Ev extends Event.Tagged, T extends View.Tenancy>(
   view: View.View<Value, Ev, T, unknown>,
@@ -154,6 +154,19 @@ export const watch = ({ check }: Kit): void => {
     for (let version = 0; version < 5; version++)
       yield* Effect.andThen(append("a", version, ones(1)), quick.comesTo(version + 1))
     yield* Effect.andThen(slow.gate.open, slow.sees(null, 5))
+  })
+
+  check("a watcher that has begun waits until its row can be read again", function* () {
+    const [{ append }, store] = [yield* elsewhere([Totals]), yield* ViewStore]
+    const outage = makeOutage()
+    const values = Stream.provideService(valuesAt(Totals, "a"), ViewStore, outage.of(store))
+    const a = yield* consume(values)
+    yield* a.sees(null)
+    outage.reason = "Unavailable"
+    yield* Effect.andThen(append("a", 0, [added(1)]), outage.hasRefused(2))
+    yield* fails(Stream.runHead(values), { _tag: "StorageError", reason: "Unavailable" })
+    outage.reason = undefined
+    yield* a.sees(null, 1)
   })
 
   check("watch keeps tenants apart", function* () {
