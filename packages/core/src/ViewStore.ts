@@ -117,13 +117,14 @@ export class ViewStore extends Context.Service<
     ) => Effect.Effect<ReadonlyArray<ListedRow>, StorageError>
     readonly count: (source: Source, query: Query) => Effect.Effect<number, StorageError>
     /**
-     * As `get`, if the generation is current: its checkpoint is live, and it has no marks. Otherwise `undefined`. The
-     * check and the read see the same moment, so that nobody reads rows that are being dropped or need a repair.
+     * The `value` at each of these distinct ids, or `null` where there is no row. It gives `undefined` unless the
+     * generation is current: its checkpoint is live, and it has no marks. The check and the read see the same moment, so
+     * that nobody reads rows that are being dropped or need a repair.
      */
     readonly getIfCurrent: (
       generation: string,
       ids: ReadonlyArray<RowId>
-    ) => Effect.Effect<ReadonlyArray<Row> | undefined, StorageError>
+    ) => Effect.Effect<ReadonlyArray<string | null> | undefined, StorageError>
     /** As `list`, with the check of `getIfCurrent`. */
     readonly listIfCurrent: (
       generation: string,

@@ -91,7 +91,8 @@ export const makeViewStore = (
       }),
     list: ({ generation }, query, paging) => run(() => list(generation, query, paging)),
     count: ({ generation }, query) => run(() => matching(generation, query).length),
-    getIfCurrent: (generation, ids) => ifCurrent(generation, () => find(generation, ids)),
+    getIfCurrent: (generation, ids) =>
+      ifCurrent(generation, () => ids.map((id) => find(generation, [id])[0]?.value ?? null)),
     listIfCurrent: (generation, query, paging) => ifCurrent(generation, () => list(generation, query, paging)),
     countIfCurrent: (generation, query) => ifCurrent(generation, () => matching(generation, query).length),
     ids: (generation, after, limit) =>

@@ -1,4 +1,5 @@
 /** The `next` of a page: the place of its last row, and a digest of the query that it belongs to. */
+import * as Base64Url from "effect/encoding/Base64Url"
 import * as Option from "effect/Option"
 import * as Result from "effect/Result"
 import * as Schema from "effect/Schema"
@@ -12,8 +13,7 @@ import type { Query } from "./query.ts"
 
 /** The cursors of 0.1.0 have no digest. */
 const Parts = Schema.Tuple([Schema.String, Schema.String, Schema.optionalKey(Schema.String)])
-const Cursor = Schema.StringFromBase64Url.pipe(Schema.decodeTo(Schema.fromJsonString(Parts)))
-const [encode, decode] = [Schema.encodeSync(Cursor), Schema.decodeOption(Cursor)]
+const decode = Schema.decodeOption(Schema.StringFromBase64Url.pipe(Schema.decodeTo(Schema.fromJsonString(Parts))))
 
 /** It leaves out the view's version, so that a cursor outlasts a deployment. */
 const digestOf = ({ filters, tenant, view }: Query, descending: boolean): string => {
@@ -30,7 +30,7 @@ const isPossible = ({ filters: [first] }: Query, [entry, key]: Place): boolean =
 }
 
 export const cursorAt = (query: Query, descending: boolean, place: Place): string =>
-  encode([...place, digestOf(query, descending)])
+  Base64Url.encode(JSON.stringify([...place, digestOf(query, descending)]))
 
 export const placeIn = (query: Query, descending: boolean, cursor: string): Result.Result<Place, InvalidInput> => {
   const invalid = (problem: string) => Result.fail(new InvalidInput({ input: "cursor", problem }))

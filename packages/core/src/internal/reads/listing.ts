@@ -4,16 +4,15 @@
  */
 import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
-import * as Result from "effect/Result"
 import * as Bytes from "../../Bytes.ts"
-import { LimitExceeded, type ViewUnavailable } from "../../Errors.ts"
+import { LimitExceeded } from "../../Errors.ts"
 import type * as View from "../../View.ts"
 import type { Condition, ListedRow, Paging, Place, Row } from "../../ViewStore.ts"
-import { limits } from "../model/limits.ts"
+import { limits, refuse } from "../model/limits.ts"
 import { afterPrefix, comparePairs, compareText } from "../model/textOrder.ts"
 import { conditionOf, type Filter, lowestMatch } from "../views/conditions.ts"
 import { bucketOf, bucketLength } from "../views/entries.ts"
-import { decodeRow } from "../views/rows.ts"
+import { decodeRows } from "../views/rows.ts"
 import type { Changes } from "./ahead.ts"
 import { type DecodedRow, meets, type Query } from "./query.ts"
 import type { Reader, ReadError } from "./reader.ts"
@@ -30,8 +29,7 @@ export interface Page {
   readonly hasMore: boolean
 }
 
-const decode = (view: View.Any, { fullKey, key, value }: Row): Result.Result<DecodedRow, ViewUnavailable> =>
-  Result.map(decodeRow(view, value!), (value) => ({ key: fullKey === null ? key : String(JSON.parse(fullKey)), value }))
+const ownKeyOf = ({ fullKey, key }: Row): string => (fullKey === null ? key : String(JSON.parse(fullKey)))
 
 const bucketsOf = ({ from, to }: Filter): Array<string> => [from.bucket, to.bucket].filter((each) => each !== undefined)
 
@@ -61,13 +59,27 @@ const watchBuckets = (index: string) => {
 /** The indexes in which this process has met a row with several entries. The store is then asked to leave out repeats. */
 const indexesWithRepeats = memoize((_view: View.Any) => new Set<string>())
 
-/** The entry that gives a listed row its place, or `undefined` if the first filter does not hold for it after all. */
-const entryOf = ({ filters: [first], view }: Query, row: DecodedRow, stored: string): string | undefined => {
-  if (!first?.isRange) return stored
-  const returned = view.indexes[first.index]!(row.value, row.key)
-  const isSeveral = Array.isArray(returned) && returned.length > 1
-  if (isSeveral) indexesWithRepeats(view).add(first.index)
-  return isSeveral || bucketOf(stored) !== undefined ? lowestMatch(first, returned) : stored
+/** The matches among listed rows, whose values are given. A place that the store has got right is the very same object. */
+const matchesIn = ({ filters, view }: Query, batch: ReadonlyArray<ListedRow>, values: Array<unknown>): Array<Match> => {
+  const [first] = filters
+  const toRecheck = filters.slice(1).filter((filter) => bucketsOf(filter).length > 0)
+  const placeOf = (row: DecodedRow, stored: Place): Place | undefined => {
+    if (!first?.isRange) return stored
+    const returned = view.indexes[first.index]!(row.value, row.key)
+    if (Array.isArray(returned) && returned.length > 1) indexesWithRepeats(view).add(first.index)
+    else if (bucketOf(stored[0]) === undefined) return stored
+    const entry = lowestMatch(first, returned)
+    return entry === undefined ? undefined : [entry, stored[1]]
+  }
+
+  const matches: Array<Match> = []
+  batch.forEach((stored, index) => {
+    const row = { key: ownKeyOf(stored), value: values[index] }
+    const place = placeOf(row, stored.place)
+    if (place !== undefined && (toRecheck.length === 0 || meets(view, row, toRecheck)))
+      matches.push({ row, place, size: stored.value!.length + (stored.fullKey?.length ?? 0) })
+  })
+  return matches
 }
 
 /** The rows that meet a query once the view has been repaired, among those that the repair changes. */
@@ -89,9 +101,7 @@ export const findPage = Effect.fnUntraced(function* (
   const { filters, tenant, view } = query
   const [first] = filters
   const compare = (a: Place, b: Place): number => (descending ? comparePairs(b, a) : comparePairs(a, b))
-  const isOnward = (place: Place): boolean => after === undefined || compare(place, after) > 0
   const bucketAt = (place: Place): string | undefined => (first?.isRange ? bucketOf(place[0]) : undefined)
-  const toRecheck = filters.slice(1).filter((filter) => bucketsOf(filter).length > 0)
   const tooManyIn = first?.isRange ? watchBuckets(first.index) : undefined
 
   // A page that begins within a bucket has to read that bucket from its start.
@@ -101,29 +111,25 @@ export const findPage = Effect.fnUntraced(function* (
   let readUntil = firstBucket === undefined ? after : undefined
   let batchSize = firstBucket === undefined ? limit + 1 : limit + 2
 
-  let matches = changedMatches(query, changes).filter(({ place }) => isOnward(place))
+  const merge = (a: ReadonlyArray<Match>, b: ReadonlyArray<Match>): Array<Match> =>
+    [...new Map([...a, ...b].map((match) => [match.place[1], match])).values()]
+      .filter(({ place }) => after === undefined || compare(place, after) > 0)
+      .sort((a, b) => compare(a.place, b.place))
+
+  let matches = changedMatches(query, changes)
   let hasMore = false
   while (true) {
     // Where the range begins in a bucket, a row's lowest stored entry need not be one that meets it.
     const repeats = !first?.isRange || first.from.bucket !== undefined || !indexesWithRepeats(view).has(first.index)
     const paging = { after: readUntil, descending, limit: batchSize, maxBytes: limits.viewPageBytes, repeats }
     const batch = yield* reader.list({ tenant, where }, paging)
-    const tooMany = tooManyIn?.(batch)
-    if (tooMany !== undefined) return yield* tooMany
+    const unchanged = changes.size === 0 ? batch : batch.filter(({ key }) => !changes.has(key))
+    const found = matchesIn(query, unchanged, yield* decodeRows(view, unchanged))
 
-    const met = new Set(matches.map(({ place }) => place[1]))
-    for (const stored of batch) {
-      if (met.has(stored.key) || changes.has(stored.key)) continue
-      met.add(stored.key)
-      const decoded = decode(view, stored)
-      if (Result.isFailure(decoded)) return yield* decoded.failure
-      const row = decoded.success
-      const entry = entryOf(query, row, stored.place[0])
-      if (entry === undefined || !meets(view, row, toRecheck)) continue
-      const place = [entry, stored.key] as const
-      if (isOnward(place)) matches.push({ row, place, size: stored.value!.length + (stored.fullKey?.length ?? 0) })
-    }
-    const sorted = matches.sort((a, b) => compare(a.place, b.place))
+    // Usually the store's first answer is the page, as it stands.
+    const isAsStored = found.length === batch.length && found.every(({ place }, index) => place === batch[index]!.place)
+    if (!isAsStored) yield* refuse(tooManyIn?.(batch))
+    const sorted = isAsStored && matches.length === 0 ? found : merge(matches, found)
     matches = Bytes.take(sorted.slice(0, limit), limits.viewPageBytes, ({ size }) => size)
     hasMore ||= matches.length < sorted.length
 
@@ -152,10 +158,10 @@ const findFalseMatches = Effect.fnUntraced(function* (
       do {
         const paging = { descending: false, limit: limits.pageRows, maxBytes: limits.viewPageBytes }
         batch = yield* reader.list({ tenant, where }, { ...paging, after: batch.at(-1)?.place })
-        const tooMany = tooManyIn(batch)
-        if (tooMany !== undefined) return yield* tooMany
-        for (const stored of batch)
-          if (!meets(view, yield* Effect.fromResult(decode(view, stored)), filters)) keys.add(stored.key)
+        yield* refuse(tooManyIn(batch))
+        const values = yield* decodeRows(view, batch)
+        for (const [index, stored] of batch.entries())
+          if (!meets(view, { key: ownKeyOf(stored), value: values[index] }, filters)) keys.add(stored.key)
       } while (batch.length === limits.pageRows || batch.at(-1)?.endsPage === true)
     }
   }

@@ -75,26 +75,30 @@ const readBehind = Effect.fnUntraced(function* <A>(view: View.Any, live: Generat
   return yield* read.from(plainReader(own.views, live.id))
 })
 
-/** The generation that was live when this process last looked. Each read checks it again, in its own statement. */
-const lastLive = memoize((_views: ViewStore["Service"]) => new WeakMap<View.Any, string>())
+/** Reads the generation that was current when this process last looked. Each read checks that again, in its own statement. */
+const lastCurrent = memoize((_views: ViewStore["Service"]) => new WeakMap<View.Any, Reader>())
 
 const unlessNotCurrent = <A, R>(read: Effect.Effect<A, ReadError, R>) =>
   Effect.catchTag(Effect.asSome(read), "NotCurrent", () => Effect.succeedNone)
 
-/** Looks up this code's live generation, if it has one, and reads it. `tried` has just been found not to be current. */
-const findAndRead = Effect.fnUntraced(function* <A>(view: View.Any, read: Read<A>, tried: string | undefined) {
+/** Looks up this code's live generation, if it has one, and reads it. */
+const readIfLive = Effect.fnUntraced(function* <A>(definition: View.Any, read: Read<A>) {
+  const view = yield* findEdition(yield* EventStore, definition)
   const [views, checkpoints] = [yield* ViewStore, yield* CheckpointStore]
   const findLive = Effect.map(checkpoints.list(view.name), (all) => select(view, all))
   for (let live = yield* findLive; live?.role === "live";) {
-    const { definition, id } = live
-    const current = id === tried ? Option.none() : yield* unlessNotCurrent(read.from(currentReader(views, id)))
+    const [{ id }, fits] = [live, hasLayout(view, live.definition)]
+    const reader = currentReader(views, id)
+    const current = yield* unlessNotCurrent(read.from(reader))
     // Rows with another layout may lack the index or the tenant that is asked for, so finding nothing is no answer.
-    if (!hasLayout(view, definition) && !Option.exists(current, (result) => !read.isEmpty(result))) {
+    if (!fits && !Option.exists(current, (result) => !read.isEmpty(result))) {
       const problem = "its indexes or tenancy have changed. Raise its version"
       return yield* new ViewUnavailable({ view: view.name, problem })
     }
-    if (hasLayout(view, definition)) lastLive(views).set(view, id)
-    if (Option.isSome(current)) return current
+    if (Option.isSome(current)) {
+      if (fits) lastCurrent(views).set(view, reader)
+      return current
+    }
 
     // This read ignores marks, since new ones could hide the rows for ever. So a rebuild may have dropped them meanwhile.
     const isBehind = yield* hasMarks(views, id)
@@ -103,14 +107,6 @@ const findAndRead = Effect.fnUntraced(function* <A>(view: View.Any, read: Read<A
     if (live?.id === id && Option.isSome(found)) return found
   }
   return Option.none<A>()
-})
-
-const readIfLive = Effect.fnUntraced(function* <A>(definition: View.Any, read: Read<A>) {
-  const view = yield* findEdition(yield* EventStore, definition)
-  const views = yield* ViewStore
-  const known = lastLive(views).get(view)
-  const found = known === undefined ? Option.none() : yield* unlessNotCurrent(read.from(currentReader(views, known)))
-  return Option.isSome(found) ? found : yield* findAndRead(view, read, known)
 })
 
 /** A worker may be about to catch up. Inside a transaction there is no waiting, which could hold that worker up. */
@@ -126,10 +122,22 @@ const waitBriefly = Effect.fnUntraced(function* <A, E, R>(attempt: Effect.Effect
   return Option.isSome(found) ? found : yield* Effect.raceFirst(looking, Effect.as(timeUp, Option.none<A>()))
 }, Effect.scoped)
 
-export const readLive = Effect.fnUntraced(function* <A>(view: View.Any, read: Read<A>) {
+const lookUpAndRead = Effect.fnUntraced(function* <A>(view: View.Any, read: Read<A>) {
   const first = yield* readIfLive(view, read)
   const found = Option.isSome(first) ? first : yield* waitBriefly(readIfLive(view, read))
   if (Option.isSome(found)) return found.value
   const problem = `version ${view.version} has not been built yet with this fold. List it in Projector.layer or as inline, or call Projector.catchUp`
   return yield* new ViewUnavailable({ view: view.name, problem })
+})
+
+/** It takes only the read's own statement, unless the view's generation has changed or is behind. */
+export const readLive = Effect.fnUntraced(function* <A>(definition: View.Any, read: Read<A>) {
+  const view = yield* findEdition(yield* EventStore, definition)
+  const readers = lastCurrent(yield* ViewStore)
+  const reader = readers.get(view)
+  if (reader === undefined) return yield* lookUpAndRead(definition, read)
+  return yield* Effect.catchTag(read.from(reader), "NotCurrent", () => {
+    readers.delete(view)
+    return lookUpAndRead(definition, read)
+  })
 })

@@ -43,16 +43,27 @@ export const rowsOf = (view: View.Any, definition: Definition, envelope: Envelop
     ? view.rowsOf(envelope).map(nameRow)
     : []
 
+const unfitRow = ({ name }: View.Any, problem: string): ViewUnavailable =>
+  new ViewUnavailable({ view: name, problem: `a row does not fit its schema (${problem}). Raise its version` })
+
 /** The value of a row that has one. */
 export const decodeRow = <Value, Ev extends Event.Tagged>(
   view: View.View<Value, Ev, View.Tenancy, unknown>,
   text: string
 ): Result.Result<Value, ViewUnavailable> =>
-  Result.mapError(
-    codecOf(view.schema).decode(text),
-    (problem) =>
-      new ViewUnavailable({ view: view.name, problem: `a row does not fit its schema (${problem}). Raise its version` })
-  )
+  Result.mapError(codecOf(view.schema).decode(text), (problem) => unfitRow(view, problem))
+
+/** The values of rows that each have one. */
+export const decodeRows = (
+  view: View.Any,
+  rows: ReadonlyArray<Row>
+): Effect.Effect<Array<unknown>, ViewUnavailable> => {
+  const { describe, parse } = codecOf(view.schema)
+  return Effect.try({
+    try: () => rows.map(({ value }) => parse(value!)),
+    catch: (error) => unfitRow(view, describe(error))
+  })
+}
 
 /** A row's value while events are folded into it. The functions on it throw `FollowerFailed`. */
 export interface Folding {

@@ -59,16 +59,14 @@ export type ViewRow = readonly [n: Int, fullKey: string | null, value: string | 
 
 export type MeasuredRow = readonly [...ViewRow, bytesIfLarge: Int | null]
 
+/** A null may stand for no entry, and for the stamp 0. */
 export type ListedColumns = readonly [
-  entry: string,
+  entry: string | null,
   key: string,
   fullKey: string | null,
   value: string | null,
-  stamp: Int
+  stamp: Int | null
 ]
-
-/** The only row of the answer, if a generation is not current. */
-export type NotCurrent = readonly [null, null, ...Array<null>]
 
 export interface Shortcuts {
   /** As many events as each range has versions, in order. It leaves out the texts of an event above `maxBytes`. */
@@ -83,12 +81,16 @@ export interface Shortcuts {
   readonly getRows?: (wanted: ReadonlyArray<WantedRow>) => Rows<ViewRow>
   /** It leaves out the texts of a row above `maxBytes`. */
   readonly getOrMeasureRows?: (generation: string, ids: ReadonlyArray<RowId>, maxBytes: number) => Rows<MeasuredRow>
-  readonly getCurrentRows?: (generation: string, ids: ReadonlyArray<RowId>) => Rows<ViewRow | NotCurrent>
-  /** For a query with one condition at most. It leaves out the texts of a row above `maxBytes`. */
+  /** Does what `ViewStore.getIfCurrent` does. */
+  readonly getCurrentValues?: (
+    generation: string,
+    ids: ReadonlyArray<RowId>
+  ) => Effect.Effect<ReadonlyArray<string | null> | undefined, SqlError>
+  /** `ViewStore.listIfCurrent` for one condition at most. It leaves out the texts of a row above `maxBytes`. */
   readonly listCurrentRows?: (
     generation: string,
     query: Query,
     paging: Paging,
     maxBytes: number
-  ) => Rows<ListedColumns | NotCurrent>
+  ) => Effect.Effect<ReadonlyArray<ListedColumns> | undefined, SqlError>
 }

@@ -24,6 +24,15 @@ type ReadPage<Missing> = (
   maxBytes: number
 ) => Effect.Effect<ReadonlyArray<ListedColumns> | Missing, StorageError>
 
+const toListedRow = (tenant: string, [entry, key, fullKey, value, stamp]: ListedColumns): ListedRow => ({
+  tenant,
+  key,
+  fullKey,
+  value,
+  stamp: Number(stamp ?? 0),
+  place: [entry ?? "", key]
+})
+
 /** A condition is narrow if fewer entries than this meet it. */
 const fewEntries = 2000
 
@@ -93,7 +102,7 @@ export const makeListings = (
   const listing = (plan: Plan, paging: Paging, columns: ReadonlyArray<Fragment>, guard = sql`true`) => {
     const direction = paging.descending ? sql`DESC` : sql`ASC`
     if (plan.where.length === 0)
-      return sql`SELECT '' AS entry, e.row_key, ${sql.csv(columns)} ${matches(plan, paging)} AND ${guard}
+      return sql`SELECT NULL AS entry, e.row_key, ${sql.csv(columns)} ${matches(plan, paging)} AND ${guard}
         ORDER BY e.row_key ${direction} LIMIT ${paging.limit}`
 
     const [selected, join] = [sql`SELECT e.entry, e.row_key, ${sql.csv(columns)}`, sql`${joinByKey(rows, "r", "e")}`]
@@ -127,10 +136,7 @@ export const makeListings = (
   const readCurrentPage: ReadPage<undefined> = (plan, paging, maxBytes) =>
     listCurrentRows === undefined || plan.where.length > 1
       ? readCurrentBySql(plan, paging, maxBytes)
-      : Effect.map(
-          database.read(listCurrentRows(plan.generation, plan, paging, maxBytes)),
-          (found) => (found[0]?.[1] === null ? undefined : (found as ReadonlyArray<ListedColumns>)) // only a lone row is null
-        )
+      : database.read(listCurrentRows(plan.generation, plan, paging, maxBytes))
 
   const pageLengths = makePageLengths()
 
@@ -159,9 +165,7 @@ export const makeListings = (
       hasMore = sizes.length > limit && found.length === limit
     }
 
-    const page = found.slice(0, length).map(([entry, key, fullKey, value, stamp]): ListedRow => {
-      return { tenant: query.tenant, key, fullKey, value, stamp: Number(stamp), place: [entry, key] }
-    })
+    const page = found.slice(0, length).map((columns) => toListedRow(query.tenant, columns))
     if (!hasMore) return page
     const last = page.at(-1)!
     pageLengths.endedEarly(placeAfter(last.place), page.length)

@@ -1,10 +1,9 @@
 /** Reads the rows of views by their ids. */
 import * as Effect from "effect/Effect"
-import type { Fragment } from "effect/sql/Statement"
 import type { StorageError } from "eventfold/Errors"
 import type { LargeRow, Row, RowId, ViewStore } from "eventfold/ViewStore"
 import type { Int } from "../dialect/fragments.ts"
-import type { Shortcuts, ViewRow, WantedRow } from "../dialect/shortcuts.ts"
+import type { Shortcuts, WantedRow } from "../dialect/shortcuts.ts"
 import type { Database } from "../session/database.ts"
 import { shareOutsideTransactions } from "../session/sharing.ts"
 import type { ViewTables } from "./viewTables.ts"
@@ -22,9 +21,6 @@ const toRow = ([tenant, key, fullKey, value, stamp]: RowColumns | MeasuredColumn
 
 const toRowOrSize = (row: MeasuredColumns): Row | LargeRow =>
   row[5] === null ? toRow(row) : { tenant: row[0], key: row[1], bytes: Number(row[5]) }
-
-const rowAt = ({ key, tenant }: RowId, [, fullKey, value, stamp]: ViewRow): Row =>
-  toRow([tenant, key, fullKey, value, stamp])
 
 /** A read of more rows than this has a statement of its own. */
 const maxSharedIds = 16
@@ -53,17 +49,15 @@ const ownRows = ({ generation, ids }: Get, found: ReadonlyMap<string, Row>): Arr
 export const makeRowReads = (
   database: Database,
   { among, ifCurrent, partsOf, rows, size, unlessOver }: ViewTables,
-  { getCurrentRows, getOrMeasureRows, getRows }: Shortcuts
+  { getCurrentValues, getOrMeasureRows, getRows }: Shortcuts
 ): Pick<ViewStore["Service"], "get" | "getIfCurrent" | "getOrMeasure"> => {
   const { select, sql } = database
 
-  const rowsAmong = (generation: string, ids: ReadonlyArray<RowId>): Fragment =>
-    sql`SELECT tenant, row_key, full_key, value, stamp FROM ${rows} WHERE ${among(rows, sql`${generation}`, ids)}`
-
   const getAlone = (generation: string, ids: ReadonlyArray<RowId>): Effect.Effect<Array<Row>, StorageError> =>
-    Effect.forEach(partsOf(ids), (part) => select<RowColumns>(sql`${rowsAmong(generation, part)}`)).pipe(
-      Effect.map((found) => found.flatMap((part) => part.map(toRow)))
-    )
+    Effect.forEach(partsOf(ids), (part) =>
+      select<RowColumns>(sql`
+        SELECT tenant, row_key, full_key, value, stamp FROM ${rows} WHERE ${among(rows, sql`${generation}`, part)}`)
+    ).pipe(Effect.map((found) => found.flatMap((part) => part.map(toRow))))
 
   /** Takes one statement for each generation, or with the shortcut one for all. */
   const getTogether = Effect.fnUntraced(function* (calls: ReadonlyArray<Get>) {
@@ -72,9 +66,9 @@ export const makeRowReads = (
       for (const [generation, ids] of Map.groupBy(wanted, ({ generation }) => generation))
         for (const row of yield* getAlone(generation, ids)) found.set(wholeKey(generation, row), row)
     } else {
-      for (const columns of yield* database.read(getRows(wanted))) {
-        const id = wanted[Number(columns[0])]!
-        found.set(wholeKey(id.generation, id), rowAt(id, columns))
+      for (const [n, ...columns] of yield* database.read(getRows(wanted))) {
+        const id = wanted[Number(n)]!
+        found.set(wholeKey(id.generation, id), toRow([id.tenant, id.key, ...columns]))
       }
     }
     return calls.map((call) => ownRows(call, found))
@@ -82,41 +76,36 @@ export const makeRowReads = (
 
   /** Each statement also gives a row of nulls if the generation is current. */
   const getCurrentBySql = Effect.fnUntraced(function* (generation: string, ids: ReadonlyArray<RowId>) {
-    const found: Array<Row> = []
+    const values = new Map<string, string | null>()
     for (const part of partsOf(ids)) {
-      const answer = yield* select<RowColumns | [null]>(
-        sql`${rowsAmong(generation, part)} UNION ALL SELECT NULL, NULL, NULL, NULL, NULL ${ifCurrent(generation)}`
-      )
-      const stored = answer.filter((columns): columns is RowColumns => columns[0] !== null)
-      if (stored.length === answer.length) return undefined
-      for (const columns of stored) found.push(toRow(columns))
+      const found = yield* select<[tenant: string, key: string, value: string | null] | [null, null, null]>(sql`
+        SELECT tenant, row_key, value FROM ${rows} WHERE ${among(rows, sql`${generation}`, part)}
+        UNION ALL SELECT NULL, NULL, NULL ${ifCurrent(generation)}`)
+      if (found.every(([tenant]) => tenant !== null)) return undefined
+      for (const [tenant, key, value] of found)
+        if (tenant !== null) values.set(wholeKey(generation, { tenant, key }), value)
     }
-    return found
+    return ids.map((id) => values.get(wholeKey(generation, id)) ?? null)
   })
 
-  const getCurrentAlone: ViewStore["Service"]["getIfCurrent"] =
-    getCurrentRows === undefined
-      ? getCurrentBySql
-      : (generation, ids) =>
-          Effect.map(
-            database.read(getCurrentRows(generation, ids)),
-            (found) =>
-              found[0]?.[0] === null ? undefined : found.map((row) => rowAt(ids[Number(row[0])]!, row as ViewRow)) // only a lone row is null
-          )
+  const getCurrentAlone: ViewStore["Service"]["getIfCurrent"] = (generation, ids) =>
+    getCurrentValues === undefined ? getCurrentBySql(generation, ids) : database.read(getCurrentValues(generation, ids))
 
   /** Takes one statement for each generation. */
   const getCurrentTogether = Effect.fnUntraced(function* (calls: ReadonlyArray<Get>) {
-    const [found, current] = [new Map<string, Row>(), new Set<string>()]
+    const [found, current] = [new Map<string, string | null>(), new Set<string>()]
     yield* Effect.forEach(
       Map.groupBy(distinctRows(calls), ({ generation }) => generation),
       ([generation, ids]) =>
-        Effect.map(getCurrentAlone(generation, ids), (rows) => {
-          if (rows !== undefined) current.add(generation)
-          for (const row of rows ?? []) found.set(wholeKey(generation, row), row)
+        Effect.map(getCurrentAlone(generation, ids), (values) => {
+          if (values !== undefined) current.add(generation)
+          values?.forEach((value, index) => found.set(wholeKey(generation, ids[index]!), value))
         }),
       { concurrency: "unbounded", discard: true }
     )
-    return calls.map((call) => (current.has(call.generation) ? ownRows(call, found) : undefined))
+    return calls.map(({ generation, ids }) =>
+      current.has(generation) ? ids.map((id) => found.get(wholeKey(generation, id)) ?? null) : undefined
+    )
   })
 
   const getOrMeasure: ViewStore["Service"]["getOrMeasure"] = (generation, ids, maxBytes) => {
@@ -135,7 +124,7 @@ export const makeRowReads = (
   const getShared = shareOutsideTransactions(database, getTogether)
   const getCurrentShared = shareOutsideTransactions(database, (calls: ReadonlyArray<Get>) =>
     calls.length === 1
-      ? Effect.map(getCurrentAlone(calls[0]!.generation, calls[0]!.ids), (rows) => [rows])
+      ? Effect.map(getCurrentAlone(calls[0]!.generation, calls[0]!.ids), (values) => [values])
       : getCurrentTogether(calls)
   )
 

@@ -158,7 +158,7 @@ const severalKeys = ({ check }: Kit): void => {
     const paging = { after: undefined, descending: false, limit: 5 }
     const sizes = (generation: string, tenant: string) =>
       Effect.all([
-        Effect.map(store.getIfCurrent(generation, [{ ...row, tenant }]), (rows) => rows?.length),
+        Effect.map(store.getIfCurrent(generation, [{ ...row, tenant }]), (values) => values?.filter(Boolean).length),
         ...[[], [condition], [condition, condition]].flatMap((where) => [
           Effect.map(store.listIfCurrent(generation, { tenant, where }, paging), (rows) => rows?.length),
           store.countIfCurrent(generation, { tenant, where })

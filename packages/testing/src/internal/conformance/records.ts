@@ -51,7 +51,7 @@ export const records = ({ check }: Kit): void => {
     expect(yield* checkpoints.list("view")).toEqual(expect.arrayContaining([first, second]))
     const ids = [row("", "first"), row("", "second")]
     const found = yield* Effect.forEach(["first", "second", "third"], (id) => views.getIfCurrent(id, ids))
-    expect(found.map((rows) => rows?.map(({ key }) => key))).toEqual([["first"], ["second"], undefined])
+    expect(found).toEqual([[ids[0]!.value, null], [null, ids[1]!.value], undefined])
   })
 
   check("a generation gives the ids and the index entries of every tenant's rows", function* () {

@@ -1,9 +1,10 @@
 /** PostgreSQL takes longer to plan these statements than to run them, so they are functions, which keep their plans. */
+import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { StreamId } from "eventfold/Envelope"
 import type { Condition, Paging, Place, RowId } from "eventfold/ViewStore"
 import type { Rows } from "../../dialect/fragments.ts"
-import type { Shortcuts } from "../../dialect/shortcuts.ts"
+import type { ListedColumns, Shortcuts } from "../../dialect/shortcuts.ts"
 import { arrayOf } from "./arrays.ts"
 import { joinJson, makeCaller } from "./functions.ts"
 
@@ -38,8 +39,8 @@ export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
   }
   const [readStreams, findCommands, getRows] = [caller("read_streams"), caller("find_commands"), caller("get_rows")]
   const [latestSnapshots, saveSnapshots] = [caller("latest_snapshots"), caller("save_snapshots")]
-  const getOrMeasureRows = caller("measure_rows")
-  const [getCurrentRows, listCurrentRows] = [caller("get_current_rows"), caller("list_current_rows")]
+  const [getOrMeasureRows, listCurrentRows] = [caller("measure_rows"), caller("current_page")]
+  const [currentValue, currentValues] = [caller("current_value"), caller("current_values")]
 
   return {
     readStreams: (ranges, maxBytes) =>
@@ -68,9 +69,15 @@ export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
     getRows: (wanted) => getRows(arrayOf(wanted.map(({ generation }) => generation)), ...idsOf(wanted)),
     getOrMeasureRows: (generation, ids, maxBytes) =>
       getOrMeasureRows(generation, ...idsOf(ids), Math.min(maxBytes, maxInteger)),
-    getCurrentRows: (generation, ids) => getCurrentRows(generation, ...idsOf(ids)),
+    getCurrentValues: (generation, ids) =>
+      Effect.map(
+        ids.length === 1
+          ? currentValue<[string | null]>(generation, ids[0]!.tenant, ids[0]!.key)
+          : currentValues<[string | null]>(generation, ...idsOf(ids)),
+        (rows) => (rows[0]?.[0] === null ? undefined : rows.map(([value]) => (value === "" ? null : value)))
+      ),
     listCurrentRows: (generation, { tenant, where: [condition] }, paging, maxBytes) =>
-      listCurrentRows(
+      listCurrentRows<ListedColumns>(
         generation,
         tenant,
         condition?.index ?? null,
@@ -81,6 +88,6 @@ export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
         paging.repeats ?? false,
         paging.limit,
         Math.min(maxBytes, maxInteger)
-      )
+      ).pipe(Effect.map((rows) => (rows[0]?.[1] === null ? undefined : rows)))
   }
 }

@@ -1,1 +1,0 @@
-export { storedCondition } from "./conditions.ts"
