@@ -5,7 +5,7 @@ import * as Layer from "effect/Layer"
 import type * as Errors from "eventfold/Errors"
 import type * as Follower from "eventfold/Follower"
 import * as Projector from "eventfold/Projector"
-import { makePlacement } from "./internal/placement.ts"
+import { placeInCluster } from "./internal/placement.ts"
 
 /** Options of `layer`. */
 export interface Options extends Projector.Options {
@@ -26,4 +26,7 @@ export const layer = <F extends Follower.Any>(
   Errors.InvalidSetting | Errors.InvalidDefinition | Errors.StorageError,
   Sharding | Projector.Services | Follower.Services<F>
 > =>
-  Layer.provide(Projector.layer(followers, options), Layer.effect(CurrentPlacement, makePlacement(shardGroup, options)))
+  Layer.provide(
+    Projector.layer(followers, options),
+    Layer.effect(CurrentPlacement, placeInCluster(shardGroup, options))
+  )

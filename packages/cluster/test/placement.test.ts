@@ -1,8 +1,7 @@
 // Runners in one process. They share a storage in memory, and keep the cluster's membership and locks in SQLite.
 import { expect, it } from "@effect/vitest"
-import { Context, Effect, Exit, Layer, Option, Result, Scope } from "effect"
+import { Effect, Exit, Layer, Logger, Option, Result, Scope } from "effect"
 import {
-  EntityId,
   MessageStorage,
   RunnerAddress,
   RunnerHealth,
@@ -16,7 +15,7 @@ import { type Follower, Health, MemoryStorage, Projection, Projector, Repository
 import { ClusterProjector } from "eventfold/cluster"
 import { sqliteScratch } from "../../../test/support/databases.ts"
 import { eventually } from "../../../test/support/processes.ts"
-import { Account, Digests, Paid, totals } from "./fixtures/app.ts"
+import { Account, Paid, totals } from "./fixtures/app.ts"
 
 const Totals = totals(16)
 
@@ -28,7 +27,7 @@ const clusterAt = (host: string, config: Partial<ShardingConfig.ShardingConfig["
     Layer.provide(
       ShardingConfig.layer({
         runnerAddress: Option.some(RunnerAddress.make(`${host}.invalid`, 1)),
-        shardsPerGroup: 60,
+        shardsPerGroup: 16,
         refreshAssignmentsInterval: "20 millis",
         ...config
       })
@@ -42,33 +41,29 @@ const join = Effect.fnUntraced(function* (
   { shardGroup = "default", ...config }: { shardGroup?: string } & Parameters<typeof clusterAt>[1] = {}
 ) {
   const scope = yield* Scope.fork(yield* Effect.scope)
-  const layer = Layer.provideMerge(ClusterProjector.layer(followers, { worker, shardGroup }), clusterAt(worker, config))
+  const layer = Layer.provide(ClusterProjector.layer(followers, { worker, shardGroup }), clusterAt(worker, config))
   const services = yield* Layer.buildWithScope(layer, scope)
-  const sharding = Context.get(services, Sharding.Sharding)
   return {
-    worker,
     status: Effect.provide(Projector.status, services),
-    leave: Scope.close(scope, Exit.void),
-    isChosenFor: (lease: string) => sharding.hasShardId(sharding.getShardId(EntityId.make(lease), shardGroup))
+    leave: Scope.close(scope, Exit.void)
   }
 })
-
-type Runner = Effect.Success<ReturnType<typeof join>>
 
 const ownersOf = (follower: Follower.Any) =>
   Effect.map(Health.check([follower]), ({ followers }) =>
     (followers[0]!.partitions ?? []).map(({ owner }) => owner?.split("/")[0])
   )
 
-/** Waits until each of the runners has partitions, and each partition is on the runner that has its shard. */
-const isPlacedOn = (follower: Follower.Any, ...runners: Array<Runner>) => {
+/** Waits until these runners have all of a follower's partitions, and each has at least its equal share. */
+const isPlacedOn = (follower: Follower.Any, ...runners: Array<string>) => {
   const placement = Effect.map(ownersOf(follower), (owners) => {
-    const chosen = (index: number) =>
-      runners.find(({ isChosenFor }) => isChosenFor(`${follower.name}@1/${index + 1}of${owners.length}`))?.worker
-    const misplaced = owners.filter((owner, index) => owner === undefined || owner !== chosen(index))
-    return { misplaced, runners: new Set(owners).size }
+    const share = Math.max(1, Math.floor(owners.length / runners.length))
+    return {
+      elsewhere: owners.filter((owner) => !runners.includes(owner!)),
+      short: runners.filter((runner) => owners.filter((owner) => owner === runner).length < share)
+    }
   })
-  return eventually(placement, { misplaced: [], runners: runners.length })
+  return eventually(placement, { elsewhere: [], short: [] })
 }
 
 /** Appends to enough streams to reach every partition, and waits for the follower. */
@@ -85,35 +80,43 @@ const services = Layer.merge(MemoryStorage.layerWith({ pollInterval: "20ms", lea
 type Step = Effect.Effect<unknown, unknown, Storage.Services | SqlClient.SqlClient | Scope.Scope>
 
 const check = (behaviour: string, body: () => Generator<Step, void, never>) =>
-  it.live(behaviour, () => Effect.provide(Effect.scoped(Effect.gen(body)), services))
+  it.live(behaviour, () => Effect.provide(Effect.scoped(Effect.gen(body)), [services, Logger.layer([])]))
 
-check("partitions move to a runner that joins, and away from one that leaves", function* () {
+check("partitions spread evenly to runners that join, and away from one that leaves", function* () {
   const a = yield* join("a", [Totals])
-  yield* isPlacedOn(Totals, a)
-  const [b, c] = [yield* join("b", [Totals]), yield* join("c", [Totals])]
-  yield* Effect.andThen(isPlacedOn(Totals, a, b, c), handlesAll(Totals))
+  yield* isPlacedOn(Totals, "a")
+  const [b] = [yield* join("b", [Totals]), yield* join("c", [Totals])]
+  yield* Effect.andThen(isPlacedOn(Totals, "a", "b", "c"), handlesAll(Totals))
   yield* eventually(b.status, [{ name: "totals", status: "live" }])
 
   yield* a.leave
-  yield* Effect.andThen(isPlacedOn(Totals, b, c), handlesAll(Totals))
+  yield* Effect.andThen(isPlacedOn(Totals, "b", "c"), handlesAll(Totals))
   expect(yield* View.get(Totals, "a7")).toEqual(Option.some(2))
 })
 
-check("a follower that only one runner knows runs there whole, and spreads once another knows it", function* () {
-  const [before, a] = [yield* join("b", [Totals]), yield* join("a", [Totals, Digests])]
-  yield* Effect.andThen(isPlacedOn(Totals, a, before), handlesAll(Digests))
-  expect(new Set(yield* ownersOf(Digests))).toEqual(new Set(["a"]))
+check("followers without partitions are spread too", function* () {
+  const views = Array.from({ length: 12 }, (_, number) => totals(1, `view-${number}`))
+  yield* Effect.andThen(join("a", views), join("b", views))
+  const owners = Effect.map(Health.check(views), ({ followers }) => followers.map(({ owner }) => owner?.[0]))
+  yield* eventually(owners, expect.arrayContaining(["a", "b"]))
+})
 
-  yield* before.leave
-  yield* isPlacedOn(Digests, a, yield* join("b", [Totals, Digests]))
+check("a follower that only one runner knows runs there whole, and spreads once another knows it", function* () {
+  const Added = totals(16, "added")
+  const before = yield* join("b", [Totals])
+  yield* join("a", [Totals, Added])
+  yield* isPlacedOn(Totals, "a", "b")
+  yield* Effect.andThen(isPlacedOn(Added, "a"), handlesAll(Added))
+
+  yield* Effect.andThen(before.leave, join("b", [Totals, Added]))
+  yield* isPlacedOn(Added, "a", "b")
 })
 
 check("runners that know different numbers of partitions share those of the last one to start", function* () {
-  const a = yield* join("a", [totals(4)])
-  yield* handlesAll(Totals)
-  yield* isPlacedOn(Totals, a, yield* join("b", [Totals]))
+  yield* Effect.andThen(join("a", [totals(4)]), handlesAll(Totals))
+  yield* join("b", [Totals])
+  yield* Effect.andThen(isPlacedOn(Totals, "a", "b"), handlesAll(Totals))
   expect(yield* ownersOf(Totals)).toHaveLength(16)
-  yield* handlesAll(Totals)
   expect(yield* View.get(Totals, "a7")).toEqual(Option.some(2))
 })
 
@@ -129,21 +132,21 @@ check("another runner stands in for one whose code fails on its partitions", fun
       reset: Effect.void
     })
   const Ledger = ledger(Effect.void)
-  const [a, broken] = [yield* join("a", [Ledger]), yield* join("b", [ledger(Effect.fail("broken"))])]
-  yield* Effect.andThen(isPlacedOn(Ledger, a, broken), handlesAll(Ledger))
+  yield* Effect.andThen(join("a", [Ledger]), join("b", [ledger(Effect.fail("broken"))]))
+  yield* Effect.andThen(isPlacedOn(Ledger, "a", "b"), handlesAll(Ledger))
 })
 
 check("a pause holds on every runner, and the partitions are placed again after it", function* () {
   const runners = [yield* join("a", [Totals]), yield* join("b", [Totals])]
-  yield* Effect.andThen(isPlacedOn(Totals, ...runners), Projector.pause(Totals))
+  yield* Effect.andThen(isPlacedOn(Totals, "a", "b"), Projector.pause(Totals))
   for (const { status } of runners) yield* eventually(status, [{ status: "paused" }])
   yield* eventually(ownersOf(Totals), Array(16).fill(undefined))
-  yield* Effect.andThen(Projector.resume(Totals), isPlacedOn(Totals, ...runners))
+  yield* Effect.andThen(Projector.resume(Totals), isPlacedOn(Totals, "a", "b"))
 })
 
 check("partitions are placed in their shard group", function* () {
   const groups = { shardGroup: "followers", availableShardGroups: ["default", "followers"] }
-  yield* join("a", [Totals], { ...groups, assignedShardGroups: ["default"] })
-  yield* isPlacedOn(Totals, yield* join("b", [Totals], { ...groups, assignedShardGroups: ["followers"] }))
+  yield* Effect.andThen(join("a", [Totals], { ...groups, assignedShardGroups: ["default"] }), isPlacedOn(Totals, "a"))
+  yield* Effect.andThen(join("b", [Totals], { ...groups, assignedShardGroups: ["followers"] }), isPlacedOn(Totals, "b"))
   expect(yield* Effect.flip(join("c", [Totals], { shardGroup: "" }))).toMatchObject({ setting: "shardGroup" })
 })

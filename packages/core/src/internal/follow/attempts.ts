@@ -76,11 +76,7 @@ export const stopIfPaused = ({ checkpoints }: Stores, follower: string): Effect.
     Effect.flatMap((all) => (pausedSince(all) === undefined ? Effect.void : new Moved()))
   )
 
-/** For one batch. */
-export const watchAttempts = (
-  run: AtCheckpoint,
-  whileHandling: WhileHandling = unwatched.whileHandling
-): Effect.Effect<Attempts> =>
+const watchAttempts = (run: AtCheckpoint, whileHandling: WhileHandling): Effect.Effect<Attempts> =>
   Effect.map(now, (start) => ({
     succeeded: Effect.flatMap(now, (time) => {
       const { error, movedAt } = run.checkpoint

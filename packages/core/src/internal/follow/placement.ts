@@ -19,7 +19,10 @@ export const firstComeFirstServed: Placement = {
   untilAskedFor: () => Effect.never
 }
 
-/** `Projector.layer` reads it once, for its workers. Runs by hand are never placed. */
-export const CurrentPlacement = Context.Reference<Placement>("eventfold/CurrentPlacement", {
-  defaultValue: () => firstComeFirstServed
+/** Gives the placement of one of a follower's partitions. A follower without partitions has index 0. */
+export type Place = (follower: string, index: number) => Placement
+
+/** `Projector.layer` reads it for its workers. Runs by hand are never placed. */
+export const CurrentPlacement = Context.Reference<Place>("eventfold/CurrentPlacement", {
+  defaultValue: () => () => firstComeFirstServed
 })

@@ -50,6 +50,7 @@ const runWorkers = Effect.fnUntraced(function* <R>(
   report: (state: State) => Effect.Effect<void>
 ) {
   const fork = yield* FiberSet.makeRuntime<R>()
+  const place = yield* CurrentPlacement
   const states: Array<State> = []
   const startWorker = (): void => {
     const index = states.push({ status: "catching-up" }) - 1
@@ -58,7 +59,9 @@ const runWorkers = Effect.fnUntraced(function* <R>(
         states[index] = state
         return report(mostUrgent(states))
       })
-    fork(runWorker(stores, holder, follower, index, openAndStart, setState))
+    fork(
+      runWorker(stores, { ...holder, placement: place(follower.name, index) }, follower, index, openAndStart, setState)
+    )
   }
   const openAndStart: Open = (policy) =>
     Effect.map(open(policy), (checkpoint) => {
@@ -78,7 +81,7 @@ export const superviseAll = Effect.fnUntraced(function* <R>(
 
   const base = yield* stores
   const own = { ...base, settings: yield* Settings.resolve(options, base.settings) }
-  const holder = { lock: yield* Lock, owner: ownerName(worker), placement: yield* CurrentPlacement }
+  const holder = { lock: yield* Lock, owner: ownerName(worker) }
   const statuses = yield* SubscriptionRef.make<ReadonlyArray<Status>>(
     followers.map(({ name, version }) => ({ name, version, status: "catching-up" }))
   )
