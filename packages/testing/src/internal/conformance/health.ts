@@ -242,17 +242,25 @@ export const health = ({ check, checkIf, concurrentWriters }: Kit): void => {
 
   check("a report shows which event each slow handler is on, until it is done", function* () {
     const done = yield* Latch.make()
-    const slow = (amount: number) => (amount < 13 ? Effect.void : done.await)
+    let waiting = 0
+    const slow = (amount: number) => (amount < 13 ? Effect.void : (waiting++, done.await))
     const key = ({ event }: { readonly event: typeof Added.Type }) => String(event.amount)
     const followers = [
       mail(slow),
       mail(slow, { name: "keyed", key }),
+      mail(slow, { name: "partitioned", key, partitions: 4 }),
       // On a storage with one writer, a projection's transaction keeps everything else out.
       ...(concurrentWriters ? [ledgerProjection(slow)] : [])
     ]
     const handlings = Effect.map(Health.check(followers), ({ followers }) => followers.map(({ handling }) => handling))
-    yield* Effect.forEach([1, 13, 14], append)
+    yield* Effect.forEach([1, 13], append)
     yield* startWorker(followers)
+    yield* eventually(
+      Effect.sync(() => waiting),
+      followers.length
+    )
+    // With a key, younger handlers run beside the first.
+    yield* Effect.delay(Effect.forEach([14, 15, 16], append), "10 millis")
     const handling = { position: 2, event: "counter.added", stream: { aggregate: "counter", id: "c" } }
     yield* eventually(
       handlings,
