@@ -25,9 +25,10 @@ const outcomesOf = (commits: ReadonlyArray<Commit>, refused: Places, blocked: Pl
 }
 
 export const makeCommits = (sql: SqlClient, prefix: string): Commits => {
-  const caller = (name: string) => makeCaller(sql, prefix + name)
-  const [commit, commitOne, commitPlain] = [caller("commit"), caller("commit_one"), caller("commit_plain")]
-  const lockEpochs = caller("lock_epochs")
+  const commit = makeCaller(sql, `${prefix}commit`)
+  const commitOne = makeCaller(sql, `${prefix}commit_one`, "one value")
+  const commitPlain = makeCaller(sql, `${prefix}commit_plain`, "one value")
+  const lockEpochs = makeCaller(sql, `${prefix}lock_epochs`)
 
   /** Turns false once a statement outside a transaction has run at another level. Its checks would miss what its locks waited for. */
   let defaultsToReadCommitted = true

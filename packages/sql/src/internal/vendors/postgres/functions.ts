@@ -14,15 +14,20 @@ export const splitJson = (parameter: string): string => `string_to_array(${param
 /** The places in an array, as a table whose column has this name. */
 export const placesIn = (array: string, name: string): string => `generate_series(1, cardinality(${array})) ${name}`
 
-/** Calls a function. The statement's plan reads no table, so it is safe to prepare. */
+/**
+ * Calls a function. The statement's plan reads no table, so it is safe to prepare. A function that gives one value is
+ * cheaper to call as an expression than as a table.
+ */
 export const makeCaller = (
   sql: SqlClient,
-  name: string
+  name: string,
+  gives: "rows" | "one value" = "rows"
 ): ((parameters: ReadonlyArray<unknown>) => Statement<object>) => {
+  const select = gives === "rows" ? "SELECT * FROM" : "SELECT"
   const byArity: Array<string> = []
   return (parameters) =>
     sql.unsafe(
-      (byArity[parameters.length] ??= `SELECT * FROM ${name}(${parameters.map((_, index) => `$${index + 1}`)})`),
+      (byArity[parameters.length] ??= `${select} ${name}(${parameters.map((_, index) => `$${index + 1}`)})`),
       parameters
     )
 }
