@@ -80,6 +80,30 @@ it(
     View.list(Indexed, { where: { owner: "Ada" } })
     // @ts-expect-error no such entry
     View.count(Indexed, { where: { size: "small" } })
+
+    View.list(Indexed, { where: { size: { startsWith: "b", lt: "c" } }, orderBy: "total", order: "desc" })
+    View.list(Indexed, {
+      where: {
+        // @ts-expect-error a number has no prefix
+        total: { startsWith: "1" },
+        // @ts-expect-error a string's limit is a string
+        size: { gte: 1 }
+      },
+      // @ts-expect-error no such index
+      orderBy: "owner"
+    })
+    // @ts-expect-error this view has no index
+    View.list(PaidIn, { orderBy: "total" })
+
+    const ByKey = View.make({ ...paidInOptions, indexes: { own: (_, key) => key.length, isBig: (total) => total > 9 } })
+    expectTypeOf(ByKey.Entries).toEqualTypeOf<{ readonly own: number; readonly isBig: boolean } | undefined>()
+    // @ts-expect-error a boolean has no range
+    View.list(ByKey, { where: { isBig: { gt: false } } })
+
+    const many = View.getMany(Indexed, ["a"])
+    expectTypeOf<Effect.Success<typeof many>>().toEqualTypeOf<Map<string, number>>()
+    // @ts-expect-error one key is no list of keys
+    View.getMany(Indexed, "a")
   })
 )
 
