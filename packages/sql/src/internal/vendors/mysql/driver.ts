@@ -31,7 +31,8 @@ const limitClosing = (session: Session): void => {
   const { _realEnd, destroy } = session
   const closeSoon = () => setTimeout(() => session.stream.destroy(), 1000).unref()
   session.destroy = () => (closeSoon(), destroy.call(session))
-  session._realEnd = (done) => _realEnd.call(session, (error) => (closeSoon(), done(error)))
+  // The goodbye queues behind any statement that was interrupted, and whose reply may never come.
+  session._realEnd = (done) => (closeSoon(), _realEnd.call(session, done))
 }
 
 const adopted = new WeakSet<SessionPool>()
