@@ -90,6 +90,31 @@ describe.each([
     expect(yield* statementsOf(threeSeconds)).toEqual([])
   })
 
+  test("paused followers write nothing, and share one read of the checkpoints", function* () {
+    for (const idler of idlers) yield* Projector.pause(idler)
+    yield* run(idlers, "paused")
+    const waiting = yield* statementsOf(threeSeconds)
+    expect(waiting.length).toBeLessThanOrEqual(3 + slack)
+    expect(waiting.filter((text) => !/^\s*SELECT.*eventfold_checkpoints/s.test(text))).toEqual([])
+  })
+
+  test(
+    "between a commit and its view lie the head, the view's rows unless the stream is new, and one write",
+    function* () {
+      const [repository, checkpoints] = [yield* accounts, yield* CheckpointStore.CheckpointStore]
+      yield* Effect.andThen(repository.append("first", 0, one), run([PaidIn], "live"))
+      const callsAfter = Effect.fnUntraced(function* (version: number) {
+        const isHandled = Effect.map(checkpoints.list(), ([checkpoint]) => checkpoint!.position === version + 2)
+        const handled = Effect.repeat(Effect.andThen(atRest, isHandled), { until: (is) => is })
+        const statements = yield* statementsOf(Effect.andThen(repository.append("a", version, one), handled))
+        return statements.map((text) => /FROM eventfold_(\w+)/.exec(text)![1]).filter((name) => name !== "checkpoints")
+      })
+      expect(yield* callsAfter(0)).toEqual(["commit_one", "number_and_read", "advance_view"])
+      expect(yield* callsAfter(1)).toEqual(["commit_one", "number_and_read", "measure_rows", "advance_view"])
+    },
+    name === "PostgreSQL"
+  )
+
   test("those who wait for a follower share their statements", function* () {
     const repository = yield* accounts
     yield* Projector.catchUp(PaidIn)

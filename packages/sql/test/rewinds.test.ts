@@ -107,6 +107,32 @@ describe.each([
         expect(yield* Stream.runCount(Failures.list({ subscriber: "mail" }))).toBe(0)
       }))
 
+    test(`a page that was kept for a slow reader serves no reader of the new history, when ${who} writes on`, () =>
+      Effect.gen(function* () {
+        const [restore, goOn] = [yield* withLostEvents, Latch.makeUnsafe()]
+        const [slow, fast] = [Array<number>(), Array<number>()]
+        const subscribe = (seen: Array<number>, wait: Effect.Effect<void>) =>
+          Stream.runForEach(EventLog.subscribe({ events: [Deposited], limit: 5 }), ({ event }) =>
+            Effect.andThen(Effect.succeed(seen.push(event.cents)), wait)
+          ).pipe(Effect.forkChild)
+        yield* Effect.all([subscribe(slow, goOn.await), eventually(() => slow.length === 1)])
+        yield* Effect.all([subscribe(fast, Effect.void), eventually(() => fast.length === 40)])
+        yield* Effect.andThen(restore, regrow)
+        yield* eventually(() => fast.includes(340))
+        expect(fast).toEqual([...kept, ...lost, ...later])
+      }))
+
+    test(`a running view holds just the new history, when ${who} writes on`, () =>
+      Effect.gen(function* () {
+        const payAndWait = (amounts: ReadonlyArray<number>) =>
+          Effect.flatMap(payEach(amounts), (receipts) => Projector.waitFor(PaidIn, receipts.at(-1)!))
+        yield* Layer.build(Projector.layer([PaidIn]))
+        yield* payAndWait(kept)
+        const restore = yield* backUp
+        yield* Effect.all([payAndWait(lost), restore, regrow, payAndWait([399])])
+        expect(yield* paidIn).toEqual([...kept, ...later, 399])
+      }).pipe(Effect.scoped))
+
     test(`a subscription gives each event once, when ${who} writes on`, () =>
       Effect.gen(function* () {
         const [restore, seen, paused] = [yield* withLostEvents, Array<number>(), Latch.makeUnsafe()]
