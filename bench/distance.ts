@@ -11,13 +11,17 @@ const pings = (url: string) =>
     Effect.forEach(range(40), () => Effect.map(timed(sql`SELECT 1`.unprepared), ([seconds]) => seconds * 1000))
   ).pipe(Effect.provide(NodeStorage.layerClient({ url, poolSize: 1 })))
 
-/** A URL of the same database through a proxy that adds `millis` to each round trip, and what it was measured to add. */
-export const furtherAway = Effect.fnUntraced(function* (direct: string, millis: number) {
+/** A URL of the same database through a proxy that adds `millis` to each round trip. */
+export const behindProxy = Effect.fnUntraced(function* (direct: string, millis: number) {
   const { hostname, port, protocol } = new URL(direct)
   const serverPort = port || (protocol.startsWith("postgres") ? 5432 : 3306)
   const proxy = yield* startChild(new URL("proxy.ts", import.meta.url), [hostname, serverPort, millis])
-  const url = Object.assign(new URL(direct), { host: `127.0.0.1:${yield* proxy.receive<number>()}` }).href
+  return Object.assign(new URL(direct), { host: `127.0.0.1:${yield* proxy.receive<number>()}` }).href
+})
 
+/** The same, with what the proxy was measured to add. */
+export const furtherAway = Effect.fnUntraced(function* (direct: string, millis: number) {
+  const url = yield* behindProxy(direct, millis)
   const [near, far] = [yield* pings(direct), yield* pings(url)]
   // The quickest of each, since a busy machine delays the others.
   const least = Math.min(...far) - Math.min(...near)

@@ -221,14 +221,15 @@ export const sharing = ({ check, checkIf, concurrentWriters }: Kit): void => {
   )
 
   check("a run takes no page that was read before it began", function* () {
-    const [{ inProcess, reads }, isStuck] = [yield* recordingReads(), yield* Latch.make()]
-    yield* (yield* counters).save("c", 0, ones(3))
-    const stuck = Stream.runForEach(EventLog.subscribe({ events: [Added] }), () =>
-      Effect.andThen(isStuck.open, Effect.never)
-    )
-    yield* Effect.andThen(Effect.forkScoped(inProcess(stuck)), isStuck.await)
-    yield* inProcess(Projector.catchUp(Totals))
-    expect(reads.map(([range]) => range)).toEqual(ones(2).map(() => ({ after: 0, until: 3 })))
+    const [repository, { inProcess, reads }] = [yield* counters, yield* recordingReads()]
+    const earlier = yield* Effect.forEach([1, 2], () => inProcess(subscribe({ events: [Added] })))
+    for (const id of ["a", "b"]) {
+      yield* repository.save(id, 0, ones(1))
+      for (const { heard } of earlier) yield* eventually(heard, expect.stringContaining(id))
+    }
+    reads.length = 0
+    yield* eventually((yield* inProcess(subscribe({ events: [Added], after: 1 }))).heard, "b")
+    expect(reads.map(([range]) => range)).toEqual([{ after: 1, until: 2 }])
   })
 
   check("leases that are asked for together each get their own answer", function* () {
