@@ -92,7 +92,10 @@ export interface Options {
   readonly name: string
   /** Where its very first run begins. */
   readonly from: "start" | "now"
-  /** A failure is always recorded. With `"block"`, no later event is handled until it is retried or dismissed. */
+  /**
+   * A failure is always recorded. With `"block"`, no later event is handled until it is retried or dismissed. With a
+   * `key`, that holds only for the events of the same key.
+   */
   readonly onFailure?: "record" | "block" | undefined
   /** 1 by default. Workers of a lower version give way to a higher. It never rewinds the checkpoint. */
   readonly version?: number | undefined
@@ -109,7 +112,7 @@ export interface KeyOptions<Event> {
    * gets the envelope of the event's first handler, and must give the same string for it every time.
    */
   readonly key?: ((envelope: Positioned<Event>) => string) | undefined
-  /** How many keys are handled at once, in each partition: 64 by default, and at most 1,000. */
+  /** How many handlers run at once, in each partition: 64 by default, and at most 1,000. */
   readonly concurrency?: number | undefined
   /** Splits the keys among so many cursors, which different processes can run: 1 by default, and at most 64. */
   readonly partitions?: number | undefined

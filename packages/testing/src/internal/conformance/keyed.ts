@@ -1,5 +1,6 @@
 /** Subscribers with a key: order within a key, concurrency between keys, and the events that are parked. */
 import { expect } from "@effect/vitest"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
@@ -9,6 +10,7 @@ import type { Positioned } from "eventfold/Envelope"
 import { StorageError } from "eventfold/Errors"
 import * as Failures from "eventfold/Failures"
 import { FailureStore } from "eventfold/FailureStore"
+import { Lock } from "eventfold/Lock"
 import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
 import * as Storage from "eventfold/Storage"
@@ -330,6 +332,42 @@ export const keyed = ({ check }: Kit): void => {
     yield* Effect.delay(Projector.resume("hooks"), 100)
     yield* untilDone(["b1"])
     expect(begun).toEqual(["a1", "b1"])
+  })
+
+  check(
+    "parked events keep their order when the partitions change, also with the key while one partition lags",
+    function* () {
+      const { behaviours, subscriber } = makeWorld()
+      const [keys, lock] = [[..."abcdefgh"], yield* Lock]
+      const round = (n: number) => write(...keys.map((key) => key + n))
+      behaviours.set("*", down)
+      yield* Effect.andThen(round(0), Projector.catchUp(subscriber({ partitions: 3 })))
+      yield* Effect.andThen(round(1), Projector.catchUp(subscriber({ partitions: 2 })))
+      expect((yield* parkedKeys).map(({ events }) => events)).toEqual(keys.map(() => 2))
+
+      yield* lock.acquire("hooks@1/1of2", "someone else", Duration.minutes(1))
+      yield* Effect.andThen(round(2), Projector.step(subscriber({ partitions: 2 })))
+      yield* lock.release("hooks@1/1of2", "someone else")
+      expect(new Set((yield* parkedKeys).map(({ events }) => events))).toEqual(new Set([2, 3]))
+
+      // Under one key, the log's order is the only right one.
+      const { done, subscriber: mended } = makeWorld()
+      yield* Projector.catchUp(mended({ partitions: 2, key: () => "all" }))
+      expect([done, yield* parkedEvents]).toEqual([[0, 1, 2].flatMap((n) => keys.map((key) => key + n)), 0])
+    }
+  )
+
+  check("a higher version takes the parked events over from a worker that is still running", function* () {
+    const [old, next] = [makeWorld(), makeWorld()]
+    old.behaviours.set("a1", down)
+    yield* write("a1", "a2")
+    const worker = yield* startWorker([old.subscriber()], { pollInterval: "20 millis" })
+    yield* eventually(parkedEvents, 2)
+    yield* startWorker([next.subscriber({ version: 2 })], { pollInterval: "20 millis" })
+    yield* write("a3")
+    yield* next.untilDone(["a1", "a2", "a3"])
+    yield* eventually(worker.status, [{ status: "failing" }])
+    expect(next.done).toEqual(["a1", "a2", "a3"])
   })
 
   check("removing a subscriber removes its parked events, and no other's", function* () {

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
+import type { Checkpoint } from "../../../CheckpointStore.ts"
 import type { Positioned } from "../../../Envelope.ts"
 import type { FollowerFailed, StorageError, UnreadableEvent } from "../../../Errors.ts"
 import type { Failure, FailureStore, ParkedEvent, ParkedId } from "../../../FailureStore.ts"
@@ -10,6 +11,7 @@ import type { Stores } from "../../context/stores.ts"
 import { readUntilMissing } from "../../log/missing.ts"
 import { decodeLogPage } from "../../log/pages.ts"
 import { limits } from "../../model/limits.ts"
+import { reachedFor } from "../../model/partitions.ts"
 import { madeProgress } from "../../shared/activity.ts"
 import { exclusively } from "../checkpoints.ts"
 import { keyOrFailure } from "./keys.ts"
@@ -99,11 +101,8 @@ const withPresentKeys = Effect.fnUntraced(function* <R>(
   const left = parked.toSorted((a, b) => a.position - b.position)
   const rekeyed: Array<ParkedEvent> = []
   while (left.length > 0) {
-    for (const envelope of yield* readFirstOf(
-      stores,
-      subscriber,
-      left.map(({ position }) => position)
-    )) {
+    const positions = left.map(({ position }) => position)
+    for (const envelope of yield* readFirstOf(stores, subscriber, positions)) {
       const key = envelope === undefined ? "" : yield* Effect.fromResult(keyOrFailure(subscriber, envelope))
       rekeyed.push({ ...left.shift()!, key, keying })
     }
@@ -123,11 +122,13 @@ export const rekey = Effect.fnUntraced(function* <R>(
 ): Effect.fn.Return<void, FollowerFailed | UnreadableEvent | StorageError> {
   const { failures } = stores
   const { name, version } = subscriber
-  const rekeyPage = Effect.fnUntraced(function* (after: ParkedId | undefined) {
+  const rekeyPage = Effect.fnUntraced(function* (checkpoint: Checkpoint, after: ParkedId | undefined) {
     const page = yield* failures.listParked(name, { after, exceptKeying: keying }, limits.pageRows)
     const rekeyed = yield* withPresentKeys(stores, subscriber, keying, page)
     yield* failures.unpark(name, page)
-    yield* failures.park(name, rekeyed)
+    // The partition of an event's new key may not have passed it yet. The event then comes again in a batch.
+    const passed = rekeyed.filter(({ key, position }) => position <= reachedFor(checkpoint, key))
+    yield* failures.park(name, passed)
     yield* madeProgress
     return page[limits.pageRows - 1]
   })
@@ -136,8 +137,9 @@ export const rekey = Effect.fnUntraced(function* <R>(
   let after: ParkedId | undefined
   do {
     after = yield* exclusively(stores, name, (all) => {
-      const isOutdated = all.some(({ definition }) => definition.version > version)
-      return isOutdated ? Effect.undefined : rekeyPage(after)
+      // There is none if a higher version has taken over meanwhile.
+      const checkpoint = all.find(({ definition, role }) => role === "live" && definition.version === version)
+      return checkpoint === undefined ? Effect.undefined : rekeyPage(checkpoint, after)
     })
   } while (after !== undefined)
 })
