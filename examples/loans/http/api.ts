@@ -65,7 +65,9 @@ const Entry = Schema.Struct({
 /** An event's `id` is its version, a colon and a name for that very event. A client may also resume from a bare version. */
 const resumable = {
   "last-event-id": Schema.optional(
-    Schema.String.check(Schema.isPattern(/^\d{1,15}(:\S+)?$/, { expected: "the id of an event, or a version" }))
+    Schema.String.check(
+      Schema.isPattern(/^(0|[1-9]\d{0,14}(:\S+)?)$/, { expected: "the id of an event, or a version" })
+    )
   )
 }
 const Changes = HttpApiSchema.StreamSse({

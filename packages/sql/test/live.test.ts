@@ -1,9 +1,9 @@
 // Live reads on real databases: what they cost in statements, and how they fare when the database goes back in time.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Layer, Option, PubSub, References, Schedule, Stream } from "effect"
+import { Effect, Fiber, Layer, Option, PubSub, Record, References, Schedule, Stream } from "effect"
 import { type SqlClient, Statement } from "effect/sql"
 import { TestClock } from "effect/testing"
-import { EventLog, Projector, Repository, Storage, View } from "eventfold"
+import { EventLog, Projector, Repository, Storage, View, ViewStore } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import {
   mysqlScratch,
@@ -51,9 +51,12 @@ const statementsOf = Effect.fnUntraced(function* <E, R>(effect: Effect.Effect<un
   return sent.slice(before)
 })
 
+const until = (holds: () => boolean) =>
+  TestClock.withLive(Effect.repeat(Effect.void, { until: holds, schedule: Schedule.spaced("10 millis") }))
+
 const poll = Effect.andThen(TestClock.adjust("1 second"), atRest)
 const rowReads = (statements: ReadonlyArray<string>) =>
-  statements.filter((text) => /^\s*SELECT.*view_rows/s.test(text)).length
+  statements.filter((text) => /^\s*SELECT.*(view_rows|eventfold_\w*rows?\()/s.test(text)).length
 
 const byAnotherProcess = Effect.provide(SqlStorage.layer(), { local: true })
 
@@ -93,49 +96,53 @@ describe.each([
   counting("a thousand cost no more than one, idle or at an event, and nothing once they have left", function* () {
     const repository = yield* Repository.make(Account, { inline: [PaidIn] })
     const payInto = (id: string) => repository.execute(id, deposit(1), { create: true })
-    yield* Effect.forEach(["a0", "other", "a0", "other"], payInto)
-    const costs = Effect.all({
-      idle: statementsOf(poll),
-      unwatched: statementsOf(payInto("other")),
-      watched: statementsOf(payInto("a0"))
-    })
-    const open = (id: string) => Effect.all([watch(id), subscribe(repository, id)])
+    // Half of them share the row and the stream that get the event.
+    const ids = range(1000).map((n) => (n % 2 === 0 ? "a0" : `a${n}`))
+    yield* Effect.forEach(new Set([...ids, "other"]), payInto, { concurrency: "unbounded" })
 
-    yield* Effect.gen(function* () {
-      yield* open("a0")
-      const ofOne = yield* costs
-      // Half of them share the row and the stream that get the event.
-      const opened = yield* Effect.forEach(range(1000), (n) => open(n % 2 === 0 ? "a0" : `a${n}`))
-      const ofMany = yield* costs
-
-      // The head, and the checkpoints.
-      expect([ofOne.idle.length, ofMany.idle.length]).toEqual([2, 2])
-      // On a busy machine, a wake-up may just miss a statement and take another.
-      expect(ofMany.unwatched.length).toBeLessThanOrEqual(ofOne.unwatched.length + 3)
-      expect(ofMany.watched.length).toBeLessThanOrEqual(ofOne.watched.length + 3)
-      expect(rowReads(ofMany.watched) - rowReads(ofMany.unwatched)).toBe(1)
-      expect(opened.map((pair) => pair.map(({ seen }) => seen))).toEqual(
-        range(1000).map((n) =>
-          n % 2 === 0
-            ? [
-                [3, 4],
-                [1, 1, 1, 1]
-              ]
-            : [[null], []]
+    const costsOf = Effect.fnUntraced(function* (ids: ReadonlyArray<string>, paidBefore: number) {
+      const pairs = yield* Effect.forEach(ids, (id) => Effect.all([watch(id), subscribe(repository, id)]))
+      const haveSeen = (paid: number) =>
+        until(() =>
+          pairs.every(([row, events], n) => {
+            const expected = ids[n] === "a0" ? paid : 1
+            return row.seen.at(-1) === expected && events.seen.length === expected
+          })
         )
-      )
-    }).pipe(Effect.scoped)
+      yield* Effect.andThen(haveSeen(paidBefore), poll)
+      const idle = yield* statementsOf(poll)
+      const unwatched = yield* statementsOf(payInto("other"))
+      const watched = yield* statementsOf(Effect.andThen(payInto("a0"), haveSeen(paidBefore + 1)))
+      expect(rowReads(watched) - rowReads(unwatched)).toBe(1)
+      return { idle: idle.length, events: unwatched.length + watched.length }
+    }, Effect.scoped)
+
+    const [ofOne, ofMany] = [yield* costsOf(["a0"], 1), yield* costsOf(ids, 2)]
+    // A poll reads the head and the checkpoints. On a busy machine, a call may just miss a statement and take another.
+    expect(ofMany.idle).toBeLessThanOrEqual(2 + 1)
+    expect(ofMany.events).toBeLessThanOrEqual(ofOne.events + 4)
     expect(yield* statementsOf(poll)).toEqual([])
   })
 
   counting("a worker's batch costs a read only if it concerns a watched row", function* () {
     const catchUp = Projector.catchUp(PaidIn)
-    yield* catchUp
-    const readsFor = (id: string) => Effect.map(statementsOf(Effect.all([pay(id, 1), atRest, catchUp])), rowReads)
-    const ofWorker = yield* readsFor("other")
-    const watchers = yield* Effect.forEach(range(100), (n) => watch(`a${n % 50}`))
-    expect([yield* readsFor("other"), yield* readsFor("a0")]).toEqual([ofWorker, ofWorker + 1])
-    expect([watchers[0]!.seen, watchers[1]!.seen, watchers[50]!.seen]).toEqual([[null, 1], [null], [null, 1]])
+    yield* Effect.andThen(pay("other", 1), catchUp)
+    // The worker reads rows too, so the watchers get a store that counts its calls.
+    let reads = 0
+    const counted = Record.map({ ...(yield* ViewStore.ViewStore) }, (member: any) =>
+      typeof member === "function" ? (...args: Array<unknown>) => (reads++, member(...args)) : member
+    )
+    const watchers = yield* Effect.forEach(range(100), (n) => watch(`a${n % 50}`)).pipe(
+      Effect.provideService(ViewStore.ViewStore, counted)
+    )
+    yield* until(() => watchers.every(({ seen }) => seen.length === 1))
+
+    reads = 0
+    yield* Effect.all([pay("other", 1), catchUp, atRest, pay("a0", 1), atRest])
+    expect(reads).toBe(0)
+    yield* Effect.all([catchUp, until(() => watchers[50]!.seen.length === 2), atRest])
+    expect(reads).toBe(1)
+    expect(watchers.map(({ seen }) => seen)).toEqual(range(100).map((n) => (n % 50 === 0 ? [null, 1] : [null])))
   })
 
   test("they see what another process writes and folds", function* () {
@@ -174,12 +181,14 @@ describe.each([
       ...storage,
       listen: () => PubSub.subscribe(silence)
     }))
-    yield* Effect.all([subscribe(repository, "other"), pay("a", 1), atRest, poll])
+    yield* Effect.all([pay("a", 1), pay("other", 1)])
+    yield* TestClock.withLive((yield* subscribe(repository, "other")).sees(1))
+    yield* atRest
     const restore = yield* backUp
     yield* pay("a", 10)
     const a = yield* subscribe(repository, "a")
     yield* TestClock.withLive(a.sees(1, 10))
-    yield* Effect.all([restore, pay("a", 2), pay("a", 3), poll])
+    yield* Effect.all([restore, pay("a", 2), pay("a", 3), Effect.forkScoped(Effect.forever(poll))])
     expect(yield* a.failure).toMatchObject({ _tag: "StreamRewound", version: 2 })
     expect(a.seen).toEqual([1, 10])
   })

@@ -51,11 +51,13 @@ const startSorter = Effect.fnUntraced(function* (
   aggregate: string
 ): Effect.fn.Return<Sorter, StorageError, Scope.Scope> {
   const inboxes: Sorter["inboxes"] = new Map()
-  const { follow } = yield* openNewEvents(stores, { aggregates: [aggregate] })
+  const { follow } = yield* openNewEvents(stores)
   const run = follow({
-    onPage: ({ events }) =>
-      Effect.sync(() => {
-        for (const event of events) inboxes.get(streamKey(event.stream))?.forEach((contents) => add(contents, event))
+    onPage: (read) =>
+      Effect.map(read({ aggregates: [aggregate] }), (page) => {
+        for (const event of page.events)
+          inboxes.get(streamKey(event.stream))?.forEach((contents) => add(contents, event))
+        return page
       }),
     onJump: () =>
       Effect.sync(() => {

@@ -10,8 +10,11 @@ import { limits } from "../model/limits.ts"
 import { listen } from "../shared/wakeUps.ts"
 import { isPassing, untilAvailable, warnOfOutage } from "./outages.ts"
 
+export type ReadPage = (filter: Filter) => Effect.Effect<LogPage, StorageError>
+
 export interface Listener {
-  readonly onPage: (page: LogPage) => Effect.Effect<void>
+  /** The log has grown. It reads the next page with the filter that it needs now, and gives that page back. */
+  readonly onPage: (read: ReadPage) => Effect.Effect<LogPage, StorageError>
   /** The pages go on after this position. Anything may have changed up to there, and earlier events may be lost. */
   readonly onJump: (position: number) => Effect.Effect<void, StorageError>
 }
@@ -26,10 +29,10 @@ export interface NewEvents {
 /** Further behind the head than this, as after an import, it is quicker to read again what is being watched. */
 const longestBacklog = 10_000
 
-export const openNewEvents = Effect.fnUntraced(function* (
-  { events, storage }: Pick<Stores, "events" | "storage">,
-  filter: Filter
-): Effect.fn.Return<NewEvents, StorageError, Scope.Scope> {
+export const openNewEvents = Effect.fnUntraced(function* ({
+  events,
+  storage
+}: Pick<Stores, "events" | "storage">): Effect.fn.Return<NewEvents, StorageError, Scope.Scope> {
   const wakeUp = yield* listen(storage, "events", storage.settings.pollInterval)
   const log = yield* joinLog(storage, events)
   const head = yield* events.markedHead
@@ -41,10 +44,12 @@ export const openNewEvents = Effect.fnUntraced(function* (
       return onJump(head.position)
     })
     const passPage = nextPage(events, tail, wakeUp, (after, head) =>
-      log.at(head).readLog({ after, until: head.position }, limits.pageRows, filter)
-    ).pipe(Effect.flatMap(onPage))
+      onPage((filter) => log.at(head).readLog({ after, until: head.position }, limits.pageRows, filter))
+    )
 
-    return Effect.suspend(() => (tail.head.position - tail.after > longestBacklog ? jumpToHead : passPage)).pipe(
+    return Effect.suspend((): Effect.Effect<unknown, StorageError> =>
+      tail.head.position - tail.after > longestBacklog ? jumpToHead : passPage
+    ).pipe(
       // Any outage may have been a failover. One that loses only events without a position leaves no trace in the log.
       Effect.catchIf(isPassing, (error) =>
         warnOfOutage(error).pipe(Effect.andThen(wakeUp), Effect.andThen(jumpToHead))

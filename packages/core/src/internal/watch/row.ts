@@ -4,20 +4,20 @@ import * as Queue from "effect/Queue"
 import * as Stream from "effect/Stream"
 import { InvalidInput } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
-import type { LoggedEvent, LogPage } from "../../EventStore.ts"
+import type { LoggedEvent } from "../../EventStore.ts"
 import type * as View from "../../View.ts"
 import type { RowId } from "../../ViewStore.ts"
 import { findEdition } from "../catalog/editions.ts"
 import { outsideTransaction, type Stores, stores } from "../context/stores.ts"
 import { tenantFor } from "../context/tenant.ts"
 import { decodePage } from "../log/decode.ts"
-import { takes } from "../model/storedDefinition.ts"
+import { sourcesOf, takes } from "../model/storedDefinition.ts"
 import { storedKey } from "../model/storedKey.ts"
 import { unavailableUnlessRepaired } from "../reads/live.ts"
 import { listen } from "../shared/wakeUps.ts"
 import { decodeRow, nameRow } from "../views/rows.ts"
 import { type Background, sharedBackground } from "./background.ts"
-import { openNewEvents } from "./newEvents.ts"
+import { openNewEvents, type ReadPage } from "./newEvents.ts"
 import { untilAvailable } from "./outages.ts"
 import { progressOf } from "./progress.ts"
 import { readWhenDue } from "./rowReader.ts"
@@ -40,14 +40,21 @@ const rowsConcerned = (
     }
   })
 
-const notePage = Effect.fnUntraced(function* (view: View.Any, rows: WatchedRows, page: LogPage) {
+const notePage = Effect.fnUntraced(function* (view: View.Any, rows: WatchedRows, read: ReadPage) {
   const { definition, generation } = rows.progress()
+  // The stored definition says which events change the rows. It may list more than this code does.
+  const names = definition?.events ?? view.decoder.names
+  const page = yield* read({
+    names: names === "all" ? undefined : names,
+    aggregates: definition && sourcesOf(definition)
+  })
   const events = page.events.filter(({ name, stream }) => definition && takes(definition, stream.aggregate, name))
   const concerned = yield* rowsConcerned(view, events)
   concerned?.forEach((ids, index) => ids.forEach((id) => rows.noteEvent(id, events[index]!.position)))
   rows.notePosition(page.position)
-  // The definition may have changed while the page was decoded.
+  // The definition may have changed while the page was read.
   if (concerned === undefined || rows.progress().generation !== generation) rows.unsettleAll()
+  return page
 })
 
 interface ViewWatch extends Background<View.ReadError> {
@@ -58,12 +65,12 @@ const startWatching = Effect.fnUntraced(function* (stores: Stores, view: View.An
   const { checkpoints, events, settings, storage } = stores
   const readProgress = Effect.zipWith(findEdition(events, view), checkpoints.list(view.name), progressOf)
   const wakeUp = yield* listen(storage, "checkpoints", settings.pollInterval)
-  const { follow, position } = yield* openNewEvents(stores, {})
+  const { follow, position } = yield* openNewEvents(stores)
   const rows = makeWatchedRows(position, yield* readProgress)
 
   const updateProgress = Effect.map(untilAvailable(readProgress), rows.noteProgress)
   const followLog = follow({
-    onPage: (page) => notePage(view, rows, page),
+    onPage: (read) => notePage(view, rows, read),
     // A failover may have taken the checkpoint back too, so what is known of it cannot settle a row.
     onJump: (position) =>
       Effect.map(updateProgress, () => {
