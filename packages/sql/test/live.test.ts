@@ -1,6 +1,6 @@
 // Live reads on real databases: what they cost in statements, and how they fare when the database goes back in time.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Layer, Option, PubSub, Record, References, Schedule, Stream } from "effect"
+import { Effect, Fiber, Layer, Option, PubSub, References, Schedule, Stream } from "effect"
 import { type SqlClient, Statement } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { EventLog, Projector, Repository, Storage, View, ViewStore } from "eventfold"
@@ -55,8 +55,18 @@ const until = (holds: () => boolean) =>
   TestClock.withLive(Effect.repeat(Effect.void, { until: holds, schedule: Schedule.spaced("10 millis") }))
 
 const poll = Effect.andThen(TestClock.adjust("1 second"), atRest)
-const rowReads = (statements: ReadonlyArray<string>) =>
-  statements.filter((text) => /^\s*SELECT.*(view_rows|eventfold_\w*rows?\()/s.test(text)).length
+
+/** Workers and commands read rows too, so the watchers get a store of their own, which counts its calls. */
+const countRowReads = ViewStore.ViewStore.useSync((store) => {
+  const counted = new Proxy(store, {
+    get: (store: any, name) =>
+      typeof store[name] === "function"
+        ? (...args: Array<unknown>) => (reads.count++, store[name](...args))
+        : store[name]
+  })
+  const reads = { count: 0, watch: (key: string) => Effect.provideService(watch(key), ViewStore.ViewStore, counted) }
+  return reads
+})
 
 const byAnotherProcess = Effect.provide(SqlStorage.layer(), { local: true })
 
@@ -101,7 +111,8 @@ describe.each([
     yield* Effect.forEach(new Set([...ids, "other"]), payInto, { concurrency: "unbounded" })
 
     const costsOf = Effect.fnUntraced(function* (ids: ReadonlyArray<string>, paidBefore: number) {
-      const pairs = yield* Effect.forEach(ids, (id) => Effect.all([watch(id), subscribe(repository, id)]))
+      const reads = yield* countRowReads
+      const pairs = yield* Effect.forEach(ids, (id) => Effect.all([reads.watch(id), subscribe(repository, id)]))
       const haveSeen = (paid: number) =>
         until(() =>
           pairs.every(([row, events], n) => {
@@ -110,10 +121,11 @@ describe.each([
           })
         )
       yield* Effect.andThen(haveSeen(paidBefore), poll)
+      reads.count = 0
       const idle = yield* statementsOf(poll)
       const unwatched = yield* statementsOf(payInto("other"))
       const watched = yield* statementsOf(Effect.andThen(payInto("a0"), haveSeen(paidBefore + 1)))
-      expect(rowReads(watched) - rowReads(unwatched)).toBe(1)
+      expect(reads.count).toBe(1)
       return { idle: idle.length, events: unwatched.length + watched.length }
     }, Effect.scoped)
 
@@ -127,21 +139,15 @@ describe.each([
   counting("a worker's batch costs a read only if it concerns a watched row", function* () {
     const catchUp = Projector.catchUp(PaidIn)
     yield* Effect.andThen(pay("other", 1), catchUp)
-    // The worker reads rows too, so the watchers get a store that counts its calls.
-    let reads = 0
-    const counted = Record.map({ ...(yield* ViewStore.ViewStore) }, (member: any) =>
-      typeof member === "function" ? (...args: Array<unknown>) => (reads++, member(...args)) : member
-    )
-    const watchers = yield* Effect.forEach(range(100), (n) => watch(`a${n % 50}`)).pipe(
-      Effect.provideService(ViewStore.ViewStore, counted)
-    )
+    const reads = yield* countRowReads
+    const watchers = yield* Effect.forEach(range(100), (n) => reads.watch(`a${n % 50}`))
     yield* until(() => watchers.every(({ seen }) => seen.length === 1))
 
-    reads = 0
+    reads.count = 0
     yield* Effect.all([pay("other", 1), catchUp, atRest, pay("a0", 1), atRest])
-    expect(reads).toBe(0)
+    expect(reads.count).toBe(0)
     yield* Effect.all([catchUp, until(() => watchers[50]!.seen.length === 2), atRest])
-    expect(reads).toBe(1)
+    expect(reads.count).toBe(1)
     expect(watchers.map(({ seen }) => seen)).toEqual(range(100).map((n) => (n % 50 === 0 ? [null, 1] : [null])))
   })
 
