@@ -4,7 +4,14 @@ import { Duration, Effect, Fiber, Latch, Layer, Stream } from "effect"
 import { type SqlClient, Statement } from "effect/sql"
 import { TestClock } from "effect/testing"
 import { CheckpointStore, EventLog, Lock, Projector, Storage, Subscriber } from "eventfold"
-import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import {
+  mysqlScratch,
+  mysqlUrl,
+  postgres,
+  postgresUrl,
+  scratchDatabase,
+  sqliteScratch
+} from "../../../test/support/databases.ts"
 import { accounts, Deposited, Opened, PaidIn, storageOn } from "./bank.ts"
 
 const one = [Deposited.make({ cents: 1 })]
@@ -53,9 +60,12 @@ const run = Effect.fnUntraced(function* (followers: ReadonlyArray<any>, status: 
   yield* Effect.provide(Stream.runHead(hasSettled), worker)
 })
 
+/** A database of its own, since the wake-ups of other tests would reach a schema in a shared one. */
+const postgresApart = () => Layer.unwrap(Effect.map(scratchDatabase(), (url) => postgres(url)))
+
 describe.each([
   ["SQLite", sqliteScratch, true],
-  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
+  ["PostgreSQL", postgresApart, postgresUrl !== undefined],
   ["MySQL", mysqlScratch, mysqlUrl !== undefined]
 ] as const)("on %s", (name, client, available) => {
   const test = (title: string, body: () => Generator<Effect.Effect<unknown, unknown, any>, void, never>, runs = true) =>

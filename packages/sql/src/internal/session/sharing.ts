@@ -19,8 +19,11 @@ const unlessInTransaction =
     Effect.flatMap(inTransaction, (open) => (open ? runAlone(run, call) : shared(call)))
 
 /** Outside transactions, calls that come together are run together. */
-export const shareOutsideTransactions = <In, Out>(database: Database, run: Run<In, Out>): Call<In, Out> =>
-  unlessInTransaction(database, run, makeBatcher(database.background, database.lanes, run))
+export const shareOutsideTransactions = <In, Out>(
+  database: Database,
+  run: Run<In, Out>,
+  { lanes = database.lanes, maxBatch }: { readonly lanes?: number; readonly maxBatch?: number } = {}
+): Call<In, Out> => unlessInTransaction(database, run, makeBatcher(database.background, lanes, run, maxBatch))
 
 /** So many calls fit in a statement on every database. */
 const maxCalls = 4000
@@ -33,7 +36,7 @@ export const shareOneConnection = <In, Out>(
   database: Database,
   run: Run<In, Out>,
   maxBatch = maxCalls
-): Call<In, Out> => unlessInTransaction(database, run, makeBatcher(database.background, 1, run, maxBatch))
+): Call<In, Out> => shareOutsideTransactions(database, run, { lanes: 1, maxBatch })
 
 /** How long a write waits for a statement that it shares. */
 const patience = "1 second"
