@@ -7,6 +7,10 @@ import { natsUrl } from "../test/support/nats.ts"
 import { compare, comparisonTable, entrants } from "./compare.ts"
 import { growth, growthTable } from "./growth.ts"
 import { neighbours, neighboursTable } from "./neighbours.ts"
+import { followers, followersTable } from "./reads/followers.ts"
+import { keyed, keyedTable } from "./reads/keyed.ts"
+import { partitions, partitionsTable } from "./reads/partitions.ts"
+import { queries, queriesTable } from "./reads/queries.ts"
 import { relay, relayTable } from "./relay.ts"
 import { workflows, workflowsTable } from "./workflows.ts"
 import { workloads } from "./workloads.ts"
@@ -124,6 +128,10 @@ const main = Effect.gen(function* () {
     part("comparison", true, comparison(rounds, seconds), comparisonTable),
     part("writes", true, chosenWrites(rounds, seconds), writesTable),
     part("neighbours", postgresUrl !== undefined, neighbours(seconds), neighboursTable),
+    part("followers", postgresUrl !== undefined, followers(rounds, seconds), followersTable),
+    part("keyed", postgresUrl !== undefined, keyed(rounds, seconds), keyedTable),
+    part("partitions", postgresUrl !== undefined, partitions(rounds, seconds), partitionsTable),
+    part("queries", true, queries(rounds, seconds), queriesTable),
     part("relay", natsUrl !== undefined, relay(rounds, seconds), relayTable),
     part("workflows", postgresUrl !== undefined, workflows(rounds, seconds, sleeping), workflowsTable)
   ].filter(({ hasServer }) => hasServer)

@@ -36,7 +36,7 @@ export const sameStorage = <Store extends { readonly storage: string }>(
       )
 
 /** The same store, which lists a generation and the cursors of its partitions as one checkpoint. */
-export const gathering = memoize((store: CheckpointStore["Service"]): CheckpointStore["Service"] => ({
+const gathering = memoize((store: CheckpointStore["Service"]): CheckpointStore["Service"] => ({
   ...store,
   list: (name) => Effect.map(store.list(name), gather),
   lock: (name, within) => Effect.map(store.lock(name, within), gather)

@@ -9,8 +9,6 @@ import { InvalidInput } from "../../Errors.ts"
 /** Stored cursors depend on this function, so it never changes. The prime mixes the hash's weak low bits. */
 const hashOf = (key: string): number => Fnv1a.hash32(key) % 65_521
 
-export const indexFor = (key: string, count: number): number => hashOf(key) % count
-
 /** Throws unless the application's key function has given a string. */
 export const checkedKey = (given: unknown): string => {
   if (typeof given === "string") return given
@@ -91,7 +89,7 @@ export const furthestOf = ({ position, split }: Checkpoint): number =>
 /** Whether the events of a key are this checkpoint's to handle. */
 export const owns = (checkpoint: Checkpoint, key: string): boolean => {
   const only = checkpoint.split?.only
-  return only === undefined || indexFor(key, countOf(checkpoint)) === only
+  return only === undefined || hashOf(key) % countOf(checkpoint) === only
 }
 
 /**
