@@ -61,6 +61,7 @@ const databases = [
       `SELECT d.n * 1000000 + c.n * 10000 + b.n * 100 + a.n AS n FROM ${["a", "b", "c", "d"]
         .map((name, place) => `${digitsBelow(Math.min(100, Math.ceil(count / 100 ** place)))} AS ${name}`)
         .join(", ")} HAVING n < ${count} ORDER BY n`,
+    hint: "FORCE INDEX (in_order)",
     analyse: "ANALYZE TABLE eventfold_view_rows, eventfold_view_entries"
   }
 ]
@@ -93,7 +94,7 @@ const fill = Effect.fnUntraced(function* ({ analyse, numbers }: Database, count:
 })
 
 /** Each read takes a number below that of the rows, and gives how many it has found. */
-const readsOf = (sql: SqlClient.SqlClient, generation: string) => {
+const readsOf = (sql: SqlClient.SqlClient, generation: string, hint = "") => {
   const parsed = (statement: { readonly values: Effect.Effect<ReadonlyArray<ReadonlyArray<unknown>>, unknown> }) =>
     Effect.map(statement.values, (rows) => rows.map((row) => JSON.parse(String(row.at(-1)))).length)
   const [keyAt, nameAt] = [(n: number) => `c${firstNumber + n}`, (n: number) => `N${firstNumber + n}`]
@@ -124,7 +125,7 @@ const readsOf = (sql: SqlClient.SqlClient, generation: string) => {
           ({ rows }) => rows.length
         ),
       bare: (n: number) =>
-        parsed(sql`SELECT e.row_key, value FROM eventfold_view_entries e JOIN eventfold_view_rows r
+        parsed(sql`SELECT e.row_key, value FROM eventfold_view_entries e ${sql.literal(hint)} JOIN eventfold_view_rows r
           ON r.generation = e.generation AND r.tenant = e.tenant AND r.row_key = e.row_key
           WHERE e.generation = ${generation} AND e.tenant = '' AND index_name = 'name' AND entry >= ${`s${nameAt(n)}`}
             AND length(entry) > 0
@@ -135,7 +136,7 @@ const readsOf = (sql: SqlClient.SqlClient, generation: string) => {
 
 const measureOn = Effect.fnUntraced(function* (database: Database, rounds: number, seconds: number, rows: number) {
   const here = Effect.provideContext(yield* Layer.build(NodeStorage.layerSql({ url: yield* database.scratch })))
-  const reads = readsOf(yield* here(SqlClient.SqlClient), yield* here(fill(database, rows)))
+  const reads = readsOf(yield* here(SqlClient.SqlClient), yield* here(fill(database, rows)), database.hint)
   const figures = []
   for (const { bare, expected, library, read } of reads)
     for (const callers of [1, 32]) {

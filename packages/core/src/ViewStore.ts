@@ -125,7 +125,7 @@ export class ViewStore extends Context.Service<
       generation: string,
       ids: ReadonlyArray<RowId>
     ) => Effect.Effect<ReadonlyArray<string | null> | undefined, StorageError>
-    /** As `list`, with the check of `getIfCurrent`. */
+    /** As `list`, with the check of `getIfCurrent`. It may give every stamp as 0, since queries do not use them. */
     readonly listIfCurrent: (
       generation: string,
       query: Query,

@@ -96,7 +96,12 @@ describe.each([
 ])("on $name", ({ analyse, available, client, workOf }) => {
   it.live.skipIf(!available)("a query reads about as many rows as it gives", () =>
     Effect.gen(function* () {
-      for (const [name, read] of yield* prepareReads(analyse, 6000)) expect(yield* workOf(read), name).toBeLessThan(150)
+      const reads = yield* prepareReads(analyse, 6000)
+      const checkAll = Effect.forEach(reads, ([name, read]) =>
+        Effect.map(workOf(read), (work) => expect(work, name).toBeLessThan(150))
+      )
+      // First on the statistics of the empty tables, and then on fresh ones.
+      yield* Effect.all([checkAll, rows(analyse), checkAll])
 
       // Measuring two conditions reads up to 2000 entries of each. Walking all the names would take 6000 and their lookups.
       const measuring = yield* workOf(View.count(Amounts, { where: { kind: "none" as never }, orderBy: "name" }))

@@ -7,7 +7,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import type { StreamId } from "eventfold/Envelope"
 import type { Range } from "eventfold/EventStore"
 import type { Snapshot } from "eventfold/SnapshotStore"
-import type { Paging, Query, RowId } from "eventfold/ViewStore"
+import type { Condition, Paging, RowId } from "eventfold/ViewStore"
 import type { Int, Rows } from "./fragments.ts"
 
 export type EventRow = readonly [
@@ -59,13 +59,22 @@ export type ViewRow = readonly [n: Int, fullKey: string | null, value: string | 
 
 export type MeasuredRow = readonly [...ViewRow, bytesIfLarge: Int | null]
 
-/** A null may stand for no entry, and for the stamp 0. */
+/** A page of a query that has one condition at most. */
+export interface WantedPage {
+  readonly generation: string
+  readonly tenant: string
+  readonly condition: Condition | undefined
+  readonly paging: Paging
+  /** A row that is larger than this comes without its texts. */
+  readonly maxRowBytes: number
+}
+
 export type ListedColumns = readonly [
-  entry: string | null,
+  entry: string,
   key: string,
   fullKey: string | null,
   value: string | null,
-  stamp: Int | null
+  stamp: Int
 ]
 
 export interface Shortcuts {
@@ -86,11 +95,8 @@ export interface Shortcuts {
     generation: string,
     ids: ReadonlyArray<RowId>
   ) => Effect.Effect<ReadonlyArray<string | null> | undefined, SqlError>
-  /** `ViewStore.listIfCurrent` for one condition at most. It leaves out the texts of a row above `maxBytes`. */
-  readonly listCurrentRows?: (
-    generation: string,
-    query: Query,
-    paging: Paging,
-    maxBytes: number
-  ) => Effect.Effect<ReadonlyArray<ListedColumns> | undefined, SqlError>
+  /** Gives each page, or `undefined` if its generation is not current. It may leave out the texts of any large row. */
+  readonly listCurrentPages?: (
+    wanted: ReadonlyArray<WantedPage>
+  ) => Effect.Effect<ReadonlyArray<ReadonlyArray<ListedColumns> | undefined>, SqlError>
 }

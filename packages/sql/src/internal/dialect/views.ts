@@ -15,6 +15,8 @@ export interface Views {
   readonly among: (table: Fragment, generation: Fragment, ids: ReadonlyArray<RowId>) => Fragment
   /** Joins a view table as `name`, by looking up each row of `outer` in its primary key. A planner gets no other choice. */
   readonly joinByKey: (table: Fragment, name: string, outer: string) => Fragment
+  /** Follows a table's name, to hold a planner to the primary key or to the index of the entries' order. */
+  readonly hints?: { readonly byKey: Fragment; readonly inOrder: Fragment }
   /** Deletes rows, where a `DELETE` with the condition `among` would lock other rows too. */
   readonly remove?: (
     table: ViewTable,

@@ -5,8 +5,9 @@ import * as Bytes from "eventfold/Bytes"
 import type { StorageError } from "eventfold/Errors"
 import type { Condition, ListedRow, Paging, Query, ViewStore } from "eventfold/ViewStore"
 import type { Int } from "../dialect/fragments.ts"
-import type { ListedColumns, Shortcuts } from "../dialect/shortcuts.ts"
+import type { ListedColumns, Shortcuts, WantedPage } from "../dialect/shortcuts.ts"
 import type { Database } from "../session/database.ts"
+import { shareOutsideTransactions } from "../session/sharing.ts"
 import { makePageLengths } from "./pageLengths.ts"
 import type { ViewTables } from "./viewTables.ts"
 
@@ -29,8 +30,8 @@ const toListedRow = (tenant: string, [entry, key, fullKey, value, stamp]: Listed
   key,
   fullKey,
   value,
-  stamp: Number(stamp ?? 0),
-  place: [entry ?? "", key]
+  stamp: Number(stamp),
+  place: [entry, key]
 })
 
 /** A condition is narrow if fewer entries than this meet it. */
@@ -39,10 +40,13 @@ const fewEntries = 2000
 /** Only so many of a query's conditions are measured. */
 const maxMeasured = 8
 
+/** Pages that are wanted together share a statement. A page can wait for a disk, so few share one, and several run at once. */
+const sharedPages = { maxBatch: 8, lanes: 4 }
+
 export const makeListings = (
   database: Database,
-  { entries, ifCurrent, joinByKey, rows, size, unlessOver }: ViewTables,
-  { listCurrentRows }: Shortcuts
+  { entries, hints, ifCurrent, joinByKey, rows, size, unlessOver }: ViewTables,
+  { listCurrentPages }: Shortcuts
 ): Pick<ViewStore["Service"], "list" | "count" | "listIfCurrent" | "countIfCurrent"> => {
   const { select, sql, syntax } = database
 
@@ -51,7 +55,8 @@ export const makeListings = (
 
   /** The entries that meet a condition. Only a statement that asks for their length may use the index of their order. */
   const entriesMeeting = (generation: string, tenant: string, condition: Condition): Fragment =>
-    sql`FROM ${entries} WHERE generation = ${generation} AND tenant = ${tenant} AND ${meets(condition)} AND length(entry) > 0`
+    sql`FROM ${entries} ${hints.inOrder}
+      WHERE generation = ${generation} AND tenant = ${tenant} AND ${meets(condition)} AND length(entry) > 0`
 
   /** A planner's statistics know nothing of one view's entries, so a query with several conditions measures them first. */
   const planOf = (generation: string, { tenant, where }: Query): Effect.Effect<Plan, StorageError> => {
@@ -65,7 +70,7 @@ export const makeListings = (
     })
   }
 
-  const lowestEntry = (condition: Condition): Fragment => sql`(SELECT min(entry) FROM ${entries}
+  const lowestEntry = (condition: Condition): Fragment => sql`(SELECT min(entry) FROM ${entries} ${hints.byKey}
     WHERE generation = e.generation AND tenant = e.tenant AND row_key = e.row_key AND ${meets(condition)})`
 
   /** The entries that meet the first condition and lie beyond `after`. */
@@ -84,7 +89,7 @@ export const makeListings = (
     if (first === undefined) {
       const { after, descending } = paging
       const next = after === undefined ? sql`true` : syntax.beyond([["e.row_key", after[1]]], descending ? "<" : ">")
-      return sql`FROM ${rows} e WHERE ${own} AND value IS NOT NULL AND ${next}`
+      return sql`FROM ${rows} e ${hints.byKey} WHERE ${own} AND value IS NOT NULL AND ${next}`
     }
 
     const conditions = sql.and([
@@ -93,7 +98,7 @@ export const makeListings = (
       ...others.filter((other) => other !== narrowest).map((other) => sql`${lowestEntry(other)} IS NOT NULL`)
     ])
     if (narrowest === undefined)
-      return sql`FROM ${entries} e ${join} WHERE ${own} AND length(e.entry) > 0 AND ${conditions}`
+      return sql`FROM ${entries} e ${hints.inOrder} ${join} WHERE ${own} AND length(e.entry) > 0 AND ${conditions}`
     return sql`FROM (SELECT DISTINCT generation, tenant, row_key ${entriesMeeting(generation, tenant, narrowest)}) AS few
       ${joinByKey(entries, "e", "few")} WHERE ${conditions}`
   }
@@ -102,7 +107,7 @@ export const makeListings = (
   const listing = (plan: Plan, paging: Paging, columns: ReadonlyArray<Fragment>, guard = sql`true`) => {
     const direction = paging.descending ? sql`DESC` : sql`ASC`
     if (plan.where.length === 0)
-      return sql`SELECT NULL AS entry, e.row_key, ${sql.csv(columns)} ${matches(plan, paging)} AND ${guard}
+      return sql`SELECT '' AS entry, e.row_key, ${sql.csv(columns)} ${matches(plan, paging)} AND ${guard}
         ORDER BY e.row_key ${direction} LIMIT ${paging.limit}`
 
     const [selected, join] = [sql`SELECT e.entry, e.row_key, ${sql.csv(columns)}`, sql`${joinByKey(rows, "r", "e")}`]
@@ -133,10 +138,21 @@ export const makeListings = (
     }
   })
 
-  const readCurrentPage: ReadPage<undefined> = (plan, paging, maxBytes) =>
-    listCurrentRows === undefined || plan.where.length > 1
-      ? readCurrentBySql(plan, paging, maxBytes)
-      : database.read(listCurrentRows(plan.generation, plan, paging, maxBytes))
+  const readByShortcut =
+    listCurrentPages &&
+    shareOutsideTransactions(
+      database,
+      (wanted: ReadonlyArray<WantedPage>) => database.read(listCurrentPages(wanted)),
+      sharedPages
+    )
+
+  /** The shortcut may leave out large rows even where there is no limit on their size. */
+  const readCurrentPage: ReadPage<undefined> = (plan, paging, maxRowBytes) => {
+    const { generation, tenant, where } = plan
+    return readByShortcut === undefined || where.length > 1 || maxRowBytes === Infinity
+      ? readCurrentBySql(plan, paging, maxRowBytes)
+      : readByShortcut({ generation, tenant, condition: where[0], paging, maxRowBytes })
+  }
 
   const pageLengths = makePageLengths()
 

@@ -1,12 +1,11 @@
 /** The pieces of SQL that the reads and the writes of views share. */
 import type { Fragment } from "effect/sql/Statement"
-import { marksOf } from "eventfold/Commit"
 import type { RowId } from "eventfold/ViewStore"
 import type { Views } from "../dialect/views.ts"
 import type { Database } from "../session/database.ts"
-import { hasMarks } from "./marks.ts"
+import { hasMarks, marksOfCheckpoint } from "./marks.ts"
 
-export interface ViewTables extends Pick<Views, "among" | "joinByKey"> {
+export interface ViewTables extends Required<Pick<Views, "among" | "joinByKey" | "hints">> {
   readonly rows: Fragment
   readonly entries: Fragment
   /** The bytes of a row's value and full key. */
@@ -32,14 +31,16 @@ export const makeViewTables = ({ names, sql, syntax }: Database, views: Views): 
       maxBytes === Infinity
         ? sql.literal(column)
         : sql`CASE WHEN ${size} <= ${maxBytes} THEN ${sql.literal(column)} END`,
-    ifCurrent: (generation) => sql`FROM ${names("checkpoints")}
-      WHERE id = ${generation} AND role = 'live' AND NOT (${hasMarks(sql, names, sql`${marksOf(generation)}`)})`,
+    // With the marks' generation as a parameter, SQLite would plan the statement again for each call.
+    ifCurrent: (generation) => sql`FROM ${names("checkpoints")} c
+      WHERE id = ${generation} AND role = 'live' AND NOT (${hasMarks(sql, names, marksOfCheckpoint(sql))})`,
     // One row is the usual case, and its plain condition is planned much sooner.
     among: (table, generation, ids) =>
       ids.length === 1
         ? sql`generation = ${generation} AND tenant = ${ids[0]!.tenant} AND row_key = ${ids[0]!.key}`
         : views.among(table, generation, ids),
     joinByKey: views.joinByKey,
+    hints: views.hints ?? { byKey: sql``, inOrder: sql`` },
     partsOf: (items, sizeOfRest = () => 0) =>
       syntax.split(items, (item) => item.tenant.length + item.key.length + sizeOfRest(item))
   }

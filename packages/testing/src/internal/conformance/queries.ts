@@ -155,7 +155,7 @@ const severalKeys = ({ check }: Kit): void => {
       { tenant: "", key: "a" },
       { index: "rank", from: "n", to: "o" }
     ]
-    const paging = { after: undefined, descending: false, limit: 5 }
+    const paging = { after: undefined, descending: false, limit: 5, maxBytes: 1000 }
     const sizes = (generation: string, tenant: string) =>
       Effect.all([
         Effect.map(store.getIfCurrent(generation, [{ ...row, tenant }]), (values) => values?.filter(Boolean).length),
@@ -207,6 +207,14 @@ const orders = ({ check }: Kit): void => {
     expect(yield* keysOf({ orderBy: "rank" })).toEqual(["e", ...keys])
     expect(yield* keysOf({ orderBy: "name" })).toEqual([...keys, "e"])
     expect(yield* keysOf({ where: { name: `n${tail}` } })).toEqual(keys)
+  })
+
+  check("pages that are read together each get their own rows", function* () {
+    yield* fileStrings
+    const reads = strings.map((gte, place) =>
+      View.list(Catalog, { where: { name: { gte } }, order: place % 2 === 0 ? "asc" : "desc", limit: 1 + (place % 3) })
+    )
+    expect(yield* Effect.all(reads, { concurrency: "unbounded" })).toEqual(yield* Effect.all(reads))
   })
 
   check("a row with several entries comes once, at the lowest that meets the condition", function* () {

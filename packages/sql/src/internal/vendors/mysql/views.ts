@@ -27,6 +27,9 @@ export const makeViews = (sql: SqlClient, names: Names, wire: Wire, sessions: My
     joinByKey: (table, name, outer) =>
       sql`STRAIGHT_JOIN ${table} ${sql.literal(`${name} FORCE INDEX (PRIMARY) ON ${sameRow(name, outer)}`)}`,
 
+    // On fresh statistics, MariaDB would read all of a view's entries by the primary key, and sort them.
+    hints: { byKey: sql`FORCE INDEX (PRIMARY)`, inOrder: sql`FORCE INDEX (in_order)` },
+
     // A batch has just moved its checkpoint, so a snapshot has all the entries. Deleting each by its whole key locks no gap.
     remove: Effect.fnUntraced(function* (table, generation, ids) {
       if (table === "view_rows" || !(yield* mayHaveSnapshot))

@@ -13,27 +13,42 @@ const ifCurrent = (p: string): string => `FROM ${p}checkpoints WHERE id = _gener
 const valueAt = (p: string, tenant: string, key: string): string => `coalesce((
     SELECT value FROM ${p}view_rows WHERE generation = _generation AND tenant = ${tenant} AND row_key = ${key}), '')`
 
-const unlessLarge = (column: string): string =>
-  `CASE WHEN octet_length(value) + coalesce(octet_length(full_key), 0) <= _max_bytes THEN ${column} END`
+/** A row's value, then its full key if it has one. Both are JSON, which holds no control character. Empty for a large row. */
+const rowText = `CASE
+        WHEN full_key IS NULL AND octet_length(value) <= _max_bytes THEN value
+        WHEN octet_length(value) + octet_length(full_key) <= _max_bytes THEN value || chr(2) || full_key
+        ELSE '' END`
 
-/** Most stamps are 0, and a null is less work for the driver. */
-const rowColumns = `${unlessLarge("full_key")}, ${unlessLarge("value")}, nullif(stamp, 0)`
+/** Makes one row of a page, which spares the driver most of its work. The aggregates take the page's rows in their order. */
+const asOneRow = (p: string, entries: string, page: string): string =>
+  `SELECT ${entries}, coalesce(array_to_json(array_agg(row_key))::text, '[]'), string_agg(${rowText}, chr(1))
+      INTO entries, keys, texts FROM (${page}) page
+      HAVING EXISTS (SELECT ${ifCurrent(p)});`
 
 const pageByKey = (p: string, range: string, direction: string): string =>
-  `RETURN QUERY SELECT NULL, row_key, ${rowColumns} FROM ${p}view_rows
-    WHERE generation = _generation AND tenant = _tenant AND ${range} AND value IS NOT NULL
-    ORDER BY row_key ${direction} LIMIT _limit;`
+  asOneRow(
+    p,
+    "NULL",
+    `SELECT row_key, full_key, value FROM ${p}view_rows
+        WHERE generation = _generation AND tenant = _tenant AND ${range} AND value IS NOT NULL
+        ORDER BY row_key ${direction} LIMIT _limit`
+  )
 
 const pageByEntry = (p: string, range: string, direction: string): string =>
-  `RETURN QUERY SELECT e.entry, e.row_key, ${rowColumns} FROM ${p}view_entries e, LATERAL (
-      SELECT full_key, value, stamp FROM ${p}view_rows
-      WHERE generation = _generation AND tenant = _tenant AND row_key = e.row_key OFFSET 0
-    ) found
-    WHERE generation = _generation AND tenant = _tenant AND index_name = _index AND length(entry) > 0 AND ${range}
-      AND (_repeats OR entry = (
-        SELECT min(entry) FROM ${p}view_entries
-        WHERE generation = _generation AND tenant = _tenant AND row_key = e.row_key AND index_name = _index AND entry >= _from))
-    ORDER BY e.entry ${direction}, e.row_key ${direction} LIMIT _limit;`
+  asOneRow(
+    p,
+    "array_to_json(array_agg(entry))::text",
+    `SELECT entry, row_key, full_key, value FROM ${p}view_entries e, LATERAL (
+          SELECT full_key, value FROM ${p}view_rows
+          WHERE generation = _generation AND tenant = _tenant AND row_key = e.row_key OFFSET 0
+        ) found
+        WHERE generation = _generation AND tenant = _tenant AND index_name = _index AND length(entry) > 0 AND ${range}
+          AND (_repeats OR entry = (
+            SELECT min(entry) FROM ${p}view_entries
+            WHERE generation = _generation AND tenant = _tenant AND row_key = e.row_key AND index_name = _index
+              AND entry >= _from))
+        ORDER BY entry ${direction}, row_key ${direction} LIMIT _limit`
+  )
 
 export const viewFunctions = (p: string): Array<string> => [
   `CREATE FUNCTION ${p}current_value(_generation text, _tenant text, _key text)
@@ -56,14 +71,11 @@ END $$`,
   // A page begins at the place (_entry, _key) if it ascends, and just below that place if it descends.
   `CREATE FUNCTION ${p}current_page(
   _generation text, _tenant text, _index text, _from text, _to text, _entry text, _key text,
-  _descending boolean, _repeats boolean, _limit integer, _max_bytes integer
-) RETURNS TABLE (entry text, row_key text, full_key text, value text, stamp bigint)
-LANGUAGE plpgsql STABLE ${byIndex} SET enable_sort = off AS $$
-#variable_conflict use_column
+  _descending boolean, _repeats boolean, _limit integer, _max_bytes integer,
+  OUT entries text, OUT keys text, OUT texts text
+) LANGUAGE plpgsql STABLE ${byIndex} SET enable_sort = off AS $$
 BEGIN
-  IF NOT EXISTS (SELECT ${ifCurrent(p)}) THEN
-    RETURN NEXT;
-  ELSIF _index IS NULL AND NOT _descending THEN
+  IF _index IS NULL AND NOT _descending THEN
     ${pageByKey(p, "row_key >= _key", "ASC")}
   ELSIF _index IS NULL THEN
     ${pageByKey(p, "row_key < _key", "DESC")}

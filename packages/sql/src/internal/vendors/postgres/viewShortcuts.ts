@@ -1,0 +1,96 @@
+/** Calls the functions of `viewFunctions.ts`. */
+import * as Effect from "effect/Effect"
+import type { SqlClient } from "effect/sql/SqlClient"
+import type { Place, RowId } from "eventfold/ViewStore"
+import type { Rows } from "../../dialect/fragments.ts"
+import type { ListedColumns, MeasuredRow, Shortcuts, ViewRow, WantedPage } from "../../dialect/shortcuts.ts"
+import { arrayOf } from "./arrays.ts"
+import { makeCaller } from "./functions.ts"
+
+/** The first two are JSON arrays, and the rows' texts are joined as by `joinJson`. No keys means "not current". */
+type PageRow = readonly [entries: string | null, keys: string | null, texts: string | null]
+
+/** A page travels as one row, of which the driver reads 16 MiB at most. Its keys and entries need the other half. */
+const pageBytes = 8 * 1024 * 1024
+
+const maxInteger = 2 ** 31 - 1
+
+/** A key has at most 512 bytes. */
+const aboveEveryKey = "\u{10FFFF}".repeat(129)
+
+const idsOf = (ids: ReadonlyArray<RowId>): Array<string> => [
+  arrayOf(ids.map(({ tenant }) => tenant)),
+  arrayOf(ids.map(({ key }) => key))
+]
+
+/** The lowest place that a page may hold or, if it descends, the lowest that is above all which it may hold. */
+const startOf = ({ condition, paging: { after, descending } }: WantedPage): Place => {
+  if (after !== undefined) return descending ? after : [after[0], `${after[1]}\x01`] // text has no lower character
+  if (condition === undefined) return ["", descending ? aboveEveryKey : ""]
+  return [descending ? condition.to : condition.from, ""]
+}
+
+const pageTypes = [...Array<string>(7).fill("text"), "boolean", "boolean", "integer", "integer"]
+
+const pageArguments = (page: WantedPage): Array<string | number | boolean | null> => {
+  const { condition, generation, maxRowBytes, paging, tenant } = page
+  const range = condition === undefined ? [null, null, null] : [condition.index, condition.from, condition.to]
+  const maxBytes = Math.min(maxRowBytes, Math.floor(pageBytes / paging.limit))
+  return [
+    generation,
+    tenant,
+    ...range,
+    ...startOf(page),
+    paging.descending,
+    paging.repeats ?? false,
+    paging.limit,
+    maxBytes
+  ]
+}
+
+/** Calls the function for each of several pages. It takes an array for each of the function's arguments. */
+const severalPages = (prefix: string): string => {
+  const names = pageTypes.map((_, index) => `argument${index}`)
+  return `SELECT page.* FROM unnest(${pageTypes.map((type, index) => `$${index + 1}::${type}[]`)})
+    WITH ORDINALITY AS given (${names}, n), ${prefix}current_page(${names}) page ORDER BY n`
+}
+
+const rowsOfPage = ([entriesJson, keysJson, joined]: PageRow): Array<ListedColumns> | undefined => {
+  if (keysJson === null) return undefined
+  const [entries, keys]: [Array<string>, Array<string>] = [JSON.parse(entriesJson ?? "[]"), JSON.parse(keysJson)]
+  const texts = joined?.split("\x01") ?? []
+  return keys.map((key, index) => {
+    const text = texts[index]!
+    const end = text.indexOf("\x02")
+    const [value, fullKey] = end < 0 ? [text || null, null] : [text.slice(0, end), text.slice(end + 1)]
+    return [entries[index] ?? "", key, fullKey, value, 0]
+  })
+}
+
+export const makeViewShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
+  const caller = <Row extends ReadonlyArray<unknown>>(name: string) => {
+    const call = makeCaller(sql, `${prefix}${name}`)
+    return (...parameters: ReadonlyArray<unknown>) => call(parameters).values as Rows<Row>
+  }
+  const [getRows, measureRows] = [caller<ViewRow>("get_rows"), caller<MeasuredRow>("measure_rows")]
+  const [oneValue, values] = [caller<[string | null]>("current_value"), caller<[string | null]>("current_values")]
+  const [onePage, pagesStatement] = [caller<PageRow>("current_page"), severalPages(prefix)]
+
+  const readPages = (calls: ReadonlyArray<ReturnType<typeof pageArguments>>): Rows<PageRow> => {
+    if (calls.length === 1) return onePage(...calls[0]!)
+    const columns = pageTypes.map((_, index) => arrayOf(calls.map((call) => call[index]?.toString() ?? null)))
+    return sql.unsafe(pagesStatement, columns).values as Rows<PageRow>
+  }
+
+  return {
+    getRows: (wanted) => getRows(arrayOf(wanted.map(({ generation }) => generation)), ...idsOf(wanted)),
+    getOrMeasureRows: (generation, ids, maxBytes) =>
+      measureRows(generation, ...idsOf(ids), Math.min(maxBytes, maxInteger)),
+    getCurrentValues: (generation, ids) =>
+      Effect.map(
+        ids.length === 1 ? oneValue(generation, ids[0]!.tenant, ids[0]!.key) : values(generation, ...idsOf(ids)),
+        (rows) => (rows[0]?.[0] === null ? undefined : rows.map(([value]) => (value === "" ? null : value)))
+      ),
+    listCurrentPages: (wanted) => Effect.map(readPages(wanted.map(pageArguments)), (rows) => rows.map(rowsOfPage))
+  }
+}
