@@ -21,7 +21,6 @@ import { makeCheckpointStore } from "./internal/stores/checkpoints.ts"
 import { makeEventStore } from "./internal/stores/events.ts"
 import { makeFailureStore } from "./internal/stores/failures.ts"
 import { makeLock } from "./internal/stores/leases.ts"
-import { shareCheckpoints } from "./internal/stores/sharedCheckpoints.ts"
 import { makeSnapshotStore } from "./internal/stores/snapshots.ts"
 import { makeViewStore } from "./internal/stores/views.ts"
 import { vendorOf } from "./internal/vendors/vendorOf.ts"
@@ -78,8 +77,6 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       const { afterCommit, checkWritable, detach, id, inTransaction, transaction } = database
       const wakeUps = yield* makeWakeUps(dialect.sessions.channel, database.background, replyTimeout)
       const storage = { id, settings, transaction, inTransaction, detach, afterCommit, checkWritable, ...wakeUps }
-      const { marks } = dialect.numbering
-      const checkpoints = shareCheckpoints(database, marks, makeCheckpointStore(database, marks, dialect.locks))
       const { advanceView } = dialect
       const views: ViewStore["Service"] = {
         ...makeViewStore(database, dialect.views, dialect.shortcuts),
@@ -88,7 +85,7 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       return Context.make(Storage, storage).pipe(
         Context.add(EventStore, makeEventStore(database, dialect)),
         Context.add(SnapshotStore, makeSnapshotStore(database, dialect.shortcuts)),
-        Context.add(CheckpointStore, checkpoints),
+        Context.add(CheckpointStore, makeCheckpointStore(database, dialect.numbering.marks, dialect.locks)),
         Context.add(ViewStore, views),
         Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(database))

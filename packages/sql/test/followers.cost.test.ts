@@ -113,14 +113,18 @@ describe.each([
     function* () {
       const [repository, checkpoints] = [yield* accounts, yield* CheckpointStore.CheckpointStore]
       yield* Effect.andThen(repository.append("first", 0, one), run([PaidIn], "live"))
-      const callsAfter = Effect.fnUntraced(function* (version: number) {
-        const isHandled = Effect.map(checkpoints.list(), ([checkpoint]) => checkpoint!.position === version + 2)
+      const callsAfter = Effect.fnUntraced(function* (id: string, version: number, position: number) {
+        const isHandled = Effect.map(checkpoints.list(), ([checkpoint]) => checkpoint!.position === position)
         const handled = Effect.repeat(Effect.andThen(atRest, isHandled), { until: (is) => is })
-        const statements = yield* statementsOf(Effect.andThen(repository.append("a", version, one), handled))
-        return statements.map((text) => /FROM eventfold_(\w+)/.exec(text)![1]).filter((name) => name !== "checkpoints")
+        const statements = yield* statementsOf(Effect.andThen(repository.append(id, version, one), handled))
+        return statements
+          .filter((text) => !text.includes("FROM eventfold_checkpoints"))
+          .map((text) => /eventfold_(\w+)/.exec(text)?.[1])
       })
-      expect(yield* callsAfter(0)).toEqual(["commit_one", "number_and_read", "advance_view"])
-      expect(yield* callsAfter(1)).toEqual(["commit_one", "number_and_read", "measure_rows", "advance_view"])
+      // The listener for wake-ups may still be connecting, and wakes everyone once it has.
+      yield* callsAfter("second", 0, 2)
+      expect(yield* callsAfter("a", 0, 3)).toEqual(["commit_one", "number_and_read", "advance_view"])
+      expect(yield* callsAfter("a", 1, 4)).toEqual(["commit_one", "number_and_read", "measure_rows", "advance_view"])
     },
     name === "PostgreSQL"
   )

@@ -5,6 +5,7 @@ import type { Int } from "../dialect/fragments.ts"
 import type { Locks } from "../dialect/locks.ts"
 import type { Marks } from "../dialect/marks.ts"
 import type { Database } from "../session/database.ts"
+import { shareCheckpoints } from "./sharedCheckpoints.ts"
 
 type Row = [
   id: string,
@@ -61,14 +62,16 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
     `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
   )
 
-  const list = (name?: string) =>
+  const listOf = (wanted: ReadonlyArray<string> | undefined) =>
     select<Row>(sql`
       SELECT id, name, role, definition, position, revision_number, error, moved_at, failing_since, paused_at,
         ${stampDiffers}
       FROM ${checkpoints} c
-      WHERE ${name === undefined ? sql`true` : sql`name = ${name}`}`).pipe(Effect.map((rows) => rows.map(fromRow)))
+      WHERE ${wanted === undefined ? sql`true` : sql.in("name", wanted)}`).pipe(Effect.map((rows) => rows.map(fromRow)))
 
-  return {
+  const list = (name?: string) => listOf(name === undefined ? undefined : [name])
+
+  const unshared: CheckpointStore["Service"] = {
     storage: database.id,
     list,
     lock: (name, within) => Effect.andThen(database.write(locks.lockFollower(name, within)), list(name)),
@@ -90,4 +93,5 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
     },
     remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))
   }
+  return shareCheckpoints(database, marks, unshared, listOf)
 }

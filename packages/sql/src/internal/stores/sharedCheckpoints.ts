@@ -23,12 +23,18 @@ const isPlainMove = (expected: Checkpoint, next: Checkpoint): boolean => {
   return position > expected.position && fields.every((field) => moved[field] === next[field])
 }
 
-export const shareCheckpoints = (database: Database, marks: Marks, store: Store): Store => {
+/** `listOf` gives the checkpoints of several followers by one statement. */
+export const shareCheckpoints = (
+  database: Database,
+  marks: Marks,
+  store: Store,
+  listOf: (names: ReadonlyArray<string>) => ReturnType<Store["list"]>
+): Store => {
   const { names, sql, syntax } = database
   const checkpoints = names("checkpoints")
 
   const listAll = Effect.fnUntraced(function* (wanted: ReadonlyArray<string>) {
-    const found = yield* store.list(new Set(wanted).size === 1 ? wanted[0] : undefined)
+    const found = yield* listOf([...new Set(wanted)])
     const byName = Map.groupBy(found, ({ name }) => name)
     return wanted.map((name): ReadonlyArray<Checkpoint> => byName.get(name) ?? [])
   })
