@@ -53,7 +53,8 @@ const promote = Effect.fnUntraced(function* <R>(
   const swap = Effect.fnUntraced(function* (all: ReadonlyArray<Checkpoint>) {
     const own = ofVersion(follower, all)
     const building = own.find(({ id, role }) => id === run.checkpoint.id && role === "building")
-    if (building === undefined) return undefined
+    // A paused view does not go live. Its run finds that out when it reads the checkpoint again.
+    if (building === undefined || building.pausedAt !== undefined) return undefined
 
     const next = { ...run, checkpoint: building, readsAhead: false, ahead: undefined }
     const live = own.filter(({ role }) => role === "live")
