@@ -111,8 +111,9 @@ export const findPage = Effect.fnUntraced(function* (
   let readUntil = firstBucket === undefined ? after : undefined
   let batchSize = firstBucket === undefined ? limit + 1 : limit + 2
 
-  const merge = (a: ReadonlyArray<Match>, b: ReadonlyArray<Match>): Array<Match> =>
-    [...new Map([...a, ...b].map((match) => [match.place[1], match])).values()]
+  // A row keeps the place where it was first met. If it moved on, a later row could overtake those that were cut off.
+  const merge = (earlier: ReadonlyArray<Match>, later: ReadonlyArray<Match>): Array<Match> =>
+    [...new Map([...later, ...earlier].map((match) => [match.place[1], match])).values()]
       .filter(({ place }) => after === undefined || compare(place, after) > 0)
       .sort((a, b) => compare(a.place, b.place))
 
