@@ -98,10 +98,10 @@ export const load = (attempt: Attempt): Effect.Effect<Seen, unknown> => {
     (part, index) => (guesses[index] === undefined ? read(attempt, part) : Effect.succeed(guesses[index])),
     { concurrency: guesses.filter((loaded) => loaded === undefined).length > 1 ? concurrency : 1 }
   )
+  if (rows.length === 0)
+    return Effect.map(loadStreams, (streams) => newest(attempt, { streams, rows: [], isFromMemory }))
   return Effect.map(
-    Effect.all([loadStreams, loadRowParts(attempt)], {
-      concurrency: rows.length > 0 && guesses.includes(undefined) ? concurrency : 1
-    }),
+    Effect.all([loadStreams, loadRowParts(attempt)], { concurrency: guesses.includes(undefined) ? concurrency : 1 }),
     ([streams, rows]) =>
       newest(attempt, { streams, rows, isFromMemory: isFromMemory || rows.some((row) => row.isFromMemory) })
   )
