@@ -1,14 +1,14 @@
 /** The views of the benchmark of partitions. Each has an aggregate of its own, so that one can be given work alone. */
 import { Schema } from "effect"
 import { Aggregate, View } from "eventfold"
+import { pbkdf2Sync } from "node:crypto"
 import { Paid } from "../account.js"
 
+/** Native code, whose cost does not depend on what V8 has compiled so far. */
+const costlyNoise = (seed: number): number => pbkdf2Sync(String(seed), "salt", 1600, 1, "sha256")[0]!
+
 /** Takes about 200 µs. The result's low bits count the events, so that the benchmark can check them. */
-const costlyFold = (value: number): number => {
-  let noise = value
-  for (let step = 0; step < 60_000; step++) noise = Math.imul(noise ^ (noise >>> 15), 2246822519) + step
-  return (noise & 1023) * countsUpTo + (value % countsUpTo) + 1
-}
+const costlyFold = (value: number): number => costlyNoise(value) * countsUpTo + (value % countsUpTo) + 1
 
 export const countsUpTo = 2 ** 20
 

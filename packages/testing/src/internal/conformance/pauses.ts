@@ -244,6 +244,20 @@ export const pauses = ({ check, checkIf, concurrentWriters }: Kit): void => {
     )
   }
 
+  check("a view that has caught up does not go live if it is paused just before", function* () {
+    const [storage, services] = [yield* Storage.Storage, yield* Effect.context<Storage.Services>()]
+    const pauseIfBuilt = Effect.flatMap(checkpointsOf("totals"), ([checkpoint]) =>
+      checkpoint?.position === 1 ? Projector.pause("totals") : Effect.void
+    ).pipe(Effect.provideContext(services), Effect.orDie)
+    const transaction: typeof storage.transaction = (body, options) =>
+      Effect.andThen(pauseIfBuilt, storage.transaction(body, options))
+
+    yield* append(1)
+    const catchUp = Effect.provideService(Projector.catchUp(Totals), Storage.Storage, { ...storage, transaction })
+    yield* fails(catchUp, paused("totals"))
+    expect(yield* checkpointsOf("totals")).toMatchObject([{ role: "building", position: 1 }])
+  })
+
   check("a follower can be paused before its first start, and a name must have started", function* () {
     const seen: Array<number> = []
     const subscriber = mail((amount) => Effect.sync(() => seen.push(amount)), { from: "now" })
