@@ -74,18 +74,13 @@ const replace = (
     written === undefined ? new Moved() : Effect.succeed(written)
   )
 
-/**
- * Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. A paused checkpoint neither advances
- * nor goes live, even for a run that has read it again under the lock.
- */
+/** Compare-and-set. Fails with `Moved`, which rolls back the transaction around it. */
 export const change = Effect.fnUntraced(function* (
   stores: Stores,
   from: Checkpoint,
   changes: Partial<Pick<Checkpoint, "position" | "role" | "definition">>
 ): Effect.fn.Return<Checkpoint, Moved | StorageError> {
   const next = { ...from, ...changes, ...progressAt(yield* now) }
-  if (from.pausedAt !== undefined && (next.position > from.position || changes.role === "live"))
-    return yield* new Moved()
   if (changes.role === undefined && changes.definition === undefined) return yield* replace(stores, from, next)
 
   yield* holdOffWriters(stores, [from, next].filter(isLive))

@@ -22,7 +22,7 @@ export type Handling = typeof Handling.Type
 
 const parse = Schema.decodeUnknownOption(Schema.fromJsonString(Handling))
 
-/** A handler is shown once it has taken this long, and its note is renewed this often. */
+/** The handlers are looked at this often. One that has taken half as long by then is slow. */
 const interval = Duration.seconds(1)
 const noteLifetime = Duration.seconds(5)
 
