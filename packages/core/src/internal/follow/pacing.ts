@@ -4,20 +4,31 @@
  */
 import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
+import * as PubSub from "effect/PubSub"
+import type { Storage } from "../../Storage.ts"
 import { StallClock } from "../shared/realTime.ts"
 
 /** A worker that has come by fewer positions than this goes on at once. */
 const manyPositions = 50
 
-const [millisForEach, longestMillis] = [0.15, 100]
+const millis = { forEachPosition: 0.15, longest: 200, ofSilence: 20 }
+
+/** Waits so long, or until commits stop coming. */
+const letGather = Effect.fnUntraced(function* (storage: Storage["Service"], longest: number) {
+  const [clock, commits] = [yield* StallClock, yield* storage.listen("events")]
+  for (let left = longest; left > 0; left -= millis.ofSilence) {
+    yield* clock.sleep(Duration.millis(Math.min(left, millis.ofSilence)))
+    if ((yield* PubSub.takeUpTo(commits, 1)).length === 0) return
+  }
+}, Effect.scoped)
 
 /** Gives a function to call each time that the worker is at the head. It waits in proportion to the way that it has come. */
-export const makePacer = (): ((position: number) => Effect.Effect<void>) => {
+export const makePacer = (storage: Storage["Service"]): ((position: number) => Effect.Effect<void>) => {
   let previous = Infinity
   return (position) => {
     const distance = position - previous
     previous = position
     if (distance < manyPositions) return Effect.void
-    return StallClock.use((clock) => clock.sleep(Duration.millis(Math.min(distance * millisForEach, longestMillis))))
+    return letGather(storage, Math.min(distance * millis.forEachPosition, millis.longest))
   }
 }

@@ -76,7 +76,7 @@ export const runWorker = Effect.fnUntraced(function* <R>(
     const carried = { log: yield* joinLog(storage, stores.events) }
     if (pause === undefined) yield* setState({ status: "catching-up" })
     const partition = openPartition(open(policy), share)
-    const pace = makePacer()
+    const pace = makePacer(storage)
     while (true) {
       const { position } = yield* drive(stores, policy, partition.find, onProgress, Infinity, carried)
       if (partition.isGone()) return
