@@ -38,7 +38,11 @@ export interface Partition {
   readonly count: number
   /** Tells apart the key functions that a projection or a subscriber has had. */
   readonly keyEdition?: number
+  readonly keySamples?: ReadonlyArray<KeySample>
 }
+
+/** A recent event, and the hash of the key that it was given. */
+export type KeySample = readonly [position: number, hash: number]
 
 /** One build of a follower. A view has several while it is rebuilt or deployed, each with its own rows. */
 export interface Generation {
@@ -89,6 +93,8 @@ export interface Split {
   readonly found: ReadonlyArray<Checkpoint>
   /** The index of the one partition that the checkpoint stands for. Absent if it stands for all. */
   readonly only?: number
+  /** To be stored with the next move of a partition. */
+  readonly keySamples?: ReadonlyArray<KeySample>
 }
 
 /** Every method joins the caller's transaction. */

@@ -10,7 +10,7 @@ import { linkTo } from "../context/metadata.ts"
 import * as metrics from "../context/metrics.ts"
 import { readBatch } from "../log/pages.ts"
 import { traitsOf } from "../model/followerTraits.ts"
-import { dueAfter } from "../model/partitions.ts"
+import { countOf, dueAfter, withKeySamples } from "../model/partitions.ts"
 import { isInline, mismatch, sourcesOf } from "../model/storedDefinition.ts"
 import { noteStart } from "./attempts.ts"
 import { change } from "./checkpoints.ts"
@@ -74,20 +74,26 @@ const read = Effect.fnUntraced(function* <R>(run: Run<R>, until: number) {
  * Leaves out the events of other partitions' keys. If a key cannot be had, the page ends before its event. A view has
  * several keys for an event, so it makes this choice itself, row by row.
  */
-const keepDue = <R>({ checkpoint, policy: { follower, keyOf } }: Run<R>, page: DuePage): DuePage => {
-  const isDue = dueAfter(checkpoint)
-  if (isDue === undefined || keyOf === undefined) return page
+const keepDue = <R>(run: Run<R>, page: DuePage): DuePage => {
+  const { follower, keyOf } = run.policy
+  const isDue = dueAfter(run.checkpoint)
+  if (keyOf === undefined || (isDue === undefined && countOf(run.checkpoint) === 1)) return page
   const envelopes: Array<Batch[number]> = []
+  const keys: Array<readonly [position: number, key: string]> = []
+  let end: Omit<DuePage, "envelopes"> = page
   for (const envelope of page.envelopes) {
     const { position } = envelope
     try {
-      if (isDue(keyOf(envelope), position)) envelopes.push(envelope)
+      const key = keyOf(envelope)
+      keys.push([position, key])
+      if (isDue?.(key, position) ?? true) envelopes.push(envelope)
     } catch (cause) {
-      const unreadable = new FollowerFailed({ follower: follower.name, position, cause })
-      return { envelopes, position: position - 1, unreadable }
+      end = { position: position - 1, unreadable: new FollowerFailed({ follower: follower.name, position, cause }) }
+      break
     }
   }
-  return { ...page, envelopes }
+  run.checkpoint = withKeySamples(run.checkpoint, keys)
+  return { ...end, envelopes }
 }
 
 /** An inline follower takes only its foreign events from any aggregate. */

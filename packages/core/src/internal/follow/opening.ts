@@ -98,7 +98,7 @@ export const opener = (stores: Stores): Open => {
     const { follower } = policy
     const removals = first?.removals ?? (yield* removalsOf(stores, follower))
     let checkpoint = yield* open(stores, policy, first)
-    while (!(yield* checkLayout(stores, follower, checkpoint, first === undefined ? "start" : "continue")))
+    while (!(yield* checkLayout(stores, policy, checkpoint, first === undefined ? "start" : "continue")))
       checkpoint = yield* open(stores, policy, first)
     first ??= { position: checkpoint.position, removals }
     yield* refuseIfPaused(checkpoint)

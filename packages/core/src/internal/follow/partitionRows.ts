@@ -42,11 +42,15 @@ const following = (row: Checkpoint, from: Checkpoint, next: Checkpoint): Checkpo
 export const writeCursor = (stores: Stores, from: Checkpoint, next: Checkpoint): Written => {
   const { split } = from
   if (split === undefined) return replaceOne(stores, from, next)
+  const { keySamples } = split
   const replacements = cursorsOf(split).flatMap((cursor): Array<Replacement> => {
     // A batch that ends early moves its checkpoint back, but no partition goes behind where it was found.
     const foundAt = split.found.find(({ id }) => id === cursor.id)?.position ?? 0
     if (foundAt > next.position && cursor.position === foundAt) return []
-    return [[cursor, { ...following(cursor, from, next), position: Math.max(foundAt, next.position) }]]
+    const { partition } = cursor.definition
+    const definition =
+      partition && keySamples ? { ...cursor.definition, partition: { ...partition, keySamples } } : cursor.definition
+    return [[cursor, { ...following(cursor, from, next), definition, position: Math.max(foundAt, next.position) }]]
   })
   return replace(stores, split, replacements)
 }
@@ -77,7 +81,7 @@ export const writeUnsplit = Effect.fnUntraced(function* (stores: Stores, from: C
  * until the new ones have passed them. Call it in `exclusively`.
  */
 export const writeLayout = Effect.fnUntraced(function* (stores: Stores, from: Checkpoint, layout: Layout) {
-  const { count, hasSameKey, keyEdition } = layout
+  const { count, hasSameKey, key } = layout
   const { checkpoints } = stores
   const { error, failingSince, id: generation, movedAt, name, position: start } = from
   const definition = { ...from.definition, partitions: count }
@@ -88,7 +92,12 @@ export const writeLayout = Effect.fnUntraced(function* (stores: Stores, from: Ch
   let added = 0
   const add = (role: Checkpoint["role"], share: Share, position: number) => {
     const id = `${prefix}/${String(added++).padStart(4, "0")}`
-    const partition = { generation, index: share.index, count: share.count, ...(keyEdition && { keyEdition }) }
+    const partition = {
+      generation,
+      index: share.index,
+      count: share.count,
+      ...(key.edition && { keyEdition: key.edition, keySamples: key.samples })
+    }
     const row = { id, name, role, definition: { ...from.definition, partition }, position, revision: 0 }
     return checkpoints.create({ ...row, error, failingSince, movedAt })
   }

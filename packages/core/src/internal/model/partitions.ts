@@ -3,11 +3,11 @@
  * joins them into one checkpoint, and says which events that checkpoint has yet to handle for a key.
  */
 import * as Fnv1a from "effect/encoding/Fnv1a"
-import type { Checkpoint, Partition, Split } from "../../CheckpointStore.ts"
+import type { Checkpoint, KeySample, Partition, Split } from "../../CheckpointStore.ts"
 import { InvalidInput } from "../../Errors.ts"
 
 /** Stored cursors depend on this function, so it never changes. The prime mixes the hash's weak low bits. */
-const hashOf = (key: string): number => Fnv1a.hash32(key) % 65_521
+export const hashOf = (key: string): number => Fnv1a.hash32(key) % 65_521
 
 /** Throws unless the application's key function has given a string. */
 export const checkedKey = (given: unknown): string => {
@@ -85,6 +85,25 @@ export const slowestShare = ({ split }: Pick<Checkpoint, "split">): Share =>
 /** No event above this position has been handled, for any key. */
 export const furthestOf = ({ position, split }: Checkpoint): number =>
   split === undefined ? position : Math.max(position, ...[...split.partitions, ...split.former].map((c) => c.position))
+
+const maxSamples = 32
+
+/** The samples of the cursor that has come furthest. */
+export const keySamplesOf = ({ split }: Checkpoint): ReadonlyArray<KeySample> => {
+  const furthest = split?.found.reduce((a, b) => (b.position > a.position ? b : a))
+  return split?.keySamples ?? (furthest && partitionOf(furthest).keySamples) ?? []
+}
+
+/** Notes some of a batch's keys, spread evenly over it. The oldest samples make room for them. */
+export const withKeySamples = (
+  checkpoint: Checkpoint,
+  keys: ReadonlyArray<readonly [position: number, key: string]>
+): Checkpoint => {
+  const stride = Math.ceil(keys.length / maxSamples)
+  const added = keys.filter((_, index) => index % stride === 0).map(([at, key]): KeySample => [at, hashOf(key)])
+  const keySamples = [...new Map([...keySamplesOf(checkpoint), ...added])].slice(-maxSamples)
+  return { ...checkpoint, split: { ...checkpoint.split!, keySamples } }
+}
 
 /** Whether the events of a key are this checkpoint's to handle. */
 export const owns = (checkpoint: Checkpoint, key: string): boolean => {

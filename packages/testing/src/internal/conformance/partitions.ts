@@ -1,5 +1,6 @@
 /** Followers whose work is split among several cursors. */
 import { expect } from "@effect/vitest"
+import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Fiber from "effect/Fiber"
 import * as Latch from "effect/Latch"
@@ -8,6 +9,7 @@ import * as Stream from "effect/Stream"
 import type { Envelope } from "eventfold/Envelope"
 import type * as Follower from "eventfold/Follower"
 import * as Health from "eventfold/Health"
+import { Lock } from "eventfold/Lock"
 import * as Projection from "eventfold/Projection"
 import * as Projector from "eventfold/Projector"
 import * as Subscriber from "eventfold/Subscriber"
@@ -261,6 +263,30 @@ export const partitions = ({ check }: Kit): void => {
     yield* Projector.catchUp(mailer(5, handle))
     expect([...seen.values()]).toEqual(ids.map(() => upTo(4)))
   })
+
+  // No generated event has these ids, so trials see no change.
+  const hiddenChanges = [
+    { change: "that only real events show", version: 1, changed: ["b#", "c#", "d#", "e#", "f#", "g#", "h#"] },
+    { change: "that only its new version shows", version: 2, changed: ["late#"] }
+  ]
+  for (const { change, changed, version } of hiddenChanges)
+    check(`a subscriber with uneven partitions misses nothing after a change of its key ${change}`, function* () {
+      const seen = new Set<string>()
+      const options = { name: "mailer", from: "start", events: [Added], partitions: 2 } as const
+      const handle = ({ stream }: AddedEnvelope) => Effect.sync(() => seen.add(stream.id))
+      const old = Subscriber.make({ ...options, key: byStream, handle })
+      const repository = yield* counters
+      for (const id of ids) yield* repository.save(`${id}#`, 0, [added(1)])
+      yield* (yield* Lock).acquire("mailer@1/1of2", "a stuck worker", Duration.minutes(1))
+      const worker = yield* startWorker([old])
+      yield* eventually(positionsOf(old), [0, 12])
+      yield* Effect.andThen(worker.stop, (yield* Lock).release("mailer@1/1of2", "a stuck worker"))
+
+      seen.clear()
+      const key = ({ stream }: AddedEnvelope): string => (changed.includes(stream.id) ? "other" : stream.id)
+      yield* Projector.catchUp(Subscriber.make({ ...options, version, key, handle }))
+      expect(seen.size).toBe(12)
+    })
 
   check("a subscriber's new partitions wait for a handler that an old one is still in", function* () {
     const [entered, mayLeave] = [yield* Latch.make(), yield* Latch.make()]

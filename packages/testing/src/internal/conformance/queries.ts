@@ -261,6 +261,19 @@ const orders = ({ check }: Kit): void => {
     expect(yield* keysOf({ where: { key: `k${tail}` } })).toEqual([`k${tail}`])
   })
 
+  check("the ends of a range of numbers may move between two pages", function* () {
+    yield* file({ a: { rank: 1 }, b: { rank: 2 }, c: { rank: 3 }, d: { rank: 4 }, e: { rank: 5 } })
+    const secondPage = Effect.fnUntraced(function* (rank: { gte: number; lte: number }, order: "asc" | "desc") {
+      const { next: after } = yield* View.list(Catalog, { where: { rank: { gte: 1, lte: 5 } }, order, limit: 2 })
+      return (yield* View.list(Catalog, { where: { rank }, order, after })).rows.map(({ key }) => key).join("")
+    })
+    expect(yield* secondPage({ gte: 0, lte: 4 }, "asc")).toBe("cd")
+    expect(yield* secondPage({ gte: 4, lte: 9 }, "asc")).toBe("de")
+    expect(yield* secondPage({ gte: 0, lte: 1 }, "asc")).toBe("")
+    expect(yield* secondPage({ gte: 0, lte: 2 }, "desc")).toBe("ba")
+    expect(yield* secondPage({ gte: 5, lte: 9 }, "desc")).toBe("")
+  })
+
   check("a cursor serves only its own query, and outlasts its row and a rebuild", function* () {
     yield* file({ a: { names: ["n\0a"], rank: 1 }, b: { names: ["n\0b"], rank: 1 }, c: { names: ["o"], rank: 1 } })
     const query = { where: { name: { gte: "n" }, rank: 1 }, limit: 1 }

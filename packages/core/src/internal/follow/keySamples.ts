@@ -1,0 +1,49 @@
+/**
+ * Trials can miss a change of a key function, such as one that cuts ids at a character which no generated id has. So a
+ * partition's cursor also keeps the hashes of some real events' keys, which other code has to reproduce.
+ */
+import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
+import * as Result from "effect/Result"
+import type { Checkpoint, KeySample } from "../../CheckpointStore.ts"
+import type { StorageError } from "../../Errors.ts"
+import type * as Event from "../../Event.ts"
+import type * as Follower from "../../Follower.ts"
+import type { Stores } from "../context/stores.ts"
+import { readBatch } from "../log/pages.ts"
+import { hashOf, keySamplesOf } from "../model/partitions.ts"
+import type { Policy } from "./policy.ts"
+
+/** What this code makes of the events that a checkpoint has samples of. */
+export interface Resampled {
+  readonly agrees: boolean
+  readonly samples: ReadonlyArray<KeySample>
+}
+
+/** The layouts that a follower's code has agreed with, by the id of their first cursor. */
+const agreedBy = memoize((_follower: Follower.Any) => new Set<string>())
+
+export const resample = Effect.fnUntraced(function* (
+  { events }: Stores,
+  { follower, keyOf }: Pick<Policy<unknown>, "follower" | "keyOf">,
+  checkpoint: Checkpoint
+): Effect.fn.Return<Resampled, StorageError> {
+  const [stored, layout] = [keySamplesOf(checkpoint), checkpoint.split?.found[0]!.id ?? ""]
+  if (keyOf === undefined || stored.length === 0 || agreedBy(follower).has(layout))
+    return { agrees: true, samples: stored }
+
+  const samples: Array<KeySample> = []
+  let agrees = true
+  for (const [position, hash] of stored) {
+    const range = { after: position - 1, until: position }
+    const [envelope] = (yield* readBatch<Event.Tagged>(events, follower.decoder, follower.aggregateNames, range, 1))
+      .envelopes
+    // An event that this code does not take, or has no key for, shows nothing.
+    const key = envelope && Result.getOrUndefined(Result.try(() => keyOf(envelope)))
+    if (key === undefined) continue
+    samples.push([position, hashOf(key)])
+    agrees &&= hashOf(key) === hash
+  }
+  if (agrees) agreedBy(follower).add(layout)
+  return { agrees, samples }
+})
