@@ -24,29 +24,29 @@ export type Needed<T> = true extends T ? TenantResolver : never
 /** What can be run for a tenant. */
 export type Work = Effect.Effect<unknown, unknown, unknown> | Stream.Stream<unknown, unknown, unknown>
 
-/** The same effect or stream, which no longer needs the service `Provided`. */
-export type ForTenant<W, Provided = never> =
+/** The same effect or stream, which no longer needs a resolver. */
+export type Resolved<W> =
   W extends Effect.Effect<infer A, infer E, infer R>
-    ? Effect.Effect<A, E, [Provided] extends [never] ? R : Exclude<R, Provided>>
+    ? Effect.Effect<A, E, Exclude<R, TenantResolver>>
     : W extends Stream.Stream<infer A, infer E, infer R>
-      ? Stream.Stream<A, E, [Provided] extends [never] ? R : Exclude<R, Provided>>
+      ? Stream.Stream<A, E, Exclude<R, TenantResolver>>
       : never
 
-/** The casts are safe: `update` adds `Provided`, and takes nothing away. */
+/** The casts are safe: `update` takes no service away. */
 const inContext =
-  <Provided = never>(update: (context: Context.Context<never>) => Context.Context<never>) =>
-  <W extends Work>(work: W): ForTenant<W, Provided> => {
+  (update: (context: Context.Context<never>) => Context.Context<never>) =>
+  <W extends Work>(work: W): W => {
     const updated: unknown = Effect.isEffect(work)
       ? Effect.updateContext(work as Effect.Effect<unknown, unknown>, update)
       : Stream.updateContext(work as Stream.Stream<unknown, unknown>, update)
-    return updated as ForTenant<W, Provided>
+    return updated as W
   }
 
 /**
  * Names the tenant of the calls in an effect or a stream, usually of a request. If they are nested, the innermost
  * counts. A stream asks for its tenant when it is run, so wrap the stream itself if it outlives the effect that made it.
  */
-export const withTenant = (tenant: string): (<W extends Work>(work: W) => ForTenant<W>) =>
+export const withTenant = (tenant: string): (<W extends Work>(work: W) => W) =>
   inContext((context) =>
     Context.add(context, NamedTenant, {
       tenant: tenant ?? "",
@@ -79,8 +79,8 @@ export const current: Effect.Effect<Option.Option<string>> = Effect.withFiber((f
 })
 
 /** Runs an effect or a stream for a tenant, or with `""` for none. The caller's own tenant and resolver play no part. */
-export const actAs = (tenant: string): (<W extends Work>(work: W) => ForTenant<W, TenantResolver>) =>
-  inContext<TenantResolver>((context) => {
+export const actAs = (tenant: string): (<W extends Work>(work: W) => Resolved<W>) =>
+  inContext((context) => {
     const named = Context.get(context, NamedTenant)
     const isSo =
       named.isAssigned && named.tenant === tenant && Context.getOrUndefined(context, TenantResolver) === byName
@@ -90,4 +90,4 @@ export const actAs = (tenant: string): (<W extends Work>(work: W) => ForTenant<W
           tenant: tenant ?? "",
           isAssigned: true
         })
-  })
+  }) as <W extends Work>(work: W) => Resolved<W> // it has added the resolver

@@ -44,6 +44,10 @@ it(
       return n
     }, TenantResolver.withTenant("acme"))
     expectTypeOf(wrap(inPipeline(1))).toEqualTypeOf<Effect.Effect<number>>()
+    const inferred: Effect.Effect<{ kind: "a" | "b" }> = TenantResolver.withTenant("acme")(
+      Effect.succeed({ kind: "a" })
+    )
+    expectTypeOf(inferred).not.toBeAny()
     // @ts-expect-error A promise has already begun, for no tenant.
     TenantResolver.withTenant("acme")(Promise.resolve())
   })

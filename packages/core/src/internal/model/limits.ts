@@ -14,6 +14,8 @@ export const limits = {
   valueBytes: 8 * 1024 * 1024,
   boundaryParts: 1000,
   partitions: 64,
+  /** Of one query. Each is a subquery, and planning thousands of them takes seconds. */
+  conditions: 100,
   pageRows: 1000,
   /** The rows that one query of a view sorts or folds in memory, where the store cannot answer by itself. */
   rowsInMemory: 10_000,

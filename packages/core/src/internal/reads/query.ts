@@ -1,7 +1,8 @@
 /** Checks a query's `where` and `orderBy`, and tells whether a row in memory meets them. */
 import * as Result from "effect/Result"
-import { InvalidInput } from "../../Errors.ts"
+import { InvalidInput, LimitExceeded } from "../../Errors.ts"
 import type * as View from "../../View.ts"
+import { limits } from "../model/limits.ts"
 import { type Filter, filterOf, isPlainObject, lowestMatch, wholeIndex } from "../views/conditions.ts"
 
 export interface Query {
@@ -35,7 +36,7 @@ export const queryOf = (
   view: View.Any,
   tenant: string,
   { orderBy, where = {} }: { readonly where?: unknown; readonly orderBy?: string | undefined }
-): Result.Result<Query, InvalidInput> => {
+): Result.Result<Query, InvalidInput | LimitExceeded> => {
   const invalid = (input: string, problem: string) => Result.fail(new InvalidInput({ input, problem }))
   if (!isPlainObject(where)) return invalid("where", "expected an object of conditions")
   if (orderBy !== undefined && typeof orderBy !== "string") return invalid("orderBy", "expected the name of an index")
@@ -47,6 +48,10 @@ export const queryOf = (
   const filters = Object.entries(where).flatMap(([index, wanted]) =>
     conditionsOf(wanted).map((condition) => filterOf(index, condition))
   )
+  if (filters.length > limits.conditions)
+    return Result.fail(
+      new LimitExceeded({ limit: "the conditions of a query", max: limits.conditions, actual: filters.length })
+    )
   return Result.map(Result.all(filters), (filters) => ({ view, tenant, filters: inOrder(filters, orderBy) }))
 }
 

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type { Envelope, StreamId } from "../../Envelope.ts"
-import { type StorageError, StreamRewound, type UnreadableEvent } from "../../Errors.ts"
+import { InvalidInput, type StorageError, StreamRewound, type UnreadableEvent } from "../../Errors.ts"
 import type { Decoder } from "../../EventCodec.ts"
 import type { EventStore, StoredEvent } from "../../EventStore.ts"
 import type { SubscribeError, SubscribeOptions } from "../../Repository.ts"
@@ -74,6 +74,8 @@ export const subscribe = <Ev>(
 ): Stream.Stream<Envelope<Ev>, SubscribeError> =>
   Effect.gen(function* () {
     yield* refuse(badCount("version", after) ?? (afterId === undefined ? undefined : badId("event id", afterId)))
+    if (afterId !== undefined && after === 0)
+      return yield* new InvalidInput({ input: "afterId", problem: "give the version of that event too, as after" })
     yield* outsideTransaction(stores.storage, "Subscribing to a stream")
     // The inbox is opened before the first read, so that no event falls between the two.
     const inbox = yield* openInbox(stores, stream)

@@ -261,6 +261,13 @@ const orders = ({ check }: Kit): void => {
     expect(yield* keysOf({ where: { key: `k${tail}` } })).toEqual([`k${tail}`])
   })
 
+  check("a query may have a hundred conditions, and no more", function* () {
+    const names = Array.from({ length: 101 }, (_, index) => `name ${index}`)
+    yield* file({ a: { names }, b: { names: names.slice(0, 99) } })
+    expect(yield* View.count(Catalog, { where: { name: { all: names.slice(0, 100) } } })).toBe(1)
+    yield* fails(View.count(Catalog, { where: { name: { all: names } } }), { _tag: "LimitExceeded", max: 100 })
+  })
+
   check("the ends of a range of numbers may move between two pages", function* () {
     yield* file({ a: { rank: 1 }, b: { rank: 2 }, c: { rank: 3 }, d: { rank: 4 }, e: { rank: 5 } })
     const secondPage = Effect.fnUntraced(function* (rank: { gte: number; lte: number }, order: "asc" | "desc") {

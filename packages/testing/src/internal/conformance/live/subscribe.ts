@@ -88,6 +88,7 @@ export const subscribe = ({ check, checkIf, concurrentWriters }: Kit): void => {
     yield* fails(head("a", { after: 3 }), { _tag: "StreamRewound", version: 3 })
     for (const after of [-1, 0.5, Number.NaN]) yield* fails(head("a", { after }), { _tag: "InvalidInput" })
     yield* fails(head("a", { after: 1, afterId: "" }), { _tag: "InvalidInput" })
+    yield* fails(head("a", { afterId: first!.id }), { _tag: "InvalidInput", input: "afterId" })
     yield* fails(head(""), { _tag: "InvalidInput" })
     yield* fails(Storage.transaction(head("a")), { _tag: "NotAllowed" })
   })
