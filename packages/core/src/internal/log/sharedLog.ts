@@ -43,6 +43,8 @@ interface Reader {
   /** What it has asked for last, and how far that has brought it. */
   filter: Filter | undefined
   position: number
+  /** A page that it was coming to has been dropped. Until it asks again, nobody's read is widened for it. */
+  isLeftBehind?: boolean
 }
 
 /** A page, from the moment at which it is asked for. */
@@ -109,7 +111,10 @@ const makeRoom = ({ pages, readers }: Shared): void => {
     if (fits && all.some((reader) => isComingTo(reader, page))) {
       kept.bytes += page.bytes
       kept.pages++
-    } else pages.delete(page)
+      continue
+    }
+    pages.delete(page)
+    if (!fits) for (const reader of all) if (isComingTo(reader, page)) reader.isLeftBehind = true
   }
 }
 
@@ -129,7 +134,7 @@ const addPage = (shared: Shared, { head, limit, range }: Request): Page => {
 const fill = Effect.fnUntraced(function* (shared: Shared, page: Page, { filter, head, limit, range }: Request) {
   // Readers that were woken together all say what they want first.
   yield* Effect.yieldNow
-  const coming = [...shared.readers].filter((reader) => isComingTo(reader, page))
+  const coming = [...shared.readers].filter((reader) => !reader.isLeftBehind && isComingTo(reader, page))
   page.filter = union([filter, ...coming.map((reader) => reader.filter!)])
   const content = yield* shared.events.readLog(range, limit, page.filter, head)
   Object.assign(page, { content, until: content.position, bytes: bytesOf(content) })
@@ -205,7 +210,7 @@ export const joinLog = Effect.fnUntraced(function* (
     const { after, until } = request.range
     if (after >= until || until > request.head.position || (yield* storage.inTransaction))
       return yield* readAlone(shared, request)
-    Object.assign(reader, { filter: request.filter, position: after })
+    Object.assign(reader, { filter: request.filter, position: after, isLeftBehind: false })
     const page = yield* read(shared, reader, request)
     reader.position = page.position
     return page
