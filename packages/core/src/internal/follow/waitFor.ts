@@ -8,9 +8,15 @@ import { type DurationInput, parseDuration } from "../../Settings.ts"
 import { findEdition } from "../catalog/editions.ts"
 import type { Stores } from "../context/stores.ts"
 import { hasLostEvents, pausedSince, select } from "../model/checkpointPlan.ts"
+import { isCount, isStorable } from "../model/limits.ts"
 import { covers, isInline } from "../model/storedDefinition.ts"
 import { listen } from "../shared/wakeUps.ts"
 import { policyOf } from "./kinds/index.ts"
+
+/** Code that nothing has type-checked may give something else than a receipt. */
+const isWrite = (stream: StreamId | undefined, version: number): boolean =>
+  isCount(version, 0) &&
+  [stream?.tenant, stream?.aggregate, stream?.id].every((part) => typeof part === "string" && isStorable(part))
 
 export const waitFor = (
   stores: Stores,
@@ -23,6 +29,10 @@ export const waitFor = (
   if (duration._tag === "None") {
     const problem = `expected a duration with its unit, such as "500ms", "30s" or "5 minutes"`
     return Effect.fail(new InvalidSetting({ setting: "timeout", problem }))
+  }
+  if (!isWrite(stream, version)) {
+    const problem = "expected the receipt of a write, with its stream and a whole number as its version"
+    return Effect.fail(new InvalidSetting({ setting: "write", problem }))
   }
   const { checkpoints, events, settings, storage } = stores
   const { backlog, inline } = policyOf(follower)

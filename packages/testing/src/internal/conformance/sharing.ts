@@ -24,6 +24,7 @@ import {
   counterOptions,
   counters,
   eventually,
+  fails,
   holdOpen,
   type Kit,
   noted,
@@ -230,6 +231,17 @@ export const sharing = ({ check, checkIf, concurrentWriters }: Kit): void => {
     reads.length = 0
     yield* eventually((yield* inProcess(subscribe({ events: [Added], after: 1 }))).heard, "b")
     expect(reads.map(([range]) => range)).toEqual([{ after: 1, until: 2 }])
+  })
+
+  check("waitFor refuses what is no receipt", function* () {
+    const { stream } = yield* (yield* counters).save("c", 0, ones(1))
+    const writes = [
+      ...[Number.NaN, Infinity, 1.5, -1, undefined].map((version) => ({ stream, version })),
+      { stream: { ...stream, id: "c\0" }, version: 1 },
+      { version: 1 }
+    ]
+    for (const write of writes)
+      yield* fails(Projector.waitFor(Totals, write as never), { _tag: "InvalidSetting", setting: "write" }) // as from JavaScript
   })
 
   check("leases that are asked for together each get their own answer", function* () {
