@@ -85,7 +85,7 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       return Context.make(Storage, storage).pipe(
         Context.add(EventStore, makeEventStore(database, dialect)),
         Context.add(SnapshotStore, makeSnapshotStore(database, dialect.shortcuts)),
-        Context.add(CheckpointStore, makeCheckpointStore(database, dialect.numbering.marks, dialect.locks)),
+        Context.add(CheckpointStore, makeCheckpointStore(database, dialect)),
         Context.add(ViewStore, views),
         Context.add(FailureStore, makeFailureStore(database)),
         Context.add(Lock, makeLock(database))

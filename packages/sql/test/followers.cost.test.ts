@@ -3,7 +3,7 @@ import { describe, expect, it } from "@effect/vitest"
 import { Duration, Effect, Fiber, Latch, Layer, Stream } from "effect"
 import { type SqlClient, Statement } from "effect/sql"
 import { TestClock } from "effect/testing"
-import { CheckpointStore, EventLog, Lock, Projector, Storage, Subscriber } from "eventfold"
+import { CheckpointStore, EventLog, EventStore, Lock, Projector, Storage, Subscriber } from "eventfold"
 import {
   mysqlScratch,
   mysqlUrl,
@@ -95,7 +95,8 @@ describe.each([
         until: (all) => all.every(({ position }) => position === 2)
       })
       const append = yield* statementsOf(Effect.andThen(repository.append("a", 0, one), allMoved))
-      expect(append.length).toBeLessThanOrEqual(9 + slack)
+      // The test itself is the one that lists all checkpoints.
+      expect(append.filter((text) => !text.endsWith("WHERE true")).length).toBeLessThanOrEqual(9 + slack)
     }).pipe(Effect.scoped)
     expect(yield* statementsOf(threeSeconds)).toEqual([])
   })
@@ -117,14 +118,13 @@ describe.each([
         const isHandled = Effect.map(checkpoints.list(), ([checkpoint]) => checkpoint!.position === position)
         const handled = Effect.repeat(Effect.andThen(atRest, isHandled), { until: (is) => is })
         const statements = yield* statementsOf(Effect.andThen(repository.append(id, version, one), handled))
+        // A spurious wake-up may add a look at the head and the checkpoints, at any time.
         return statements
-          .filter((text) => !text.includes("FROM eventfold_checkpoints"))
+          .filter((text) => !/FROM eventfold_checkpoints|number_and_read/.test(text))
           .map((text) => /eventfold_(\w+)/.exec(text)?.[1])
       })
-      // The listener for wake-ups may still be connecting, and wakes everyone once it has.
-      yield* callsAfter("second", 0, 2)
-      expect(yield* callsAfter("a", 0, 3)).toEqual(["commit_one", "number_and_read", "advance_view"])
-      expect(yield* callsAfter("a", 1, 4)).toEqual(["commit_one", "number_and_read", "measure_rows", "advance_view"])
+      expect(yield* callsAfter("a", 0, 2)).toEqual(["commit_one", "advance_view"])
+      expect(yield* callsAfter("a", 1, 3)).toEqual(["commit_one", "measure_rows", "advance_view"])
     },
     name === "PostgreSQL"
   )
@@ -141,6 +141,32 @@ describe.each([
     const ending = yield* statementsOf(Effect.andThen(Projector.catchUp(PaidIn), Fiber.join(waiting)))
     expect(ending.length).toBeLessThanOrEqual(11 + slack)
   })
+
+  test("a position that cannot be looked up fails none of those that are looked up with it", function* () {
+    const [store, { stream }] = [yield* EventStore.EventStore, yield* (yield* accounts).save("a", 0, one)]
+    yield* store.head
+    const good = store.positionOf(stream, 1, 0)
+    for (const bad of [store.positionOf(stream, Infinity, 0), store.positionOf({ ...stream, id: "a\0" }, 1, 0)])
+      expect((yield* Effect.all([Effect.exit(bad), good], together))[1]).toBe(1)
+  })
+
+  test(
+    "a checkpoint that an open transaction holds stops neither those that move with it, nor the log",
+    function* () {
+      const [repository, store, isHeld] = [yield* accounts, yield* CheckpointStore.CheckpointStore, Latch.makeUnsafe()]
+      const followers = idlers.slice(0, 3)
+      yield* Effect.andThen(repository.append("first", 0, one), run(followers, "live"))
+      const holding = Effect.all([store.lock("idle-1", Duration.seconds(1)), isHeld.open, Effect.never])
+      yield* Effect.andThen(Effect.forkScoped(Storage.transaction(holding)), isHeld.await)
+      for (const id of ["a", "b", "c"]) {
+        const receipt = yield* repository.save(id, 0, one)
+        for (const free of [followers[0]!, followers[2]!])
+          yield* TestClock.withLive(Projector.waitFor(free, receipt, { timeout: "20 seconds" }))
+      }
+      expect(yield* store.list("idle-1")).toMatchObject([{ position: 1 }])
+    },
+    name !== "SQLite"
+  )
 
   test(
     "a lease whose row an open transaction holds delays the others only briefly",

@@ -3,7 +3,7 @@ import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
-import type { Statement } from "effect/sql/Statement"
+import type { Fragment, Statement } from "effect/sql/Statement"
 import type * as Stream from "effect/Stream"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { Rows } from "./fragments.ts"
@@ -31,6 +31,11 @@ export interface Sessions {
   readonly configure: Begin | undefined
   /** How many shared statements of one kind are worth having in flight. */
   readonly lanes: number
+  /**
+   * Commits a write that fails rather than wait long for a row. It is present where an interrupted statement goes on
+   * waiting, and so keeps the rows that it has locked already.
+   */
+  readonly writeBriefly?: (statement: Fragment) => Effect.Effect<void, SqlError>
   /** Messages between processes, if the database carries any. */
   readonly channel: Channel | undefined
 }

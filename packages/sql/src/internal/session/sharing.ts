@@ -1,7 +1,9 @@
 /** Calls that share a statement with those of other callers. */
 import { inRealTime } from "#core/shared/realTime"
+import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import type { StorageError } from "eventfold/Errors"
+import { isUnavailable } from "../dialect/errors.ts"
 import { makeBatcher } from "./batcher.ts"
 import type { Database } from "./database.ts"
 
@@ -28,15 +30,22 @@ export const shareOutsideTransactions = <In, Out>(
 /** So many calls fit in a statement on every database. */
 const maxCalls = 4000
 
+/** A shared statement may have failed for another caller's input or row, so each finds out for itself. */
+const orAlone = <A>(shared: Effect.Effect<A, StorageError>, alone: () => Effect.Effect<A, StorageError>) =>
+  Effect.catchCause(shared, (cause) => (isUnavailable(Cause.squash(cause)) ? Effect.failCause(cause) : alone()))
+
 /**
  * For the calls of idle workers and of those who wait for them, of which a process may have thousands. All that come
- * together are run together, and they never take more than one connection.
+ * together are run together, on one connection.
  */
 export const shareOneConnection = <In, Out>(
   database: Database,
   run: Run<In, Out>,
   maxBatch = maxCalls
-): Call<In, Out> => shareOutsideTransactions(database, run, { lanes: 1, maxBatch })
+): Call<In, Out> => {
+  const shared = makeBatcher(database.background, 1, run, maxBatch)
+  return unlessInTransaction(database, run, (call) => orAlone(shared(call), () => runAlone(run, call)))
+}
 
 /** How long a write waits for a statement that it shares. */
 const patience = "1 second"
@@ -48,8 +57,8 @@ const patience = "1 second"
 export const shareWrites = <In, Out>(database: Database, run: Run<In, Out>): Call<In, Out> => {
   const shared = makeBatcher(database.background, 1, run, maxCalls)
   return unlessInTransaction(database, run, (call) =>
-    Effect.flatMap(inRealTime(Effect.timeoutOption(shared(call), patience)), (result) =>
-      result._tag === "Some" ? Effect.succeed(result.value) : runAlone(run, call)
+    orAlone(inRealTime(Effect.timeoutOption(shared(call), patience)), () => Effect.succeedNone).pipe(
+      Effect.flatMap((result) => (result._tag === "Some" ? Effect.succeed(result.value) : runAlone(run, call)))
     )
   )
 }

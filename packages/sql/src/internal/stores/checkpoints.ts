@@ -2,8 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { Checkpoint, CheckpointStore } from "eventfold/CheckpointStore"
 import type { Int } from "../dialect/fragments.ts"
-import type { Locks } from "../dialect/locks.ts"
-import type { Marks } from "../dialect/marks.ts"
+import type { Dialect } from "../dialect/vendor.ts"
 import type { Database } from "../session/database.ts"
 import { shareCheckpoints } from "./sharedCheckpoints.ts"
 
@@ -53,11 +52,14 @@ const toRow = (checkpoint: Checkpoint) => ({
   paused_at: checkpoint.pausedAt ?? null
 })
 
-export const makeCheckpointStore = (database: Database, marks: Marks, locks: Locks): CheckpointStore["Service"] => {
+export const makeCheckpointStore = (
+  database: Database,
+  dialect: Pick<Dialect, "locks" | "numbering" | "sessions">
+): CheckpointStore["Service"] => {
   const { execute, names, select, sql, syntax } = database
   const checkpoints = names("checkpoints")
 
-  const { holds, stampAt, text } = marks
+  const { holds, stampAt, text } = dialect.numbering.marks
   const stampDiffers = sql.literal(
     `CASE WHEN c.position > 0 AND c.stamp <> ${text.stampAt("c.position")} THEN 1 ELSE 0 END`
   )
@@ -74,7 +76,7 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
   const unshared: CheckpointStore["Service"] = {
     storage: database.id,
     list,
-    lock: (name, within) => Effect.andThen(database.write(locks.lockFollower(name, within)), list(name)),
+    lock: (name, within) => Effect.andThen(database.write(dialect.locks.lockFollower(name, within)), list(name)),
     create: (checkpoint) => {
       const row = toRow(checkpoint)
       return Effect.asVoid(
@@ -93,5 +95,5 @@ export const makeCheckpointStore = (database: Database, marks: Marks, locks: Loc
     },
     remove: (id) => Effect.asVoid(execute(sql`DELETE FROM ${checkpoints} WHERE id = ${id}`))
   }
-  return shareCheckpoints(database, marks, unshared, listOf)
+  return shareCheckpoints(database, dialect, unshared, listOf)
 }

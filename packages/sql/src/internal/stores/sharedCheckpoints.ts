@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import type { Checkpoint, CheckpointStore } from "eventfold/CheckpointStore"
 import type { StorageError } from "eventfold/Errors"
 import type { Mark } from "eventfold/EventStore"
-import type { Marks } from "../dialect/marks.ts"
+import type { Dialect } from "../dialect/vendor.ts"
 import type { Database } from "../session/database.ts"
 import { shareOneConnection, shareWrites } from "../session/sharing.ts"
 
@@ -26,7 +26,7 @@ const isPlainMove = (expected: Checkpoint, next: Checkpoint): boolean => {
 /** `listOf` gives the checkpoints of several followers by one statement. */
 export const shareCheckpoints = (
   database: Database,
-  marks: Marks,
+  { numbering: { marks }, sessions: { writeBriefly } }: Pick<Dialect, "numbering" | "sessions">,
   store: Store,
   listOf: (names: ReadonlyArray<string>) => ReturnType<Store["list"]>
 ): Store => {
@@ -56,7 +56,13 @@ export const shareCheckpoints = (
       WHERE ${areIn(moves.map(({ expected }) => expected))} AND ${marks.holds(mark)}`
     const asWritten = () =>
       sql`${checkpoints} WHERE ${areIn(moves.map(({ next }) => next))} AND moved_at = ${next.movedAt} AND ${marks.holds(mark)}`
-    const moved = new Set((yield* database.write(syntax.returning<[string]>(update, sql`id`, asWritten))).flat())
+    const rows = yield* writeBriefly === undefined
+      ? database.write(syntax.returning<[string]>(update, sql`id`, asWritten))
+      : Effect.andThen(
+          database.write(writeBriefly(update)),
+          database.select<[string]>(sql`SELECT id FROM ${asWritten()}`)
+        )
+    const moved = new Set(rows.flat())
     return moves.filter(({ next }) => moved.has(next.id))
   })
 

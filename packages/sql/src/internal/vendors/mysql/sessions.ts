@@ -55,25 +55,28 @@ export const makeSessions = (
   const cleaningUp = <A>(statements: Effect.Effect<A, SqlError>) =>
     onOneConnection(Effect.onError(statements, () => Effect.ignore(runAll(["ROLLBACK", restore]))))
 
+  const commit: MysqlSessions["commit"] = (messages, waits) => {
+    const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
+    const send = (message: () => ReadonlyArray<Fragment>, index: number) =>
+      runAll([
+        ...(index === 0 ? begin : []),
+        ...message(),
+        ...(index === messages.length - 1 ? ["COMMIT", restore] : [])
+      ])
+    return cleaningUp(Effect.forEach(messages, send, { discard: true }))
+  }
+
   return {
     run,
     begin: readCommitted,
     adopt: guardOf,
     configure: makeConfigure(shortestWait),
     lanes: 2,
+    writeBriefly: (statement) => commit([() => [statement]], "briefly"),
     channel: undefined,
 
     guard,
-    commit: (messages, waits) => {
-      const begin = [limit(silenceSeconds, waits === "briefly" ? shortestWait : undefined), readCommitted, "BEGIN"]
-      const send = (message: () => ReadonlyArray<Fragment>, index: number) =>
-        runAll([
-          ...(index === 0 ? begin : []),
-          ...message(),
-          ...(index === messages.length - 1 ? ["COMMIT", restore] : [])
-        ])
-      return cleaningUp(Effect.forEach(messages, send, { discard: true }))
-    },
+    commit,
     peek: (select) =>
       cleaningUp(runAll([select, "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN", select, "COMMIT"]))
   }
