@@ -32,6 +32,16 @@ const note = (run: AtCheckpoint, notes: Partial<Notes>): Effect.Effect<void> => 
 /** Gaps in the work that are shorter than this are not noted, so that a busy follower pays nothing. Health allows for them. */
 const shortGap = ({ settings }: Stores): number => Duration.toMillis(settings.leaseDuration) / 2
 
+/** A run of failures that began at `since`, in milliseconds since the epoch. */
+export interface Failing {
+  readonly error: unknown
+  readonly since: number
+}
+
+/** Notes failures that go on while the checkpoint moves, as they do when a subscriber parks the events. */
+export const noteFailing = (run: AtCheckpoint, { error, since }: Failing): Effect.Effect<void> =>
+  run.checkpoint.error === null ? note(run, { error: describeError(error), failingSince: since }) : Effect.void
+
 /** A run of failures keeps its start, whichever worker meets the next one. */
 export const noteFailure = (run: AtCheckpoint, error: unknown): Effect.Effect<void> =>
   Effect.flatMap(now, (time) => {

@@ -13,6 +13,7 @@ import type { Progress } from "../../Projector.ts"
 import type { Stores } from "../context/stores.ts"
 import type { DecodedPage } from "../log/pages.ts"
 import type { Host } from "../model/storedDefinition.ts"
+import type { Failing } from "./attempts.ts"
 import type { Moved } from "./checkpoints.ts"
 
 export type Batch = ReadonlyArray<Positioned<Event.Tagged>>
@@ -77,6 +78,8 @@ export interface Backlog<R> {
   readonly tend: (run: Run<R>) => Effect.Effect<void, BatchError, R>
   /** Waits until `tend` has something to do. An idle worker then takes a step, although the log has not grown. */
   readonly due: Effect.Effect<void>
+  /** Present while handlers are being retried on their own schedules, and none has succeeded since the first failed. */
+  readonly failing: Effect.Effect<Failing | undefined>
   /** Whether each of its events up to a position waits behind a failure, so that no worker is busy with any. */
   readonly isAtRest: (stores: Stores, until: number) => Effect.Effect<boolean, StorageError>
   /** Whether it has an event of this stream, up to this version. It loses one only with a change of the checkpoint's revision. */

@@ -13,7 +13,7 @@ import { joinLog, type SharedLog } from "../log/sharedLog.ts"
 import { owns } from "../model/partitions.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { quietly } from "../shared/wakeUps.ts"
-import { noteFailure, noteProgress } from "./attempts.ts"
+import { noteFailing, noteFailure, noteProgress } from "./attempts.ts"
 import { advance, refuseAmbiguous } from "./batches.ts"
 import { isMoved } from "./checkpoints.ts"
 import { opener } from "./opening.ts"
@@ -29,8 +29,11 @@ const step = Effect.fnUntraced(
     if (backlog !== undefined) yield* backlog.tend(run)
     yield* refuseAmbiguous(run, [])
     if (goLive?.when === "before the first batch" && isBuilding()) yield* goLive.run(run)
-    if (run.checkpoint.position < head) yield* advance(run, head)
-    else if (run.checkpoint.error !== null) yield* noteProgress(run)
+    const wasAtHead = run.checkpoint.position >= head
+    if (!wasAtHead) yield* advance(run, head)
+    const failing = backlog && (yield* backlog.failing)
+    if (failing !== undefined) yield* noteFailing(run, failing)
+    else if (wasAtHead && run.checkpoint.error !== null) yield* noteProgress(run)
     const lag = Math.max(0, head - run.checkpoint.position)
     if (goLive?.when === "at the head" && isBuilding() && lag === 0) yield* goLive.run(run)
     const only = run.checkpoint.split?.only

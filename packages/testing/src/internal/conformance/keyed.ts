@@ -4,12 +4,15 @@ import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
 import * as Schedule from "effect/Schedule"
+import * as Schema from "effect/Schema"
 import * as Stream from "effect/Stream"
 import * as Aggregate from "eventfold/Aggregate"
 import type { Positioned } from "eventfold/Envelope"
 import { StorageError } from "eventfold/Errors"
+import * as Event from "eventfold/Event"
 import * as Failures from "eventfold/Failures"
 import { FailureStore } from "eventfold/FailureStore"
+import * as Health from "eventfold/Health"
 import { Lock } from "eventfold/Lock"
 import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
@@ -378,6 +381,38 @@ export const keyed = ({ check }: Kit): void => {
     yield* Projector.remove("hooks")
     expect([yield* parkedEvents, yield* (yield* FailureStore).countParked("other")]).toEqual([0, 2])
   })
+
+  const health = Effect.map(Health.check(), ({ followers: [own], problems }) => ({ error: own?.error, problems }))
+  const quickLeases = { leaseDuration: "300 millis", pollInterval: "50 millis" } as const
+
+  check(
+    "it is unhealthy while its handlers only retry, and healthy again once they succeed",
+    function* () {
+      const { behaviours, subscriber } = makeWorld()
+      behaviours.set("a1", down).set("b1", down)
+      yield* write("a1", "b1")
+      yield* startWorker([subscriber({ retry: Schedule.spaced(20) })])
+      yield* eventually(health, { problems: [expect.stringMatching(/has been failing.*down/)] })
+      behaviours.clear()
+      yield* eventually(health, { error: null, problems: [] })
+    },
+    quickLeases
+  )
+
+  check(
+    "it is unhealthy when it cannot read an event that is parked",
+    function* () {
+      const { behaviours, subscriber } = makeWorld()
+      behaviours.set("a1", down)
+      yield* write("a1")
+      yield* Projector.catchUp(subscriber())
+      const events = [Event.make(Noted.name, { text: Schema.String, author: Schema.String })]
+      const options = { ...hooks, from: "start", onFailure: "block", key: letters } as const
+      yield* startWorker([Subscriber.make({ ...options, events, handle: () => Effect.void })])
+      yield* eventually(health, { problems: [expect.stringMatching(/has been failing.*UnreadableEvent/)] })
+    },
+    quickLeases
+  )
 
   check("the store lists parked events by key and position, and joins transactions", function* () {
     const store = yield* FailureStore

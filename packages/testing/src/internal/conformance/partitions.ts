@@ -245,6 +245,9 @@ export const partitions = ({ check }: Kit): void => {
     yield* appendRounds(1, 1)
     const erratic = listsProjection(2, undefined, () => String(Math.random()))
     yield* fails(Projector.catchUp(erratic), { problem: expect.stringContaining("two results") })
+    let turn = 0
+    const inTurns = listsProjection(2, undefined, () => String(turn++ % 2))
+    yield* fails(Projector.catchUp(inTurns), { problem: expect.stringContaining("two results") })
     const numeric = listsProjection(2, undefined, ({ stream }) => (stream.id === "c" ? (3 as never) : stream.id))
     yield* startWorker([numeric])
     yield* eventually(reportOn(numeric), { position: 2, error: expect.stringContaining("expected a string") })

@@ -19,6 +19,7 @@ import { watchingHandlers } from "../slowHandlers.ts"
 import { type Dispatcher, makeDispatcher, ownRevision, patience } from "./dispatcher.ts"
 import { keyingOf } from "./keys.ts"
 import { isBlocked, parkedKeys, rekey } from "./parked.ts"
+import { refuseIfStillUnreadable, rememberUnreadable } from "./unreadable.ts"
 
 /** One hold of the lease. */
 interface Hold<R> {
@@ -147,6 +148,7 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
 
   const startOver = Effect.fnUntraced(function* (hold: Hold<R>, run: Run<R>) {
     yield* hold.stop
+    yield* refuseIfStillUnreadable(run, subscriber)
     const hasParked = (yield* quietly(run.stores.failures.listParked(name, {}, 1))).length > 0
     const keying = yield* quietly(keyingOf(run.stores, subscriber))
     if (hasParked) yield* rekey(run.stores, subscriber, keying)
@@ -159,7 +161,8 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
     const present = hold.dispatcher
     const dispatcher = present !== undefined && continues(present, run) ? present : yield* startOver(hold, run)
     dispatcher.run = run
-    yield* Effect.andThen(dispatcher.save, reportTrouble(dispatcher))
+    yield* dispatcher.save
+    yield* Effect.tapErrorTag(reportTrouble(dispatcher), "UnreadableEvent", rememberUnreadable(run, subscriber))
     const { byKey, quiet } = dispatcher.lanes
     if (subscriber.key !== undefined || (quiet.isOpen() && byKey.size === 0)) return
 
@@ -177,6 +180,7 @@ export const makeBacklog = <R>(subscriber: Subscriber<R>): Backlog<R> => {
       // The short wait lets one save cover many events.
       return dispatcher.lanes.due.whenOpen(Effect.asVoid(Effect.timeoutOption(dispatcher.lanes.quiet.await, patience)))
     }),
+    failing: withHold(({ dispatcher }: Hold<R>) => Effect.succeed(dispatcher?.lanes.failing)),
     isAtRest: ({ failures }, until) =>
       parkedKeys(failures, name).pipe(
         Stream.filter((key) => key.first.position <= until && !isBlocked(subscriber, key)),

@@ -79,6 +79,8 @@ export interface Shared<R> {
   /** Fails if no further event may begin, as during a pause. */
   readonly mayBegin: Effect.Effect<void, Moved>
   readonly whileHandling: WhileHandling
+  /** Hears only of handlers that have a retry schedule. */
+  readonly onFailedAttempt: (error: unknown) => Effect.Effect<void>
 }
 
 /** What all lanes together read ahead. One lane takes no more than `laneEvents` at a time. */
@@ -116,7 +118,7 @@ const readEnvelopes = Effect.fnUntraced(function* <R>({ reads, share, stores, su
 
 /** Gives each attempt a slot. `beforeFirst` runs in the first of them. */
 const supervise = <R>(
-  { mayBegin, slots, whileHandling }: Shared<R>,
+  { mayBegin, onFailedAttempt, slots, whileHandling }: Shared<R>,
   lane: Lane<R>,
   entry: Entry<R>,
   beforeFirst: Effect.Effect<void, Moved> = Effect.void
@@ -131,7 +133,11 @@ const supervise = <R>(
   return {
     ...unwatched,
     whileHandling,
-    failed: () => Effect.sync(() => void (lane.isMidEvent = false)),
+    failed: (error) =>
+      Effect.andThen(
+        Effect.sync(() => (lane.isMidEvent = false)),
+        onFailedAttempt(error)
+      ),
     admit: (handler, attempt) => {
       const noteOutcome = (exit: Exit.Exit<unknown, unknown>) =>
         Effect.sync(() => void (Exit.isSuccess(exit) ? lane.failing.delete(handler) : lane.failing.add(handler)))

@@ -7,6 +7,7 @@ import type * as Scope from "effect/Scope"
 import type { FollowerFailed, StorageError, UnreadableEvent } from "../../../Errors.ts"
 import type { ParkedId } from "../../../FailureStore.ts"
 import { backOff, pausesOf } from "../../shared/backOff.ts"
+import { type Failing, now } from "../attempts.ts"
 import { turnMillis } from "../handlers.ts"
 import { deliverFirst, type Entry, type Lane, longestRest, makeLane, refill, type Shared } from "./lane.ts"
 
@@ -35,6 +36,8 @@ export interface Lanes<R> {
   retries: boolean
   /** The first error that was no handler's. */
   trouble: Trouble | undefined
+  /** Set from a failed attempt until some event has been handled, or has had its failure recorded. */
+  failing: Failing | undefined
   /** Open while no fiber has anything to do but to wait for a retry. */
   readonly quiet: Latch.Latch
   /** Opens when there is something to save, or to report. */
@@ -59,11 +62,19 @@ export interface Lanes<R> {
 }
 
 export const makeLanes = Effect.fnUntraced(function* <R>(
-  given: Omit<Shared<R>, "share">,
+  given: Omit<Shared<R>, "share" | "onFailedAttempt">,
   { onBlocked, onHandled }: Listener<R>
 ): Effect.fn.Return<Lanes<R>, never, R | Scope.Scope> {
   const byKey = new Map<string, Lane<R>>()
-  const shared: Shared<R> = { ...given, share: () => 1 / Math.max(1, byKey.size) }
+  const setFailing = (failing: Failing | undefined): void => {
+    const isNews = (failing === undefined) !== (lanes.failing === undefined)
+    if (!isNews) return
+    lanes.failing = failing
+    due.openUnsafe()
+  }
+  const onFailedAttempt: Shared<R>["onFailedAttempt"] = (error) =>
+    Effect.map(now, (since) => setFailing({ error, since }))
+  const shared: Shared<R> = { ...given, onFailedAttempt, share: () => 1 / Math.max(1, byKey.size) }
   const fibers = yield* FiberSet.make<void, never>()
   const runFork = yield* FiberSet.runtime(fibers)<R>()
   const [quiet, due] = [Latch.makeUnsafe(true), Latch.makeUnsafe()]
@@ -126,6 +137,8 @@ export const makeLanes = Effect.fnUntraced(function* <R>(
       }
       const outcome = yield* Effect.result(deliverFirst(shared, lane))
       lane.isMidEvent = false
+      // The handlers have succeeded, or their failures are on record.
+      if (outcome._tag === "Success" || outcome.failure._tag === "FollowerFailed") setFailing(undefined)
       if (outcome._tag === "Success") {
         pause = undefined
         yield* shift(lane)
@@ -164,6 +177,7 @@ export const makeLanes = Effect.fnUntraced(function* <R>(
     byKey,
     retries: true,
     trouble: undefined,
+    failing: undefined,
     quiet,
     due,
     fork,

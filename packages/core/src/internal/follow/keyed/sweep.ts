@@ -8,7 +8,7 @@ import type { StorageError } from "../../../Errors.ts"
 import type { Subscriber } from "../../../Subscriber.ts"
 import type { Run } from "../policy.ts"
 import { longestRest } from "./lane.ts"
-import { type Lanes, manyLanes } from "./lanes.ts"
+import { type Lanes, manyLanes, maxLanes } from "./lanes.ts"
 import { isBlocked, parkedKeys } from "./parked.ts"
 
 export interface Sweep {
@@ -39,7 +39,7 @@ export const makeSweep = <R>(subscriber: Subscriber<R>, lanes: Lanes<R>, present
         const blocked = isBlocked(subscriber, parked)
         if (presentRun().owns?.(key) === false || lanes.byKey.has(key) || (blocked && keys === "unblocked"))
           return Effect.void
-        return Effect.map(untilFewerThan(manyLanes * (blocked ? 1 : 2)), () => lanes.lookInStore(key))
+        return Effect.map(untilFewerThan(blocked ? manyLanes : maxLanes - manyLanes), () => lanes.lookInStore(key))
       }
     )
 

@@ -78,6 +78,9 @@ export const findingsOf: (fold: Fold) => Findings = memoize((fold: Fold): Findin
     const again = runTrial(fold, input, sample.headers[input.header]!)
     if (again._tag !== "Stepped") continue
     if (again.digests.join() !== first.digests.join()) impureAt ??= input.event
+    // A counter may have come round to the same value since the first run, but not between two runs in a row.
+    const third = runTrial(fold, input, sample.headers[input.header]!)
+    if (third._tag === "Stepped" && third.digests.join() !== first.digests.join()) impureAt ??= input.event
     const firstParts = mutablePartsOf(first.after)
     if ([...mutablePartsOf(again.after)].some((part) => firstParts.has(part))) sharesAt.add(input.event)
     changesInPlace ||= !isSame(first.before, input.from.length === 0 ? fold.initial() : decode(input.from[0]))
