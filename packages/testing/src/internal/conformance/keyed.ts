@@ -382,6 +382,25 @@ export const keyed = ({ check }: Kit): void => {
     expect([yield* parkedEvents, yield* (yield* FailureStore).countParked("other")]).toEqual([0, 2])
   })
 
+  for (const where of ["a batch", "the parked events"])
+    check(`when a key's events come again from ${where}, so does one that had failed and was mended`, function* () {
+      const { behaviours, done, subscriber } = makeWorld()
+      yield* Projector.catchUp(subscriber())
+      const { stream } = yield* write("a1", "a2")
+      if (where === "the parked events") {
+        behaviours.set("a1", down)
+        yield* Projector.catchUp(subscriber())
+        behaviours.clear()
+      }
+      // This is what a crash leaves, if it comes after a2 was mended and before that was saved.
+      const store = yield* FailureStore
+      const id = { subscriber: "hooks", position: 2, handler: "hooks" }
+      yield* store.record([{ ...id, event: Noted.name, stream, error: "down", failedAt: 0 }])
+      yield* store.close(id)
+      yield* Projector.catchUp(subscriber())
+      expect(done).toEqual(["a1", "a2"])
+    })
+
   const health = Effect.map(Health.check(), ({ followers: [own], problems }) => ({ error: own?.error, problems }))
   const quickLeases = { leaseDuration: "300 millis", pollInterval: "50 millis" } as const
 

@@ -28,7 +28,7 @@ import { Moved } from "../moved.ts"
 import type { BatchError, Run } from "../policy.ts"
 import type { WhileHandling } from "../slowHandlers.ts"
 import { keyOrFailure } from "./keys.ts"
-import type { Entry } from "./lane.ts"
+import { type Entry, goesByFailures } from "./lane.ts"
 import { type Lanes, makeLanes, manyLanes, maxLanes } from "./lanes.ts"
 import { makePauseCheck, type PauseCheck } from "./pauseCheck.ts"
 import { makeSlots } from "./slots.ts"
@@ -194,7 +194,7 @@ export const makeDispatcher = Effect.fnUntraced(function* <R>(
     const takeNext = (): void => {
       const [envelope, key] = [batch[taken]!, keys[taken]!]
       taken++
-      take(envelope, key, known.has(envelope.position), keysBehind)
+      take(envelope, key, goesByFailures(subscriber, known.get(envelope.position), true), keysBehind)
     }
     const deadline = clock.currentTimeMillisUnsafe() + turnMillis
     const takeTheRest = Effect.gen(function* () {

@@ -24,7 +24,7 @@ export interface Entry<R> {
   /** A parked event is read from the log shortly before its turn. */
   envelope: Positioned<Dispatch<R>> | "unread" | "skipped"
   isParked: boolean
-  /** Whether a failure is stored for it, open or closed. */
+  /** Whether it has stored failures, open or closed, that decide which handlers still have to run. */
   hasFailed: boolean
 }
 
@@ -89,20 +89,34 @@ const readAhead = { events: 64_000, laneEvents: 500, characters: 32 * 1024 * 102
 /** The longest that a blocked key goes without a look at its failure. */
 export const longestRest = "8 seconds"
 
+/**
+ * Whether an event's stored failures decide what is left to do for it. If an earlier event of a blocking key is being
+ * delivered again, as after a crash, an event whose failures are closed comes again too. Otherwise the key's last effect
+ * would be that of the earlier event.
+ */
+export const goesByFailures = (
+  { onFailure }: Subscriber<unknown>,
+  failures: ReadonlyArray<Failure> | undefined,
+  mayFollowRepeats: boolean
+): boolean =>
+  failures !== undefined && (onFailure === "record" || !mayFollowRepeats || failures.some(({ open }) => open))
+
 /** Puts the key's next parked events into its empty queue. */
 export const refill = Effect.fnUntraced(function* <R>(
-  { reads, share, stores, subscriber: { name } }: Shared<R>,
+  { reads, share, stores, subscriber }: Shared<R>,
   lane: Lane<R>
 ): Effect.fn.Return<void, StorageError> {
-  const { failures } = stores()
+  const [{ failures }, { name }] = [stores(), subscriber]
   const { handledUntil, key, parkings } = lane
   const limit = Math.ceil(Math.min(readAhead.laneEvents, readAhead.events * share()))
   const filter = { after: { key, position: handledUntil }, untilKey: key }
   const positions = (yield* reads.withPermit(failures.listParked(name, filter, limit))).map(({ position }) => position)
   const known = positions.length === 0 ? [] : yield* reads.withPermit(failures.at(name, positions))
-  const failed = new Set(known.map(({ position }) => position))
-  for (const position of positions)
-    lane.queue.push({ position, envelope: "unread", isParked: true, hasFailed: failed.has(position) })
+  const byPosition = Map.groupBy(known, ({ position }) => position)
+  for (const [index, position] of positions.entries()) {
+    const hasFailed = goesByFailures(subscriber, byPosition.get(position), index > 0 || handledUntil > 0)
+    lane.queue.push({ position, envelope: "unread", isParked: true, hasFailed })
+  }
   if (positions.length < limit && lane.parkings === parkings) lane.isBehind = false
 })
 
