@@ -1,9 +1,8 @@
 /** A large state's fields are copied only when they are read. Nobody can tell, or reach the cache through them. */
 import { expect, it } from "@effect/vitest"
-import { Effect, Result, Schema } from "effect"
+import { Effect, Equal, Result, Schema } from "effect"
 import { Aggregate, Event, MemoryStorage, Repository, Storage } from "eventfold"
 import { deepStrictEqual } from "node:assert"
-import { inspect } from "node:util"
 
 const Counted = Event.make("counted", { by: Schema.Int })
 const count = (by: number) => Result.succeed([Counted.make({ by })])
@@ -87,7 +86,7 @@ it.effect("a state that is first read after later commands is still that of its 
   }).pipe(stored)
 )
 
-it.effect("it can be compared, cloned, printed, assigned to and frozen like any object", () =>
+it.effect("it can be compared, cloned, assigned to and frozen like any object", () =>
   Effect.gen(function* () {
     const stock = yield* stockWith()
     const fresh = Effect.map(
@@ -96,8 +95,9 @@ it.effect("it can be compared, cloned, printed, assigned to and frozen like any 
     )
     const expected = stockAt(1)
     deepStrictEqual(yield* fresh, expected)
+    expect(Equal.equals(yield* fresh, expected)).toBe(true)
     expect(yield* fresh).toStrictEqual(expected)
-    for (const show of [structuredClone, JSON.stringify, inspect, Object.entries] as Array<(state: Stock) => unknown>)
+    for (const show of [structuredClone, JSON.stringify, Object.entries] as Array<(state: Stock) => unknown>)
       expect(show(yield* fresh)).toEqual(show(expected))
 
     expect(Object.assign(yield* fresh, { items: [] })).toEqual({ ...expected, items: [] })
@@ -121,5 +121,21 @@ it.effect("a large state that gains a part which cannot be copied is no longer c
       ({ items, total }) => total === 2 && Object.assign(items[1]!, { secret: new Secret() })
     )
     for (const _ of [1, 2]) expect(secretOf((yield* stock.execute("s", () => count(1))).state).next()).toBe(1)
+  }).pipe(stored)
+)
+
+it.effect("the keys of a map are copied too, so a caller cannot change the cached state through one", () =>
+  Effect.gen(function* () {
+    const Diary = Aggregate.make({
+      name: "diary",
+      events: [Counted],
+      schema: Schema.ReadonlyMap(Schema.Date, Schema.Int),
+      initial: new Map(),
+      evolve: { counted: (days, { by }) => new Map([...days, [new Date(by), by]]) }
+    })
+    const diaries = yield* Repository.make(Diary)
+    const { state } = yield* diaries.execute("d", () => count(1), { create: true })
+    for (const day of state.keys()) day.setTime(-1)
+    expect([...(yield* diaries.execute("d", () => count(2))).state.keys()].map(Number)).toEqual([1, 2])
   }).pipe(stored)
 )

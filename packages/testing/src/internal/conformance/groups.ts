@@ -69,6 +69,20 @@ export const groups = ({ check, checkIf, concurrentWriters }: Kit): void => {
     expect([decisions, commits.map(({ appends }) => appends.length), announced]).toEqual([5, [1, 3], [1, 2, 3, 4, 5]])
   })
 
+  check(
+    "a queued command that is interrupted causes no conflict for the others",
+    function* () {
+      const { gate, queue, repository } = yield* gated
+      const slowly = () => Effect.as(Effect.sleep(1), ones(1))
+      const fibers = yield* queue(ones(6).map(() => repository.execute("c", slowly)))
+      yield* Effect.sleep(50)
+      yield* Fiber.interrupt(fibers.splice(2, 1)[0]!)
+      yield* Effect.andThen(Effect.sleep(50), gate.open)
+      expect((yield* outcomesOf(fibers)).toSorted()).toEqual([1, 2, 3, 4, 5])
+    },
+    { conflictRetries: 0 }
+  )
+
   check("no refusal rests on a command that was never committed", function* () {
     const { gate, queue, repository } = yield* gated
     const once = (total: number) => (total === 0 ? add(1)() : Result.fail("done before"))

@@ -115,12 +115,21 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
     for (const watcher of watchers) watcher()
   }
 
+  /** Gives a group that is on its way the tips back which a cancelled one had taken from it. */
+  const reclaim = (group: Group): void => {
+    for (const { claims } of group.members.toReversed())
+      for (const claim of claims) if (!tips.has(claim.key)) tips.set(claim.key, { group, claim })
+  }
+
   /** Ends open groups. All their tips go before any member is woken, so that none builds on them again. */
-  const cancel = (groups: ReadonlyArray<Group>, why: Conflict): void => {
+  const cancel = (groups: ReadonlyArray<Group>, why: Conflict, failed?: Group): void => {
     for (const group of groups) {
-      for (const earlier of group.open!.buildsOn) earlier.successors.delete(group)
-      group.open = undefined
       forget(group)
+      for (const earlier of group.open!.buildsOn) {
+        earlier.successors.delete(group)
+        if (earlier !== failed) reclaim(earlier)
+      }
+      group.open = undefined
     }
     for (const group of groups) wake(group, Exit.succeed(why))
   }
@@ -138,7 +147,7 @@ export const makeGroups = (events: EventStore["Service"]): Groups => {
     }
 
     const shared = sharedConflict(answer, group)
-    cancel([...group.successors], shared)
+    cancel([...group.successors], shared, group)
     // Any other failure has stored nothing, and may be one member's doing.
     const error = Exit.isFailure(exit) ? Cause.squash(exit.cause) : undefined
     const isUnknown = Exit.isFailure(exit) && !(error instanceof StorageError && error.reason === "Failed")

@@ -15,7 +15,7 @@ import { failed } from "../../views/rows.ts"
 import type { Attempt, Change, Seen } from "../command.ts"
 import type { Claim } from "../contention/groups.ts"
 import { repairIfDue, stateFor } from "./catchingUp.ts"
-import { addSharedRows } from "./sharedRows.ts"
+import { addSharedRows, hasRivalVersion } from "./sharedRows.ts"
 import { type Basis, isAbandoned, isBuiltBy, type Standing } from "./standings.ts"
 import { foldRows, type Touched, touchedRows } from "./views.ts"
 
@@ -134,14 +134,12 @@ const followAll = Effect.fnUntraced(function* (
     if (ahead !== undefined || !states.has(standing.generation.id))
       states.set(standing.generation.id, ahead === undefined ? "current" : "behind")
   }
-  if (seen.rows.length > 0) {
-    yield* refuse(whyUnbound(attempt, seen, changes))
-    const hasEvents = changes.some(({ append }) => append !== undefined)
-    addSharedRows(attempt, seen, hasEvents, followed)
-  }
+  if (seen.rows.length > 0) yield* refuse(whyUnbound(attempt, seen, changes))
   if (listed.projections.length > 0) addProjections(attempt, changes, followed)
 
   const touched: Touched = new Map()
+  /** The generations that it writes while another version of their view is live. */
+  const withRivals = new Set<string>()
   for (const [index, change] of changes.entries()) {
     const part = streams[index]!
     if (change.append === undefined) continue
@@ -160,8 +158,15 @@ const followAll = Effect.fnUntraced(function* (
       states.set(id, state)
       if (state === "behind") mark(attempt, followed, standing, change, view)
       else assume(followed, standing, state)
-      if (view !== undefined && state !== "lost") yield* touchedRows(touched, view, standing, state, part, change)
+      if (view === undefined || state === "lost") continue
+      if (hasRivalVersion(bases[index]!, standing)) withRivals.add(id)
+      yield* touchedRows(touched, view, standing, state, part, change)
     }
+  }
+  if (withRivals.size + seen.rows.length > 0) {
+    const hasEvents = changes.some(({ append }) => append !== undefined)
+    const written = [...touched.values()].filter(({ generation }) => withRivals.has(generation.id))
+    yield* addSharedRows(attempt, seen, hasEvents, written, followed)
   }
   if (touched.size + seen.rows.length > 0) yield* foldRows(attempt, seen, touched, followed)
   return followed

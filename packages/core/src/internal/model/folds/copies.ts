@@ -59,7 +59,7 @@ const copyInstance = (value: object, copier: Copier): unknown => {
   const copyEntries = (): Array<[string, unknown]> => Object.entries(value).map(([key, field]) => [key, copyOne(field)])
   if (isRecord(value)) return withEntries(value, copyEntries())
   if (prototype === Map.prototype)
-    return new Map(Array.from(value as Map<unknown, unknown>, ([key, item]) => [key, copyOne(item)]))
+    return new Map(Array.from(value as Map<unknown, unknown>, ([key, item]) => [copyOne(key), copyOne(item)]))
   if (prototype === Set.prototype) return new Set(Array.from(value as Set<unknown>, copyOne))
   if (value instanceof Date) return new Date(value)
   if (value instanceof Uint8Array) return Uint8Array.prototype.slice.call(value)

@@ -11,7 +11,8 @@ const ensureCopyable = (value: unknown): void => {
   const prototype = Object.getPrototypeOf(value)
   if (prototype === Object.prototype) for (const key in value) ensureCopyable((value as Record<string, unknown>)[key])
   else if (Array.isArray(value)) for (const item of value) ensureCopyable(item)
-  else if (prototype === Map.prototype || prototype === Set.prototype) (value as Set<unknown>).forEach(ensureCopyable)
+  else if (prototype === Map.prototype || prototype === Set.prototype)
+    for (const part of value as Iterable<unknown>) ensureCopyable(part)
   else copyParts(value)
 }
 
@@ -45,17 +46,10 @@ const deferField = (copy: object, key: string, original: object): void => {
   })
 }
 
-/** Lets `console.log` show the fields' values, and not that they are getters. */
-const inspect = Symbol.for("nodejs.util.inspect.custom")
-
-function withValues(this: object): object {
-  return { ...this }
-}
-
-/** For a state that `canCopyLazily`. */
+/** For a state that `canCopyLazily`. The copy has no further key, since `Equal.equals` compares hidden ones too. */
 export const copyLazily = (state: object): object => {
   const copy = { ...state }
   for (const [key, field] of Object.entries(state))
     if (typeof field === "object" && field !== null) deferField(copy, key, field)
-  return Object.defineProperty(copy, inspect, { value: withValues })
+  return copy
 }
