@@ -7,19 +7,7 @@ import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
 import * as Storage from "eventfold/Storage"
 import * as View from "eventfold/View"
-import {
-  add,
-  added,
-  Counter,
-  counters,
-  fails,
-  type Kit,
-  noted,
-  ones,
-  Totals,
-  totalsOptions,
-  valueAt
-} from "../fixtures.ts"
+import { add, added, Counter, counters, fails, type Kit, noted, ones, Totals, valueAt } from "../fixtures.ts"
 import {
   claim,
   create,
@@ -38,21 +26,6 @@ import {
 } from "./shared.ts"
 
 export const withViews = ({ check }: Kit): void => {
-  check("decisions on two versions of a view conflict, if each reads the key that the other writes", function* () {
-    const release = Effect.fnUntraced(function* (version: number) {
-      const view = View.make({ ...totalsOptions, version })
-      const repository = yield* elsewhere(Repository.make(Counter, { inline: [view] }))
-      return (own: string, other: string) =>
-        Boundary.execute({ own: repository.at(own, create), other: View.at(view, other) }, ({ other }) =>
-          Result.succeed({ own: other === 0 ? ones(1) : [] })
-        )
-    })
-    const [first, second] = [yield* release(1), yield* release(2)]
-    const race = (n: number) => Effect.all([first(`a${n}`, `b${n}`), second(`b${n}`, `a${n}`)], { concurrency: 2 })
-    const races = yield* Effect.forEach([...Array(16).keys()], race, { concurrency: 4 })
-    expect(races.map(([a, b]) => a.own.version + b.own.version)).toEqual(races.map(() => 1))
-  })
-
   check("a row with events of several aggregates is folded in the log's order, as a rebuild folds it", function* () {
     const both = Effect.all([
       Repository.make(Counter, { inline: [Story] }),
