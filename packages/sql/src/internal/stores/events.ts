@@ -71,11 +71,12 @@ export const makeEventStore = (
       shortcuts?.readStreams === undefined || !lastPageWasShort
         ? select<EventRow>(streams.firstEvents(sql`version, ${columns(maxBytes)}`, stream, after, count))
         : read(shortcuts.readStreams([{ stream, after, until: after + count }], maxBytes))
-    const first = yield* firstEvents(firstShare(limit), Math.max(0, Math.min(limit, until - after)))
+    // One event beyond the page tells whether more follow, which saves asking for a page that is empty.
+    const first = yield* firstEvents(firstShare(limit), Math.max(0, Math.min(limit + 1, until - after)))
     const { cut, rows } = yield* completePage(first, (maxBytes, fitting) => firstEvents(maxBytes, fitting.length))
     lastPageWasShort = rows.length <= 2 * share.events
-    const events = rows.map((row) => toEvent(row, stream, row[0]))
-    const more = cut || (rows.length === limit && after + limit < until)
+    const events = rows.slice(0, limit).map((row) => toEvent(row, stream, row[0]))
+    const more = cut || rows.length > limit
     if (more && events.length < wanted)
       streamPages.endedEarly(placeInStream(stream, events.at(-1)?.version ?? after), events.length)
     return { events, more }
