@@ -14,6 +14,13 @@ export interface Encoded<Value> {
   readonly event: Value
 }
 
+/** Gives what `read` would give, perhaps from an earlier reading of the same stored event by the same definition. */
+export type Reuse = <Value>(
+  definition: Event.Any,
+  stored: StoredEvent,
+  read: (definition: Event.Any, stored: StoredEvent) => Result.Result<Value, UnreadableEvent>
+) => Result.Result<Value, UnreadableEvent>
+
 /** The reading half of a codec. */
 export interface Decoder<Value> {
   /** The sorted names of the events that it reads, or `undefined` if it reads all. */
@@ -21,6 +28,8 @@ export interface Decoder<Value> {
   /** The definitions that it reads them with, if it has any. */
   readonly events?: ReadonlyArray<Event.Any> | undefined
   readonly decode: (stored: StoredEvent) => Result.Result<Envelope<Value>, UnreadableEvent>
+  /** Gives a `decode` for events that other readers decode too. */
+  readonly reusing?: (reuse: Reuse) => Decoder<Value>["decode"]
 }
 
 /** The codec of a set of events. */

@@ -111,7 +111,12 @@ export const makeEventCodec = <Value extends Event.Tagged>(
     },
 
     decodeEvent,
-    decode: withHeader(decodeEvent)
+    decode: withHeader(decodeEvent),
+    reusing: (reuse) =>
+      withHeader((stored) => {
+        const event = byName.get(stored.name)
+        return event === undefined ? decodeEvent(stored) : reuse(event, stored, read<Value>)
+      })
   }
 }
 

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { StreamId } from "../../Envelope.ts"
 import { type StorageError, UnreadableEvent } from "../../Errors.ts"
+import type { Reuse } from "../../EventCodec.ts"
 import type { EventStore, Filter, LogPage, Range, StoredEvent } from "../../EventStore.ts"
 import { readContents } from "../catalog/contents.ts"
 
@@ -18,6 +19,8 @@ export const firstMissing = (events: ReadonlyArray<StoredEvent>, after: number):
 /** A page of the log, which ends early if it has `unreadable`. */
 export interface CheckedPage extends Pick<LogPage, "events" | "position"> {
   readonly unreadable?: UnreadableEvent | undefined
+  /** Present if other readers have the same page. */
+  readonly reuse?: Reuse | undefined
 }
 
 /** Reads a page of the log, and stops short of a missing event that the filter may have wanted. */

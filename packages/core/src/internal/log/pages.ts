@@ -21,13 +21,16 @@ export interface DecodedPage<Ev> {
 
 /** Decodes a page of the log as far as it can be read. */
 export const decodeLogPage = <Ev>(decoder: Decoder<Ev>, page: CheckedPage): Effect.Effect<DecodedPage<Ev>> =>
-  Effect.map(decodePage(decoder.decode, page.events), ({ unreadable, values }) => {
-    const envelopes = values as Array<Mutable<Positioned<Ev>>> // they are new, and get their positions here
-    envelopes.forEach((envelope, index) => (envelope.position = page.events[index]!.position))
-    return unreadable === undefined
-      ? { envelopes, position: page.position, unreadable: page.unreadable }
-      : { envelopes, position: page.events[envelopes.length]!.position - 1, unreadable }
-  })
+  Effect.map(
+    decodePage((page.reuse && decoder.reusing?.(page.reuse)) ?? decoder.decode, page.events),
+    ({ unreadable, values }) => {
+      const envelopes = values as Array<Mutable<Positioned<Ev>>> // they are new, and get their positions here
+      envelopes.forEach((envelope, index) => (envelope.position = page.events[index]!.position))
+      return unreadable === undefined
+        ? { envelopes, position: page.position, unreadable: page.unreadable }
+        : { envelopes, position: page.events[envelopes.length]!.position - 1, unreadable }
+    }
+  )
 
 /** The first event in a range of the log that passes the filter and the test. */
 export const findEvent = Effect.fnUntraced(function* (

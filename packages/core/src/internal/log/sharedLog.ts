@@ -1,7 +1,7 @@
 /**
  * Lets the readers of one process share their reads of the log. Whoever first needs a page reads it for all who are near,
  * and it is kept until they have passed it. Nobody waits for a slower reader: one that finds its page gone reads it again.
- * Only stored events are shared, so each reader decodes envelopes of its own.
+ * Each reader gets envelopes and values of its own, so none can change what another sees.
  */
 import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
@@ -9,9 +9,11 @@ import * as Fiber from "effect/Fiber"
 import { memoize } from "effect/Function"
 import type * as Scope from "effect/Scope"
 import { StorageError } from "../../Errors.ts"
+import type { Reuse } from "../../EventCodec.ts"
 import { type EventStore, type Filter, type Head, type LogPage, pageBytes, type Range } from "../../EventStore.ts"
 import type { Storage } from "../../Storage.ts"
 import { includes, passes, passesStream, union } from "../model/filters.ts"
+import { makeReuse } from "./sharedValues.ts"
 
 type Events = EventStore["Service"]
 
@@ -58,6 +60,8 @@ interface Page {
   /** Absent until the read is sent. */
   filter?: Filter
   content?: LogPage
+  /** Present if it is read for so many readers that copying a value saves work. */
+  reuse?: Reuse | undefined
   bytes: number
   reading?: Fiber.Fiber<void, StorageError>
   waiting: number
@@ -136,8 +140,9 @@ const fill = Effect.fnUntraced(function* (shared: Shared, page: Page, { filter, 
   yield* Effect.yieldNow
   const coming = [...shared.readers].filter((reader) => !reader.isLeftBehind && isComingTo(reader, page))
   page.filter = union([filter, ...coming.map((reader) => reader.filter!)])
+  const reuse = coming.length > 2 ? makeReuse() : undefined
   const content = yield* shared.events.readLog(range, limit, page.filter, head)
-  Object.assign(page, { content, until: content.position, bytes: bytesOf(content) })
+  Object.assign(page, { content, until: content.position, bytes: bytesOf(content), reuse })
   makeRoom(shared)
 })
 
@@ -172,7 +177,7 @@ const readTogether = (shared: Shared, reader: Reader, request: Request): Effect.
   Effect.flatMap(pageFor(shared, reader, request), (page) =>
     // It may have ended early, at its limit in bytes.
     serves(page, reader, request)
-      ? Effect.succeed(partOf(page.content!, request))
+      ? Effect.succeed({ ...partOf(page.content!, request), reuse: page.reuse })
       : readTogether(shared, reader, request)
   )
 

@@ -11,6 +11,7 @@ import { StorageError } from "eventfold/Errors"
 import * as EventLog from "eventfold/EventLog"
 import { EventStore } from "eventfold/EventStore"
 import { Lock } from "eventfold/Lock"
+import * as Projection from "eventfold/Projection"
 import * as Projector from "eventfold/Projector"
 import * as Repository from "eventfold/Repository"
 import * as Subscriber from "eventfold/Subscriber"
@@ -143,6 +144,30 @@ export const sharing = ({ check, checkIf, concurrentWriters }: Kit): void => {
     },
     neverPoll
   )
+
+  check("projections that decode a page together each get events of their own", function* () {
+    const seen: Array<number> = []
+    const vandals = ["a", "b", "c", "d"].map((name) =>
+      Projection.make({
+        name,
+        version: 1,
+        events: [Added],
+        handle: ({ event }) =>
+          Effect.sync(() => {
+            seen.push(event.amount)
+            Object.assign(event, { amount: 0 })
+          }),
+        reset: Effect.void
+      })
+    )
+    const repository = yield* counters
+    yield* startWorker(vandals)
+    for (const id of ["first", "second", "third"]) {
+      const receipt = yield* repository.save(id, 0, ones(20))
+      for (const vandal of vandals) yield* Projector.waitFor(vandal, receipt)
+    }
+    expect(seen).toEqual(Array(240).fill(1))
+  })
 
   check("a handler that changes its envelope harms no other follower", function* () {
     const seen: Array<unknown> = []

@@ -112,7 +112,7 @@ const stepping = (follower: Follower.Any<never>, { handler: step }: Faulty): Fol
       )
       return { ...envelope, event: { ...envelope.event, calls } }
     })
-  return { ...follower, decoder: { ...follower.decoder, decode } }
+  return { ...follower, decoder: { ...follower.decoder, decode, reusing: () => decode } }
 }
 
 /**
