@@ -11,7 +11,7 @@ import { StallClock } from "../shared/realTime.ts"
 /** A worker that has come by fewer positions than this goes on at once. */
 const manyPositions = 50
 
-const millis = { forEachPosition: 0.15, longest: 200, ofSilence: 20 }
+const millis = { forEachPosition: 0.15, longest: 80, ofSilence: 20 }
 
 /** Waits so long, or until commits stop coming. */
 const letGather = Effect.fnUntraced(function* (storage: Storage["Service"], longest: number) {
