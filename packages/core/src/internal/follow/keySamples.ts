@@ -11,7 +11,7 @@ import type * as Event from "../../Event.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Stores } from "../context/stores.ts"
 import { readBatch } from "../log/pages.ts"
-import { hashOf, keySamplesOf } from "../model/partitions.ts"
+import { hashOf, keySamplesToCheck } from "../model/partitions.ts"
 import type { Policy } from "./policy.ts"
 
 /** What this code makes of the events that a checkpoint has samples of. */
@@ -20,20 +20,23 @@ export interface Resampled {
   readonly samples: ReadonlyArray<KeySample>
 }
 
-/** The layouts that a follower's code has agreed with, by the id of their first cursor. */
-const agreedBy = memoize((_follower: Follower.Any) => new Set<string>())
+/**
+ * Whether a follower's code has agreed with a layout, by the id of its first cursor. A disagreement is kept too, since
+ * newer samples soon replace the ones that showed it.
+ */
+const verdictsOf = memoize((_follower: Follower.Any) => new Map<string, boolean>())
 
 export const resample = Effect.fnUntraced(function* (
   { events }: Stores,
   { follower, keyOf }: Pick<Policy<unknown>, "follower" | "keyOf">,
   checkpoint: Checkpoint
 ): Effect.fn.Return<Resampled, StorageError> {
-  const [stored, layout] = [keySamplesOf(checkpoint), checkpoint.split?.found[0]!.id ?? ""]
-  if (keyOf === undefined || stored.length === 0 || agreedBy(follower).has(layout))
-    return { agrees: true, samples: stored }
+  const [stored, layout] = [keySamplesToCheck(checkpoint), checkpoint.split?.found[0]!.id ?? ""]
+  const verdict = verdictsOf(follower).get(layout)
+  if (keyOf === undefined || stored.length === 0 || verdict === true) return { agrees: true, samples: stored }
 
   const samples: Array<KeySample> = []
-  let agrees = true
+  let agrees = verdict ?? true
   for (const [position, hash] of stored) {
     const range = { after: position - 1, until: position }
     const [envelope] = (yield* readBatch<Event.Tagged>(events, follower.decoder, follower.aggregateNames, range, 1))
@@ -44,6 +47,6 @@ export const resample = Effect.fnUntraced(function* (
     samples.push([position, hashOf(key)])
     agrees &&= hashOf(key) === hash
   }
-  if (agrees) agreedBy(follower).add(layout)
+  verdictsOf(follower).set(layout, agrees)
   return { agrees, samples }
 })

@@ -3,7 +3,7 @@ import * as Result from "effect/Result"
 import type * as Event from "../../Event.ts"
 import type { Reuse } from "../../EventCodec.ts"
 import type { StoredEvent } from "../../EventStore.ts"
-import { copyParts } from "../model/folds/copies.ts"
+import { copyForHandler } from "../model/folds/copies.ts"
 
 export const makeReuse = (): Reuse => {
   /** It is null for a definition whose values cannot be copied part by part, such as instances of a class. */
@@ -19,7 +19,7 @@ export const makeReuse = (): Reuse => {
       originals.set(stored, decoded.success)
     }
     try {
-      return Result.succeed(copyParts(originals.get(stored)) as never) // a copy has the type of its original
+      return Result.succeed(copyForHandler(originals.get(stored)) as never) // a copy has the type of its original
     } catch {
       byDefinition.set(definition, null)
       return read(definition, stored)

@@ -94,6 +94,13 @@ export const keySamplesOf = ({ split }: Checkpoint): ReadonlyArray<KeySample> =>
   return split?.keySamples ?? (furthest && partitionOf(furthest).keySamples) ?? []
 }
 
+/** Those of the slowest cursor too. The events that it has yet to pass are the ones that another key could lose. */
+export const keySamplesToCheck = (checkpoint: Checkpoint): ReadonlyArray<KeySample> => {
+  const partitions = checkpoint.split?.partitions ?? []
+  const ofSlowest = partitions.length === 0 ? [] : (partitionOf(slowestOf(partitions)).keySamples ?? [])
+  return [...new Map([...ofSlowest, ...keySamplesOf(checkpoint)])]
+}
+
 /** Notes some of a batch's keys, spread evenly over it. The oldest samples make room for them. */
 export const withKeySamples = (
   checkpoint: Checkpoint,

@@ -241,6 +241,25 @@ export const partitions = ({ check }: Kit): void => {
     expect(yield* listsInProjection).toEqual(ids.map(() => upTo(4)))
   })
 
+  check(
+    "a changed key stays refused, however far the other partitions come with events that do not show it",
+    function* () {
+      const strikes: Strikes = ({ stream }) => stream.id === "legacy/a"
+      const old = listsProjection(2, strikes)
+      const repository = yield* counters
+      yield* Projector.catchUp(old)
+      yield* startWorker([old])
+      yield* repository.save("legacy/a", 0, [added(1)])
+      yield* eventually(positionsOf(old), [0, 1])
+      // The failing partition never reads beyond a batch of one event, so only its samples still have that one.
+      for (let round = 1; round <= 3; round++) yield* appendRounds(round, round)
+      yield* eventually(positionsOf(old), [0, 37])
+      const rekeyed = listsProjection(2, undefined, ({ stream }) => stream.id.replace("legacy/", ""))
+      yield* fails(Projector.catchUp(rekeyed), { reason: "Changed" })
+    },
+    { batchSize: 1 }
+  )
+
   check("a key that is erratic, or is no string, stops a projection with partitions", function* () {
     yield* appendRounds(1, 1)
     const erratic = listsProjection(2, undefined, () => String(Math.random()))

@@ -51,6 +51,8 @@ interface Copier {
   readonly copyUnknown: CopyUnknown
   /** If it is present, an object that is in two places of the value is so in the copy too. */
   readonly copies: Map<object, unknown> | undefined
+  /** Treats a `Redacted`, which can be wiped, and a `HashSet`, whose members can be changed, as unknown. */
+  readonly sharesNothing?: boolean
 }
 
 const copyInstance = (value: object, copier: Copier): unknown => {
@@ -67,6 +69,8 @@ const copyInstance = (value: object, copier: Copier): unknown => {
   if (Result.isResult(value)) return Result.mapBoth(value, { onFailure: copyOne, onSuccess: copyOne })
   if (HashMap.isHashMap(value)) return HashMap.map(value, copyOne)
   if (Chunk.isChunk(value)) return Chunk.map(value, copyOne)
+  if (copier.sharesNothing && (Redacted.isRedacted(value) || HashSet.isHashSet(value)))
+    return copier.copyUnknown(value, copyEntries)
   return immutable.some((is) => is(value)) ? value : copier.copyUnknown(value, copyEntries)
 }
 
@@ -94,6 +98,11 @@ const ofKnownTypes: Copier = { copyUnknown: refuseUnknown, copies: undefined }
 
 /** A copy of plain data and of Effect's own types. It throws at an instance of any other class. */
 export const copyParts = (value: unknown): unknown => copyPart(value, ofKnownTypes)
+
+const sharingNothing: Copier = { ...ofKnownTypes, sharesNothing: true }
+
+/** `copyParts` for a value that goes to handlers, which may do anything with it. */
+export const copyForHandler = (value: unknown): unknown => copyPart(value, sharingNothing)
 
 /**
  * A copy that shares nothing which could be changed. An instance of the application's own class goes through the schema,
