@@ -89,7 +89,7 @@ export const furthestOf = ({ position, split }: Checkpoint): number =>
 const maxSamples = 32
 
 /** The samples of the cursor that has come furthest. */
-export const keySamplesOf = ({ split }: Checkpoint): ReadonlyArray<KeySample> => {
+const keySamplesOf = ({ split }: Checkpoint): ReadonlyArray<KeySample> => {
   const furthest = split?.found.reduce((a, b) => (b.position > a.position ? b : a))
   return split?.keySamples ?? (furthest && partitionOf(furthest).keySamples) ?? []
 }
