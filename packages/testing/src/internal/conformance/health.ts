@@ -63,7 +63,7 @@ const unluckyView = (version: number) => {
   return View.make({ ...totalsOptions, version, evolve: { "counter.added": fold } })
 }
 
-const mail = (handle: (amount: number) => Effect.Effect<unknown, unknown>, options: object = {}) =>
+export const mail = (handle: (amount: number) => Effect.Effect<unknown, unknown>, options: object = {}) =>
   Subscriber.make({
     name: "mail",
     from: "start",

@@ -13,7 +13,6 @@ import { Publisher } from "eventfold/Publisher"
 import * as Relay from "eventfold/Relay"
 import * as Repository from "eventfold/Repository"
 import * as Storage from "eventfold/Storage"
-import * as Subscriber from "eventfold/Subscriber"
 import * as View from "eventfold/View"
 import {
   add,
@@ -33,7 +32,7 @@ import {
   totalsWithNotes,
   valueAt
 } from "./fixtures.ts"
-import { aLease, aTimeout, later } from "./health.ts"
+import { aLease, aTimeout, later, mail } from "./health.ts"
 
 const quick = { pollInterval: "20 millis" } as const
 
@@ -41,15 +40,6 @@ const append = (amount: number) =>
   Effect.flatMap(counters, ({ execute }) => execute("c", add(amount), { create: true }))
 
 const paused = (follower: string) => ({ _tag: "FollowerPaused", follower })
-
-const mail = (handle: (amount: number) => Effect.Effect<unknown, unknown>, options: object = {}) =>
-  Subscriber.make({
-    name: "mail",
-    from: "start",
-    events: [Added],
-    handle: ({ event }) => handle(event.amount),
-    ...options
-  })
 
 const byAmount = { key: ({ event }: { readonly event: typeof Added.Type }) => String(event.amount) }
 
