@@ -203,8 +203,6 @@ export const soak = Effect.fnUntraced(function* (database: Database, { folder, s
   // With a process missing, the audit would only list the work that it left undone.
   if (crew.breaches.length > 0) return outcome([])
 
-  // The dismissal is a kill. Straight after a promotion it would be one more fault, which nothing counts.
-  yield* Effect.sleep("2 seconds")
   yield* crew.dismiss("writer", "operator")
   const backlog = yield* timed("to catch up", directly(database, comeToRest))
   yield* crew.dismiss("worker")

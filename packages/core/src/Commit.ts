@@ -6,6 +6,7 @@ import type { Generation } from "./CheckpointStore.ts"
 import { type StreamId, streamKey } from "./Envelope.ts"
 import { DuplicateEventId, type VersionConflict } from "./Errors.ts"
 import type { NewEvent, StoredEvent } from "./EventStore.ts"
+import type { SubjectId } from "./KeyStore.ts"
 import type { RowId } from "./ViewStore.ts"
 
 /** Holds while the stream ends at this version. */
@@ -54,6 +55,15 @@ export interface Epoch {
 }
 
 /**
+ * A key that has encrypted some of a commit's values. It holds while the subject's entry in the storage's own `KeyStore`
+ * begins with `start`, which is ASCII and is no secret. So a replica that never got the key does not take the events.
+ */
+export interface KeyVersion {
+  readonly subject: SubjectId
+  readonly start: string
+}
+
+/**
  * An append that does not write an inline follower leaves a mark for it. Marks are stored as the rows of this
  * generation, which no checkpoint has.
  */
@@ -92,6 +102,8 @@ export interface Commit {
   readonly rowsRead: ReadonlyArray<RowVersion>
   readonly epochs: ReadonlyArray<Epoch>
   readonly followers: ReadonlyArray<FollowerState>
+  /** Empty unless the `KeyStore` says `isCheckedByCommits`. They need no lock, since an erasure raises the epochs. */
+  readonly keys: ReadonlyArray<KeyVersion>
   /**
    * True if it writes nothing, and only asks whether its versions hold at one moment. It then locks nothing. Any other
    * commit keeps others from changing its streams, rows and epochs, also those that it only read, until its transaction
@@ -108,6 +120,7 @@ export const empty: Commit = {
   rowsRead: [],
   epochs: [],
   followers: [],
+  keys: [],
   onlyChecks: false
 }
 
@@ -119,7 +132,7 @@ export type Outcome =
   | "committed"
   /** All its events were stored before, with the same ids at the same versions. */
   | "repeated"
-  /** One of its `epochs` or `followers` does not hold. */
+  /** One of its `epochs`, `followers` or `keys` does not hold. */
   | "epoch changed"
   | "row changed"
   /** It was told not to wait, and another transaction has kept one of its parts for some 25 ms. */

@@ -44,10 +44,21 @@ export class KeyStore extends Context.Service<
      * without them, so writers then take more care to notice a lost one.
      */
     readonly storage?: string | undefined
+    /**
+     * True if the commits of that storage check `Commit.keys` against these entries. Without that, a commit that is under way
+     * during a failover may be stored without its key. A store that changes the values of another must not pass it on.
+     */
+    readonly isCheckedByCommits?: boolean | undefined
     /** The value of each subject, in order. */
     readonly get: (subjects: ReadonlyArray<SubjectId>) => Effect.Effect<ReadonlyArray<string | undefined>, StorageError>
-    /** Stores the entries whose subjects have none. An entry that is there stays, so read again to learn whose it is. */
-    readonly create: (entries: ReadonlyArray<Entry>) => Effect.Effect<void, StorageError>
+    /**
+     * Stores the entries whose subjects have none. An entry that is there stays, so read again to learn whose it is. If
+     * they are `forCommit`, a commit is about to check them, and they need to be durable only once that commit is.
+     */
+    readonly create: (
+      entries: ReadonlyArray<Entry>,
+      options?: { readonly forCommit: boolean }
+    ) => Effect.Effect<void, StorageError>
     /** Compares and sets each entry by itself. One that is gone, or has another value, is left as it is. */
     readonly replace: (replacements: ReadonlyArray<Replacement>) => Effect.Effect<void, StorageError>
     /** At most `limit` entries, by the bytes of their tenant, kind and id. */

@@ -34,7 +34,7 @@ export const layerWith = (options: Settings.Options): Layer.Layer<Services, Inva
         Context.add(CheckpointStore, makeCheckpointStore(database, tables.checkpoints)),
         Context.add(ViewStore, makeViewStore(database, tables.generations, tables.checkpoints)),
         Context.add(FailureStore, makeFailureStore(database)),
-        Context.add(KeyStore, makeKeyStore(database)),
+        Context.add(KeyStore, makeKeyStore(database, tables.keys)),
         Context.add(Lock, makeLock(yield* Clock.Clock))
       )
     })

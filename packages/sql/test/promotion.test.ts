@@ -1,7 +1,18 @@
 // A real PostgreSQL replica that lacks the last commits takes the primary's place, while the process stays up.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Latch, Layer, Logger, Schedule, Stream } from "effect"
-import { EventLog, Health, Projector, Subscriber, View } from "eventfold"
+import { Effect, Latch, Layer, Logger, Schedule, Schema, Scope, Stream } from "effect"
+import {
+  Aggregate,
+  Event,
+  EventLog,
+  EventStore,
+  Health,
+  Personal,
+  Projector,
+  Repository,
+  Subscriber,
+  View
+} from "eventfold"
 import { postgres, postgresUrl, query } from "../../../test/support/databases.ts"
 import { withLaggingReplica } from "../../../test/support/rewinds.ts"
 import { accounts, createStatement, deposit, Deposited, PaidIn, Statement, statement, storageOn } from "./bank.ts"
@@ -81,3 +92,45 @@ describe.skipIf(postgresUrl === undefined)("when a PostgreSQL replica that lacks
     })
   )
 })
+
+describe.skipIf(postgresUrl === undefined)(
+  "when a PostgreSQL replica is promoted between a new key and its commit",
+  () => {
+    const Joined = Event.make("joined", { name: Personal.of(Schema.String) })
+    const Member = Aggregate.make({
+      name: "member",
+      events: [Joined],
+      schema: Schema.Null,
+      initial: null,
+      evolve: { joined: () => null }
+    })
+
+    it.live("the replica refuses the commit, and the value is encrypted again", () =>
+      Effect.gen(function* () {
+        const server = yield* withLaggingReplica
+        const outcomes: Array<string> = []
+        const failOver = yield* Effect.cached(
+          Effect.orDie(Effect.andThen(server.switchOver, query(server.url, "SELECT pg_promote()"))).pipe(
+            Scope.provide(yield* Effect.scope)
+          )
+        )
+        yield* Effect.gen(function* () {
+          yield* (yield* Repository.make(Member)).append("ann", 0, [Joined.make({ name: "Ann" })])
+          const members = yield* Effect.updateService(Repository.make(Member), EventStore.EventStore, (store) => ({
+            ...store,
+            commit: (commit, waits) =>
+              Effect.andThen(commit.appends.length > 0 ? failOver : Effect.void, store.commit(commit, waits)).pipe(
+                Effect.tap((outcome) => Effect.sync(() => commit.appends.length > 0 && outcomes.push(outcome)))
+              )
+          }))
+          yield* server.stopReplicating
+          yield* members.append("bob", 0, [Joined.make({ name: "Bob" })])
+
+          expect(outcomes).toEqual(["epoch changed", "committed"])
+          const stored = yield* Stream.runCollect(EventLog.stream({ events: [Joined] }))
+          expect(stored.map(({ event }) => event.name)).toEqual(["Ann", "Bob"])
+        }).pipe(Effect.scoped, Effect.provide(storageOn(postgres(server.url))))
+      })
+    )
+  }
+)

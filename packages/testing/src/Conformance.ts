@@ -119,7 +119,7 @@ export const suite = <Extra = never>(name: string, subject: Subject<Extra>): voi
       it.live.skipIf(!condition)(
         behaviour,
         ({ skip }) =>
-          Effect.scoped(Effect.gen(body)).pipe(
+          Effect.scoped(Effect.gen(() => body(skip))).pipe(
             Effect.updateService(SnapshotStore, (store) => skippingWithout(store, skip)),
             Effect.provide(subject.layer(settings)),
             // Many tests make followers fail on purpose.

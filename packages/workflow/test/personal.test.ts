@@ -236,6 +236,26 @@ onEachStorage(({ test }) => {
     expect(calls).toBeGreaterThan(10)
   })
 
+  test("a value whose key a failover loses before its commit is encrypted again", function* () {
+    const keys = yield* KeyStore.KeyStore
+    const outcomes: Array<string> = []
+    const loseKey = yield* Effect.cached(keys.remove([{ tenant: "", kind: "customer", id: "ann" }]))
+    const { here } = yield* Effect.updateService(
+      engine(Main.toLayer(Effect.succeed)),
+      EventStore.EventStore,
+      (store) => ({
+        ...store,
+        commit: (commit, waits) =>
+          Effect.andThen(commit.appends.length > 0 ? loseKey : Effect.void, store.commit(commit, waits)).pipe(
+            Effect.tap((outcome) => Effect.sync(() => outcomes.push(outcome)))
+          )
+      })
+    )
+    expect((yield* here(settle(ann))).status).toBe("completed")
+    expect(yield* here(Main.execute(ann))).toEqual(ann)
+    expect(outcomes.filter((outcome) => outcome === "epoch changed")).toHaveLength(1)
+  })
+
   test("a key that is merely missing suspends the execution, which goes on once it is back", function* () {
     const { executions, here } = yield* engine(Main.toLayer((payload) => Effect.as(DurableDeferred.await(Go), payload)))
     const { id } = yield* here(settle(ann))

@@ -2,7 +2,7 @@
 import type * as Clock from "effect/Clock"
 import type * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
-import type { Append } from "../../Commit.ts"
+import type { Append, KeyVersion } from "../../Commit.ts"
 import type { StreamId } from "../../Envelope.ts"
 import type { VersionConflict } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
@@ -58,6 +58,8 @@ export interface Command {
     states: ReadonlyArray<unknown>,
     values: ReadonlyArray<unknown>
   ) => Effect.Effect<ReadonlyArray<Drafts>, unknown, unknown>
+  /** For a decision that encrypts values itself: the keys that it has used, the last time that it ran. */
+  readonly keysUsed?: () => ReadonlyArray<KeyVersion>
   /** Whether an empty result inside a transaction keeps others from changing what was read, until that ends. */
   readonly guards: boolean
   /** If true, it decides again however often it loses, whatever the setting `conflictRetries` says. */

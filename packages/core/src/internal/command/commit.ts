@@ -47,7 +47,8 @@ const propose = (attempt: Attempt, decided: Decided, followed: Followed) => {
   const isGuard = attempt.place === "in a transaction" && attempt.command.guards && changes.length > 0
   const { epochs, followers, rows, rowsRead } = followed
   const onlyChecks = appends.length === 0 && !isGuard
-  const commit: Commit = { appends, streamsRead, rows, rowsRead, epochs, followers, onlyChecks }
+  const keys = attempt.command.keysUsed?.() ?? []
+  const commit: Commit = { appends, streamsRead, rows, rowsRead, epochs, followers, keys, onlyChecks }
   return { commit, claims: followed.claims.length === 0 ? claims : claims.concat(followed.claims) }
 }
 

@@ -5,6 +5,7 @@
 import * as Effect from "effect/Effect"
 import { identity } from "effect/Function"
 import type * as Aggregate from "../../Aggregate.ts"
+import type { KeyVersion } from "../../Commit.ts"
 import { type StreamId, streamKey } from "../../Envelope.ts"
 import type { StorageError } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
@@ -54,6 +55,12 @@ export interface Holder<State> {
   readonly read: (key: string) => Effect.Effect<Held<State>, ReadError>
 }
 
+/** The events for each stream, and the keys that have encrypted values in them. */
+export interface HeldDecision<Ev> {
+  readonly events: ReadonlyArray<ReadonlyArray<Ev>>
+  readonly keys: ReadonlyArray<KeyVersion>
+}
+
 export interface HeldWriter<State, Ev> {
   /** A state that was loaded in another epoch has to be loaded again from the start. */
   readonly epoch: () => number
@@ -64,7 +71,7 @@ export interface HeldWriter<State, Ev> {
   /** Decides on streams that are held, until the events are committed. It gives the states after that. */
   readonly write: (
     streams: ReadonlyArray<StreamId>,
-    decide: (states: ReadonlyArray<State>) => Effect.Effect<ReadonlyArray<ReadonlyArray<Ev>>, StorageError>
+    decide: (states: ReadonlyArray<State>) => Effect.Effect<HeldDecision<Ev>, StorageError>
   ) => Effect.Effect<ReadonlyArray<{ readonly state: State }>, WriteError>
 }
 
@@ -108,12 +115,19 @@ export const makeHeldWriter = Effect.fnUntraced(function* <State, Ev extends Eve
     create: true
   })
   const write: Writer["write"] = (ids, decide) => {
+    let keys: ReadonlyArray<KeyVersion> = []
+    const decideEvents = (states: ReadonlyArray<State>) =>
+      Effect.map(decide(states), (decision) => {
+        keys = decision.keys
+        return decision.events
+      })
     const command: Command = {
       committer,
       streams: ids.map(partOf),
       rows: [],
       listed,
-      decide: decide as Command["decide"],
+      decide: decideEvents as Command["decide"],
+      keysUsed: () => keys,
       guards: false,
       isPatient: true,
       options: {}

@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import { memoize } from "effect/Function"
 import type * as Result from "effect/Result"
 import type * as AST from "effect/SchemaAST"
+import type { KeyVersion } from "../../Commit.ts"
 import type { StorageError } from "../../Errors.ts"
 import type { EventStore } from "../../EventStore.ts"
 import type { SubjectId } from "../../KeyStore.ts"
@@ -23,18 +24,17 @@ import { type ExecutionFields, partOf, textOf, withText } from "../codec/persona
 import { isMarked, withoutMarks } from "../codec/personal/marked.ts"
 import { patternsOf } from "../codec/personal/patterns.ts"
 import { isSealed } from "../codec/personal/sealed.ts"
-import { putKeysBack } from "./sealing.ts"
 import { lastAct } from "../catalog/lastAct.ts"
 import { findKeys, keyAccess } from "../keys/keyring.ts"
 import { seal } from "../personal/seal.ts"
 import { reveal, type Revealed, splitText } from "../personal/texts.ts"
-import { makeWriterKeys } from "../personal/writerKeys.ts"
+import { keyVersionsOf, makeWriterKeys } from "../personal/writerKeys.ts"
 
 /** Events that are ready to be stored. */
 export interface Sealed<Ev> {
   readonly events: ReadonlyArray<Ev>
-  /** To be run once they are. */
-  readonly afterWrite?: Effect.Effect<void>
+  /** For their commit to check. */
+  readonly keys: ReadonlyArray<KeyVersion>
 }
 
 /** A `schema` is that of a whole text, or `undefined` if it has no personal fields. */
@@ -91,12 +91,11 @@ export const makeHeldValues = <Ev extends object>(): Effect.Effect<
         return splitText(tenant, text, placesInText(patterns, withoutMarks(text)))
       })
       const subjects = splits.flatMap((split) => split?.parts.map(({ subject }) => subject) ?? [])
-      if (subjects.length === 0) return { events }
-      const startedAt = performance.now()
+      if (subjects.length === 0) return { events, keys: [] }
       const keyOf = yield* keys.find({ subjects, seemNew: false })
       return {
         events: events.map((event, n) => (splits[n] ? withText(fieldsOf(event), seal(splits[n], keyOf)) : event)),
-        afterWrite: putKeysBack(access, subjects, keyOf, startedAt)
+        keys: keyVersionsOf(access, subjects, keyOf)
       }
     })
 
@@ -120,7 +119,7 @@ export const makeHeldValues = <Ev extends object>(): Effect.Effect<
       seal: (tenant, workflow, events, guarded) =>
         guarded.length > 0 || events.some(hasMarks)
           ? sealEvents(tenant, workflow, events, guarded)
-          : Effect.succeed({ events }),
+          : Effect.succeed({ events, keys: [] }),
       reveal: (tenant, schema, text) => reveal(access, tenant, schema, text),
       declare,
       declareListed: (workflow, parts) =>

@@ -3,7 +3,7 @@
  * group of commands asks for its keys once, and nothing waits between a decision and its place in a group.
  *
  * The keys are read after the epochs that the commit names. An erasure raises those, so a commit that has used a key
- * either comes before the key's erasure, or is refused.
+ * either comes before the key's erasure, or is refused. The commit names its keys too, since a failover may lose them.
  */
 import * as Effect from "effect/Effect"
 import * as Result from "effect/Result"
@@ -14,14 +14,12 @@ import { type EventStore, type NewEvent, readAll, type StoredEvent } from "../..
 import type { SubjectId } from "../../KeyStore.ts"
 import { executionAggregate, sealedTextOf } from "../codec/personal/executions.ts"
 import type { Opened } from "../codec/personal/sealed.ts"
-import type { KeyAccess } from "../keys/header.ts"
-import { addKeys } from "../keys/keyring.ts"
 import { describeSubject, type Key, type Tombstone } from "../keys/values.ts"
 import { distinctSubjects, type KeysOf } from "../personal/keys.ts"
 import { seal } from "../personal/seal.ts"
 import type { Split } from "../personal/split.ts"
 import { indexRowsFor, indexRowsOf, isOwnSubject } from "../personal/subjects.ts"
-import type { WriterKeys } from "../personal/writerKeys.ts"
+import { keyVersionsOf, type WriterKeys } from "../personal/writerKeys.ts"
 import { type Salt, salted } from "./fingerprints.ts"
 
 /** A new event. If it has personal values, its `payload` is blank until it has been sealed. */
@@ -94,25 +92,6 @@ const refuseForgotten = (
   )
 }
 
-/** No database finds its primary gone, promotes a replica and takes a commit there in less time than this. */
-const failoverMillis = 100
-
-/**
- * A replica may have lacked a key that was just made, and then have taken the commit that uses it. Call this after the
- * commit, with the `performance.now()` from before the keys were read.
- */
-export const putKeysBack = Effect.fnUntraced(
-  function* (access: KeyAccess, subjects: ReadonlyArray<SubjectId>, keyOf: KeysOf<Key | Tombstone>, startedAt: number) {
-    // A transaction that loses its connection commits nothing.
-    if (performance.now() - startedAt <= failoverMillis || (yield* access.storage.inTransaction)) return
-    yield* addKeys(
-      access,
-      distinctSubjects(subjects).map((subject) => ({ subject, key: keyOf(subject) }))
-    )
-  },
-  Effect.ignore({ log: "Warn", message: "Could not check that the keys of a slow commit are still stored" })
-)
-
 const subjectsIn = ({ personal }: Sealable): Array<SubjectId> =>
   personal?.split.parts.map(({ subject }) => subject) ?? []
 
@@ -138,7 +117,6 @@ const sealAndCommit = Effect.fnUntraced(function* (
         if (!isOwnSubject(append.stream, subject)) aboutOthers.add(append)
       }
 
-  const startedAt = performance.now()
   const keyOf = yield* keys.find({ subjects, seemNew: appends.every(({ expectedVersion }) => expectedVersion === 0) })
   for (const { events } of appends)
     for (const event of events) {
@@ -153,9 +131,8 @@ const sealAndCommit = Effect.fnUntraced(function* (
   )
   const rows = commit.rows.concat(indexRowsFor(indexed))
   const sealed = appends.map((append) => withoutPlaintext(append, keyOf))
-  const outcome = yield* store.commit({ ...commit, appends: sealed, rows }, waits)
-  if (outcome === "committed") yield* putKeysBack(keys.access, subjects, keyOf, startedAt)
-  return outcome
+  const used = commit.keys.concat(keyVersionsOf(keys.access, subjects, keyOf))
+  return yield* store.commit({ ...commit, appends: sealed, rows, keys: used }, waits)
 })
 
 /** A store may keep or log the objects that it is given. */

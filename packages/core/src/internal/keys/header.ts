@@ -31,6 +31,10 @@ export interface KeyAccess {
 /** Whether the keys may go back in time without the events, or the events without the keys. */
 export const isApart = ({ storage, store }: KeyAccess): boolean => store !== none && store.storage !== storage.id
 
+/** Whether a commit is refused if the database has lost one of its keys. */
+export const areKeysChecked = (access: KeyAccess): boolean =>
+  access.store.isCheckedByCommits === true && !isApart(access)
+
 export interface Header {
   readonly store: string
   readonly master: string

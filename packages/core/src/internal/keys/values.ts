@@ -54,6 +54,9 @@ export const wrap = (master: MasterKey, subject: SubjectId, key: Key | Tombstone
   return JSON.stringify({ _tag: "WrappedKey", id: key.id, master: master.id, secret } satisfies WrappedKey)
 }
 
+/** How `wrap` begins the value of a key, whichever master key wraps it. */
+export const startOfValue = ({ id }: Key): string => `{"_tag":"WrappedKey","id":"${id}"`
+
 export const lacksMasterKey = (masters: ReadonlyArray<MasterKey>, needed: string, what: string): StorageError => {
   const own = masters.filter((master) => master !== noMasterKey).map(({ id }) => id)
   return new StorageError({

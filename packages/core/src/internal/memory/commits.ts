@@ -25,7 +25,7 @@ import { putRow, rowKey } from "./views.ts"
 
 export const makeCommits = (
   { run }: Database,
-  { byId, checkpoints, commands, generations, log, streams }: Tables
+  { byId, checkpoints, commands, generations, keys, log, streams }: Tables
 ): Pick<EventStore["Service"], "commit" | "insert" | "findIds" | "surroundings" | "raiseEpochs"> => {
   /** The key `undefined` counts for every aggregate. */
   const raises = new Map<string | undefined, number>()
@@ -70,7 +70,8 @@ export const makeCommits = (
     const conflict = findConflict(commit)
     if (conflict !== undefined) return conflict
     const epochsHold = commit.epochs.every(({ aggregate, epoch }) => epochOf(aggregate) === epoch)
-    if (!epochsHold || !commit.followers.every(stateHolds)) return "epoch changed"
+    const keysHold = commit.keys.every(({ start, subject }) => keys.get({ subject })?.value.startsWith(start))
+    if (!epochsHold || !keysHold || !commit.followers.every(stateHolds)) return "epoch changed"
     return commit.rows.every(rowHolds) && commit.rowsRead.every(rowHolds) ? undefined : "row changed"
   }
 

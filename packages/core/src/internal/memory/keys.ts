@@ -1,14 +1,9 @@
 /** The `KeyStore` in memory. */
 import type { Entry, KeyStore, SubjectId } from "../../KeyStore.ts"
-import { compareText } from "../model/textOrder.ts"
 import type { Database, OnRollback } from "./database.ts"
-import { makeSortedList } from "./sortedList.ts"
+import type { Tables } from "./tables.ts"
 
-export const makeKeyStore = ({ run, storage }: Database): KeyStore["Service"] => {
-  const entries = makeSortedList<Pick<Entry, "subject">, Entry>(({ subject: a }, { subject: b }) => {
-    const difference = compareText(a.tenant, b.tenant) || compareText(a.kind, b.kind) || compareText(a.id, b.id)
-    return difference < 0 ? -1 : difference > 0 ? 1 : 0
-  })
+export const makeKeyStore = ({ run, storage }: Database, entries: Tables["keys"]): KeyStore["Service"] => {
   const valueOf = (subject: SubjectId): string | undefined => entries.get({ subject })?.value
 
   const change = ({ id, kind, tenant }: SubjectId, value: string | undefined, onRollback: OnRollback): void => {
@@ -22,6 +17,7 @@ export const makeKeyStore = ({ run, storage }: Database): KeyStore["Service"] =>
 
   return {
     storage: storage.id,
+    isCheckedByCommits: true,
     get: (subjects) => run(() => subjects.map(valueOf)),
     create: (offered) =>
       run((onRollback) => {

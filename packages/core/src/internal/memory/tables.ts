@@ -2,7 +2,9 @@
 import type { Checkpoint } from "../../CheckpointStore.ts"
 import type { StreamId } from "../../Envelope.ts"
 import type { Found, LoggedEvent, Range } from "../../EventStore.ts"
-import { search } from "./sortedList.ts"
+import type { Entry as KeyEntry } from "../../KeyStore.ts"
+import { compareText } from "../model/textOrder.ts"
+import { makeSortedList, search, type SortedList } from "./sortedList.ts"
 import type { Generations } from "./views.ts"
 
 export interface Entry extends LoggedEvent {
@@ -20,6 +22,14 @@ export interface Tables {
   readonly commands: Map<string, Range & { readonly fingerprint: string | null }>
   readonly generations: Generations
   readonly checkpoints: Map<string, Checkpoint>
+  readonly keys: SortedList<OfSubject, KeyEntry>
+}
+
+type OfSubject = Pick<KeyEntry, "subject">
+
+const bySubject = ({ subject: a }: OfSubject, { subject: b }: OfSubject): -1 | 0 | 1 => {
+  const difference = compareText(a.tenant, b.tenant) || compareText(a.kind, b.kind) || compareText(a.id, b.id)
+  return difference < 0 ? -1 : difference > 0 ? 1 : 0
 }
 
 export const makeTables = (): Tables => ({
@@ -28,7 +38,8 @@ export const makeTables = (): Tables => ({
   byId: new Map(),
   commands: new Map(),
   generations: new Map(),
-  checkpoints: new Map()
+  checkpoints: new Map(),
+  keys: makeSortedList(bySubject)
 })
 
 /** An event's id is unique within its tenant. */

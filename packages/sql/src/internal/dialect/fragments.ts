@@ -5,6 +5,7 @@ import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment } from "effect/sql/Statement"
 import type { StreamId } from "eventfold/Envelope"
 import type { Range } from "eventfold/EventStore"
+import type { SubjectId } from "eventfold/KeyStore"
 import type { RowId } from "eventfold/ViewStore"
 
 /** Rows as arrays. A whole number may arrive as a bigint. */
@@ -52,3 +53,14 @@ export const idColumns = (ids: ReadonlyArray<RowId>): Array<Column> => [
 
 export const rowsOf = (columns: ReadonlyArray<Column>): Array<Array<string | number | null>> =>
   columns[0]![2].map((_, row) => columns.map(([, , values]) => values[row]!))
+
+export const subjectColumns = (subjects: ReadonlyArray<SubjectId>): Array<Column> => [
+  ["tenant", "text", subjects.map(({ tenant }) => tenant)],
+  ["kind", "text", subjects.map(({ kind }) => kind)],
+  ["subject_id", "text", subjects.map(({ id }) => id)]
+]
+
+/** A condition: the entry in `keys` of the subject in `given` begins with its `key_start`. It is null if there is no entry. */
+export const keyHolds = (sql: SqlClient, names: Names): Fragment => sql`(
+  SELECT substr(k.value, 1, length(given.key_start)) = given.key_start FROM ${names("keys")} k
+  WHERE k.tenant = given.tenant AND k.kind = given.kind AND k.subject_id = given.subject_id)`

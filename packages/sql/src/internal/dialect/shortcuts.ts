@@ -92,8 +92,8 @@ export interface Shortcuts {
   readonly saveSnapshots?: (saves: ReadonlyArray<SnapshotSave>) => Effect.Effect<unknown, SqlError>
   /** It leaves out the subjects that have no entry. */
   readonly getKeys?: (subjects: ReadonlyArray<SubjectId>) => Rows<KeyRow>
-  /** Does what `KeyStore.create` does, in the order of the list. */
-  readonly createKeys?: (entries: ReadonlyArray<Entry>) => Effect.Effect<unknown, SqlError>
+  /** Does what `KeyStore.create` does, in the order of the list. With `skipsFlush`, its transaction does not wait for the disk. */
+  readonly createKeys?: (entries: ReadonlyArray<Entry>, skipsFlush: boolean) => Effect.Effect<unknown, SqlError>
   readonly getRows?: (wanted: ReadonlyArray<WantedRow>) => Rows<ViewRow>
   /** It leaves out the texts of a row above `maxBytes`. */
   readonly getOrMeasureRows?: (generation: string, ids: ReadonlyArray<RowId>, maxBytes: number) => Rows<MeasuredRow>

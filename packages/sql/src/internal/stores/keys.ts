@@ -3,7 +3,7 @@ import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
 import type { Fragment } from "effect/sql/Statement"
 import { type Entry, type KeyStore, type Replacement, type SubjectId, subjectKey } from "eventfold/KeyStore"
-import type { Column } from "../dialect/fragments.ts"
+import { type Column, subjectColumns } from "../dialect/fragments.ts"
 import type { KeyRow, Shortcuts } from "../dialect/shortcuts.ts"
 import type { Database } from "../session/database.ts"
 import { shareOutsideTransactions, shareWrites } from "../session/sharing.ts"
@@ -11,11 +11,8 @@ import { shareOutsideTransactions, shareWrites } from "../session/sharing.ts"
 /** Each takes eight parameters, and a condition that the planner looks up by itself. */
 const replacementsInStatement = 100
 
-const subjectColumns = (subjects: ReadonlyArray<SubjectId>): Array<Column> => [
-  ["tenant", "text", subjects.map(({ tenant }) => tenant)],
-  ["kind", "text", subjects.map(({ kind }) => kind)],
-  ["subject_id", "text", subjects.map(({ id }) => id)]
-]
+/** The arguments of one call of `create`. */
+type Creation = Parameters<KeyStore["Service"]["create"]>
 
 const sizeOf = (subject: SubjectId): number => subjectKey(subject).length
 
@@ -64,13 +61,14 @@ export const makeKeyStore = (database: Database, { createKeys, getKeys }: Shortc
     }
   })
 
-  const createAll = (calls: ReadonlyArray<ReadonlyArray<Entry>>) => {
-    const entries = inOrder(calls.flat())
-    return Effect.as(
-      createKeys === undefined ? insert(entries) : database.write(createKeys(entries)),
-      calls.map(() => undefined)
-    )
-  }
+  const createAll = Effect.fnUntraced(function* (calls: ReadonlyArray<Creation>) {
+    const entries = inOrder(calls.flatMap(([entries]) => entries))
+    const skipsFlush = calls.every(([, options]) => options?.forCommit) && !(yield* database.inTransaction)
+    yield* createKeys === undefined ? insert(entries) : database.write(createKeys(entries, skipsFlush))
+    return calls.map(() => undefined)
+  })
+
+  const create = shareWrites(database, createAll)
 
   const replaceAll = (replacements: ReadonlyArray<Replacement>) => {
     const isOf = ({ subject: { id, kind, tenant } }: Replacement) =>
@@ -83,8 +81,9 @@ export const makeKeyStore = (database: Database, { createKeys, getKeys }: Shortc
 
   return {
     storage: database.id,
+    isCheckedByCommits: true,
     get: shareOutsideTransactions(database, getAll),
-    create: shareWrites(database, createAll),
+    create: (...creation) => create(creation),
     replace: (replacements) =>
       Effect.forEach(Arr.chunksOf(inOrder(replacements), replacementsInStatement), replaceAll, { discard: true }),
     list: ({ after, tenant }, limit) => {

@@ -5,7 +5,7 @@ import { type Answer, type Commit, explainTakenIds, marksOf, type StreamVersion 
 import { type StreamId, streamKey } from "eventfold/Envelope"
 import { type StorageError, VersionConflict } from "eventfold/Errors"
 import { slotOf } from "../dialect/commits.ts"
-import { type Column, type Int, ofGivenStream } from "../dialect/fragments.ts"
+import { type Column, type Int, keyHolds, ofGivenStream } from "../dialect/fragments.ts"
 import { streamKeyColumns } from "../dialect/purges.ts"
 import { ofLastEvent, type Streams } from "../dialect/streams.ts"
 import type { Database } from "../session/database.ts"
@@ -70,6 +70,16 @@ const makeLookups = ({ names, sql }: Database, streams: Streams) => {
       select: (given) => sql`
         SELECT n, ${flag(hasMarks(sql, names, sql`given.generation`))}, ${flag(isLost(sql, names, sql`given.generation`))}
         FROM ${given}`
+    },
+    /** 1 if the subject's entry in the key store begins with the text. */
+    key: {
+      columns: [
+        ["tenant", "text"],
+        ["kind", "text"],
+        ["subject_id", "text"],
+        ["key_start", "text"]
+      ],
+      select: (given) => sql`SELECT n, ${flag(keyHolds(sql, names))}, 0 FROM ${given}`
     },
     /** The row's stamp. */
     row: {
@@ -144,6 +154,9 @@ export const makeExamine = (database: Database, streams: Streams, isSmall: (comm
     const followers = commit.followers
       .filter(({ state }) => state !== "behind")
       .map(({ generation, state }) => ({ state, found: ask(lookups.marks, marksOf(generation)) }))
+    const keys = commit.keys.map(({ start, subject: { id, kind, tenant } }) =>
+      ask(lookups.key, tenant, kind, id, start)
+    )
     const rows = [...commit.rows, ...commit.rowsRead].map(({ expectedStamp, generation, key, tenant }) => ({
       expectedStamp,
       found: ask(lookups.row, generation, tenant, key)
@@ -170,6 +183,7 @@ export const makeExamine = (database: Database, streams: Streams, isSmall: (comm
       if (hasMoved || (keyUse !== undefined && keyUse.first !== null)) return conflictAt(version, end.first ?? 0)
     }
     if (epochs.some(({ epoch, found }) => found.first !== epoch)) return "epoch changed"
+    if (keys.some(({ first }) => first === 0)) return "epoch changed"
     if (followers.some(({ found, state }) => (state === "lost" ? found.second === 0 : found.first === 1)))
       return "epoch changed"
     return rows.some(({ expectedStamp, found }) => (found.first ?? 0) !== expectedStamp) ? "row changed" : undefined

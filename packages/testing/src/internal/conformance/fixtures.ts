@@ -32,7 +32,7 @@ import { ViewStore } from "eventfold/ViewStore"
 
 export type Check = (
   behaviour: string,
-  body: () => Generator<Effect.Effect<unknown, unknown, Storage.Services | Scope.Scope>, void, never>,
+  body: (skip: () => void) => Generator<Effect.Effect<unknown, unknown, Storage.Services | Scope.Scope>, void, never>,
   settings?: Settings.Options
 ) => void
 

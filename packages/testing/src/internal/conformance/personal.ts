@@ -115,12 +115,6 @@ const writing = ({ check }: Kit): void => {
     expect(yield* namesOf("a")).toEqual([secret(2)])
   })
 
-  check("a key that a failover takes away just before its commit is put back", function* () {
-    const failOver = Effect.orDie((yield* KeyStore).remove([subject("a")]))
-    yield* (yield* withBeforeCommit(Effect.delay(failOver, "150 millis"))).save("a", 0, [named(1)])
-    expect(yield* namesOf("a")).toEqual([secret(1)])
-  })
-
   check("a resend and a repeated command are replayed, also after their subject is forgotten", function* () {
     const repository = yield* pupils
     const resend = repository.save("a", 0, [{ id: "e-1", event: guarded("g") }])

@@ -158,15 +158,14 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
 
     const { guarded, write: writeAll } = writer ?? (yield* prepare)
     let lacksParents = false
-    let afterWrite: Effect.Effect<void> | undefined
     /** It seals anew at each attempt, so a commit never uses a key that was read before an erasure or rolled back. */
     const decideAll = (states: ReadonlyArray<State>, at: number) => {
       const events = (states[0] === from ? draft : undefined) ?? decideOn(states[0]!, at, decide)
       draft = undefined
-      return Effect.map(personal.seal(copy.tenant, states[0]!.summary.workflow, events, guarded()), (sealed) => {
-        afterWrite = sealed.afterWrite
-        return withParentsSignals(states, sealed.events, at)
-      })
+      return Effect.map(personal.seal(copy.tenant, states[0]!.summary.workflow, events, guarded()), (sealed) => ({
+        events: withParentsSignals(states, sealed.events, at),
+        keys: sealed.keys
+      }))
     }
     const withParentsSignals = (
       [state, ...others]: ReadonlyArray<State>,
@@ -187,7 +186,6 @@ export const makeJournal = Effect.fnUntraced(function* (tenancy: TenantResolver.
     // A transaction does not wait for room, since those who have it may be waiting for the transaction.
     if (length >= largeAppends.from && !isOpen) write = room.withPermits(Math.min(length, largeAppends.together))(write)
     const [own] = yield* parents.reduce(withParent, write)
-    if (afterWrite !== undefined) yield* afterWrite
     return lacksParents ? yield* changeFrom(copy, decide, own!.state) : own!.state
   })
 

@@ -99,6 +99,7 @@ export const merge = (commits: ReadonlyArray<Commit>): Commit => {
     rowsRead: [...rowsRead.values()],
     epochs: [...epochs.values()],
     followers: [...followers.values()],
+    keys: commits.flatMap(({ keys }) => keys),
     onlyChecks: commits.every(({ onlyChecks }) => onlyChecks)
   }
 }

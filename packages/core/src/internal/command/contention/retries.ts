@@ -84,7 +84,9 @@ export const withContention = <E, R>(
     if (attempt.lost === undefined) return decideAnew(seen)
     const { conflict, seen: before } = attempt.lost
     const moved = movedStream(before, seen)
-    if (moved === -1 && movedRow(before, seen) === -1) {
+    // A decision that has encrypted values itself cannot be kept if one of its keys may be gone.
+    const needsKeys = conflict.reason === "epoch changed" && (attempt.command.keysUsed?.().length ?? 0) > 0
+    if (moved === -1 && movedRow(before, seen) === -1 && !needsKeys) {
       // Either the caller has fixed the version, or two reads agree, and the transaction's isolation hides the winner.
       const isFinal = streams[0]!.loads !== "latest" || !(before.isFromMemory || seen.isFromMemory)
       if (conflict.error !== undefined && isFinal) return Effect.fail(conflict.error)

@@ -23,6 +23,7 @@ import { stores as allStores } from "../../context/stores.ts"
 import { amend } from "../../history/amend.ts"
 import { actNames, historyAggregate, isAct } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
+import { requireKeys } from "../../personal/lostKeys.ts"
 import { reseal } from "../../personal/reseal.ts"
 import { addToIndex, subjectsOf } from "../../personal/subjects.ts"
 import { originalOf } from "../repairs/originals.ts"
@@ -78,23 +79,29 @@ const encryptPage = Effect.fnUntraced(function* (aggregates: Aggregates, events:
   const contents = events.map(contentOf)
   const aggregateOf = ({ stream }: StoredEvent) => aggregates.find(({ name }) => name === stream.aggregate)
   const payloads = yield* reseal(keys, contents, aggregateOf)
-  const rewrites: Array<Rewrite> = []
-  for (const [n, event] of events.entries()) {
-    const [content, resealed] = [contents[n]!, payloads[n]!]
-    const subjects = () => subjectsOf({ ...content, payload: Result.getOrUndefined(resealed) ?? "" })
-    // An original is what a bug has stored, so its schema may not find its values.
-    const payload =
-      isAct(event) && !isSealed(content.payload)
-        ? yield* originalOf(keys, aggregateOf(content), content, subjects())
-        : yield* Effect.fromResult(resealed)
-    if (payload !== undefined && payload !== content.payload) rewrites.push(withPayload(event, payload))
-  }
-  if (rewrites.length === 0) return { encrypted: 0, isAll: true }
+  /** An original is what a bug has stored, so its schema may not find its values. */
+  const isBareOriginal = (n: number): boolean => isAct(events[n]!) && !isSealed(contents[n]!.payload)
+  const resealed = yield* Effect.fromResult(
+    Result.all(payloads.map((each, n) => (isBareOriginal(n) ? Result.succeed(Result.getOrUndefined(each)) : each)))
+  )
+  if (resealed.every((payload, n) => payload === undefined && !isBareOriginal(n))) return { encrypted: 0, isAll: true }
 
-  const sealed = rewrites.map(({ content, event }) => ({ ...(event as StoredEvent), ...content })) // see `withPayload`
-  const write = Effect.andThen(addToIndex(views, sealed), store.rewrite(rewrites))
-  const encrypted = yield* storage.transaction(write, { share: "application", abandonAfter: settings.leaseDuration })
-  return { encrypted, isAll: encrypted === rewrites.length }
+  const write = Effect.gen(function* () {
+    const changed = contents.map((content, n) => ({ ...content, payload: resealed[n] ?? "" }))
+    yield* requireKeys(keys, changed)
+    const rewrites: Array<Rewrite> = []
+    for (const [n, content] of contents.entries()) {
+      const payload = isBareOriginal(n)
+        ? yield* originalOf(keys, aggregateOf(content), content, subjectsOf(changed[n]!))
+        : resealed[n]
+      if (payload !== undefined && payload !== content.payload) rewrites.push(withPayload(events[n]!, payload))
+    }
+    if (rewrites.length === 0) return { encrypted: 0, isAll: true }
+    const sealed = rewrites.map(({ content, event }) => ({ ...(event as StoredEvent), ...content })) // see `withPayload`
+    const encrypted = yield* Effect.andThen(addToIndex(views, sealed), store.rewrite(rewrites))
+    return { encrypted, isAll: encrypted === rewrites.length }
+  })
+  return yield* storage.transaction(write, { share: "application", abandonAfter: settings.leaseDuration })
 })
 
 const encryptRange = Effect.fnUntraced(function* (

@@ -11,6 +11,7 @@ import { holdingWriters } from "../../history/holdingWriters.ts"
 import { requireMark } from "../../log/rewinds.ts"
 import { isAct } from "../../model/acts.ts"
 import { refuse } from "../../model/limits.ts"
+import { requireKeys } from "../../personal/lostKeys.ts"
 import { addToIndex } from "../../personal/subjects.ts"
 import { type BlockWriter, storeBlocks } from "./blocks.ts"
 import type { Renumber } from "./catalog.ts"
@@ -63,6 +64,7 @@ const insert = Effect.fnUntraced(function* (
       sealedTextOf({ payload, stream }) ? [{ id, payload, recordedAt, stream }] : []
     )
   )
+  yield* requireKeys(stores.keys, sealed)
   yield* addToIndex(stores.views, sealed)
   yield* noteImported(stores.events, () =>
     pieces.flatMap(({ events, stream }) => events.map((event) => ({ ...event, stream })))

@@ -2,8 +2,9 @@
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Fragment } from "effect/sql/Statement"
 import { type Commit, type FollowerState, lostTenant, marksOf, streamVersionsOf } from "eventfold/Commit"
+import { subjectKey } from "eventfold/KeyStore"
 import { slotOf } from "../../dialect/commits.ts"
-import { type Column, type Names, ofGivenStream } from "../../dialect/fragments.ts"
+import { type Column, keyHolds, type Names, ofGivenStream, subjectColumns } from "../../dialect/fragments.ts"
 import { makeLookup, rowKeyColumns, sizeOfRow, sizeOfStream, streamKeyColumns } from "./lookups.ts"
 import { combine, smallStep, type Step, stepsOf } from "./steps.ts"
 import type { Wire } from "./wire.ts"
@@ -18,8 +19,8 @@ export interface Look {
 export interface Checks {
   /** Checks every part. */
   readonly lookAt: (commits: ReadonlyArray<Commit>) => Look
-  /** Likewise checks the parts that no lock and no unique key does: where streams end, and idempotency keys. */
-  readonly ofStreams: (commits: ReadonlyArray<Commit>) => Array<Step>
+  /** Likewise checks the parts that no lock and no unique key does: where streams end, idempotency keys, and subjects' keys. */
+  readonly ofUnlocked: (commits: ReadonlyArray<Commit>) => Array<Step>
 }
 
 /** A part of the commit at index `n`. */
@@ -118,6 +119,20 @@ export const makeChecks = (sql: SqlClient, names: Names, wire: Wire): Checks => 
       }
     )
 
+  const subjectsKeys = (commits: ReadonlyArray<Commit>) =>
+    stepsOf(
+      partsOf(commits, ({ keys }) => keys),
+      ({ part }) => subjectKey(part.subject).length + part.start.length,
+      (owned) => {
+        const keys = wire.given([
+          ownerColumn(owned),
+          ...subjectColumns(owned.map(({ part }) => part.subject)),
+          ["key_start", "text", owned.map(({ part }) => part.start)]
+        ])
+        return [sql`SELECT n FROM ${keys} WHERE ${keyHolds(sql, names)} IS NOT TRUE`]
+      }
+    )
+
   const lookAt: Checks["lookAt"] = (commits) => {
     const owners = commits.map((commit) => [commit])
 
@@ -139,9 +154,12 @@ export const makeChecks = (sql: SqlClient, names: Names, wire: Wire): Checks => 
       }
     }
 
-    const selects = [streams, eventIds, idempotencyKeys, rows].flatMap((check) => check(commits))
+    const selects = [streams, eventIds, idempotencyKeys, rows, subjectsKeys].flatMap((check) => check(commits))
     return { steps: united([...selects, ...sharedSteps]), owners }
   }
 
-  return { lookAt, ofStreams: (commits) => united([...streams(commits), ...idempotencyKeys(commits)]) }
+  return {
+    lookAt,
+    ofUnlocked: (commits) => united([streams, idempotencyKeys, subjectsKeys].flatMap((check) => check(commits)))
+  }
 }

@@ -45,8 +45,8 @@ export const makeCommits = (
   /** Only an error ends a message early. `~0` is the largest number, so adding to it is one in every `sql_mode`. */
   const failIf = (count: Fragment): Fragment => sql`~0 + (${count})`
 
-  const assertStreams = (commits: ReadonlyArray<Commit>): Array<Step> =>
-    checks.ofStreams(commits).map(({ size, statements }) => ({
+  const assertUnlocked = (commits: ReadonlyArray<Commit>): Array<Step> =>
+    checks.ofUnlocked(commits).map(({ size, statements }) => ({
       size,
       statements: () => statements().map((select) => sql`SELECT ${failIf(sql`count(*)`)} FROM (${select}) AS found`)
     }))
@@ -83,7 +83,7 @@ export const makeCommits = (
     const { appends } = commit
     const messages = combine([
       ...locks.epochs([commit], { ...locking, report: failIf }),
-      ...assertStreams([commit]),
+      ...assertUnlocked([commit]),
       ...writes.events(appends, locking),
       ...writes.pending(appends)
     ])
@@ -113,7 +113,7 @@ export const makeCommits = (
   const storeAll = (commits: ReadonlyArray<Commit>): Effect.Effect<"written" | "outdated" | "locked", SqlError> => {
     const [appends, rows] = [commits.flatMap(({ appends }) => appends), commits.flatMap(({ rows }) => rows)]
     const steps = [
-      ...assertStreams(commits),
+      ...assertUnlocked(commits),
       ...[locks.followers, locks.epochs, locks.rows, locks.streamsRead].flatMap((lock) => lock(commits, asserting)),
       ...writes.events(appends, asserting),
       ...writes.clearEntries(rows),

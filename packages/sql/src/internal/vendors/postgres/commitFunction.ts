@@ -3,6 +3,7 @@
  * what it is given. The names `s`, `e` and `r` are places in the arrays of streams, events and rows.
  */
 import { lostTenant } from "eventfold/Commit"
+import { lostKeys } from "./commitKeys.ts"
 import { declarations } from "./commitParameters.ts"
 import { byIndex, placesIn, splitJson } from "./functions.ts"
 import { epochLock, marksLock } from "./locks.ts"
@@ -171,6 +172,7 @@ DECLARE
   placeholders tid[];
   first_events_at tid[];
   gives_up_at timestamptz;
+  without_keys integer[] := ${lostKeys(p)};
 BEGIN
   IF _is_own_transaction AND has_snapshot THEN RETURN; END IF;
   all_refused := '{}';
@@ -187,7 +189,7 @@ BEGIN
 
   -- The first part is the whole batch. If one commit undoes it, ever smaller parts get the others past that one.
   WHILE part_from <= _commits LOOP
-    refused := '{}';
+    refused := without_keys;
     blocked := '{}';
     BEGIN
 ${[lockEpochs, checkFollowers, checkStreams, writeRows, takeStreams].map((step) => step(p)).join("\n")}

@@ -10,6 +10,7 @@ import {
 } from "eventfold/Commit"
 import { byRowKey, slotOf, type Waits } from "../../dialect/commits.ts"
 import { arrayOf, arrayOrNull } from "./arrays.ts"
+import { haveKeys, keyDeclarations, keyParametersOf } from "./commitKeys.ts"
 import { joinJson } from "./functions.ts"
 
 const always = [
@@ -35,6 +36,7 @@ const forInlineFollowers = [
 
 export const declarations: string = [
   ...always,
+  keyDeclarations,
   ...forInlineFollowers.map((line) => line.replace(/(?=,)|$/g, " = NULL"))
 ].join(",\n  ")
 
@@ -193,6 +195,7 @@ export const parametersOf = (
     waits === "once it has its parts",
     ...ofEpochs(commits),
     ...ofStreams(commits),
+    ...(hasInlineParts || haveKeys(commits) ? keyParametersOf(commits) : []),
     ...(hasInlineParts ? [...ofFollowers(commits, isOwnTransaction), ...ofRows(commits)] : [])
   ]
 }

@@ -1,10 +1,11 @@
 /**
- * Most commits are plain: one event and one epoch, and nothing else. They can be checked and written by one statement,
+ * Most commits are plain: one event, one epoch, and perhaps keys. They can be checked and written by one statement,
  * which costs less than the steps of `commitFunction.ts`. One function runs it for a single commit, and one for a batch.
  */
 import type { Append, Commit } from "eventfold/Commit"
 import { slotOf } from "../../dialect/commits.ts"
 import { arrayOrNull } from "./arrays.ts"
+import { haveKeys, keyDeclarations, keyParametersOf, lostKeys, lostKeysFunction } from "./commitKeys.ts"
 import { byIndex, joinJson, placesIn, splitJson } from "./functions.ts"
 import { epochLock } from "./locks.ts"
 
@@ -56,11 +57,14 @@ export const plainParametersOf = (commits: ReadonlyArray<Commit>): Array<unknown
     if (appends.length === 1) return of(appends[0]!)
     return type === "json" ? joinJson(appends.map((append) => String(of(append)))) : arrayOrNull(appends.map(of))
   }
-  return [slotOf(aggregate), epoch, ...parameters.map(valueOf)]
+  return [slotOf(aggregate), epoch, ...parameters.map(valueOf), ...(haveKeys(commits) ? keyParametersOf(commits) : [])]
 }
 
 const declare = (suffix: "" | "[]"): string =>
-  parameters.map(({ name, type }) => `_${name} ${type === "json" ? "text" : type + suffix}`).join(", ")
+  parameters
+    .map(({ name, type }) => `_${name} ${type === "json" ? "text" : type + suffix}`)
+    .concat(keyDeclarations)
+    .join(", ")
 
 /**
  * Writes the commits that hold. `given` names a parameter's value for one of them. The statement starts after the epoch's
@@ -92,6 +96,7 @@ RETURNS text LANGUAGE plpgsql SET enable_seqscan = off SET lock_timeout = '2ms' 
 BEGIN
   IF ${hasSnapshot} THEN RETURN NULL; END IF;
   IF NOT ${tryLockEpoch(p)} THEN RETURN 'blocked'; END IF;
+  IF ${lostKeys(p)} <> '{}' THEN RETURN 'refused'; END IF;
 ${write(p, (name) => `_${name}`)}
   RETURN CASE WHEN FOUND THEN 'written' ELSE 'refused' END;
 EXCEPTION
@@ -102,8 +107,8 @@ END $$`
 const eachCommit = placesIn("_stream", "n")
 
 /**
- * Runs as a transaction of its own, and gives the places of the commits that it has refused. If it meets a lock or a taken
- * key, or is not READ COMMITTED, it writes nothing and gives NULL. The function `commit` can deal with those.
+ * Runs as a transaction of its own, and gives the places of the commits that it has refused. If it meets a lock, a taken
+ * id or a lost key, or is not READ COMMITTED, it writes nothing and gives NULL. The function `commit` can deal with those.
  */
 const commitPlain = (
   p: string
@@ -115,6 +120,7 @@ DECLARE
   written integer;
 BEGIN
   IF ${hasSnapshot} OR NOT ${tryLockEpoch(p)} THEN RETURN NULL; END IF;
+  IF ${lostKeys(p)} <> '{}' THEN RETURN NULL; END IF;
 ${write(p, (name) => (name === "metadata" || name === "payload" ? `${name}s[n]` : `_${name}[n]`), `FROM ${eachCommit}`)}
   GET DIAGNOSTICS written = ROW_COUNT;
   IF written = cardinality(_stream) THEN RETURN '{}'; END IF;
@@ -124,4 +130,4 @@ ${write(p, (name) => (name === "metadata" || name === "payload" ? `${name}s[n]` 
 EXCEPTION WHEN unique_violation OR lock_not_available THEN RETURN NULL;
 END $$`
 
-export const plainFunctions = (p: string): Array<string> => [commitOne(p), commitPlain(p)]
+export const plainFunctions = (p: string): Array<string> => [lostKeysFunction(p), commitOne(p), commitPlain(p)]

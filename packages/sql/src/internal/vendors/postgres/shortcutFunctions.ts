@@ -82,8 +82,10 @@ EXCEPTION WHEN OTHERS THEN
     ) found`
   ),
 
-  `CREATE FUNCTION ${p}create_keys(${subjects}, _values text[]) RETURNS void LANGUAGE plpgsql ${byIndex} AS $$
+  // A later commit flushes all the log before it, and so these keys.
+  `CREATE FUNCTION ${p}create_keys(${subjects}, _values text[], _skips_flush boolean) RETURNS void LANGUAGE plpgsql ${byIndex} AS $$
 BEGIN
+  IF _skips_flush THEN PERFORM set_config('synchronous_commit', 'off', true); END IF;
   INSERT INTO ${p}keys (tenant, kind, subject_id, value) SELECT * FROM unnest(_tenants, _kinds, _ids, _values)
   ON CONFLICT (tenant, kind, subject_id) DO NOTHING;
 END $$`,

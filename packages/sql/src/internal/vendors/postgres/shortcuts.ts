@@ -53,8 +53,12 @@ export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
         arrayOf(saves.map(({ snapshot }) => snapshot.epoch ?? null))
       ),
     getKeys: (subjects) => getKeys(...subjectsOf(subjects)),
-    createKeys: (entries) =>
-      createKeys(...subjectsOf(entries.map(({ subject }) => subject)), arrayOf(entries.map(({ value }) => value))),
+    createKeys: (entries, skipsFlush) =>
+      createKeys(
+        ...subjectsOf(entries.map(({ subject }) => subject)),
+        arrayOf(entries.map(({ value }) => value)),
+        skipsFlush
+      ),
     ...makeViewShortcuts(sql, prefix)
   }
 }

@@ -18,18 +18,23 @@ export const selectRefused = (p: string): string => `
   UNION ALL
   SELECT f.value ->> 0 FROM json_each(?) f WHERE iif(f.value ->> 2 = 'lost',
     NOT EXISTS (SELECT 1 FROM ${p}view_rows WHERE generation = f.value ->> 1 AND tenant = '${lostTenant}'),
-    EXISTS (SELECT 1 FROM ${p}view_rows WHERE generation = f.value ->> 1))`
+    EXISTS (SELECT 1 FROM ${p}view_rows WHERE generation = f.value ->> 1))
+  UNION ALL
+  SELECT k.value ->> 0 FROM json_each(?) k WHERE k.value ->> 4 IS NOT (
+    SELECT substr(stored.value, 1, length(k.value ->> 4)) FROM ${p}keys stored
+    WHERE tenant = k.value ->> 1 AND kind = k.value ->> 2 AND subject_id = k.value ->> 3)`
 
-/** The streams, rows, epochs and followers, each as a JSON array of arrays that begin with the commit's index. */
+/** The streams, rows, epochs, followers and keys, each as a JSON array of arrays that begin with the commit's index. */
 export const checkParameters = (commits: ReadonlyArray<Commit>): Array<string> => {
-  const lists: Record<"streams" | "rows" | "epochs" | "followers", Array<unknown>> = {
+  const lists: Record<"streams" | "rows" | "epochs" | "followers" | "keys", Array<unknown>> = {
     streams: [],
     rows: [],
     epochs: [],
-    followers: []
+    followers: [],
+    keys: []
   }
   for (const [n, commit] of commits.entries()) {
-    const { epochs, followers, rows, rowsRead } = commit
+    const { epochs, followers, keys, rows, rowsRead } = commit
     for (const { expectedVersion, follows, followsRecordedAt, stream } of streamVersionsOf(commit))
       lists.streams.push([n, stream.id, stream.aggregate, stream.tenant, expectedVersion, follows, followsRecordedAt])
     for (const { expectedStamp, generation, key, tenant } of [...rows, ...rowsRead])
@@ -37,6 +42,7 @@ export const checkParameters = (commits: ReadonlyArray<Commit>): Array<string> =
     for (const { aggregate, epoch } of epochs) lists.epochs.push([n, slotOf(aggregate), epoch])
     for (const { generation, state } of followers)
       if (state !== "behind") lists.followers.push([n, marksOf(generation), state])
+    for (const { start, subject } of keys) lists.keys.push([n, subject.tenant, subject.kind, subject.id, start])
   }
   return Object.values(lists).map((list) => JSON.stringify(list))
 }

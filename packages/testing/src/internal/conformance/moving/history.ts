@@ -70,15 +70,18 @@ export const history = ({ check }: Kit): void => {
     expect(ofType("key", yield* exported({ keys: true }))).toEqual([])
   })
 
-  check("keys that a failover loses before the events are stored are stored again", function* () {
+  check("events whose keys a failover has just lost are stored only by the next run", function* () {
     const source = yield* otherStorage
     const lines = yield* source(Effect.andThen(sign("a", "ann"), exported({ keys: true })))
     const lose = (yield* KeyStore).remove([{ tenant: "", kind: "person", id: "ann" }])
     const once = yield* Effect.cached(lose)
-    yield* Effect.updateService(importing(lines), EventStore, (store) => ({
+    const interrupted = Effect.updateService(importing(lines), EventStore, (store) => ({
       ...store,
       raiseEpochs: (aggregates, wait) => Effect.andThen(once, store.raiseEpochs(aggregates, wait))
     }))
+    yield* fails(interrupted, { _tag: "StorageError", reason: "Rewound" })
+    expect(yield* wholeLog).toEqual([])
+    yield* importing(lines)
     expect(yield* names("a")).toEqual(["Name of ann"])
   })
 
