@@ -56,7 +56,7 @@ export interface Epoch {
 
 /**
  * A key that has encrypted some of a commit's values. It holds while the subject's entry in the storage's own `KeyStore`
- * begins with `start`, which is ASCII and is no secret. So a replica that never got the key does not take the events.
+ * begins with `start`, which is no secret. So a replica that never got the key does not take the events.
  */
 export interface KeyVersion {
   readonly subject: SubjectId

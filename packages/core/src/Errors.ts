@@ -170,7 +170,7 @@ export class StorageError extends Schema.TaggedError<StorageError>()("StorageErr
    * - `Deadlock`: the database ended the transaction in favour of another.
    * - `Busy`: a lock was not released in time.
    * - `Incompatible`: the tables are missing, or belong to another release.
-   * - `Rewound`: the database went back in time during the call, or a stream was purged while it was being read.
+   * - `Rewound`: the database went back in time during the call, or a stream or a key was purged while it was in use.
    * - `WrongKeyStore`: this process has another key store than the one that holds the keys of these events.
    * - `WrongMasterKey`: this process lacks the master key that wraps them.
    * - `KeyMissing`: a subject's key is lost or damaged, although the subject was not forgotten.

@@ -1,11 +1,12 @@
 import { expect } from "@effect/vitest"
-import { type Context, Effect, Fiber, Latch, Layer, Option, Schema, Stream } from "effect"
+import { type Context, Effect, Fiber, Latch, Layer, Option, Redacted, Schema, Stream } from "effect"
 import { Activity, DurableDeferred, Workflow } from "effect/workflow"
 import {
   Aggregate,
   CheckpointStore,
   Event,
   EventStore,
+  Keys,
   KeyStore,
   MemoryStorage,
   Operations,
@@ -18,7 +19,7 @@ import {
 import { EventSourcedEngine, Executions, Saga, Tcc } from "eventfold/workflow"
 import { eventually } from "../../../test/support/processes.ts"
 import { Member } from "../../node/test/fixtures/members.ts"
-import { engine, onEachStorage, outcomeOf } from "./support.ts"
+import { engine, onEachStorage, outcomeOf, withStore } from "./support.ts"
 
 const Secret = Personal.of(Schema.String, { kind: "customer", idField: "customerId" })
 
@@ -256,6 +257,37 @@ onEachStorage(({ test }) => {
     expect(outcomes.filter((outcome) => outcome === "epoch changed")).toHaveLength(1)
   })
 
+  test("a parent does not copy the result of a child whose key has gone", function* () {
+    const [keys, subject] = [yield* KeyStore.KeyStore, { tenant: "", kind: "customer", id: "bob" }]
+    const children = Child.toLayer(() => Effect.succeed(bob))
+    yield* (yield* engine(children)).here(Child.execute(ann))
+    const [value] = yield* keys.get([subject])
+    const loseKey = yield* Effect.cached(keys.remove([subject]))
+    const outcomes: Array<string> = []
+    const { here } = yield* engine(
+      Layer.merge(
+        children,
+        Main.toLayer((payload) => Child.execute(payload))
+      )
+    ).pipe(
+      withStore((store) => ({
+        commit: (commit, waits) =>
+          commit.appends.some(({ events }) => events.some(({ name }) => name.endsWith("signal-received")))
+            ? Effect.andThen(loseKey, store.commit(commit, waits)).pipe(
+                Effect.tap((outcome) => Effect.sync(() => outcomes.push(outcome)))
+              )
+            : store.commit(commit, waits)
+      }))
+    )
+    const result = yield* Effect.forkChild(here(Main.execute(ann)))
+    yield* eventually(
+      Effect.sync(() => outcomes),
+      ["epoch changed"]
+    )
+    yield* keys.create([{ subject, value: value! }])
+    expect(yield* Fiber.join(result)).toEqual(bob)
+  })
+
   test("a key that is merely missing suspends the execution, which goes on once it is back", function* () {
     const { executions, here } = yield* engine(Main.toLayer((payload) => Effect.as(DurableDeferred.await(Go), payload)))
     const { id } = yield* here(settle(ann))
@@ -313,6 +345,27 @@ onEachStorage(({ test }) => {
     const stale = yield* engine(layerOf(earlier))
     expect(yield* stale.here(finish(earlier, bob))).toEqual(contact("bob", "signal"))
     expect(yield* inTheClear).toEqual([])
+  })
+
+  test("a rotation waits for the keys that the encryption of stored executions is making", function* () {
+    const old = yield* engine(earlier.Main.toLayer(Effect.succeed))
+    yield* Effect.andThen(old.here(earlier.Main.execute(ann)), old.stop)
+    yield* (yield* engine(Main.toLayer(Effect.succeed))).here(Main.execute(bob))
+
+    const storage = yield* Storage.Storage
+    const masterKey = Redacted.make(`${"A".repeat(43)}=,none`)
+    const withMaster = Effect.provideService(Storage.Storage, {
+      ...storage,
+      settings: { ...storage.settings, masterKey }
+    })
+    const isEncrypting = Latch.makeUnsafe()
+    const rotation = yield* Effect.forkChild(isEncrypting.whenOpen(withMaster(Keys.rotate())))
+    yield* withMaster(Personal.encryptStored([])).pipe(
+      withStore((store) => ({
+        rewrite: (all) => isEncrypting.open.pipe(Effect.andThen(Effect.sleep(400)), Effect.andThen(store.rewrite(all)))
+      }))
+    )
+    expect(yield* Fiber.join(rotation)).toMatchObject({ rewrapped: 2 })
   })
 
   test("a result that a transaction has rolled back is forgotten too, also if it was stored in the clear", function* () {

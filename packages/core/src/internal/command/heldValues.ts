@@ -22,13 +22,17 @@ import {
 import type { Field } from "../catalog/personalFields.ts"
 import { type ExecutionFields, partOf, textOf, withText } from "../codec/personal/executions.ts"
 import { isMarked, withoutMarks } from "../codec/personal/marked.ts"
+import { needsOfText } from "../personal/needs.ts"
 import { patternsOf } from "../codec/personal/patterns.ts"
 import { isSealed } from "../codec/personal/sealed.ts"
 import { lastAct } from "../catalog/lastAct.ts"
+import { areKeysChecked } from "../keys/header.ts"
 import { findKeys, keyAccess } from "../keys/keyring.ts"
+import { keyVersionsOf } from "../personal/keys.ts"
+import { requireKeys } from "../personal/lostKeys.ts"
 import { seal } from "../personal/seal.ts"
 import { reveal, type Revealed, splitText } from "../personal/texts.ts"
-import { keyVersionsOf, makeWriterKeys } from "../personal/writerKeys.ts"
+import { makeWriterKeys } from "../personal/writerKeys.ts"
 
 /** Events that are ready to be stored. */
 export interface Sealed<Ev> {
@@ -68,6 +72,10 @@ export interface HeldValues<Ev> {
 
 const fieldsOf = <Ev extends object>(event: Ev) => event as Ev & ExecutionFields // it has some of them, or none
 
+const textIn = (event: object): string => textOf(fieldsOf(event)) ?? ""
+
+const hasPersonalValues = (event: object): boolean => isSealed(textIn(event)) || isMarked(textIn(event))
+
 export const makeHeldValues = <Ev extends object>(): Effect.Effect<
   HeldValues<Ev>,
   never,
@@ -78,6 +86,15 @@ export const makeHeldValues = <Ev extends object>(): Effect.Effect<
     const [access, views] = [yield* keyAccess, yield* ViewStore]
     const { storage } = access
     const keys = yield* makeWriterKeys(access)
+
+    /** A parent copies a child's result as it is sealed, and a failover may have lost that result along with its key. */
+    const keysOfCopies = (tenant: string, events: ReadonlyArray<Ev>) => {
+      const copies = areKeysChecked(access) ? events.map(textIn).filter(isSealed) : []
+      return requireKeys(
+        access,
+        copies.flatMap((text) => needsOfText(tenant, text) ?? [])
+      )
+    }
 
     const sealEvents = Effect.fnUntraced(function* (
       ...[tenant, workflow, events, guarded]: Parameters<Values["seal"]>
@@ -91,15 +108,14 @@ export const makeHeldValues = <Ev extends object>(): Effect.Effect<
         return splitText(tenant, text, placesInText(patterns, withoutMarks(text)))
       })
       const subjects = splits.flatMap((split) => split?.parts.map(({ subject }) => subject) ?? [])
-      if (subjects.length === 0) return { events, keys: [] }
+      const ofCopies = yield* keysOfCopies(tenant, events)
+      if (subjects.length === 0) return { events, keys: ofCopies }
       const keyOf = yield* keys.find({ subjects, seemNew: false })
       return {
         events: events.map((event, n) => (splits[n] ? withText(fieldsOf(event), seal(splits[n], keyOf)) : event)),
-        keys: keyVersionsOf(access, subjects, keyOf)
+        keys: ofCopies.concat(keyVersionsOf(access, subjects, keyOf))
       }
     })
-
-    const hasMarks = (event: Ev): boolean => isMarked(textOf(fieldsOf(event)) ?? "")
 
     const declaredIn: (schema: AST.AST) => Set<string> = memoize(() => new Set<string>())
     const declare: Values["declare"] = (workflow, part, schema) => {
@@ -117,7 +133,7 @@ export const makeHeldValues = <Ev extends object>(): Effect.Effect<
 
     const values: Values = {
       seal: (tenant, workflow, events, guarded) =>
-        guarded.length > 0 || events.some(hasMarks)
+        guarded.length > 0 || events.some(hasPersonalValues)
           ? sealEvents(tenant, workflow, events, guarded)
           : Effect.succeed({ events, keys: [] }),
       reveal: (tenant, schema, text) => reveal(access, tenant, schema, text),

@@ -15,11 +15,11 @@ import type { SubjectId } from "../../KeyStore.ts"
 import { executionAggregate, sealedTextOf } from "../codec/personal/executions.ts"
 import type { Opened } from "../codec/personal/sealed.ts"
 import { describeSubject, type Key, type Tombstone } from "../keys/values.ts"
-import { distinctSubjects, type KeysOf } from "../personal/keys.ts"
+import { distinctSubjects, type KeysOf, keyVersionsOf } from "../personal/keys.ts"
 import { seal } from "../personal/seal.ts"
 import type { Split } from "../personal/split.ts"
 import { indexRowsFor, indexRowsOf, isOwnSubject } from "../personal/subjects.ts"
-import { keyVersionsOf, type WriterKeys } from "../personal/writerKeys.ts"
+import type { WriterKeys } from "../personal/writerKeys.ts"
 import { type Salt, salted } from "./fingerprints.ts"
 
 /** A new event. If it has personal values, its `payload` is blank until it has been sealed. */

@@ -55,7 +55,7 @@ export const wrap = (master: MasterKey, subject: SubjectId, key: Key | Tombstone
 }
 
 /** How `wrap` begins the value of a key, whichever master key wraps it. */
-export const startOfValue = ({ id }: Key): string => `{"_tag":"WrappedKey","id":"${id}"`
+export const startOfValue = ({ id }: Key): string => `{"_tag":"WrappedKey","id":${JSON.stringify(id)}`
 
 export const lacksMasterKey = (masters: ReadonlyArray<MasterKey>, needed: string, what: string): StorageError => {
   const own = masters.filter((master) => master !== noMasterKey).map(({ id }) => id)

@@ -1,7 +1,8 @@
 /** Which followers an operator's act concerns. It goes by their stored definitions, so it needs none of their code. */
 import type { Definition } from "../../CheckpointStore.ts"
 import type { StreamId } from "../../Envelope.ts"
-import type { Filter } from "../../EventStore.ts"
+import type { Filter, StoredEvent } from "../../EventStore.ts"
+import { parseJson } from "../codec/json.ts"
 import { historyAggregate } from "../codec/lineage.ts"
 
 export { historyAggregate }
@@ -21,6 +22,15 @@ export const tenantActNames = { closed: "eventfold.tenant-closed", reopened: "ev
 export const tenantActs: StreamId = { tenant: "", aggregate: historyAggregate, id: "tenants" }
 
 export const isAct = ({ stream }: { readonly stream: StreamId }): boolean => stream.aggregate === historyAggregate
+
+export const isRepair = (event: Pick<StoredEvent, "name" | "stream">): boolean =>
+  isAct(event) && (event.name === actNames.corrected || event.name === actNames.voided)
+
+/** The event as it was before a repair. */
+export const originalIn = <E extends Pick<StoredEvent, "payload" | "stream">>(repair: E): E => {
+  const { original, stream, version } = parseJson(repair.payload)
+  return { ...repair, ...original, stream: { ...repair.stream, ...stream }, version }
+}
 
 /** A filter that lets the acts through as well. It may also let through more of the other events. */
 export const withActs = (filter: Filter): Filter => ({

@@ -1,7 +1,10 @@
 /** The keys for a page or a commit, asked for in one call. They are used at once, and never kept. */
 import * as Effect from "effect/Effect"
+import type { KeyVersion } from "../../Commit.ts"
 import type { StorageError } from "../../Errors.ts"
 import { type SubjectId, subjectKey } from "../../KeyStore.ts"
+import { areKeysChecked, type KeyAccess } from "../keys/header.ts"
+import { type Key, startOfValue, type Tombstone } from "../keys/values.ts"
 
 /** What the key store has for each of the subjects that it was asked about. */
 export type KeysOf<A> = (subject: SubjectId) => A
@@ -24,3 +27,14 @@ export const lookUp = <A>(
   }
   return Effect.map(find(distinct), (found) => (subject) => found[places.get(subjectKey(subject))!]!)
 }
+
+/** `Commit.keys` for a commit that has encrypted values of these subjects. */
+export const keyVersionsOf = (
+  access: KeyAccess,
+  subjects: ReadonlyArray<SubjectId>,
+  keyOf: KeysOf<Key | Tombstone>
+): Array<KeyVersion> =>
+  (areKeysChecked(access) ? distinctSubjects(subjects) : []).flatMap((subject) => {
+    const key = keyOf(subject)
+    return key._tag === "Key" ? [{ subject, start: startOfValue(key) }] : []
+  })

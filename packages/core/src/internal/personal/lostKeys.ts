@@ -1,15 +1,14 @@
 /** What writers do about keys that a restore or a failover has lost. */
 import * as Effect from "effect/Effect"
+import type { KeyVersion } from "../../Commit.ts"
 import { StorageError } from "../../Errors.ts"
-import type { StoredEvent } from "../../EventStore.ts"
 import type { SubjectId } from "../../KeyStore.ts"
-import { sealedTextOf } from "../codec/personal/executions.ts"
-import { parseSealed } from "../codec/personal/sealed.ts"
+import type { Need } from "./needs.ts"
 import type { KeyAccess } from "../keys/header.ts"
 import { findKeys } from "../keys/keyring.ts"
 import { describeSubject, keyMissing } from "../keys/values.ts"
 import { limits } from "../model/limits.ts"
-import { lookUp } from "./keys.ts"
+import { keyVersionsOf, lookUp } from "./keys.ts"
 import { streamsOf, subjectsOf } from "./subjects.ts"
 
 const hasSealedValues = Effect.fnUntraced(function* ({ events, views }: KeyAccess, subject: SubjectId) {
@@ -39,27 +38,23 @@ export const refuseLost = (access: KeyAccess, subjects: ReadonlyArray<SubjectId>
     { concurrency: 32, discard: true }
   )
 
-/** For payloads that were encrypted before a transaction, and that it stores without a commit. Call it in that transaction. */
+/**
+ * For values that were encrypted earlier, and are about to be stored. Call it in the transaction that stores them, or give
+ * its result to their commit.
+ */
 export const requireKeys = Effect.fnUntraced(function* (
   access: KeyAccess,
-  events: ReadonlyArray<Pick<StoredEvent, "payload" | "stream">>
-): Effect.fn.Return<void, StorageError> {
-  const used = events.flatMap((event) => {
-    const text = sealedTextOf(event)
-    const seals = (text && parseSealed(text)?.seals) || []
-    return seals.map(({ id, key, kind }) => ({ subject: { tenant: event.stream.tenant, kind, id }, keyId: key }))
-  })
-  if (used.length === 0) return
-  const keyOf = yield* lookUp(
-    used.map(({ subject }) => subject),
-    (subjects) => findKeys(access, subjects)
-  )
-  for (const { keyId, subject } of used) {
-    const key = keyOf(subject)
-    if (key?._tag === "Tombstone" || key?.id === keyId) continue
+  needs: ReadonlyArray<Need>
+): Effect.fn.Return<Array<KeyVersion>, StorageError> {
+  if (needs.length === 0) return []
+  const keyOf = yield* lookUp(needs, (subjects) => findKeys(access, subjects))
+  for (const need of needs) {
+    const key = keyOf(need)
+    if (key?._tag === "Tombstone" || key?.id === need.keyId) continue
     return yield* new StorageError({
       reason: "Rewound",
-      problem: `the database has just lost the key of ${describeSubject(subject)}, so nothing was stored with it. Run this again`
+      problem: `the key of ${describeSubject(need)} has just gone, as by a failover or a purge, so nothing was stored with it. Try again`
     })
   }
+  return keyVersionsOf(access, needs, (subject) => keyOf(subject)!)
 })

@@ -4,16 +4,15 @@
  */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
-import type { KeyVersion } from "../../Commit.ts"
 import type { StorageError } from "../../Errors.ts"
 import { type SubjectId, subjectKey } from "../../KeyStore.ts"
 import { areKeysChecked, isApart, type KeyAccess } from "../keys/header.ts"
 import { findOrMakeKeys, masterTrustedMillis } from "../keys/keyring.ts"
-import { type Key, newEntry, startOfValue, type Tombstone } from "../keys/values.ts"
+import { type Key, newEntry, type Tombstone } from "../keys/values.ts"
 import type { MasterKey } from "../model/masterKeys.ts"
 import { makeBatcher } from "../shared/batcher.ts"
 import { inRealTime } from "../shared/realTime.ts"
-import { distinctSubjects, type KeysOf, lookUp } from "./keys.ts"
+import { type KeysOf, lookUp } from "./keys.ts"
 import { refuseLost } from "./lostKeys.ts"
 
 /** The subjects of one commit. */
@@ -30,17 +29,6 @@ export interface WriterKeys {
   /** What each subject has, after a key has been made for those that had nothing. */
   readonly find: (wanted: Wanted) => Found
 }
-
-/** `Commit.keys` for a commit that has encrypted values of these subjects. */
-export const keyVersionsOf = (
-  access: KeyAccess,
-  subjects: ReadonlyArray<SubjectId>,
-  keyOf: KeysOf<Key | Tombstone>
-): Array<KeyVersion> =>
-  (areKeysChecked(access) ? distinctSubjects(subjects) : []).flatMap((subject) => {
-    const key = keyOf(subject)
-    return key._tag === "Key" ? [{ subject, start: startOfValue(key) }] : []
-  })
 
 /** A batch may be waiting for a key that an open transaction has made. Its calls then go on one by one. */
 const patience = "1 second"

@@ -92,7 +92,9 @@ export const withContention = <E, R>(
       if (conflict.error !== undefined && isFinal) return Effect.fail(conflict.error)
       if (resends++ < maxResends && repeats < maxRepeats) return Effect.succeed({ ...last!, seen })
       const problem =
-        "the rows of an inline view kept changing. In a transaction, its isolation may hide their present state"
+        conflict.reason === "epoch changed"
+          ? "the storage kept refusing the commit's epochs, followers or keys. A KeyStore that changes the values of another must not say isCheckedByCommits"
+          : "the rows of an inline view kept changing. In a transaction, its isolation may hide their present state"
       return Effect.fail(new StorageError({ reason: isOpen ? "Deadlock" : "Busy", problem }))
     }
     // A first attempt on a cached state is never the last word.

@@ -18,10 +18,11 @@ import {
   setState
 } from "../../catalog/personalFields.ts"
 import { parseJson } from "../../codec/json.ts"
+import { needsOf } from "../../personal/needs.ts"
 import { isSealed } from "../../codec/personal/sealed.ts"
 import { stores as allStores } from "../../context/stores.ts"
 import { amend } from "../../history/amend.ts"
-import { actNames, historyAggregate, isAct } from "../../model/acts.ts"
+import { actNames, historyAggregate, isAct, originalIn } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
 import { requireKeys } from "../../personal/lostKeys.ts"
 import { reseal } from "../../personal/reseal.ts"
@@ -35,7 +36,7 @@ import { forgottenSubjects } from "./reconcile.ts"
 import { ready, scrub, waitForWriters } from "./steps.ts"
 
 type Aggregates = ReadonlyArray<Aggregate.Any>
-type Repair = Pick<typeof History.EventVoided.Type, "original" | "stream" | "version">
+type Repair = Pick<typeof History.EventVoided.Type, "original">
 
 const repairs = { aggregates: [historyAggregate], names: [actNames.corrected, actNames.voided] }
 
@@ -60,13 +61,6 @@ export const planEncryption = Effect.fnUntraced(function* (aggregates: Aggregate
   }
 })
 
-/** An event itself, or the original that an act has kept. */
-const contentOf = (event: StoredEvent): StoredEvent => {
-  if (!isAct(event)) return event
-  const { original, stream, version }: Repair = parseJson(event.payload)
-  return { ...event, ...original, stream, version }
-}
-
 const withPayload = (event: StoredEvent, payload: string): Rewrite => {
   if (!isAct(event)) return { event, content: { ...event, payload } }
   const act: Repair = parseJson(event.payload)
@@ -76,32 +70,29 @@ const withPayload = (event: StoredEvent, payload: string): Rewrite => {
 /** Gives how many it has encrypted, and whether that was all. It is not if one of them has been corrected meanwhile. */
 const encryptPage = Effect.fnUntraced(function* (aggregates: Aggregates, events: ReadonlyArray<StoredEvent>) {
   const { events: store, keys, settings, storage, views } = yield* allStores
-  const contents = events.map(contentOf)
+  const contents = events.map((event) => (isAct(event) ? originalIn(event) : event))
   const aggregateOf = ({ stream }: StoredEvent) => aggregates.find(({ name }) => name === stream.aggregate)
   const payloads = yield* reseal(keys, contents, aggregateOf)
-  /** An original is what a bug has stored, so its schema may not find its values. */
-  const isBareOriginal = (n: number): boolean => isAct(events[n]!) && !isSealed(contents[n]!.payload)
-  const resealed = yield* Effect.fromResult(
-    Result.all(payloads.map((each, n) => (isBareOriginal(n) ? Result.succeed(Result.getOrUndefined(each)) : each)))
-  )
-  if (resealed.every((payload, n) => payload === undefined && !isBareOriginal(n))) return { encrypted: 0, isAll: true }
+  const rewrites: Array<Rewrite> = []
+  for (const [n, event] of events.entries()) {
+    const [content, resealed] = [contents[n]!, payloads[n]!]
+    const subjects = () => subjectsOf({ ...content, payload: Result.getOrUndefined(resealed) ?? "" })
+    // An original is what a bug has stored, so its schema may not find its values.
+    const payload =
+      isAct(event) && !isSealed(content.payload)
+        ? yield* originalOf(keys, aggregateOf(content), content, subjects())
+        : yield* Effect.fromResult(resealed)
+    if (payload !== undefined && payload !== content.payload) rewrites.push(withPayload(event, payload))
+  }
+  if (rewrites.length === 0) return { encrypted: 0, isAll: true }
 
-  const write = Effect.gen(function* () {
-    const changed = contents.map((content, n) => ({ ...content, payload: resealed[n] ?? "" }))
-    yield* requireKeys(keys, changed)
-    const rewrites: Array<Rewrite> = []
-    for (const [n, content] of contents.entries()) {
-      const payload = isBareOriginal(n)
-        ? yield* originalOf(keys, aggregateOf(content), content, subjectsOf(changed[n]!))
-        : resealed[n]
-      if (payload !== undefined && payload !== content.payload) rewrites.push(withPayload(events[n]!, payload))
-    }
-    if (rewrites.length === 0) return { encrypted: 0, isAll: true }
-    const sealed = rewrites.map(({ content, event }) => ({ ...(event as StoredEvent), ...content })) // see `withPayload`
-    const encrypted = yield* Effect.andThen(addToIndex(views, sealed), store.rewrite(rewrites))
-    return { encrypted, isAll: encrypted === rewrites.length }
-  })
-  return yield* storage.transaction(write, { share: "application", abandonAfter: settings.leaseDuration })
+  const sealed = rewrites.map(({ content, event }) => ({ ...(event as StoredEvent), ...content })) // see `withPayload`
+  const write = requireKeys(
+    keys,
+    sealed.flatMap((event) => needsOf(event) ?? [])
+  ).pipe(Effect.andThen(addToIndex(views, sealed)), Effect.andThen(store.rewrite(rewrites)))
+  const encrypted = yield* storage.transaction(write, { share: "application", abandonAfter: settings.leaseDuration })
+  return { encrypted, isAll: encrypted === rewrites.length }
 })
 
 const encryptRange = Effect.fnUntraced(function* (

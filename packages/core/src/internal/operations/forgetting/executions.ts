@@ -33,7 +33,7 @@ import { keysToSeal, seal } from "../../personal/seal.ts"
 import { addToIndex, subjectsOf } from "../../personal/subjects.ts"
 import { openText, splitText } from "../../personal/texts.ts"
 import { erase } from "./erase.ts"
-import { scrub, waitForWriters } from "./steps.ts"
+import { joinWriters, scrub, waitForWriters } from "./steps.ts"
 
 type Patterns = ReturnType<typeof patternsByPart>
 
@@ -134,6 +134,7 @@ const encryptExecution = Effect.fnUntraced(function* (
   stream: StreamId,
   late: Late
 ) {
+  yield* joinWriters(stores.events)
   const workflow = yield* workflowOf(stores, stream)
   const known = new Map<string, Mark>()
   yield* Stream.runForEach(eventsOf(stores, stream), (event) =>

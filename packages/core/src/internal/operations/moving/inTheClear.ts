@@ -9,7 +9,6 @@ import * as Stream from "effect/Stream"
 import type * as Aggregate from "../../../Aggregate.ts"
 import { storedEventsOf } from "../../../Commit.ts"
 import type { InvalidInput, StorageError } from "../../../Errors.ts"
-import type { StoredEvent } from "../../../EventStore.ts"
 import { patternsByPart } from "../../catalog/executionFields.ts"
 import {
   declaredBy,
@@ -19,12 +18,11 @@ import {
   inTheClear,
   readFields
 } from "../../catalog/personalFields.ts"
-import { parseJson } from "../../codec/json.ts"
 import { executionAggregate } from "../../codec/personal/executions.ts"
 import type { KeyAccess } from "../../keys/header.ts"
 import { findKeys } from "../../keys/keyring.ts"
 import { describeSubject } from "../../keys/values.ts"
-import { actNames, isAct } from "../../model/acts.ts"
+import { isRepair, originalIn } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
 import { placesForAnyWorkflow } from "../forgetting/executions.ts"
 import { forgottenSubjects } from "../forgetting/reconcile.ts"
@@ -40,15 +38,6 @@ const couldRevive = (line: number, field: Field, isOriginal: boolean): InvalidIn
     line,
     `it has the personal field ${describeFields([field])} in the clear, perhaps of a subject whom this storage has forgotten. ${isOriginal ? encryptSource : "Name the application with --app, or give its aggregates to Operations.layer, so that the import can encrypt it"}`
   )
-
-const isRepair = (event: StoredEvent): boolean =>
-  isAct(event) && (event.name === actNames.corrected || event.name === actNames.voided)
-
-/** The event as it was before a repair. */
-const originalIn = (repair: StoredEvent): StoredEvent => {
-  const { original, stream } = parseJson(repair.payload)
-  return { ...repair, ...original, stream: { ...repair.stream, ...stream } }
-}
 
 /** The engine's patterns name the subjects, so an execution is refused only if it has values of a forgotten one. */
 const refuseExecutions = Effect.fnUntraced(function* (access: KeyAccess, input: Input, guarded: ReadonlyArray<Field>) {

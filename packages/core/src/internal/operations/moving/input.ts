@@ -7,8 +7,7 @@ import { InvalidInput } from "../../../Errors.ts"
 import { subjectKey } from "../../../KeyStore.ts"
 import type { Selection } from "../../../Moving.ts"
 import type { Streams } from "../../catalog/imports.ts"
-import { sealedTextOf } from "../../codec/personal/executions.ts"
-import { parseSealed } from "../../codec/personal/sealed.ts"
+import { needsOf } from "../../personal/needs.ts"
 import { historyAggregate } from "../../model/acts.ts"
 import { sha256 } from "../../model/sha256.ts"
 import { type Continued, makeConsistency } from "./consistency.ts"
@@ -125,10 +124,9 @@ export const readInput = Effect.fnUntraced(function* <E, R>(
     seen[tenant === "" ? "none" : "tenants"] ??= piece.events[0]!.line
     if (tenant !== lastTenant) tenants.add((lastTenant = tenant), tenant.length + 4)
     for (const { id, line, name, payload } of piece.events) {
-      const text = sealedTextOf({ payload, stream: piece.stream })
-      const sealed = text === undefined ? { seals: [] } : parseSealed(text)
-      if (sealed === undefined) throw badLine(line, "its list of encrypted values is damaged")
-      for (const { id, key, kind } of sealed.seals) mention({ type: "need", tenant, kind, id, keyId: key, line })
+      const needs = needsOf({ name, payload, stream: piece.stream })
+      if (needs === undefined) throw badLine(line, "its list of encrypted values is damaged")
+      for (const need of needs) mention({ type: "need", ...need, line })
       if (seen.events.size < seen.events.add(name).size) describe(name.length + 500, line)
       undigested += `${id}\0`
     }

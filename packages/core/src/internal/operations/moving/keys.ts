@@ -8,14 +8,12 @@ import type { InvalidInput, StorageError } from "../../../Errors.ts"
 import type { StoredEvent } from "../../../EventStore.ts"
 import { none, type SubjectId, subjectKey } from "../../../KeyStore.ts"
 import type { ExportOptions } from "../../../Moving.ts"
-import { parseJson } from "../../codec/json.ts"
+import { type Need, needsOf } from "../../personal/needs.ts"
 import { namelessSubject } from "../../keys/destroyedKeys.ts"
 import type { KeyAccess } from "../../keys/header.ts"
 import { findKeys, type KeyOf, listEntries, listKeys } from "../../keys/keyring.ts"
 import { describeSubject, parseValue } from "../../keys/values.ts"
-import { isAct } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
-import { subjectsOf } from "../../personal/subjects.ts"
 import type { KeyLine, TombstoneLine } from "./format.ts"
 import { badLine } from "./lines.ts"
 import { streamsOf, tenantOf } from "./selection.ts"
@@ -41,11 +39,10 @@ export const keyLines = (
 ): { note: (event: StoredEvent) => void; lines: Stream.Stream<KeyLine | TombstoneLine, StorageError> } => {
   const [stream] = streamsOf(options) ?? []
   const own = stream && { tenant: stream.tenant, kind: stream.aggregate, id: stream.id }
-  const met = new Map(own && [[subjectKey(own), own]])
+  const met = new Map<string, SubjectId>(own && [[subjectKey(own), own]])
   const note = (event: StoredEvent): void => {
     if (stream === undefined) return
-    const payload: string = isAct(event) ? (parseJson(event.payload).original?.payload ?? "") : event.payload
-    for (const subject of subjectsOf({ stream, payload })) met.set(subjectKey(subject), subject)
+    for (const subject of needsOf(event) ?? []) met.set(subjectKey(subject), subject)
   }
 
   const ofStream = Stream.suspend(() =>
@@ -69,7 +66,7 @@ export const keyLines = (
 }
 
 /** What one line says of a subject: its key, its tombstone, or the id of the key that its event needs. */
-export type Mention = (KeyLine | TombstoneLine | (SubjectId & { readonly type: "need"; readonly keyId: string })) & {
+export type Mention = (KeyLine | TombstoneLine | (Need & { readonly type: "need" })) & {
   readonly line: number
 }
 

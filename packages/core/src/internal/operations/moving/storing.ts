@@ -6,6 +6,7 @@ import { holdsStream, type Import, type Imports, readImports, recordImport } fro
 import { noteImported } from "../../catalog/personalFields.ts"
 import { withImportMark } from "../../codec/imported.ts"
 import { sealedTextOf } from "../../codec/personal/executions.ts"
+import { needsOf } from "../../personal/needs.ts"
 import type { Stores } from "../../context/stores.ts"
 import { holdingWriters } from "../../history/holdingWriters.ts"
 import { requireMark } from "../../log/rewinds.ts"
@@ -64,7 +65,10 @@ const insert = Effect.fnUntraced(function* (
       sealedTextOf({ payload, stream }) ? [{ id, payload, recordedAt, stream }] : []
     )
   )
-  yield* requireKeys(stores.keys, sealed)
+  const needs = pieces.flatMap(({ events, stream }) =>
+    events.flatMap(({ name, payload }) => needsOf({ name, payload, stream }) ?? [])
+  )
+  yield* requireKeys(stores.keys, needs)
   yield* addToIndex(stores.views, sealed)
   yield* noteImported(stores.events, () =>
     pieces.flatMap(({ events, stream }) => events.map((event) => ({ ...event, stream })))

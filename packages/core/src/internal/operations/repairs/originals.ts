@@ -29,9 +29,15 @@ import { definitionOf, whyNotExactly } from "./replacement.ts"
 /** The one field of a payload that wraps the whole text of another. */
 const wholeField = "eventfold.original"
 
-const wholeUnder = (subject: SubjectId, text: string): Split => ({
+const bytesOf = (values: ReadonlyArray<string>): Uint8Array => new TextEncoder().encode(JSON.stringify(values))
+
+/** Each subject of the wrappings inside gets a seal without values, so that the outermost one names all the keys needed. */
+const wholeUnder = (subject: SubjectId, text: string, inside: ReadonlyArray<SubjectId>): Split => ({
   outline: JSON.stringify({ [wholeField]: placeholder }),
-  parts: [{ subject, paths: [[wholeField]], bytes: new TextEncoder().encode(JSON.stringify([text])) }]
+  parts: [
+    { subject, paths: [[wholeField]], bytes: bytesOf([text]) },
+    ...inside.map((subject) => ({ subject, paths: [], bytes: bytesOf([]) }))
+  ]
 })
 
 /** Each wrapping makes a text a third longer. */
@@ -69,13 +75,14 @@ export const originalOf = Effect.fnUntraced(function* (
   if (aggregate === undefined || name === voidedName || parseSealed(payload) !== undefined) return payload
   const event = definitionOf(aggregate, name)
   if (!mayBePersonal(aggregate, event)) return payload
-  const sealed = (split: Split) => Effect.map(keysToSeal(keys, [split]), (keyOf) => seal(split, keyOf))
 
   const split = splitIfSound(event, stored)
-  if (split !== undefined) return yield* sealed(split)
+  if (split !== undefined) return seal(split, yield* keysToSeal(keys, [split]))
   const own = { tenant: stream.tenant, kind: stream.aggregate, id: stream.id }
-  for (const subject of distinctSubjects([own, ...newSubjects]).slice(0, maxWrappings))
-    payload = yield* sealed(wholeUnder(subject, payload))
+  const subjects = distinctSubjects([own, ...newSubjects]).slice(0, maxWrappings)
+  const keyOf = yield* keysToSeal(keys, [wholeUnder(own, "", subjects)])
+  for (const [n, subject] of subjects.entries())
+    payload = seal(wholeUnder(subject, payload, subjects.slice(0, n)), keyOf)
   return payload
 })
 

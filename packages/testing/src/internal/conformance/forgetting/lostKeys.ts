@@ -39,10 +39,10 @@ export const lostKeys = ({ check }: Kit): void => {
   check("a commit is stored only if its keys hold, alone, in a batch or in a transaction", function* (skip) {
     yield* skipUnlessChecked(skip)
     const ada = subject("member", `é'"{ada}`)
-    yield* (yield* KeyStore).create([{ subject: ada, value: '{"id":"ab","é":1}' }])
-    const held: Commit.KeyVersion = { subject: ada, start: '{"id":"ab"' }
+    yield* (yield* KeyStore).create([{ subject: ada, value: '{"id":"éb","x":1}' }])
+    const held: Commit.KeyVersion = { subject: ada, start: '{"id":"éb"' }
     const cases: ReadonlyArray<readonly [Commit.KeyVersion, Commit.Outcome]> = [
-      [{ ...held, start: '{"id":"AB"' }, "epoch changed"],
+      [{ ...held, start: '{"id":"éB"' }, "epoch changed"],
       [{ ...held, start: '"id"' }, "epoch changed"],
       [held, "committed"],
       [{ ...held, subject: { ...ada, id: "bob" } }, "epoch changed"],

@@ -85,6 +85,34 @@ export const history = ({ check }: Kit): void => {
     expect(yield* names("a")).toEqual(["Name of ann"])
   })
 
+  check("the keys that only a repair's original needs travel with it, those of its inner wrappings too", function* () {
+    const [source, ofStream] = [yield* otherStorage, yield* otherStorage]
+    const event = { aggregate: "letter", id: "a", version: 1, by }
+    const originals = operating((all) => Stream.runCollect(all.listRepairs({ ...event, decrypt: true })), app)
+    // An original that does not fit its schema is wrapped for its stream, and then for the subjects of the correction.
+    const unsound = fileOf([eventLine("a", 1, { aggregate: "letter", name: Signed.name, payload: { nom: "Ann" } })])
+    yield* source(importing(unsound))
+    yield* source(operating((all) => all.correctEvent({ ...event, payload: { personId: "ann", name: "Ann" } }), app))
+    yield* source(operating((all) => all.voidEvent(event), app))
+    const expected = [{ nom: "Ann" }, { personId: "ann", name: "Ann" }]
+    const expectOriginals = Effect.map(originals, (all) =>
+      expect(all.map(({ original }) => JSON.parse(original.payload))).toEqual(expected)
+    )
+
+    yield* fails(importing(yield* source(exported())), { problem: expect.stringContaining("--keys") })
+    yield* Effect.andThen(importing(yield* source(exported({ keys: true }))), expectOriginals)
+    const lines = yield* source(exported({ keys: true, stream: event }))
+    yield* ofStream(Effect.andThen(importing(lines), expectOriginals))
+  })
+
+  check("a key that has come with an unusual id can be written with", function* () {
+    const lines = yield* (yield* otherStorage)(Effect.andThen(sign("a", "ann"), exported({ keys: true })))
+    const { keyId } = JSON.parse(ofType("key", lines)[0]!)
+    yield* importing(lines.map((line) => line.replaceAll(keyId, String.raw`é\"`)))
+    yield* sign("b", "ann")
+    expect(yield* names("b")).toEqual(["Name of ann"])
+  })
+
   check("a subject that has another key in the target is refused", function* () {
     const source = yield* otherStorage
     yield* Effect.all([source(sign("a", "ann")), sign("b", "ann")])
