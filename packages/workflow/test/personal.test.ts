@@ -257,37 +257,6 @@ onEachStorage(({ test }) => {
     expect(outcomes.filter((outcome) => outcome === "epoch changed")).toHaveLength(1)
   })
 
-  test("a parent does not copy the result of a child whose key has gone", function* () {
-    const [keys, subject] = [yield* KeyStore.KeyStore, { tenant: "", kind: "customer", id: "bob" }]
-    const children = Child.toLayer(() => Effect.succeed(bob))
-    yield* (yield* engine(children)).here(Child.execute(ann))
-    const [value] = yield* keys.get([subject])
-    const loseKey = yield* Effect.cached(keys.remove([subject]))
-    const outcomes: Array<string> = []
-    const { here } = yield* engine(
-      Layer.merge(
-        children,
-        Main.toLayer((payload) => Child.execute(payload))
-      )
-    ).pipe(
-      withStore((store) => ({
-        commit: (commit, waits) =>
-          commit.appends.some(({ events }) => events.some(({ name }) => name.endsWith("signal-received")))
-            ? Effect.andThen(loseKey, store.commit(commit, waits)).pipe(
-                Effect.tap((outcome) => Effect.sync(() => outcomes.push(outcome)))
-              )
-            : store.commit(commit, waits)
-      }))
-    )
-    const result = yield* Effect.forkChild(here(Main.execute(ann)))
-    yield* eventually(
-      Effect.sync(() => outcomes),
-      ["epoch changed"]
-    )
-    yield* keys.create([{ subject, value: value! }])
-    expect(yield* Fiber.join(result)).toEqual(bob)
-  })
-
   test("a key that is merely missing suspends the execution, which goes on once it is back", function* () {
     const { executions, here } = yield* engine(Main.toLayer((payload) => Effect.as(DurableDeferred.await(Go), payload)))
     const { id } = yield* here(settle(ann))

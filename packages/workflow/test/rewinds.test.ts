@@ -1,14 +1,14 @@
 /** The database goes back in time while the engine stays up. */
 import { describe, expect, it } from "@effect/vitest"
-import { Deferred, Effect, Fiber, Latch, Layer, Logger, type Scope } from "effect"
+import { Deferred, Effect, Fiber, Latch, Layer, Logger, Schema, type Scope } from "effect"
 import { SqlClient } from "effect/sql"
-import { DurableDeferred } from "effect/workflow"
-import { EventStore, type Storage } from "eventfold"
+import { DurableDeferred, Workflow } from "effect/workflow"
+import { type Commit, EventStore, Personal, type Storage } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { eventually } from "../../../test/support/processes.ts"
 import * as Rewinds from "../../../test/support/rewinds.ts"
-import { Answer, answer, define, engine, lastOf, makeSteps, start } from "./support.ts"
+import { Answer, answer, define, engine, lastOf, makeSteps, start, withStore } from "./support.ts"
 
 const [Main, Child] = [define("main"), define("child")]
 
@@ -155,5 +155,31 @@ describe.each([
     const child = yield* Child.executionId({ key: "c" })
     yield* Effect.all([before.open, inStep(events(child)), restore, inChild.open])
     expect(yield* Fiber.join(waiting)).toBe("in child")
+  })
+
+  test("a parent does not copy a child's personal result that was lost with its key, and runs the child again", function* () {
+    const email = Personal.of(Schema.String, { kind: "customer", idField: "id" })
+    const success = Schema.Struct({ id: Schema.String, email })
+    const flow = (name: string) =>
+      Workflow.make(name, { payload: { key: Schema.String }, idempotencyKey: ({ key }) => key, success })
+    const [Parent, Lookup] = [flow("parent"), flow("lookup")]
+    const other = yield* engine(Lookup.toLayer(({ key }) => Effect.succeed({ id: key, email: "ann@example.com" })))
+    const [started, copying] = [makeGate(), makeGate()]
+    const has = ({ appends }: Commit.Commit, ending: string) =>
+      appends.some(({ events }) => events.some(({ name }) => name.endsWith(ending)))
+    const { here } = yield* engine(Parent.toLayer((payload) => Lookup.execute(payload))).pipe(
+      withStore((store) => ({
+        commit: (commit, waits) =>
+          (has(commit, "signal-received") ? copying.pass : Effect.void).pipe(
+            Effect.andThen(store.commit(commit, waits)),
+            Effect.tap(has(commit, "step-started") ? started.pass : Effect.void)
+          )
+      }))
+    )
+    const waiting = yield* Effect.forkChild(here(Parent.execute({ key: "ann" })))
+    const restore = yield* Effect.andThen(started.reached, backUp)
+    yield* other.here(Lookup.execute({ key: "ann" }))
+    yield* Effect.all([started.open, copying.reached, restore, copying.open])
+    expect(yield* Fiber.join(waiting)).toEqual({ id: "ann", email: "ann@example.com" })
   })
 })

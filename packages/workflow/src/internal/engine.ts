@@ -7,6 +7,8 @@ import * as WorkflowEngine from "effect/workflow/WorkflowEngine"
 import { InvalidInput, NotAllowed } from "eventfold/Errors"
 import * as Metadata from "eventfold/Metadata"
 import { partOf } from "#core/codec/personal/executions"
+import { isSealed } from "#core/codec/personal/sealed"
+import { isRewound } from "#core/log/rewinds"
 import { ParentJoined, Requested, SignalReceived, Started, StepRecorded, StepStarted } from "../ExecutionEvent.ts"
 import { noteSuccess, replayRollback, requireWrites, withClaim } from "./execution/attempts.ts"
 import { CurrentPass, type Pass } from "./execution/pass.ts"
@@ -124,16 +126,18 @@ export const makeEngine = (
     return yield* new InvalidInput({ input: "execution id", problem })
   })
 
+  const signalOf = (child: Ref, exit: string, at: number) =>
+    SignalReceived.make({ at, name: childSignal(child.stream), exit })
+
   /**
    * A rewind may take a child's start just before its parent records it, and the parent would then wait for ever. This
    * is run once that record is stored.
    */
   const childCheck = Effect.fnUntraced(function* (pass: Pass, workflow: Workflow.Any, call: Call, ref: Ref) {
-    const { result } = yield* journal.using(ref, (copy) => start(copy, workflow, call, pass))
-    if (result === null || call.detached) return
-    yield* journal.change(pass.copy, (_, at) => [
-      SignalReceived.make({ at, name: childSignal(ref.stream), exit: result })
-    ])
+    const child = yield* journal.using(ref, (copy) => start(copy, workflow, call, pass))
+    const { result } = child
+    if (result !== null && !call.detached) yield* journal.change(pass.copy, (_, at) => [signalOf(ref, result, at)])
+    return child
   })
 
   const startChild = Effect.fnUntraced(function* (
@@ -147,18 +151,28 @@ export const makeEngine = (
     // A run that has lost its execution gets no further.
     yield* recorder.record(StepStarted.make({ ...step, at: yield* now, ...(yield* originOf(pass)) }))
     pass.timeline.claim(resultKey(call, ref, step))
-    const child = yield* withCopy(call.executionId, (copy) =>
+    let child = yield* withCopy(call.executionId, (copy) =>
       Effect.flatMap(start(copy, workflow, call, pass), (state) =>
         // A child that waits for room may be waiting for the parent's.
         call.discard ? Effect.succeed(state) : journal.until(copy, ({ summary }) => summary.status !== "running")
       )
     )
     const at = yield* now
-    // A child that had finished before sends no signal.
-    if (child.result !== null && !call.detached)
-      yield* recorder.record(SignalReceived.make({ at, name: childSignal(ref.stream), exit: child.result }))
-    const done = StepRecorded.make({ ...step, at, exit: voidExit })
     const isOpen = yield* storage.inTransaction
+    // A child that had finished before sends no signal.
+    if (child.result !== null && !call.detached) {
+      const signal = signalOf(ref, child.result, at)
+      // A failover may have lost a personal result along with its key. The recorder would offer the same text for ever.
+      if (isOpen || !isSealed(child.result)) yield* recorder.record(signal)
+      else {
+        const copied = Effect.as(
+          journal.change(pass.copy, () => [signal]),
+          child
+        )
+        child = yield* recorder.fetch(Effect.catchIf(copied, isRewound, () => childCheck(pass, workflow, call, ref)))
+      }
+    }
+    const done = StepRecorded.make({ ...step, at, exit: voidExit })
     // Beside other branches, the start is a result that has to take its turn, and only the record can say when that is.
     const needsPlace = call.discard && !pass.timeline.isSequential()
     yield* isOpen || needsPlace ? recorder.record(done) : recorder.note(done)

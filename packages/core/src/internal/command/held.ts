@@ -116,11 +116,11 @@ export const makeHeldWriter = Effect.fnUntraced(function* <State, Ev extends Eve
   })
   const write: Writer["write"] = (ids, decide) => {
     let keys: ReadonlyArray<KeyVersion> = []
-    const decideEvents = (states: ReadonlyArray<State>) =>
-      Effect.map(decide(states), (decision) => {
-        keys = decision.keys
-        return decision.events
-      })
+    const decideEvents = (states: ReadonlyArray<State>) => {
+      // A decision that fails has used none.
+      keys = []
+      return Effect.map(decide(states), (decision) => ((keys = decision.keys), decision.events))
+    }
     const command: Command = {
       committer,
       streams: ids.map(partOf),

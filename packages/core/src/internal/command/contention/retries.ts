@@ -84,13 +84,14 @@ export const withContention = <E, R>(
     if (attempt.lost === undefined) return decideAnew(seen)
     const { conflict, seen: before } = attempt.lost
     const moved = movedStream(before, seen)
-    // A decision that has encrypted values itself cannot be kept if one of its keys may be gone.
-    const needsKeys = conflict.reason === "epoch changed" && (attempt.command.keysUsed?.().length ?? 0) > 0
-    if (moved === -1 && movedRow(before, seen) === -1 && !needsKeys) {
+    if (moved === -1 && movedRow(before, seen) === -1) {
       // Either the caller has fixed the version, or two reads agree, and the transaction's isolation hides the winner.
       const isFinal = streams[0]!.loads !== "latest" || !(before.isFromMemory || seen.isFromMemory)
       if (conflict.error !== undefined && isFinal) return Effect.fail(conflict.error)
-      if (resends++ < maxResends && repeats < maxRepeats) return Effect.succeed({ ...last!, seen })
+      // A decision that has encrypted values itself cannot be kept if one of its keys may be gone.
+      const needsKeys = conflict.reason === "epoch changed" && (attempt.command.keysUsed?.().length ?? 0) > 0
+      if (resends++ < maxResends && repeats < maxRepeats)
+        return needsKeys ? decideAnew(seen) : Effect.succeed({ ...last!, seen })
       const problem =
         conflict.reason === "epoch changed"
           ? "the storage kept refusing the commit's epochs, followers or keys. A KeyStore that changes the values of another must not say isCheckedByCommits"
