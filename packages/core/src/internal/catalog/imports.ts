@@ -22,7 +22,7 @@ export interface Import {
 
 type Entry = Import | { readonly ended: string }
 
-const importsSubject = "imports"
+export const importsSubject = "imports"
 
 export interface Imports {
   readonly unfinished: Import | undefined

@@ -11,6 +11,7 @@ import { type KeyStore, none, type SubjectId } from "../../KeyStore.ts"
 import type { Storage } from "../../Storage.ts"
 import type { ViewStore } from "../../ViewStore.ts"
 import { readEntries } from "../catalog/entries.ts"
+import { keyStoreSubject } from "../catalog/putBack.ts"
 import { parseJson } from "../codec/json.ts"
 import { type MasterKey, noMasterKey } from "../model/masterKeys.ts"
 import { lacksMasterKey } from "./values.ts"
@@ -67,15 +68,13 @@ export const replaceHeader = (
     : store.replace([{ ...entry, expected: JSON.stringify(expected) }])
 }
 
-const catalogSubject = "key store"
-
 /** The identity changes only if the events go back to before their first key, so it is cached until a check fails. */
 const identities = new WeakMap<EventStore["Service"], string>()
 
 /** The identity of the key store that these events use, if they have used one. */
 export const recordedStore = Effect.fnUntraced(function* ({ events, storage }: KeyAccess) {
   if (identities.has(events)) return identities.get(events)
-  const [recorded] = yield* readEntries<string>(events, catalogSubject)
+  const [recorded] = yield* readEntries<string>(events, keyStoreSubject)
   if (recorded !== undefined && !(yield* storage.inTransaction)) identities.set(events, recorded)
   return recorded
 })
@@ -155,7 +154,7 @@ const tieToEvents = Effect.fnUntraced(function* (access: KeyAccess) {
   })
   const { header, isRecorded } = yield* readChecked(access, [])
   if (header !== undefined && !isRecorded)
-    yield* access.events.catalog.add(catalogSubject, 0, JSON.stringify(header.store))
+    yield* access.events.catalog.add(keyStoreSubject, 0, JSON.stringify(header.store))
 })
 
 /** `readChecked` for those who are about to write. On first use it gives the store a header, and ties the events to it. */

@@ -2,6 +2,7 @@
 import * as Effect from "effect/Effect"
 import type { StorageError } from "eventfold/Errors"
 import type { Catalog } from "eventfold/EventStore"
+import { entryToPutBack } from "#core/catalog/putBack"
 import type { Database } from "../session/database.ts"
 import { shareLookups } from "../session/sharing.ts"
 
@@ -34,10 +35,10 @@ export const makeCatalog = (database: Database): RestorableCatalog => {
 
   const restore = Effect.gen(function* () {
     for (const [subject, entries] of seen) {
-      const left = yield* stored(subject)
+      const [left, again] = [yield* stored(subject), entries.flatMap((entry) => entryToPutBack(subject, entry) ?? [])]
       // If someone has added another entry since, the lost ones may contradict it.
-      if (left.some((entry, index) => entry !== entries[index])) continue
-      for (let index = left.length; index < entries.length; index++) yield* add(subject, index, entries[index]!)
+      if (left.some((entry, index) => entry !== entries[index] && entry !== again[index])) continue
+      for (let index = left.length; index < again.length; index++) yield* add(subject, index, again[index]!)
     }
   })
 
