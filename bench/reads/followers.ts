@@ -32,7 +32,7 @@ const spendingViews = range(10).map((n) =>
 )
 
 /** Commands a second from 32 writers, in a process that also runs the views. The time ends once every view has them all. */
-export const commandsBesideViews = Effect.fnUntraced(function* (url: string, seconds: number) {
+const commandsBesideViews = Effect.fnUntraced(function* (url: string, seconds: number) {
   const { runPromise: run } = yield* Effect.acquireRelease(
     Effect.sync(() =>
       ManagedRuntime.make(Layer.provideMerge(Projector.layer(spendingViews), NodeStorage.layer({ url })))
@@ -71,10 +71,10 @@ export const commandsBesideViews = Effect.fnUntraced(function* (url: string, sec
   return { rate: calls / elapsed, behind: behind * 1000 }
 })
 
-export const onNewDatabase = <A, E, R>(work: (url: string) => Effect.Effect<A, E, R>) =>
+const onNewDatabase = <A, E, R>(work: (url: string) => Effect.Effect<A, E, R>) =>
   Effect.scoped(Effect.flatMap(scratchDatabase(), work))
 
-export const besideViews = Effect.fnUntraced(function* (rounds: number, seconds: number) {
+const besideViews = Effect.fnUntraced(function* (rounds: number, seconds: number) {
   const execute = writeRows.find(({ name }) => name === "execute")!
   const sides = [
     (url: string) => commandsBesideViews(url, seconds),
@@ -90,7 +90,7 @@ export const besideViews = Effect.fnUntraced(function* (rounds: number, seconds:
 })
 
 /** In milliseconds. Another process runs the view. */
-export const commitToVisible = Effect.fnUntraced(function* (rounds: number, seconds: number) {
+const commitToVisible = Effect.fnUntraced(function* (rounds: number, seconds: number) {
   const { run } = workloads.find(({ name }) => name === "latency-eager")!
   const all = yield* inTurns(["./eventfold.ts", "./peers/emmett.ts"], rounds, (module) =>
     onNewDatabase(
