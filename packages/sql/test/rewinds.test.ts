@@ -2,12 +2,10 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer, Logger, Option, Schedule, Stream } from "effect"
 import { SqlClient } from "effect/sql"
-import { EventLog, EventStore, Failures, Health, Personal, Projector, Repository, Subscriber, View } from "eventfold"
+import { EventLog, EventStore, Failures, Health, Projector, Repository, Subscriber, View } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { backUp } from "../../../test/support/rewinds.ts"
-import { app, member, plain, storedText } from "../../testing/src/internal/conformance/forgetting/shared.ts"
-import { exported, importing, otherStorage } from "../../testing/src/internal/conformance/moving/shared.ts"
 import {
   Account,
   accounts,
@@ -359,33 +357,6 @@ describe.each([
       yield* Effect.andThen(restore, EventLog.head)
       expect([before.length > 1, yield* catalog]).toEqual([true, before])
     }))
-
-  test("personal fields go on working after a restore to before the first key", () =>
-    Effect.gen(function* () {
-      const members = yield* app.start
-      const restore = yield* backUp
-      yield* Effect.all([members.join("a"), EventLog.head, restore, EventLog.head, members.join("b")])
-      expect(yield* (yield* app.start).namesOf("b")).toEqual(["secret b", "secret m"])
-    }))
-
-  test("an encryption that a restore has undone does not count as done", () =>
-    Effect.gen(function* () {
-      yield* (yield* plain.start).join("a")
-      yield* (yield* app.start).join("b")
-      const restore = yield* backUp
-      yield* Effect.all([Personal.encryptStored([app.Member]), EventLog.head, restore, EventLog.head])
-      expect(yield* Effect.flip(Personal.forget(member("a")))).toMatchObject({ _tag: "NotAllowed" })
-      expect(yield* Personal.encryptStored([app.Member])).toBe(1)
-      expect(yield* storedText).not.toContain("secret ")
-    }))
-
-  test("an import that a restore has undone is not recorded again", () =>
-    Effect.gen(function* () {
-      const lines = yield* (yield* otherStorage)(Effect.andThen(payEach(lost), exported()))
-      const restore = yield* backUp
-      yield* Effect.all([importing(lines), importing(lines), EventLog.head, restore, EventLog.head])
-      expect(yield* rows("SELECT * FROM eventfold_catalog WHERE subject = 'imports'")).toEqual([])
-    }).pipe(Effect.scoped))
 
   for (const alsoLog of name === "SQLite" ? [false] : [false, true]) {
     const what = alsoLog ? "events and their positions" : "events"

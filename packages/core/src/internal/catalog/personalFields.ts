@@ -88,8 +88,12 @@ export const declaredBy: (aggregate: Aggregate.Any) => ReadonlyArray<Field> = me
 const versionsIn = (entries: ReadonlyArray<Entry>): Map<string, number> =>
   new Map(entries.flatMap(({ versions = [] }) => versions.map(([name, event, count]) => [`${name} ${event}`, count])))
 
-/** A field of an event, or of a version, that no code has known before cannot have been stored in the clear. */
+/**
+ * Says whether it has added a field that stored events may have in the clear. A field of an event, or of a version, that no
+ * code has known before cannot have been stored so.
+ */
 export const addFields = (store: Store, fields: ReadonlyArray<Field>, counts: Entry["versions"] = []) => {
+  let mayBeInTheClear = false
   const missing = Effect.fnUntraced(function* (entries: ReadonlyArray<Entry>) {
     const [recorded, known] = [latest(entries), versionsIn(entries)]
     const added = fields.filter((field) => (recorded.get(fieldKey(field))?.state ?? "withdrawn") === "withdrawn")
@@ -100,18 +104,19 @@ export const addFields = (store: Store, fields: ReadonlyArray<Field>, counts: En
     const isNew = ({ aggregate, event, version }: Field): boolean =>
       aggregate !== executionAggregate && // nothing records which steps have run before
       (!contents.get(aggregate)?.events.has(event) || version > (known.get(`${aggregate} ${event}`) ?? Infinity))
+    mayBeInTheClear = !added.every(isNew)
     return {
       fields: added.map((field): RecordedField => ({ ...field, state: isNew(field) ? "encrypted" : "declared" })),
       versions: versions.toSorted(([, , a], [, , b]) => a - b)
     }
   })
   return fields.length === 0
-    ? Effect.void
-    : Effect.asVoid(completeEntries<Entry, StorageError>(store, subject, missing))
+    ? Effect.succeed(false)
+    : Effect.map(completeEntries<Entry, StorageError>(store, subject, missing), () => mayBeInTheClear)
 }
 
-/** Records the fields that the catalog lacks. Call it before the names of the aggregate's events are recorded. */
-export const declareFields = (store: Store, aggregate: Aggregate.Any): Effect.Effect<void, StorageError> =>
+/** `addFields` for those of an aggregate. Call it before the names of the aggregate's events are recorded. */
+export const declareFields = (store: Store, aggregate: Aggregate.Any): Effect.Effect<boolean, StorageError> =>
   addFields(
     store,
     declaredBy(aggregate),

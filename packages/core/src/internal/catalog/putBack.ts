@@ -9,16 +9,24 @@ import * as personal from "./personalFields.ts"
 /** The catalog's list that names the key store. */
 export const keyStoreSubject = "key store"
 
+export interface KeyStoreEntry {
+  readonly store: string
+  /** Whether it was outside the events' database when it was recorded. */
+  readonly isApart: boolean
+}
+
 /** What takes the place of an entry that a rewind has lost, if anything does. */
 export const entryToPutBack = (subject: string, entry: string): string | undefined => {
-  // The key store's header, or a part of the imported events, may be gone too.
-  if (subject === keyStoreSubject || subject === importsSubject) return undefined
+  // Some of the imported events may be gone too.
+  if (subject === importsSubject) return undefined
+  // A key store in the same database has lost its identity too.
+  if (subject === keyStoreSubject) return (parseJson(entry) as KeyStoreEntry).isApart ? entry : undefined
   if (subject !== personal.subject) return entry
 
-  // An entry with `versions` declares fields. Any other may record an encryption whose rewrites are lost.
+  // The rewind may have undone an encryption, and older code may have stored values in the clear since.
   const { fields, versions }: personal.Entry = parseJson(entry)
-  if (versions !== undefined) return entry
   return JSON.stringify({
-    fields: fields.map((field) => (field.state === "encrypted" ? { ...field, state: "guarded" } : field))
+    fields: fields.map((field) => (field.state === "encrypted" ? { ...field, state: "guarded" } : field)),
+    versions
   })
 }

@@ -25,7 +25,7 @@ import { isMarked, withoutMarks } from "../codec/personal/marked.ts"
 import { needsOfText } from "../personal/needs.ts"
 import { patternsOf } from "../codec/personal/patterns.ts"
 import { isSealed } from "../codec/personal/sealed.ts"
-import { lastAct } from "../catalog/lastAct.ts"
+import { lastActText } from "../catalog/lastAct.ts"
 import { areKeysChecked } from "../keys/header.ts"
 import { findKeys, keyAccess } from "../keys/keyring.ts"
 import { keyVersionsOf } from "../personal/keys.ts"
@@ -65,8 +65,8 @@ export interface HeldValues<Ev> {
     workflow: string,
     parts: ReadonlyArray<readonly [part: string, schema: AST.AST | undefined]>
   ) => Effect.Effect<void, StorageError>
-  /** A number that each erasure raises. */
-  readonly lastAct: Effect.Effect<number, StorageError>
+  /** A text that each erasure changes. */
+  readonly lastAct: Effect.Effect<string, StorageError>
   readonly isAnyForgotten: (subjects: ReadonlyArray<SubjectId>) => Effect.Effect<boolean, StorageError>
 }
 
@@ -144,7 +144,7 @@ export const makeHeldValues = <Ev extends object>(): Effect.Effect<
           workflow,
           parts.map(([part, schema]) => [part, schema === undefined ? [] : patternsOf(schema)])
         ),
-      lastAct: Effect.suspend(() => lastAct(views)),
+      lastAct: Effect.suspend(() => lastActText(views)),
       isAnyForgotten: (subjects) =>
         Effect.map(findKeys(access, subjects), (found) => found.some((key) => key?._tag === "Tombstone"))
     }

@@ -11,7 +11,7 @@ import { type KeyStore, none, type SubjectId } from "../../KeyStore.ts"
 import type { Storage } from "../../Storage.ts"
 import type { ViewStore } from "../../ViewStore.ts"
 import { readEntries } from "../catalog/entries.ts"
-import { keyStoreSubject } from "../catalog/putBack.ts"
+import { type KeyStoreEntry, keyStoreSubject } from "../catalog/putBack.ts"
 import { parseJson } from "../codec/json.ts"
 import { type MasterKey, noMasterKey } from "../model/masterKeys.ts"
 import { lacksMasterKey } from "./values.ts"
@@ -74,7 +74,7 @@ const identities = new WeakMap<EventStore["Service"], string>()
 /** The identity of the key store that these events use, if they have used one. */
 export const recordedStore = Effect.fnUntraced(function* ({ events, storage }: KeyAccess) {
   if (identities.has(events)) return identities.get(events)
-  const [recorded] = yield* readEntries<string>(events, keyStoreSubject)
+  const recorded = (yield* readEntries<KeyStoreEntry>(events, keyStoreSubject))[0]?.store
   if (recorded !== undefined && !(yield* storage.inTransaction)) identities.set(events, recorded)
   return recorded
 })
@@ -153,8 +153,9 @@ const tieToEvents = Effect.fnUntraced(function* (access: KeyAccess) {
     master: access.masters[0]!.id
   })
   const { header, isRecorded } = yield* readChecked(access, [])
-  if (header !== undefined && !isRecorded)
-    yield* access.events.catalog.add(keyStoreSubject, 0, JSON.stringify(header.store))
+  if (header === undefined || isRecorded) return
+  const entry: KeyStoreEntry = { store: header.store, isApart: isApart(access) }
+  yield* access.events.catalog.add(keyStoreSubject, 0, JSON.stringify(entry))
 })
 
 /** `readChecked` for those who are about to write. On first use it gives the store a header, and ties the events to it. */
@@ -181,6 +182,7 @@ export const readToWrite = Effect.fnUntraced(function* (
 
 /** Ties the events to the key store, if that is in use. It is for events that are a copy of those that have claimed it. */
 export const takeOver = Effect.fnUntraced(function* (access: KeyAccess): Effect.fn.Return<void, StorageError> {
+  identities.delete(access.events)
   if (access.store !== none && (yield* readHeader(access.store)) !== undefined)
     yield* readToWrite({ ...access, takesOver: true }, [])
 })

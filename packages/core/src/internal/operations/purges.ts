@@ -13,6 +13,7 @@ import { SnapshotStore } from "../../SnapshotStore.ts"
 import { outsideTransaction, type Stores, stores as allStores } from "../context/stores.ts"
 import { amend } from "../history/amend.ts"
 import { holdingTenant } from "../history/purgeLease.ts"
+import { startTrail, type Trail } from "../history/trail.ts"
 import { removeKeysOf } from "../keys/keyring.ts"
 import { type Closure, closureOf } from "../log/closedTenants.ts"
 import { requireMark } from "../log/rewinds.ts"
@@ -59,9 +60,14 @@ export const plan = Effect.fnUntraced(function* ({ tenant }: TenantInput) {
 })
 
 /** Records an act on a tenant, unless another operator has just done so. */
-const recordIf = ({ events }: Stores, expected: Closure | undefined, act: History.Act & TenantInput) =>
+const recordIf = (
+  { events }: Stores,
+  expected: Closure | undefined,
+  act: History.Act & TenantInput,
+  trail: Trail = Effect.void
+) =>
   amend(
-    Effect.map(closureOf(events, act.tenant), (closure) =>
+    Effect.map(Effect.andThen(trail, closureOf(events, act.tenant)), (closure) =>
       closure === expected ? { act, tenant: act.tenant } : undefined
     )
   )
@@ -75,22 +81,28 @@ const removeMarks = Effect.fnUntraced(function* ({ checkpoints, storage, views }
   }
 })
 
-/** It goes over the tables until it finds nothing, since a failover may take back some of its steps. */
-const removeEvents = Effect.fnUntraced(function* ({ events }: Stores, tenant: string, { onProgress }: PurgeOptions) {
+/** Gives an effect that goes over every table once. */
+const makeRemoval = Effect.fnUntraced(function* (stores: Stores, tenant: string, { onProgress }: PurgeOptions) {
+  const { events, failures, keys, storage, views } = stores
+  const purgeSnapshots = yield* purgeOfSnapshots
   // This numbers the tenant's last appends, and the act that closed it. That act keeps the head above all of them.
   const head = yield* events.markedHead
   let removed = 0
-  let hasFound = true
   const afterStep = Effect.fnUntraced(function* (streams: number) {
-    hasFound = true
     removed += streams
     yield* requireMark(events, head)
     if (onProgress !== undefined) yield* onProgress(removed)
   })
-  while (hasFound) {
-    hasFound = false
+  return Effect.gen(function* () {
+    yield* removeMarks(stores, tenant)
     yield* events.purge(tenant, afterStep)
-  }
+    yield* storage.transaction(noteChange(stores))
+    yield* purgeSnapshots(tenant)
+    yield* views.purge(tenant)
+    yield* failures.purge(tenant)
+    if (keys.store !== none) yield* removeKeysOf(keys, tenant)
+    yield* requireMark(events, head)
+  })
 })
 
 type Signed = Omit<typeof History.TenantPurged.Type, "_tag">
@@ -112,17 +124,15 @@ const removeAll = Effect.fnUntraced(function* (stores: Stores, signed: Signed, o
   const { tenant } = planned
 
   yield* recordIf(stores, undefined, History.TenantClosed.make(signed))
-  yield* removeMarks(stores, tenant)
-  yield* removeEvents(stores, tenant, options)
-  yield* stores.storage.transaction(noteChange(stores))
-  yield* (yield* purgeOfSnapshots)(tenant)
-  yield* stores.views.purge(tenant)
-  yield* stores.failures.purge(tenant)
-  if (stores.keys.store !== none) yield* removeKeysOf(stores.keys, tenant)
-  yield* recordIf(stores, "purging", History.TenantPurged.make(signed))
+  const removeRows = yield* makeRemoval(stores, tenant, options)
+  // The second pass makes up for a failover during the first. The trail notices a later one that has undone the first.
+  yield* removeRows
+  const trail = yield* startTrail(stores)
+  yield* removeRows
+  yield* recordIf(stores, "purging", History.TenantPurged.make(signed), trail)
   yield* scrub("recent")
   return planned
-})
+}, Effect.scoped)
 
 export const purge = (input: TenantInput & Signature, options: PurgeOptions) =>
   onTenant("Purging a tenant", input, (stores, signed) => removeAll(stores, signed, options))

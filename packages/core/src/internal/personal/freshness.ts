@@ -9,7 +9,7 @@ import * as Option from "effect/Option"
 import * as Stream from "effect/Stream"
 import type { StorageError } from "../../Errors.ts"
 import type { ViewStore } from "../../ViewStore.ts"
-import { lastAct } from "../catalog/lastAct.ts"
+import { lastActText } from "../catalog/lastAct.ts"
 import type { KeyAccess } from "../keys/header.ts"
 import { inRealTime } from "../shared/realTime.ts"
 
@@ -21,11 +21,11 @@ const trustedMillis = 100
 const marginMillis = 20
 
 /** What a process knows: `act` was the last act for the whole time between `from` and `until`. */
-const knownOf = memoize((_views: Views) => ({ act: -1, from: Infinity, until: -Infinity }))
+const knownOf = memoize((_views: Views) => ({ act: "unknown", from: Infinity, until: -Infinity }))
 
 const readLastAct = Effect.fnUntraced(function* (views: Views) {
   const [known, until] = [knownOf(views), performance.now()]
-  const act = yield* lastAct(views)
+  const act = yield* lastActText(views)
   return Object.assign(known, { act, from: act === known.act ? known.from : performance.now(), until })
 })
 

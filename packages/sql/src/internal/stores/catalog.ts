@@ -27,20 +27,28 @@ export const makeCatalog = (database: Database): RestorableCatalog => {
       INSERT INTO ${names("catalog")} (subject, entry_index, entry) VALUES (${subject}, ${index}, ${entry})
       ${syntax.onConflict("subject, entry_index", [])}`).pipe(Effect.asVoid)
 
+  /** Gives the subject's entries after that. */
+  const putBack = Effect.fnUntraced(function* (subject: string, entries: ReadonlyArray<string>) {
+    const [left, again] = [yield* stored(subject), entries.flatMap((entry) => entryToPutBack(subject, entry) ?? [])]
+    // If someone has added another entry since, the lost ones may contradict it.
+    const fits = left.every((entry, index) => entry === entries[index] || entry === again[index])
+    if (!fits || left.length >= again.length) return left
+    for (let index = left.length; index < again.length; index++) yield* add(subject, index, again[index]!)
+    return yield* stored(subject)
+  })
+
+  /** A list only grows. One that has shrunk shows a rewind, even if that has lost no position which this process knows. */
   const read: Catalog["read"] = Effect.fnUntraced(function* (subject) {
-    const entries = yield* stored(subject)
-    if (entries.length >= (seen.get(subject)?.length ?? 1) && !(yield* inTransaction)) seen.set(subject, entries)
+    const before = seen.get(subject) ?? []
+    const found = yield* stored(subject)
+    if (yield* inTransaction) return found
+    const hasShrunk = found.length < before.length
+    const entries = hasShrunk ? yield* putBack(subject, before) : found
+    if (hasShrunk || entries.length >= (seen.get(subject)?.length ?? 1)) seen.set(subject, entries)
     return entries
   })
 
-  const restore = Effect.gen(function* () {
-    for (const [subject, entries] of seen) {
-      const [left, again] = [yield* stored(subject), entries.flatMap((entry) => entryToPutBack(subject, entry) ?? [])]
-      // If someone has added another entry since, the lost ones may contradict it.
-      if (left.some((entry, index) => entry !== entries[index] && entry !== again[index])) continue
-      for (let index = left.length; index < again.length; index++) yield* add(subject, index, again[index]!)
-    }
-  })
+  const restore = Effect.suspend(() => Effect.forEach([...seen.keys()], read, { discard: true }))
 
   const subjects = Effect.suspend(() => select<[string]>(sql`SELECT DISTINCT subject FROM ${names("catalog")}`)).pipe(
     Effect.map((rows) => rows.flat())

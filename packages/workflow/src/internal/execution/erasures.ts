@@ -28,7 +28,7 @@ export interface Erasures {
 
 export const makeErasures = ({ personal, storage }: Journal, recorder: Recorder, tenant: string): Erasures => {
   /** Each with the last act after which its key was seen. */
-  const held = new Map<string, { readonly subject: SubjectId; checkedAfter?: number }>()
+  const held = new Map<string, { readonly subject: SubjectId; checkedAfter?: string }>()
   /** The steps that have found the pass to be out of date. */
   const stopped = new Set<string>()
 

@@ -22,6 +22,7 @@ import { needsOf } from "../../personal/needs.ts"
 import { isSealed } from "../../codec/personal/sealed.ts"
 import { stores as allStores } from "../../context/stores.ts"
 import { amend } from "../../history/amend.ts"
+import { startTrail, type Trail } from "../../history/trail.ts"
 import { actNames, historyAggregate, isAct, originalIn } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
 import { requireKeys } from "../../personal/lostKeys.ts"
@@ -68,7 +69,11 @@ const withPayload = (event: StoredEvent, payload: string): Rewrite => {
 }
 
 /** Gives how many it has encrypted, and whether that was all. It is not if one of them has been corrected meanwhile. */
-const encryptPage = Effect.fnUntraced(function* (aggregates: Aggregates, events: ReadonlyArray<StoredEvent>) {
+const encryptPage = Effect.fnUntraced(function* (
+  aggregates: Aggregates,
+  trail: Trail,
+  events: ReadonlyArray<StoredEvent>
+) {
   const { events: store, keys, settings, storage, views } = yield* allStores
   const contents = events.map((event) => (isAct(event) ? originalIn(event) : event))
   const aggregateOf = ({ stream }: StoredEvent) => aggregates.find(({ name }) => name === stream.aggregate)
@@ -87,16 +92,18 @@ const encryptPage = Effect.fnUntraced(function* (aggregates: Aggregates, events:
   if (rewrites.length === 0) return { encrypted: 0, isAll: true }
 
   const sealed = rewrites.map(({ content, event }) => ({ ...(event as StoredEvent), ...content })) // see `withPayload`
-  const write = requireKeys(
-    keys,
-    sealed.flatMap((event) => needsOf(event) ?? [])
-  ).pipe(Effect.andThen(addToIndex(views, sealed)), Effect.andThen(store.rewrite(rewrites)))
+  const needs = sealed.flatMap((event) => needsOf(event) ?? [])
+  const write = Effect.andThen(
+    Effect.all([trail, requireKeys(keys, needs), addToIndex(views, sealed)]),
+    store.rewrite(rewrites)
+  )
   const encrypted = yield* storage.transaction(write, { share: "application", abandonAfter: settings.leaseDuration })
   return { encrypted, isAll: encrypted === rewrites.length }
 })
 
 const encryptRange = Effect.fnUntraced(function* (
   aggregates: Aggregates,
+  trail: Trail,
   filter: Filter,
   { after, until }: Range,
   onProgress?: EncryptOptions["onProgress"]
@@ -105,7 +112,7 @@ const encryptRange = Effect.fnUntraced(function* (
   let total = 0
   while (after < until) {
     const page = yield* events.readLog({ after, until }, limits.pageRows, filter)
-    const { encrypted, isAll } = yield* encryptPage(aggregates, page.events)
+    const { encrypted, isAll } = yield* encryptPage(aggregates, trail, page.events)
     total += encrypted
     if (isAll) after = page.position
     yield* onProgress?.({ position: after, head: until }) ?? Effect.void
@@ -129,7 +136,8 @@ const forgetAgain = Effect.fnUntraced(function* (kinds: ReadonlySet<string>, by:
 export const encryptStored = Effect.fnUntraced(function* (aggregates: Aggregates, options: EncryptOptions) {
   const signature = yield* checkSignature(options)
   yield* ready("Personal.encryptStored")
-  const { events } = yield* allStores
+  const stores = yield* allStores
+  const { events, storage } = stores
   const { open, undeclared } = yield* planEncryption(aggregates)
   if (undeclared.length > 0 && options.withdraw !== true) {
     return yield* new NotAllowed({
@@ -137,26 +145,27 @@ export const encryptStored = Effect.fnUntraced(function* (aggregates: Aggregates
       problem: `with code that does not declare ${describeFields(undeclared)} as personal, as other code has. Run it with the newest code and all its aggregates. If that is not personal after all, add --withdraw, or { withdraw: true }`
     })
   }
-  let encrypted = yield* encryptExecutions()
+  let encrypted = yield* encryptExecutions(undefined)
   if (open.length + undeclared.length === 0) return encrypted
   yield* setState(events, undeclared, "withdrawn")
   yield* setState(events, open, "guarded")
   yield* waitForWriters
 
+  const trail = yield* startTrail(stores)
   if (open.length > 0) {
     const filter = {
       aggregates: [...new Set(open.map(({ aggregate }) => aggregate)), ...repairs.aggregates],
       names: [...new Set(open.map(({ event }) => event)), ...repairs.names]
     }
     const head = yield* events.head
-    encrypted += yield* encryptRange(aggregates, filter, { after: 0, until: head }, options.onProgress)
+    encrypted += yield* encryptRange(aggregates, trail, filter, { after: 0, until: head }, options.onProgress)
     // An event that was repaired meanwhile may have left its original behind in the clear.
-    encrypted += yield* encryptRange(aggregates, repairs, { after: head, until: yield* events.head })
+    encrypted += yield* encryptRange(aggregates, trail, repairs, { after: head, until: yield* events.head })
     yield* forgetAgain(new Set(open.map(({ kind }) => kind)), signature.by)
     yield* scrub("all")
   }
   const act = History.FieldsEncrypted.make({ fields: namesOf(open), withdrawn: namesOf(undeclared), ...signature })
   yield* amend(Effect.succeed({ act, tenant: "" }))
-  yield* setState(events, open, "encrypted")
+  yield* storage.transaction(Effect.andThen(trail, setState(events, open, "encrypted")))
   return encrypted
-})
+}, Effect.scoped)

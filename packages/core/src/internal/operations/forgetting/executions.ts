@@ -26,6 +26,7 @@ import type { Place } from "../../codec/personal/places.ts"
 import { isSealed, parseSealed, sealsField } from "../../codec/personal/sealed.ts"
 import type { Path } from "../../codec/values.ts"
 import { type Stores, stores as allStores } from "../../context/stores.ts"
+import { startTrail } from "../../history/trail.ts"
 import { newKey, type Tombstone } from "../../keys/values.ts"
 import { lastVersion } from "../../log/pages.ts"
 import { limits } from "../../model/limits.ts"
@@ -222,8 +223,11 @@ export const findInTheClear = Effect.fnUntraced(function* (stores: Stores, subje
   )
 })
 
-/** Gives the number of events that it has rewritten. With nothing new of this kind of subject, it reads only the catalog. */
-export const encryptExecutions = Effect.fnUntraced(function* (kind?: string) {
+/**
+ * For one kind of subject, or for all. It gives the number of events that it has rewritten. With no new field of that kind, it
+ * reads only the catalog.
+ */
+export const encryptExecutions = Effect.fnUntraced(function* (kind: string | undefined) {
   const stores = yield* allStores
   const { events, settings, storage } = stores
   const open = yield* openFields(stores, kind)
@@ -234,11 +238,12 @@ export const encryptExecutions = Effect.fnUntraced(function* (kind?: string) {
 
   const patterns = patternsByPart(open)
   const late: Late = new Map()
+  const trail = yield* startTrail(stores)
   const encrypted = yield* Stream.chunks(candidates(stores, patterns)).pipe(
     Stream.map((found) => new Map(found.map(({ stream }) => [streamKey(stream), stream])).values()),
     Stream.flattenIterable,
     Stream.mapEffect((stream) =>
-      storage.transaction(encryptExecution(stores, patterns, stream, late), {
+      storage.transaction(Effect.tap(encryptExecution(stores, patterns, stream, late), trail), {
         share: "application",
         abandonAfter: settings.leaseDuration
       })
@@ -249,6 +254,6 @@ export const encryptExecutions = Effect.fnUntraced(function* (kind?: string) {
   for (const [subject, { by, reason }] of late.values()) yield* erase(subject, { by, reason })
   // Processes drop the states that they hold in the clear.
   if (encrypted > 0) yield* Effect.andThen(waitForWriters, scrub("all"))
-  yield* setState(events, open, "encrypted")
+  yield* storage.transaction(Effect.andThen(trail, setState(events, open, "encrypted")))
   return encrypted
-})
+}, Effect.scoped)

@@ -4,7 +4,7 @@ import { streamKey } from "../../../Envelope.ts"
 import type { StorageError } from "../../../Errors.ts"
 import type { StoredEvent } from "../../../EventStore.ts"
 import type { SubjectId } from "../../../KeyStore.ts"
-import { lastAct } from "../../catalog/lastAct.ts"
+import { lastActText } from "../../catalog/lastAct.ts"
 import type { Stores } from "../../context/stores.ts"
 import { lastVersion } from "../../log/pages.ts"
 import { limits } from "../../model/limits.ts"
@@ -15,9 +15,9 @@ export interface Holdings {
   readonly streams: number
   /** The first event of each name in each stream. */
   readonly firsts: ReadonlyArray<Pick<StoredEvent, "name" | "stream" | "version">>
-  /** How far each stream was read, and the number of the last act before that. */
+  /** How far each stream was read, and the last act before that. */
   readonly readUntil: ReadonlyMap<string, number>
-  readonly lastAct: number
+  readonly lastAct: string
 }
 
 /** Given an earlier result, it reads only what has been appended since, unless history has changed meanwhile. */
@@ -26,7 +26,7 @@ export const findHoldings = Effect.fnUntraced(function* (
   subject: SubjectId,
   earlier?: Holdings
 ): Effect.fn.Return<Holdings, StorageError> {
-  const act = yield* lastAct(views)
+  const act = yield* lastActText(views)
   const kept = earlier?.lastAct === act ? earlier : undefined
   const nameIn = ({ name, stream }: Holdings["firsts"][number]): string => `${name} ${streamKey(stream)}`
   const firsts = new Map(kept?.firsts.map((event) => [nameIn(event), event]))

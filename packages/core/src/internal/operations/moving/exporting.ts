@@ -126,7 +126,7 @@ export const exportEvents = Effect.fnUntraced(function* (options: ExportOptions)
   })
 
   const asText = <E>(part: Stream.Stream<Line, E>) => Stream.map(part, (line) => `${JSON.stringify(line)}\n`)
-  return asText(Stream.make(header(isWhole ? "everything" : "part"))).pipe(
+  return asText(Stream.make(header(isWhole ? "everything" : "part", options.keys === true))).pipe(
     Stream.concat(eventLines),
     Stream.concat(asText(catalogLines(events, isWhole))),
     Stream.concat(followers ? asText(Stream.concat(followers, failureLines(stores, snapshot.start))) : Stream.empty),

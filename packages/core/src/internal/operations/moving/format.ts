@@ -6,11 +6,12 @@ import { badId, limits } from "../../model/limits.ts"
 /** Raise it with any change that an older release would misread. */
 export const formatVersion = 1
 
-export const header = (scope: Header["scope"]): Header => ({
+export const header = (scope: Header["scope"], hasKeys: boolean): Header => ({
   type: "header",
   format: "eventfold",
   version: formatVersion,
-  scope
+  scope,
+  ...(hasKeys && { keys: true })
 })
 
 const text = (maxBytes: number, mayBeEmpty = false) =>
@@ -32,7 +33,9 @@ const Header = Schema.Struct({
   format: Schema.Literal("eventfold"),
   version: Schema.Literal(formatVersion),
   /** Absent in a file that no export has written. */
-  scope: Schema.optional(Schema.Literals(["everything", "part"]))
+  scope: Schema.optional(Schema.Literals(["everything", "part"])),
+  /** Present if the export has all the keys that its source had for these events. */
+  keys: Schema.optional(Schema.Literal(true))
 })
 export type Header = typeof Header.Type
 

@@ -128,7 +128,7 @@ export const importEvents = Effect.fnUntraced(
             renumber: yield* recordEditions(events, isWhole ? input.catalog : []),
             onProgress: progress("storing", input.events)
           })
-    // The transactions have checked only the subjects that their events name. A failover may have lost others' tombstones.
+    // The transactions have checked only the keys of sealed events. A failover may have lost tombstones, or originals' keys.
     if (keys.counts.keys + keys.counts.tombstones > 0) yield* storeKeys(access, yield* findLackingKeys(), true)
     yield* Effect.andThen(storage.notify("events"), storage.notify("checkpoints"))
     yield* rebuildInlineProjections(stores, input, followers)

@@ -7,6 +7,7 @@ import { InvalidInput } from "../../../Errors.ts"
 import { subjectKey } from "../../../KeyStore.ts"
 import type { Selection } from "../../../Moving.ts"
 import type { Streams } from "../../catalog/imports.ts"
+import { isRepair } from "../../model/acts.ts"
 import { needsOf } from "../../personal/needs.ts"
 import { historyAggregate } from "../../model/acts.ts"
 import { sha256 } from "../../model/sha256.ts"
@@ -126,7 +127,9 @@ export const readInput = Effect.fnUntraced(function* <E, R>(
     for (const { id, line, name, payload } of piece.events) {
       const needs = needsOf({ name, payload, stream: piece.stream })
       if (needs === undefined) throw badLine(line, "its list of encrypted values is damaged")
-      for (const need of needs) mention({ type: "need", ...need, line })
+      // The event may have been repaired just because its key was lost.
+      const mayBeLost = header!.keys === true && isRepair({ name, stream: piece.stream })
+      for (const need of needs) mention({ type: "need", ...need, mayBeLost, line })
       if (seen.events.size < seen.events.add(name).size) describe(name.length + 500, line)
       undigested += `${id}\0`
     }

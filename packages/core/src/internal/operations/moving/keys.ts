@@ -66,7 +66,7 @@ export const keyLines = (
 }
 
 /** What one line says of a subject: its key, its tombstone, or the id of the key that its event needs. */
-export type Mention = (KeyLine | TombstoneLine | (Need & { readonly type: "need" })) & {
+export type Mention = (KeyLine | TombstoneLine | (Need & { readonly type: "need"; readonly mayBeLost: boolean })) & {
   readonly line: number
 }
 
@@ -135,7 +135,7 @@ export const planKeys = Effect.fnUntraced(function* (
       const needs = mentions.filter((each) => each.type === "need")
       const offered = mentions.find((each) => each.type === "key")
       const usable = stored?.id ?? offered?.keyId
-      const unmet = needs.find(({ keyId }) => keyId !== usable)
+      const unmet = needs.find(({ keyId, mayBeLost }) => keyId !== usable && !mayBeLost)
       if (unmet !== undefined) return yield* (stored === undefined ? lacking : otherKey)(unmet)
       if (stored !== undefined || offered === undefined || needs.length === 0) continue
       plan.lines.add(offered, 300)

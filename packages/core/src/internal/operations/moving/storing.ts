@@ -61,14 +61,14 @@ const insert = Effect.fnUntraced(function* (
     turn
   )
   const sealed = pieces.flatMap(({ events, recordedAt, stream }) =>
-    events.flatMap(({ id, payload }) =>
-      sealedTextOf({ payload, stream }) ? [{ id, payload, recordedAt, stream }] : []
+    events.flatMap(({ id, name, payload }) =>
+      sealedTextOf({ payload, stream }) ? [{ id, name, payload, recordedAt, stream }] : []
     )
   )
-  const needs = pieces.flatMap(({ events, stream }) =>
-    events.flatMap(({ name, payload }) => needsOf({ name, payload, stream }) ?? [])
+  yield* requireKeys(
+    stores.keys,
+    sealed.flatMap((event) => needsOf(event) ?? [])
   )
-  yield* requireKeys(stores.keys, needs)
   yield* addToIndex(stores.views, sealed)
   yield* noteImported(stores.events, () =>
     pieces.flatMap(({ events, stream }) => events.map((event) => ({ ...event, stream })))

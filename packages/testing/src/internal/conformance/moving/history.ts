@@ -105,6 +105,14 @@ export const history = ({ check }: Kit): void => {
     yield* ofStream(Effect.andThen(importing(lines), expectOriginals))
   })
 
+  check("an event that was voided because its key is lost does not stop an import", function* () {
+    const lose = KeyStore.use((keys) => keys.remove([{ tenant: "", kind: "person", id: "ann" }]))
+    const voidIt = operating((all) => all.voidEvent({ aggregate: "letter", id: "a", version: 1, by }), app)
+    const source = yield* otherStorage
+    yield* source(Effect.all([sign("a", "ann"), lose, voidIt]))
+    expect(yield* importing(yield* source(exported({ keys: true })))).toMatchObject({ stored: 2 })
+  })
+
   check("a key that has come with an unusual id can be written with", function* () {
     const lines = yield* (yield* otherStorage)(Effect.andThen(sign("a", "ann"), exported({ keys: true })))
     const { keyId } = JSON.parse(ofType("key", lines)[0]!)
