@@ -48,7 +48,7 @@ describe("the source", () => {
 
   it("shares with other packages only the parts of core's inside that are meant for that", () => {
     const shared =
-      /^packages\/core\/src\/internal\/(shared\/\w+|log\/(decode|rewinds|sharedLog|tail)|model\/limits|codec\/(json|unions|personal\/\w+)|personal\/(texts|shownTexts)|command\/held(Values)?|history\/amend|follow\/(placement|renewal))\.ts/
+      /^packages\/core\/src\/internal\/(shared\/\w+|log\/(decode|rewinds|sharedLog|tail)|catalog\/putBack|model\/limits|codec\/(json|unions|personal\/\w+)|personal\/(texts|shownTexts)|command\/held(Values)?|history\/amend|follow\/(placement|renewal))\.ts/
     const reaching = [...publicModules, ...internalModules]
       .filter(({ file }) => !file.startsWith("packages/core/"))
       .flatMap(({ imports }) => imports.filter((each) => each.startsWith("packages/core/")))

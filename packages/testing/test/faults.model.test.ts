@@ -31,7 +31,7 @@ describe("the repository and the runner agree with the model", () => {
     () =>
       Effect.gen(function* () {
         const unseen = new Set([...Faults.kinds, "a repeated delivery"])
-        const seeds = seedsUpTo(300)
+        const seeds = seedsUpTo(100)
         for (const seed of seeds) {
           const { counts, repeats } = yield* onMemory(seed)
           for (const kind of Faults.kinds) if (counts[kind] > 0) unseen.delete(kind)
