@@ -78,7 +78,11 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
       yield* ensureFormat(database, vendor, prefix, migrate)
 
       const { afterCommit, checkWritable, detach, id, inTransaction, transaction } = database
-      const wakeUps = yield* makeWakeUps(dialect.sessions.channel, database.background, replyTimeout)
+      const { offerWakeUp, ...wakeUps } = yield* makeWakeUps(
+        dialect.sessions.channel,
+        database.background,
+        replyTimeout
+      )
       const scrub = makeScrub(database, dialect, settings.leaseDuration)
       const storage = {
         id,
@@ -97,7 +101,7 @@ export const layer = (options: Options = {}): Layer.Layer<Services, InvalidSetti
         ...(advanceView && { advance: (batch, mark) => database.write(advanceView(batch, mark)) })
       }
       return Context.make(Storage, storage).pipe(
-        Context.add(EventStore, makeEventStore(database, dialect)),
+        Context.add(EventStore, makeEventStore(database, dialect, offerWakeUp)),
         Context.add(SnapshotStore, makeSnapshotStore(database, dialect.shortcuts)),
         Context.add(CheckpointStore, makeCheckpointStore(database, dialect)),
         Context.add(ViewStore, views),

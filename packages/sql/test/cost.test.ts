@@ -23,7 +23,7 @@ const ids = (count: number) => Array.from({ length: count }, (_, index) => `a${i
 /** The statements that were sent, but for wake-ups and transaction control. */
 const sent: Array<string> = []
 const recording = Layer.succeed(Statement.CurrentTransformer, (statement) =>
-  Effect.sync(() => (statement.compile()[0].includes("pg_notify") || sent.push(statement.compile()[0]), statement))
+  Effect.sync(() => (statement.compile()[0].includes("FROM pg_notify") || sent.push(statement.compile()[0]), statement))
 )
 const statementsOf = <A, E, R>(effect: Effect.Effect<A, E, R>) =>
   Effect.suspend(() => ((sent.length = 0), Effect.map(effect, () => sent.length)))

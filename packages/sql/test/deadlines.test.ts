@@ -71,6 +71,20 @@ describe.concurrent.each(targets)("on $name", ({ available, name, scratch, sleep
       }).pipe(on(proxy.url))
     }).pipe(quiet))
 
+  it.live.skipIf(!available || name !== "PostgreSQL")("so is a command where the default isolation is higher", () =>
+    Effect.gen(function* () {
+      const { proxy, url } = yield* proxied
+      const database = new URL(url).pathname.slice(1)
+      yield* query(url, `ALTER DATABASE ${database} SET default_transaction_isolation = 'repeatable read'`)
+      yield* Effect.gen(function* () {
+        yield* pay("a", 1)
+        proxy.silenceReplyTo("11111")
+        yield* Effect.timeout(pay("a", 11111), "30 seconds")
+        expect([proxy.lost(), yield* EventLog.head]).toEqual([1, 2])
+      }).pipe(on(proxy.url))
+    }).pipe(quiet)
+  )
+
   test("a transaction ends when its rollback, a statement of its body or a savepoint gets no reply", () =>
     Effect.gen(function* () {
       const { proxy } = yield* proxied

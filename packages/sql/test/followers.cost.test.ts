@@ -27,7 +27,7 @@ const range = (length: number) => Array.from({ length }, (_, n) => n)
 
 const sent: Array<string> = []
 const recording = Layer.succeed(Statement.CurrentTransformer, (statement) =>
-  Effect.sync(() => (statement.compile()[0].includes("pg_notify") || sent.push(statement.compile()[0]), statement))
+  Effect.sync(() => (statement.compile()[0].includes("FROM pg_notify") || sent.push(statement.compile()[0]), statement))
 )
 
 /** Waits in real time until no statement has been sent for a while. */

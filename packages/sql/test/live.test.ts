@@ -34,7 +34,7 @@ const subscribe = (repository: Pick<Effect.Success<typeof accounts>, "subscribe"
 
 const sent: Array<string> = []
 const recording = Layer.succeed(Statement.CurrentTransformer, (statement) =>
-  Effect.sync(() => (statement.compile()[0].includes("pg_notify") || sent.push(statement.compile()[0]), statement))
+  Effect.sync(() => (statement.compile()[0].includes("FROM pg_notify") || sent.push(statement.compile()[0]), statement))
 )
 
 /** Waits in real time until no statement has been sent for a while. */

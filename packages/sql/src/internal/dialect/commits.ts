@@ -4,6 +4,7 @@ import type * as Effect from "effect/Effect"
 import * as Fnv1a from "effect/encoding/Fnv1a"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Commit, RowVersion } from "eventfold/Commit"
+import type { WakeUp } from "./sessions.ts"
 
 /** What became of one commit. */
 export type Outcome =
@@ -45,9 +46,14 @@ export interface Commits {
   /**
    * Writes commits, in one transaction where it can. They share no stream and no row, and do not differ in the state
    * that they assume of a follower's name. Inside a transaction there is only one, and a refusal leaves that usable.
-   * None of them `onlyChecks`: `stores/refusals.ts` answers those.
+   * None of them `onlyChecks`: `stores/refusals.ts` answers those. A `wakeUp` comes only with a single commit outside
+   * transactions, and need not be sent.
    */
-  readonly write: (commits: ReadonlyArray<Commit>, waits: Waits) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
+  readonly write: (
+    commits: ReadonlyArray<Commit>,
+    waits: Waits,
+    wakeUp?: WakeUp
+  ) => Effect.Effect<ReadonlyArray<Outcome>, SqlError>
   /** Waits for the commits that have checked these slots of `epochs`, and holds off others until the transaction ends. */
   readonly lockEpochs: (slots: ReadonlyArray<number>, within: Duration.Duration) => Effect.Effect<unknown, SqlError>
 }

@@ -20,6 +20,15 @@ export interface Channel {
   readonly open: Effect.Effect<Stream.Stream<string, SqlError>, SqlError, Scope.Scope> | undefined
 }
 
+/** A message of the channel that a commit may send itself. Other processes then hear of it a round trip sooner. */
+export interface WakeUp {
+  readonly message: string
+  /** The commit was written, and the message went out with it. */
+  readonly onSent: () => void
+  /** The statement failed, perhaps because of the message. */
+  readonly onFailure: () => void
+}
+
 export interface Sessions {
   /** Runs a statement with a plan that suits the tables as they are now. */
   readonly run: <Row extends ReadonlyArray<unknown>>(statement: Statement<object>) => Rows<Row>

@@ -10,17 +10,17 @@ import type * as Scope from "effect/Scope"
 import * as Stream from "effect/Stream"
 import type { Storage, Topic } from "eventfold/Storage"
 import type { Channel } from "../dialect/sessions.ts"
+import { makeOutbox, noOutbox, type Outbox } from "./outbox.ts"
 
 const allTopics: ReadonlyArray<Topic> = ["events", "checkpoints", "leases"]
 
-/** After each message. Under load it keeps messages from outnumbering commits; a lone commit never waits for it. */
-const pauseMillis = 5
+type WakeUps = Pick<Storage["Service"], "notify" | "listen"> & Pick<Outbox, "offerWakeUp">
 
 export const makeWakeUps = Effect.fnUntraced(function* (
   channel: Channel | undefined,
   background: Context.Context<never>,
   replyTimeout: Duration.Duration
-): Effect.fn.Return<Pick<Storage["Service"], "notify" | "listen">, never, Scope.Scope> {
+): Effect.fn.Return<WakeUps, never, Scope.Scope> {
   const inBackground = Effect.setContext(background)
   const wakeUps = PubSub.sliding<void>(1)
   const local = yield* Effect.all({ events: wakeUps, checkpoints: wakeUps, leases: wakeUps })
@@ -28,27 +28,8 @@ export const makeWakeUps = Effect.fnUntraced(function* (
     Effect.forEach(topics, (topic) => PubSub.publish(local[topic], undefined), { discard: true })
 
   const self = SecureRandom.randomHexUnsafe(8)
-  const unsent = new Set<Topic>()
-  const hasUnsent = Latch.makeUnsafe()
+  const { offerWakeUp, post } = channel === undefined ? noOutbox : yield* makeOutbox(channel, self, background)
   const hasListener = Latch.makeUnsafe()
-
-  if (channel !== undefined) {
-    // One message in flight stands for every commit meanwhile. A NOTIFY inside each commit would serialise them all.
-    const send = Effect.suspend(() => {
-      const topics = [...unsent]
-      unsent.clear()
-      hasUnsent.closeUnsafe()
-      if (topics.length === 0) return Effect.void
-      return channel.send([self, ...topics].join(" ")).pipe(
-        Effect.onInterrupt(() => Effect.sync(() => topics.forEach((topic) => unsent.add(topic)))),
-        Effect.ignore
-      )
-    })
-    yield* Effect.addFinalizer(() => inBackground(Effect.timeoutOption(Effect.interruptible(send), "1 second")))
-    yield* Effect.forkScoped(
-      inBackground(Effect.forever(hasUnsent.whenOpen(Effect.andThen(send, Effect.sleep(pauseMillis)))))
-    )
-  }
 
   if (channel?.open !== undefined) {
     let heardAt = 0
@@ -79,10 +60,10 @@ export const makeWakeUps = Effect.fnUntraced(function* (
   }
 
   return {
+    offerWakeUp,
     notify: (topic) =>
       Effect.suspend(() => {
-        unsent.add(topic)
-        hasUnsent.openUnsafe()
+        post(topic)
         return Effect.asVoid(PubSub.publish(local[topic], undefined))
       }),
     listen: (topic) => Effect.andThen(hasListener.open, PubSub.subscribe(local[topic]))

@@ -2,6 +2,7 @@
 import type { EventStore } from "eventfold/EventStore"
 import type { Dialect } from "../dialect/vendor.ts"
 import type { Database } from "../session/database.ts"
+import type { Outbox } from "../session/outbox.ts"
 import { makeBulkStore } from "./bulk.ts"
 import { makeCatalog } from "./catalog.ts"
 import { makeCommit } from "./commits.ts"
@@ -21,7 +22,8 @@ export const makeEventStore = (
     numbering,
     shortcuts,
     streams
-  }: Pick<Dialect, "bulk" | "commits" | "log" | "numbering" | "shortcuts" | "streams">
+  }: Pick<Dialect, "bulk" | "commits" | "log" | "numbering" | "shortcuts" | "streams">,
+  offerWakeUp: Outbox["offerWakeUp"]
 ): EventStore["Service"] => {
   const { catalog, restore: restoreCatalog } = makeCatalog(database)
 
@@ -34,7 +36,7 @@ export const makeEventStore = (
     ...makePurges(database, log),
     ...makeStreamReads(database, streams, shortcuts),
     ...makeLogReads(database, log, numbering),
-    commit: makeCommit(database, commits, streams),
+    commit: makeCommit(database, commits, streams, offerWakeUp),
     rewrite: makeRewrite(database)
   }
 }

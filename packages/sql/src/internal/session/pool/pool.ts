@@ -31,6 +31,16 @@ interface Route {
   readonly spanAttributes: ReadonlyArray<readonly [string, unknown]>
 }
 
+/** What a client's `batch` calls. The module has it, though its types leave it out. */
+const { executeBatch } = Statement as unknown as {
+  readonly executeBatch: (
+    statements: ReadonlyArray<unknown>,
+    acquirer: Acquirer,
+    borrower: Borrower,
+    spanAttributes: Route["spanAttributes"]
+  ) => ReturnType<SqlClient["batch"]>
+}
+
 /** Storages on one client share its pool. */
 const sharesByClient = new WeakMap<object, Shares>()
 
@@ -74,6 +84,7 @@ export const makePool = Effect.fnUntraced(function* (
     statements,
     { ...client, ...statements },
     {
+      batch: (all: ReadonlyArray<unknown>) => executeBatch(all, acquirer, borrowWatched, spanAttributes),
       reserve: reserveAfter(Effect.void),
       withoutTransforms: () => sql
     }

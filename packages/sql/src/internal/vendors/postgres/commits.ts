@@ -6,10 +6,12 @@ import type { SqlError } from "effect/sql/SqlError"
 import type { Commit } from "eventfold/Commit"
 import type { Commits, Outcome, Waits } from "../../dialect/commits.ts"
 import type { Rows } from "../../dialect/fragments.ts"
+import type { WakeUp } from "../../dialect/sessions.ts"
 import { arrayOf } from "./arrays.ts"
 import { parametersOf } from "./commitParameters.ts"
 import { arePlain, plainParametersOf } from "./commitPlain.ts"
 import { makeCaller } from "./functions.ts"
+import { sendingWithCommit } from "./sessions.ts"
 import { millis } from "./timeouts.ts"
 
 type Outcomes = Effect.Effect<ReadonlyArray<Outcome>, SqlError>
@@ -24,9 +26,41 @@ const outcomesOf = (commits: ReadonlyArray<Commit>, refused: Places, blocked: Pl
   return Effect.succeed(outcomes)
 }
 
+/** Calls a function that commits, and gives its one row. With a wake-up, the row ends in whether that was sent. */
+const makeSender = <Row extends ReadonlyArray<unknown>>(
+  sql: SqlClient,
+  prefix: string,
+  name: string,
+  gives: "rows" | "one value",
+  isWritten: (row: Row) => boolean
+): ((parameters: ReadonlyArray<unknown>, wakeUp: WakeUp | undefined) => Rows<Row>) => {
+  const call = makeCaller(sql, `${prefix}${name}`, gives)
+  const callAndWake = makeCaller(sql, `${prefix}${name}`, gives, (message) => sendingWithCommit(prefix, message))
+  return (parameters, wakeUp) =>
+    wakeUp === undefined
+      ? (call(parameters).values as Rows<Row>)
+      : Effect.map(callAndWake([...parameters, wakeUp.message]).values as Rows<Row>, (rows) => {
+          if (rows[0]!.at(-1) === true && isWritten(rows[0]!)) wakeUp.onSent()
+          return rows
+        })
+}
+
 export const makeCommits = (sql: SqlClient, prefix: string): Commits => {
   const commit = makeCaller(sql, `${prefix}commit`)
-  const commitOne = makeCaller(sql, `${prefix}commit_one`, "one value")
+  const sendAny = makeSender<Unwritten>(
+    sql,
+    prefix,
+    "commit",
+    "rows",
+    ([refused, blocked]) => refused?.length === 0 && blocked?.length === 0
+  )
+  const sendOne = makeSender<[Outcome | null]>(
+    sql,
+    prefix,
+    "commit_one",
+    "one value",
+    ([outcome]) => outcome === "written"
+  )
   const commitPlain = makeCaller(sql, `${prefix}commit_plain`, "one value")
   const lockEpochs = makeCaller(sql, `${prefix}lock_epochs`)
 
@@ -39,12 +73,15 @@ export const makeCommits = (sql: SqlClient, prefix: string): Commits => {
       rows.map((row) => Object.values(row) as unknown as Unwritten)
     )
 
-  const writeAny = (commits: ReadonlyArray<Commit>, waits: Waits, isOwnTransaction: boolean): Outcomes => {
+  const writeAny = (
+    commits: ReadonlyArray<Commit>,
+    waits: Waits,
+    isOwnTransaction: boolean,
+    wakeUp?: WakeUp
+  ): Outcomes => {
     const parameters = parametersOf(commits, waits, isOwnTransaction)
     const send =
-      isOwnTransaction && !defaultsToReadCommitted
-        ? atReadCommitted(parameters)
-        : (commit(parameters).values as Rows<Unwritten>)
+      isOwnTransaction && !defaultsToReadCommitted ? atReadCommitted(parameters) : sendAny(parameters, wakeUp)
     return Effect.flatMap(send, (rows) => {
       const [refused, blocked] = rows[0]!
       if (refused !== null) return outcomesOf(commits, refused, blocked)
@@ -53,8 +90,8 @@ export const makeCommits = (sql: SqlClient, prefix: string): Commits => {
     })
   }
 
-  const writeOne: typeof writeAny = (commits, waits, isOwnTransaction) =>
-    Effect.flatMap(commitOne(plainParametersOf(commits)).values as Rows<[Outcome | null]>, (rows) => {
+  const writeOne: typeof writeAny = (commits, waits, isOwnTransaction, wakeUp) =>
+    Effect.flatMap(sendOne(plainParametersOf(commits), wakeUp), (rows) => {
       const outcome = rows[0]![0]
       const isSettled = outcome !== null && (outcome !== "blocked" || waits === "never")
       return isSettled ? Effect.succeed([outcome]) : writeAny(commits, waits, isOwnTransaction)
@@ -67,11 +104,16 @@ export const makeCommits = (sql: SqlClient, prefix: string): Commits => {
     })
 
   return {
-    write: (commits, waits) =>
+    write: (commits, waits, wakeUp) =>
       Effect.withFiber((fiber) => {
         const isOwnTransaction = Context.getOrUndefined(fiber.context, sql.transactionService) === undefined
         const isPlain = defaultsToReadCommitted && arePlain(commits)
-        return (!isPlain ? writeAny : commits.length === 1 ? writeOne : writePlain)(commits, waits, isOwnTransaction)
+        return (!isPlain ? writeAny : commits.length === 1 ? writeOne : writePlain)(
+          commits,
+          waits,
+          isOwnTransaction,
+          wakeUp
+        )
       }),
     lockEpochs: (slots, within) => lockEpochs([arrayOf(slots), millis(within)]).raw
   }

@@ -1,8 +1,8 @@
 /** The functions on a follower's way from a commit to its own. They keep their plans, which take longer to make than to run. */
-import { lastCheckpointed, lastLost } from "../../dialect/marks.ts"
 import { byIndex, splitJson } from "./functions.ts"
 import { eventsInText } from "./log.ts"
-import { hasMark, logText } from "./logText.ts"
+import { isStampOf, stampInline } from "./logText.ts"
+import { numberFunction } from "./numberFunction.ts"
 
 /** Its numbers are floats, as they are in JavaScript. The driver would make a `BigInt` of each integer first. */
 const eventsInFunction = (p: string): string =>
@@ -15,39 +15,6 @@ BEGIN
   RETURN QUERY SELECT position::float8, hints_at_loss, tenant, aggregate, stream_id, version::float8, id, name,
     schema_version, recorded_at::float8, occurred_at::float8, payload, metadata
   FROM ${eventsInText(p, "_after", "_until")};
-END $$`
-
-/** The most events, and the most bytes of each, that come with a head. */
-const latest = { events: 16, bytesEach: 8192 }
-
-/** The events above `_position` as JSON, or NULL unless they are few and small and none is gone. A head ends an append. */
-const latestEvents = (p: string): string => `CASE WHEN head - _position BETWEEN 1 AND ${latest.events} THEN (
-    SELECT json_agg(json_build_array(position + version - first_version, NULL, payload, metadata, id, name, schema_version,
-      recorded_at, occurred_at, version, e.tenant, e.aggregate, e.stream_id) ORDER BY position, version)
-    FROM ${p}log l, LATERAL (
-      SELECT * FROM ${p}events WHERE stream_id = l.stream_id AND aggregate = l.aggregate AND tenant = l.tenant
-        AND version >= l.first_version AND version < l.first_version + l.size OFFSET 0) e
-    WHERE position > _position AND position <= head AND octet_length(payload) + octet_length(metadata) <= ${latest.bytesEach}
-    HAVING count(*) = head - _position) END`
-
-/**
- * Numbers, and gives the head, or no row if the database has gone back in time. The latest events come with it, which
- * saves a follower at the head one round trip.
- */
-const numberAndReadFunction = (p: string): string =>
-  `CREATE FUNCTION ${p}number_and_read(
-  _position bigint, _stamp text, _limit integer, INOUT origin text, INOUT seen pg_snapshot, INOUT done bigint,
-  OUT moved bigint, OUT head bigint, OUT head_stamp text, OUT last_lost bigint, OUT latest text
-) RETURNS SETOF record LANGUAGE plpgsql ${byIndex} AS $$
-BEGIN
-  IF NOT ${hasMark(p, "_position", "_stamp")} OR ${lastCheckpointed(p)} > ${logText(p).last} THEN RETURN; END IF;
-  SELECT * INTO origin, seen, done, moved, head FROM ${p}number(_limit, origin, seen, done);
-  -- Each statement sees more than the last, so a restore may have been committed since the check above.
-  SELECT CASE WHEN head = _position AND moved = 0 THEN _stamp WHEN ${hasMark(p, "_position", "_stamp")} THEN ${p}stamp(head) END,
-    ${lastLost(p)}, ${latestEvents(p)}
-  INTO head_stamp, last_lost, latest;
-  IF head_stamp IS NULL THEN RAISE serialization_failure; END IF;
-  RETURN NEXT;
 END $$`
 
 const ofRow = "generation = _generation AND tenant = given.tenant AND row_key = given.row_key"
@@ -65,19 +32,21 @@ const advanceViewFunction = (p: string): string =>
 ) RETURNS boolean LANGUAGE plpgsql ${byIndex} AS $$
 DECLARE
   new_values text[] := ${splitJson("_values")};
+  stamp_at_mark text;
   stored_at tid[];
   has_changed boolean;
 BEGIN
-  PERFORM FROM ${p}checkpoints WHERE id = _id AND revision_number = _revision AND position = _position
-    AND (_mark_stamp IS NULL OR ${hasMark(p, "_mark_position", "_mark_stamp")}) FOR UPDATE SKIP LOCKED;
-  IF NOT FOUND THEN RETURN false; END IF;
+  SELECT ${stampInline(p, "_mark_position")} INTO stamp_at_mark FROM ${p}checkpoints
+  WHERE id = _id AND revision_number = _revision AND position = _position FOR UPDATE SKIP LOCKED;
+  IF NOT FOUND OR (_mark_stamp IS NOT NULL AND NOT ${isStampOf("stamp_at_mark", "_mark_stamp")}) THEN RETURN false; END IF;
 
   SELECT array_agg(stored.ctid ORDER BY n), bool_or(stored.value IS DISTINCT FROM given.value) INTO stored_at, has_changed
   FROM unnest(_tenants, _keys, ${splitJson("_before")}) WITH ORDINALITY AS given (tenant, row_key, value, n)
   LEFT JOIN LATERAL (SELECT ctid, value FROM ${p}view_rows WHERE ${ofRow} OFFSET 0) stored ON true;
   IF has_changed THEN RETURN false; END IF;
 
-  UPDATE ${p}checkpoints SET revision_number = _next_revision, position = _next_position, stamp = ${p}stamp(_next_position),
+  UPDATE ${p}checkpoints SET revision_number = _next_revision, position = _next_position,
+    stamp = CASE WHEN _next_position = _mark_position THEN stamp_at_mark ELSE ${p}stamp(_next_position) END,
     moved_at = _moved_at, error = _error, failing_since = _failing_since
   WHERE id = _id;
 
@@ -108,6 +77,6 @@ END $$`
 
 export const followerFunctions = (p: string): Array<string> => [
   eventsInFunction(p),
-  numberAndReadFunction(p),
+  numberFunction(p),
   advanceViewFunction(p)
 ]

@@ -17,20 +17,22 @@ export const placesIn = (array: string, name: string): string => `generate_serie
 
 /**
  * Calls a function. The statement's plan reads no table, so it is safe to prepare. A function that gives one value is
- * cheaper to call as an expression than as a table.
+ * cheaper to call as an expression than as a table. With `lastColumn`, the last parameter is for one more column of the
+ * result, and not for the function.
  */
 export const makeCaller = (
   sql: SqlClient,
   name: string,
-  gives: "rows" | "one value" = "rows"
+  gives: "rows" | "one value" = "rows",
+  lastColumn?: (parameter: string) => string
 ): ((parameters: ReadonlyArray<unknown>) => Statement<object>) => {
-  const select = gives === "rows" ? "SELECT * FROM" : "SELECT"
+  const textFor = (arity: number): string => {
+    const places = Array.from({ length: arity }, (_, index) => `$${index + 1}`)
+    const more = lastColumn === undefined ? "" : `, ${lastColumn(places.pop()!)}`
+    return gives === "rows" ? `SELECT *${more} FROM ${name}(${places})` : `SELECT ${name}(${places})${more}`
+  }
   const byArity: Array<string> = []
-  return (parameters) =>
-    sql.unsafe(
-      (byArity[parameters.length] ??= `${select} ${name}(${parameters.map((_, index) => `$${index + 1}`)})`),
-      parameters
-    )
+  return (parameters) => sql.unsafe((byArity[parameters.length] ??= textFor(parameters.length)), parameters)
 }
 
 /** Gives the library's function of a name, to be called for its rows. */

@@ -12,6 +12,12 @@ export const epochLock = (p: string, slot: string): string => `'${p}epochs'::reg
 export const marksLock = (p: string, name: string): string =>
   `'${p}view_rows'::regclass::oid::integer, hashtext(${name})`
 
+/** Whoever gives out positions holds this lock, as in format 1. */
+export const numberingLock = (p: string): string => `'${p}log'::regclass::oid::integer, 0`
+
+/** The one commit that is sending a wake-up holds this lock. */
+export const wakeUpLock = (p: string): string => `'${p}log'::regclass::oid::integer, 1`
+
 /** The timeout is for all the slots together. The SET clause gives the transaction its own back afterwards. */
 export const lockEpochsFunction = (p: string): string =>
   `CREATE FUNCTION ${p}lock_epochs(_slots integer[], _millis bigint) RETURNS void LANGUAGE plpgsql SET lock_timeout = 0 AS $$

@@ -7,11 +7,11 @@ const last = (p: string): string =>
 
 const ofItsStream = "e.stream_id = l.stream_id AND e.aggregate = l.aggregate AND e.tenant = l.tenant"
 
-const ofEvent = (p: string): string => `(
+const ofEvent = (p: string, position: string): string => `(
     SELECT l.numbered_at || ' ' || e.id
-    FROM (SELECT * FROM ${p}log WHERE position <= _position ORDER BY position DESC LIMIT 1) l
-    JOIN ${p}events e ON ${ofItsStream} AND e.version = l.first_version + _position - l.position
-    WHERE _position < l.position + l.size)`
+    FROM (SELECT * FROM ${p}log WHERE position <= ${position} ORDER BY position DESC LIMIT 1) l
+    JOIN ${p}events e ON ${ofItsStream} AND e.version = l.first_version + ${position} - l.position
+    WHERE ${position} < l.position + l.size)`
 
 const ofPurged = (p: string): string => `(
     SELECT stamp FROM (SELECT * FROM ${p}purged WHERE first_position <= _position ORDER BY first_position DESC LIMIT 1) nearest
@@ -19,9 +19,12 @@ const ofPurged = (p: string): string => `(
 
 const purgedStamp = (stamp: string): string => `split_part(${stamp}, ' ', 1)`
 
-/** A condition for functions: the log has the mark in these two variables. */
-export const hasMark = (p: string, position: string, stamp: string): string =>
-  `${p}stamp(${position}) IN (${stamp}, ${purgedStamp(stamp)})`
+/** The function `isStampOf` of `EventStore`, as a condition. */
+export const isStampOf = (present: string, stamp: string): string => `${present} IN (${stamp}, ${purgedStamp(stamp)})`
+
+/** The stamp at the position in a variable. In the usual case it spares the call of the function below. */
+export const stampInline = (p: string, position: string): string =>
+  `coalesce(${ofEvent(p, position)}, ${p}stamp(${position}))`
 
 /**
  * It is STABLE, so that it sees just what the statement that calls it sees. The usual case has a statement of its own,
@@ -30,7 +33,7 @@ export const hasMark = (p: string, position: string, stamp: string): string =>
 export const stampFunction = (p: string): string =>
   `CREATE FUNCTION ${p}stamp(_position bigint) RETURNS text LANGUAGE plpgsql STABLE ${byIndex} AS $$
 DECLARE
-  of_event text := ${ofEvent(p)};
+  of_event text := ${ofEvent(p, "_position")};
 BEGIN
   IF of_event IS NOT NULL THEN RETURN of_event; END IF;
   RETURN ${stampText(p, "_position", "NULL", last(p), ofPurged(p))};

@@ -4,15 +4,17 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Statement } from "effect/sql/Statement"
 import type { Mark } from "eventfold/EventStore"
+import { fieldOf } from "../../dialect/errors.ts"
 import type { Int, Names, Rows } from "../../dialect/fragments.ts"
 import { type HeadRow, makeMarks, toHead } from "../../dialect/marks.ts"
 import type { Numbering } from "../../dialect/numbering.ts"
 import type { EventRow } from "../../dialect/shortcuts.ts"
 import type { Syntax } from "../../dialect/syntax.ts"
 import { logText } from "./logText.ts"
+import { markIsGone } from "./numberFunction.ts"
 import { run } from "./sessions.ts"
 
-/** The most appends that one call of `number` moves. */
+/** The most appends that one call moves. */
 const numberingBatch = 10_000
 
 /** Each minute, so many pages of `pending` are searched, or a tenth of them if that is more. */
@@ -26,6 +28,8 @@ type Numbered = [moved: Int, ...HeadRow, latest: string | null, ...Hint]
 
 const hasRaced = ({ reason }: SqlError): boolean =>
   reason._tag === "UniqueViolation" || reason._tag === "SerializationError"
+
+const hasLostMark = ({ reason }: SqlError): boolean => fieldOf(reason.cause, "code") === markIsGone
 
 const makeNumber = (sql: SqlClient, prefix: string): Numbering["number"] => {
   const pending = `${prefix}pending`
@@ -59,6 +63,7 @@ const makeNumber = (sql: SqlClient, prefix: string): Numbering["number"] => {
   const numberAll: Numbering["number"] = (known) =>
     numberOnce(known).pipe(
       Effect.catchIf(hasRaced, () => Effect.retry(numberOnce(known), { while: hasRaced, times: 100 })),
+      Effect.catchIf(hasLostMark, () => Effect.succeed([])),
       Effect.flatMap(([row]) => {
         // A restore may have put back rows that the hint hides.
         if (row === undefined) return Effect.succeed(void (hint = noHint))

@@ -4,7 +4,6 @@
  */
 import type { Vendor } from "../../dialect/vendor.ts"
 import { doing, fillCatalog, stampCheckpoints, standardChanges, step } from "../format2.ts"
-import { eventAddresses } from "./addresses.ts"
 import { commitFunction } from "./commitFunction.ts"
 import { plainFunctions } from "./commitPlain.ts"
 import { followerFunctions } from "./followerFunctions.ts"
@@ -15,6 +14,16 @@ import { noSamples } from "./scrub.ts"
 import { shortcutFunctions } from "./shortcutFunctions.ts"
 
 const text = `text COLLATE "C"`
+
+/**
+ * Most of the work of reading the log is to find each append's events in an index. So an append of one event notes where
+ * it has stored its row, as `event_at`, and that goes with it from `pending` to `log`. It is only a hint: a rewrite, a
+ * restore or `VACUUM FULL` moves rows. A reader checks the key of what it finds there, and otherwise uses the index.
+ */
+const eventAddresses = (p: string): Array<string> => [
+  `ALTER TABLE ${p}pending ADD COLUMN event_at tid`,
+  `ALTER TABLE ${p}log ADD COLUMN event_at tid`
+]
 
 export const migrations: Vendor["migrations"] = (p) => [
   [step(doing.creating, ...format1(p))],

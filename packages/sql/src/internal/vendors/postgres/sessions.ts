@@ -6,11 +6,23 @@ import * as Stream from "effect/Stream"
 import type { Rows } from "../../dialect/fragments.ts"
 import type { Channel, Sessions } from "../../dialect/sessions.ts"
 import { canListen, isPgClient } from "./driver.ts"
+import { wakeUpLock } from "./locks.ts"
 import { begin, configure } from "./timeouts.ts"
 
 /** The statement is not prepared, since a kept plan could date from when its tables were empty. */
 export const run = <Row extends ReadonlyArray<unknown>>(statement: Statement<object>): Rows<Row> =>
   statement.valuesUnprepared as Rows<Row>
+
+const channelOf = (prefix: string): string => `${prefix}wake`
+
+/**
+ * An expression that sends a message when its transaction commits, and is true if it will. A transaction that sends one
+ * holds a lock of the whole server while it is made durable. So only one of the library's does at a time, and the others
+ * leave their messages for later. It fails rather than wait long for that lock, which the application may use too.
+ */
+export const sendingWithCommit = (prefix: string, message: string): string =>
+  `CASE WHEN pg_try_advisory_xact_lock(${wakeUpLock(prefix)})
+    THEN set_config('lock_timeout', '5ms', true) || pg_notify('${channelOf(prefix)}', ${message})::text IS NOT NULL END`
 
 const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): Effect.fn.Return<Channel> {
   const send: Channel["send"] = (message) => sql`SELECT 1 FROM pg_notify(${name}, ${message})`
@@ -22,4 +34,4 @@ const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): 
 })
 
 export const makeSessions = (sql: SqlClient, prefix: string): Effect.Effect<Sessions> =>
-  Effect.map(makeChannel(sql, `${prefix}wake`), (channel) => ({ run, begin, configure, lanes: 2, channel }))
+  Effect.map(makeChannel(sql, channelOf(prefix)), (channel) => ({ run, begin, configure, lanes: 2, channel }))
