@@ -128,6 +128,10 @@ const latency = (eagerly: boolean): Workload["run"] =>
         firstPause
       )
     yield* shows("account-first")
+    // Both processes warm up for as long as the measurement takes.
+    yield* loopsFor(1, 2 * seconds, (_, turn) =>
+      Effect.andThen(append(`account-w${turn}`, 0, 1), shows(`account-w${turn}`))
+    )
 
     const probes: Array<Fiber.Fiber<number, unknown>> = []
     const begin = performance.now()
