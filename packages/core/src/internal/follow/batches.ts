@@ -15,12 +15,12 @@ import { isInline, mismatch, sourcesOf } from "../model/storedDefinition.ts"
 import { logOf, settleIfDue } from "./acts.ts"
 import { noteStart } from "./attempts.ts"
 import { change } from "./checkpoints.ts"
-import type { Batch, BatchError, Run } from "./policy.ts"
+import type { Batch, BatchError, OwnBatch, Run } from "./policy.ts"
 import { decoderAt } from "./renames.ts"
 
 /** The log up to `position`, and why the next event cannot be handled, if it cannot. */
 interface DuePage {
-  readonly envelopes: Batch
+  readonly envelopes: OwnBatch
   readonly position: number
   readonly unreadable?: UnreadableEvent | FollowerFailed | undefined
 }
@@ -28,7 +28,12 @@ interface DuePage {
 /** The most links that tracing back ends keep by default. */
 const maxLinks = 128
 
-const commit = Effect.fnUntraced(function* <R>(run: Run<R>, batch: Batch, position: number) {
+const commit = Effect.fnUntraced(function* <R>(
+  run: Run<R>,
+  batch: OwnBatch,
+  positions: ReadonlyArray<number>,
+  position: number
+) {
   const { delivery, follower } = run.policy
   const { storage } = run.stores
   if (position === run.checkpoint.position) return
@@ -50,7 +55,7 @@ const commit = Effect.fnUntraced(function* <R>(run: Run<R>, batch: Batch, positi
     })
   }
   const attributes = { follower: follower.name }
-  const count = batch.findLastIndex((envelope) => envelope.position <= run.checkpoint.position) + 1
+  const count = positions.findLastIndex((each) => each <= run.checkpoint.position) + 1
   yield* Metric.update(Metric.withAttributes(metrics.batches, attributes), 1)
   yield* Metric.update(Metric.withAttributes(metrics.handled, attributes), count)
   yield* storage.afterCommit(storage.notify("checkpoints"))
@@ -82,7 +87,7 @@ const keepDue = <R>(run: Run<R>, page: DuePage): DuePage => {
   const { follower, keyOf } = run.policy
   const isDue = dueAfter(run.checkpoint)
   if (keyOf === undefined || (isDue === undefined && countOf(run.checkpoint) === 1)) return page
-  const envelopes: Array<Batch[number]> = []
+  const envelopes: OwnBatch = []
   const keys: Array<readonly [position: number, key: string]> = []
   let end: Omit<DuePage, "envelopes"> = page
   for (const envelope of page.envelopes) {
@@ -122,7 +127,7 @@ export const advance = Effect.fnUntraced(function* <R>(
   yield* refuseAmbiguous(run, envelopes)
   const positions = envelopes.map(({ position }) => position)
   const from = run.checkpoint.position
-  const outcome = yield* Effect.result(commit(run, envelopes, position))
+  const outcome = yield* Effect.result(commit(run, envelopes, positions, position))
   if (outcome._tag === "Success") {
     const reached = run.checkpoint.position
     run.size = Math.min(run.stores.settings.batchSize, 2 * (reached < position ? reached - from : run.size))

@@ -10,20 +10,24 @@ import type { StorageError } from "../../Errors.ts"
 import type { Storage } from "../../Storage.ts"
 import type * as View from "../../View.ts"
 import type { FoldedBatch, IndexedRow, LargeRow, Row, ViewStore } from "../../ViewStore.ts"
+import type { Stores } from "../context/stores.ts"
 import { cursorsOf, dueAfter } from "../model/partitions.ts"
 import { isInline } from "../model/storedDefinition.ts"
 import { rowKey, sizeOfRow } from "../views/rows.ts"
 import { foldBatch, type WantedRow } from "../views/writes.ts"
 import { change, Moved } from "./checkpoints.ts"
-import type { Batch, Delivery, Run } from "./policy.ts"
+import type { Batch, Delivery, OwnBatch, Run } from "./policy.ts"
 
 type Advance = NonNullable<ViewStore["Service"]["advance"]>
 
 /** The rows that are read travel back to the store with those that are written, so this is for small ones. */
 const maxBytes = 4 * 1024 * 1024
 
-/** These batches are outside the followers' share of the pool, which is for transactions, so they have a limit of their own. */
+/** These statements are outside the followers' share of the pool, which is for transactions, so they have a limit of their own. */
 const placesOf = memoize((_storage: Storage["Service"]) => Semaphore.makeUnsafe(4))
+
+const inTurn = <A, E>({ storage }: Stores, statement: Effect.Effect<A, E>): Effect.Effect<A, E> =>
+  placesOf(storage).withPermit(statement)
 
 /** The rows that were stored with a checkpoint. The next batch often has events for the same ones. */
 const storedWith = new WeakMap<Checkpoint, ReadonlyArray<Row>>()
@@ -33,7 +37,7 @@ const maxKeptBytes = 256 * 1024
 
 interface Attempt {
   readonly view: View.Any
-  readonly batch: Batch
+  readonly batch: OwnBatch
   /** Whether a row is taken to be absent if its first event in the batch is the first of a stream. */
   readonly expectsNewRows: boolean
 }
@@ -64,7 +68,10 @@ const foldAside = Effect.fnUntraced(function* <R>(
       if (row !== undefined) found.push(row)
       else if (!expectsNewRows || !isFirstOfStream(batch[each.places[0]!]!)) unknown.push(each)
     }
-    const all = unknown.length === 0 ? found : found.concat(yield* stores.views.getOrMeasure(id, unknown, eachAtMost))
+    const all =
+      unknown.length === 0
+        ? found
+        : found.concat(yield* inTurn(stores, stores.views.getOrMeasure(id, unknown, eachAtMost)))
     all.forEach(noteRead)
     return all
   })
@@ -92,8 +99,10 @@ const commitAside = Effect.fnUntraced(function* <R>(
   const { bytes, rows } = yield* Effect.catchTag(foldAside(run, attempt), "FollowerFailed", () =>
     Effect.fail(new Moved())
   )
+  // Each view has its own copy of the events. Those of many views would fill the memory while they wait for the store.
+  attempt.batch.length = 0
   const compareAndSet = (expected: Checkpoint, next: Checkpoint) =>
-    advance({ generation: checkpoint.id, rows, expected, next })
+    inTurn(stores, advance({ generation: checkpoint.id, rows, expected, next }))
   const checkpoints = { ...stores.checkpoints, compareAndSet }
   const moved = yield* change({ ...stores, checkpoints }, checkpoint, { position })
   if (bytes <= maxKeptBytes || run.ahead !== undefined) storedWith.set(moved, rows)
@@ -121,7 +130,6 @@ export const optimistically = <R>(view: View.Any, careful: Delivery<R>): Deliver
     const expectsNewRows = streamsBeginRows && batch.some(isFirstOfStream)
     const learn = Effect.sync(() => (expectsNewRows ? (streamsBeginRows = false) : (carefulLeft = carefulBatches)))
     run.checkpoint = yield* commitAside(run, views.advance, { view, batch, expectsNewRows }, position).pipe(
-      placesOf(storage).withPermits(1),
       Effect.tapError(() => learn)
     )
   })

@@ -19,6 +19,9 @@ import type { Moved } from "./checkpoints.ts"
 
 export type Batch = ReadonlyArray<Positioned<Event.Tagged>>
 
+/** A batch that is handed over for good. Whoever gets it may empty it, to let go of the events early. */
+export type OwnBatch = Array<Batch[number]>
+
 export type BatchError = FollowerFailed | FollowerMismatch | UnreadableEvent | StorageError | Moved
 
 export type OnProgress = (progress: Progress) => Effect.Effect<void>
@@ -54,7 +57,7 @@ export interface Delivery<R> {
   /** With the batch, both are in one transaction, so each event counts exactly once. After it, at least once. */
   readonly checkpointMoves: "with the batch" | "after the batch"
   /** Handles a batch that reaches up to `position`, or the start of it, and moves the checkpoint as far. */
-  readonly commit: (run: Run<R>, batch: Batch, position: number) => Effect.Effect<void, BatchError, R>
+  readonly commit: (run: Run<R>, batch: OwnBatch, position: number) => Effect.Effect<void, BatchError, R>
 }
 
 /** How a read model comes to be written by the commits to an aggregate. The writing itself is in `command/inline`. */

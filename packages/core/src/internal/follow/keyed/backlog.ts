@@ -14,7 +14,7 @@ import { type Activity, asProgress, CurrentActivity } from "../../shared/activit
 import { quietly } from "../../shared/wakeUps.ts"
 import { noteFailure } from "../attempts.ts"
 import { refuseIfPaused } from "../checkpoints.ts"
-import type { Backlog, Delivery, Run } from "../policy.ts"
+import type { Backlog, Batch, Delivery, Run } from "../policy.ts"
 import { watchingHandlers } from "../slowHandlers.ts"
 import { type Dispatcher, makeDispatcher, ownRevision, patience } from "./dispatcher.ts"
 import { keyingOf } from "./keys.ts"
@@ -197,6 +197,6 @@ export const keyedDelivery = <R>(): Delivery<R> => ({
   commit: (_run, batch, position) =>
     // The batch came from this subscriber's own decoder.
     withHold(({ dispatcher }: Hold<R>) =>
-      dispatcher!.deliver(batch as ReadonlyArray<Positioned<Dispatch<R>>>, position)
+      dispatcher!.deliver(batch as Batch as ReadonlyArray<Positioned<Dispatch<R>>>, position)
     )
 })
