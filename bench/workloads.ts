@@ -121,7 +121,7 @@ const latency = (eagerly: boolean): Workload["run"] =>
   Effect.fnUntraced(function* ({ append, total }, { module, seconds, url }) {
     if (url === "memory:") return undefined
     yield* append("account-first", 0, 1)
-    yield* start(["bench/follower.ts", module, url, String(eagerly)])
+    yield* start(["bench/follower.ts", module, url, String(eagerly)], { flags: process.execArgv })
     const shows = (id: string, firstPause = 0) =>
       millisUntilShown(
         Effect.suspend(() => total(id)),

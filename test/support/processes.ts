@@ -9,9 +9,11 @@ interface Options {
   readonly env?: Record<string, string>
   readonly input?: string | undefined
   readonly cwd?: string
+  /** Takes the place of the flags below. Without them, Node runs the built library. */
+  readonly flags?: ReadonlyArray<string>
 }
 
-const flags = [
+const forSource = [
   "--conditions=eventfold-source",
   "--no-warnings",
   // Effect's `runMain` calls `process.exit`, which in Node 24 can wait for ever for a compiler in another thread.
@@ -20,7 +22,7 @@ const flags = [
 ]
 
 /** Starts a Node process on the library's source. It is killed when the scope closes. */
-export const start = (args: ReadonlyArray<string>, { cwd = root, env, input }: Options = {}) =>
+export const start = (args: ReadonlyArray<string>, { cwd = root, env, flags = forSource, input }: Options = {}) =>
   Effect.acquireRelease(
     Effect.sync(() => {
       const inherited = Object.entries(process.env).filter(([name]) => !name.startsWith("EVENTFOLD_"))
