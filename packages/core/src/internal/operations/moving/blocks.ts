@@ -61,12 +61,16 @@ export const storeBlocks = Effect.fnUntraced(function* <E>(
       yield* storage.transaction(body, { share: "application", abandonAfter: settings.leaseDuration })
       yield* writer.onStored(block, pieces)
       yield* Deferred.succeed(committed, undefined)
-      // The events get their positions now, and not all at the end.
+      // The events get their positions now, and not all at the end. The next blocks do not wait for that.
+      yield* before.ended
       yield* Effect.andThen(events.head, storage.notify("events"))
     })
     const ended = Fiber.join(yield* Effect.forkScoped(store))
     // Where only one transaction can be open, the next must not begin ahead of this one, for which it would wait.
-    yield* Effect.all([Effect.raceFirst(Deferred.await(begun), ended), before.ended], { concurrency: 2 })
+    yield* Effect.all(
+      [Effect.raceFirst(Deferred.await(begun), ended), Effect.raceFirst(before.committed, before.ended)],
+      { concurrency: 2 }
+    )
     previous = { committed: Deferred.await(committed), ended, isIntact: stillHas(stores, pieces.at(-1)!) }
   }
   return yield* Effect.as(previous.ended, previous.isIntact)
