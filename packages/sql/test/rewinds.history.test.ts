@@ -2,7 +2,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer, Logger, Result, Stream } from "effect"
 import { SqlClient } from "effect/sql"
-import { EventLog, EventStore, KeyStore, Personal, Repository, SnapshotStore } from "eventfold"
+import { EventLog, EventStore, KeyStore, Personal, Repository, SnapshotStore, Storage } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { backUp } from "../../../test/support/rewinds.ts"
@@ -64,6 +64,26 @@ describe.each([
       expect(yield* Personal.encryptStored([app.Member])).toBe(1)
       expect(yield* storedText).not.toContain("secret ")
     })
+
+  test("an encryption does not go on if a restore has taken away its guard against older writers", function* () {
+    yield* (yield* plain.start).join("a")
+    yield* Effect.andThen((yield* app.start).join("b"), EventLog.head)
+    const [storage, restore] = [yield* Storage.Storage, yield* Effect.cached(yield* backUp)]
+    const isGuarded = Effect.map(
+      rows("SELECT 1 FROM eventfold_catalog WHERE entry LIKE '%guarded%'"),
+      (all) => all.length > 0
+    )
+    const restoreOnceGuarded = Effect.when(
+      restore,
+      Effect.zipWith(isGuarded, storage.inTransaction, (is, open) => is && !open)
+    )
+    const transaction: any = (body: any, options: any) =>
+      Effect.tap(storage.transaction(body, options), restoreOnceGuarded)
+    yield* fails(
+      Effect.provideService(Personal.encryptStored([app.Member]), Storage.Storage, { ...storage, transaction }),
+      rewound
+    )
+  })
 
   test("a writer puts back the declaration of its personal fields, although no event was lost with it", function* () {
     yield* (yield* plain.start).join("a")

@@ -27,9 +27,13 @@ export const makeCatalog = (database: Database): RestorableCatalog => {
       INSERT INTO ${names("catalog")} (subject, entry_index, entry) VALUES (${subject}, ${index}, ${entry})
       ${syntax.onConflict("subject, entry_index", [])}`).pipe(Effect.asVoid)
 
-  /** Gives the subject's entries after that. */
-  const putBack = Effect.fnUntraced(function* (subject: string, entries: ReadonlyArray<string>) {
-    const [left, again] = [yield* stored(subject), entries.flatMap((entry) => entryToPutBack(subject, entry) ?? [])]
+  /** `left` is what remains of `entries`. Gives the subject's entries after that. */
+  const putBack = Effect.fnUntraced(function* (
+    subject: string,
+    entries: ReadonlyArray<string>,
+    left: ReadonlyArray<string>
+  ) {
+    const again = entries.flatMap((entry) => entryToPutBack(subject, entry) ?? [])
     // If someone has added another entry since, the lost ones may contradict it.
     const fits = left.every((entry, index) => entry === entries[index] || entry === again[index])
     if (!fits || left.length >= again.length) return left
@@ -43,7 +47,7 @@ export const makeCatalog = (database: Database): RestorableCatalog => {
     const found = yield* stored(subject)
     if (yield* inTransaction) return found
     const hasShrunk = found.length < before.length
-    const entries = hasShrunk ? yield* putBack(subject, before) : found
+    const entries = hasShrunk ? yield* putBack(subject, before, found) : found
     if (hasShrunk || entries.length >= (seen.get(subject)?.length ?? 1)) seen.set(subject, entries)
     return entries
   })

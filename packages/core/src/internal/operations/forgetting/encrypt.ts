@@ -22,6 +22,7 @@ import { needsOf } from "../../personal/needs.ts"
 import { isSealed } from "../../codec/personal/sealed.ts"
 import { stores as allStores } from "../../context/stores.ts"
 import { amend } from "../../history/amend.ts"
+import { holdingWriters } from "../../history/holdingWriters.ts"
 import { startTrail, type Trail } from "../../history/trail.ts"
 import { actNames, historyAggregate, isAct, originalIn } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
@@ -34,7 +35,7 @@ import { encryptExecutions } from "./executions.ts"
 import { checkSignature } from "./forget.ts"
 import { findHoldings } from "./holdings.ts"
 import { forgottenSubjects } from "./reconcile.ts"
-import { ready, scrub, waitForWriters } from "./steps.ts"
+import { ready, scrub } from "./steps.ts"
 
 type Aggregates = ReadonlyArray<Aggregate.Any>
 type Repair = Pick<typeof History.EventVoided.Type, "original">
@@ -147,11 +148,10 @@ export const encryptStored = Effect.fnUntraced(function* (aggregates: Aggregates
   }
   let encrypted = yield* encryptExecutions(undefined)
   if (open.length + undeclared.length === 0) return encrypted
-  yield* setState(events, undeclared, "withdrawn")
-  yield* setState(events, open, "guarded")
-  yield* waitForWriters
-
   const trail = yield* startTrail(stores)
+  const guard = Effect.all([trail, setState(events, undeclared, "withdrawn"), setState(events, open, "guarded")])
+  yield* holdingWriters(stores, guard)
+
   if (open.length > 0) {
     const filter = {
       aggregates: [...new Set(open.map(({ aggregate }) => aggregate)), ...repairs.aggregates],

@@ -10,6 +10,9 @@ export const arrayOf = (values: Column[2]): string => {
   return `{${/\\[^"\\]/.test(json) ? values.map(element).join(",") : json.slice(1, -1)}}`
 }
 
+export const arraysOf = (columns: ReadonlyArray<Column>): Array<string> =>
+  columns.map(([, , values]) => arrayOf(values))
+
 /** For a function, to which a null array is one of nulls, and cheaper. */
 export const arrayOrNull = (values: Column[2]): string | null =>
   values.every((value) => value === null) ? null : arrayOf(values)

@@ -1,5 +1,6 @@
 /** `Commit.keys` in the functions that write commits. These parameters can be left out if no commit has any. */
 import type { Commit } from "eventfold/Commit"
+import { subjectColumns } from "../../dialect/fragments.ts"
 import { arrayOrNull } from "./arrays.ts"
 import { byIndex, placesIn } from "./functions.ts"
 
@@ -12,9 +13,7 @@ export const keyParametersOf = (commits: ReadonlyArray<Commit>): Array<unknown> 
   const all = commits.flatMap(({ keys }) => keys)
   return [
     commits.flatMap(({ keys }, index) => keys.map(() => index + 1)),
-    all.map(({ subject }) => subject.tenant),
-    all.map(({ subject }) => subject.kind),
-    all.map(({ subject }) => subject.id),
+    ...subjectColumns(all.map(({ subject }) => subject)).map(([, , values]) => values),
     all.map(({ start }) => start)
   ].map(arrayOrNull)
 }

@@ -3,22 +3,16 @@ import type { SqlClient } from "effect/sql/SqlClient"
 import type { StreamId } from "eventfold/Envelope"
 import type { SubjectId } from "eventfold/KeyStore"
 import { slotOf } from "../../dialect/commits.ts"
+import { streamIdColumns, subjectColumns } from "../../dialect/fragments.ts"
 import type { Shortcuts } from "../../dialect/shortcuts.ts"
-import { arrayOf } from "./arrays.ts"
+import { arrayOf, arraysOf } from "./arrays.ts"
 import { functionsOf, joinJson } from "./functions.ts"
 import { makeViewShortcuts } from "./viewShortcuts.ts"
 
-const streamsOf = (items: ReadonlyArray<{ readonly stream: StreamId }>): Array<string> => [
-  arrayOf(items.map(({ stream }) => stream.tenant)),
-  arrayOf(items.map(({ stream }) => stream.aggregate)),
-  arrayOf(items.map(({ stream }) => stream.id))
-]
+const streamsOf = (items: ReadonlyArray<{ readonly stream: StreamId }>): Array<string> =>
+  arraysOf(streamIdColumns(items.map(({ stream }) => stream)))
 
-const subjectsOf = (subjects: ReadonlyArray<SubjectId>): Array<string> => [
-  arrayOf(subjects.map(({ tenant }) => tenant)),
-  arrayOf(subjects.map(({ kind }) => kind)),
-  arrayOf(subjects.map(({ id }) => id))
-]
+const subjectsOf = (subjects: ReadonlyArray<SubjectId>): Array<string> => arraysOf(subjectColumns(subjects))
 
 export const makeShortcuts = (sql: SqlClient, prefix: string): Shortcuts => {
   const caller = functionsOf(sql, prefix)
