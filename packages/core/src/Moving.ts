@@ -26,7 +26,7 @@ export interface ImportProgress {
 }
 
 /** Options of `importEvents`. The selection picks a part of the input. */
-export interface ImportOptions extends Selection {
+export interface ImportOptions<E = never> extends Selection {
   /**
    * Whether subscribers and relays get the imported events. By default, a whole export into an empty storage delivers
    * what its source had not, and any other import delivers nothing. `false` delivers nothing in either case. A whole
@@ -35,6 +35,8 @@ export interface ImportOptions extends Selection {
   readonly deliver?: boolean | undefined
   /** Checks the input against the storage, and stores nothing. */
   readonly dryRun?: boolean | undefined
+  /** Gets what the import is about to do, once the input has passed its checks. If it fails, nothing is stored. */
+  readonly onChecked?: ((plan: ImportResult) => Effect.Effect<void, E>) | undefined
   readonly onProgress?: ((progress: ImportProgress) => Effect.Effect<void>) | undefined
 }
 

@@ -361,7 +361,7 @@ export class Operations extends Context.Service<
       /** Checks all of an export, which may be cut into chunks anywhere, and stores what is new. Run it again to resume. */
       readonly importEvents: <E = never>(
         input: Stream.Stream<Uint8Array | string, E>,
-        options?: ImportOptions
+        options?: ImportOptions<E>
       ) => Effect.Effect<ImportResult, E | OperationError>
       /** Gives up a partial import that has stopped. What it has stored stays, and its streams can be written again. */
       readonly abandonImport: Effect.Effect<void, OperationError>

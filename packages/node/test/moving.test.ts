@@ -1,9 +1,11 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Projector, Repository, TenantResolver } from "eventfold"
+import { Personal, Projector, Repository, TenantResolver } from "eventfold"
 import { readdirSync, readFileSync, statSync } from "node:fs"
 import { scratchFolder, scratchSqlite } from "../../../test/support/databases.ts"
 import { run } from "../../../test/support/processes.ts"
+import { app, forgotten, member } from "../../testing/src/internal/conformance/forgetting/shared.ts"
+import { exported, otherStorage } from "../../testing/src/internal/conformance/moving/shared.ts"
 import { Account, Journal, Noted, Paid, TenantAccount } from "./fixtures/bank.ts"
 import { bin, deployment } from "./support.ts"
 
@@ -71,5 +73,25 @@ it.live("--tenant and --stream choose a part, which is delivered only with --del
       code: 2,
       stderr: expect.stringContaining("ENOENT")
     })
+  })
+)
+
+it.live("an import forgets a subject only with --yes, and one stream's import forgets no other subject", () =>
+  Effect.gen(function* () {
+    const { here, piped } = yield* makeDeployment
+    const join = (id: string, mentor: string) => Effect.flatMap(app.start, (all) => all.join(id, mentor))
+    const names = here(Effect.flatMap(app.start, (all) => all.namesOf("a")))
+    yield* here(join("a", "m"))
+    const staging = Effect.all([join("b", "n"), Personal.forget(member("a"))])
+    const input = (yield* (yield* otherStorage)(Effect.andThen(staging, exported({ keys: true })))).join("")
+
+    expect(yield* piped(input, "--stream", "member/b")).toMatchObject({ code: 0 })
+    expect(yield* piped(input)).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("destroys the keys of 1 subject")
+    })
+    expect(yield* names).toEqual(["secret a", "secret m"])
+    expect(yield* piped(input, "--yes")).toMatchObject({ code: 0 })
+    expect(yield* names).toEqual([forgotten, "secret m"])
   })
 )

@@ -94,6 +94,16 @@ describe.each([
     yield* fails(inAnotherProcess(Personal.forget(member("a"))), notEncrypted)
   })
 
+  test("a writer puts back a lost declaration that an operator's command had made", function* () {
+    yield* (yield* plain.start).join("a")
+    const restore = yield* backUp
+    yield* inAnotherProcess(operating((all) => all.rotateKeys(), { aggregates: [app.Member] }))
+    const members = yield* Repository.make(app.Member)
+    yield* restore
+    yield* members.execute("a", () => Result.succeed([app.joined("a")]))
+    yield* fails(inAnotherProcess(Personal.forget(member("a"))), notEncrypted)
+  })
+
   test("a field that was new is not put back as encrypted over what older code has stored since", function* () {
     const restore = yield* backUp
     yield* Effect.all([(yield* app.start).join("b"), EventLog.head, restore])

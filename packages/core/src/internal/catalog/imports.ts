@@ -5,6 +5,7 @@
 import * as Effect from "effect/Effect"
 import type { StreamId } from "../../Envelope.ts"
 import { StorageError } from "../../Errors.ts"
+import { sha256 } from "../model/sha256.ts"
 import { asObstacle } from "../shared/obstacles.ts"
 import { readEntries, type Store } from "./entries.ts"
 
@@ -16,7 +17,7 @@ export interface Import {
   readonly digest: string
   /** Whether it fills an empty storage, and brings the followers' checkpoints. */
   readonly isWhole: boolean
-  /** Covers at least the streams that it writes. */
+  /** Covers at least the streams that it writes. See `toHeld`. */
   readonly holds: ReadonlyArray<Streams>
 }
 
@@ -50,8 +51,15 @@ export const isAmong = ({ aggregate, id, tenant }: Streams, stream: StreamId): b
   (aggregate ?? stream.aggregate) === stream.aggregate &&
   (id ?? stream.id) === stream.id
 
-export const holdsStream = (unfinished: Pick<Import, "holds"> | undefined, stream: StreamId): boolean =>
-  unfinished !== undefined && unfinished.holds.some((streams) => isAmong(streams, stream))
+/** The catalog keeps its entries for good, even after a purge. So it gets only a digest of a stream's id. */
+export const toHeld = <S extends Streams>(streams: S): S =>
+  streams.id === undefined ? streams : { ...streams, id: sha256(streams.id) }
+
+export const holdsStream = (unfinished: Pick<Import, "holds"> | undefined, stream: StreamId): boolean => {
+  if (unfinished === undefined) return false
+  const held = toHeld(stream)
+  return unfinished.holds.some((streams) => isAmong(streams, held))
+}
 
 /** `waiting` names what cannot go on. */
 export const importUnfinished = (store: Store, waiting: string): StorageError => {

@@ -14,6 +14,7 @@ import { holdsPersonal } from "../codec/personal/declarations.ts"
 import { executionAggregate, tryParse } from "../codec/personal/executions.ts"
 import { fieldsOf } from "../codec/personal/fields.ts"
 import { isBlank } from "../codec/personal/sealed.ts"
+import { isRepair, originalIn } from "../model/acts.ts"
 import { readContents } from "./contents.ts"
 import { completeEntries, readEntries, type Store } from "./entries.ts"
 
@@ -65,7 +66,7 @@ export const readFields = (store: Store): Effect.Effect<Array<RecordedField>, St
   Effect.map(readEntries<Entry>(store, subject), stillPersonal)
 
 /** The definitions of the events that have personal fields, former and retired ones included. */
-const personalEventsOf = ({ events, retired }: Aggregate.Any) =>
+export const personalEventsOf = ({ events, retired }: Aggregate.Any) =>
   [...new Set([...events, ...retired].flatMap(lineageOf))].filter(({ versions }) =>
     versions.some(({ payload }) => holdsPersonal(payload.ast))
   )
@@ -115,15 +116,7 @@ export const addFields = (store: Store, fields: ReadonlyArray<Field>, counts: En
     : Effect.map(completeEntries<Entry, StorageError>(store, subject, missing), () => mayBeInTheClear)
 }
 
-/** `addFields` for those of an aggregate. Call it before the names of the aggregate's events are recorded. */
-export const declareFields = (store: Store, aggregate: Aggregate.Any): Effect.Effect<boolean, StorageError> =>
-  addFields(
-    store,
-    declaredBy(aggregate),
-    personalEventsOf(aggregate).map(({ name, versions }) => [aggregate.name, name, versions.length])
-  )
-
-/** The same for the entries of another storage, whose events are to be imported. `noteImported` then looks at those. */
+/** `addFields` for the entries of another storage, whose events are to be imported. `noteImported` then looks at those. */
 export const adoptFields = (store: Store, entries: ReadonlyArray<Entry>): Effect.Effect<void, StorageError> =>
   addFields(
     store,
@@ -162,7 +155,7 @@ export const inTheClear = <F extends Field>(fields: ReadonlyArray<F>, event: Con
 export const noteImported = Effect.fnUntraced(function* (store: Store, events: () => ReadonlyArray<Content>) {
   const encrypted = (yield* readFields(store)).filter(({ state }) => state === "encrypted")
   const imported = encrypted.length === 0 ? [] : events()
-  const open = new Set(imported.flatMap((event) => inTheClear(encrypted, event)))
+  const open = new Set(imported.flatMap((event) => inTheClear(encrypted, isRepair(event) ? originalIn(event) : event)))
   // The next erasure looks through the executions.
   if (imported.some(({ stream }) => stream.aggregate === executionAggregate))
     for (const field of encrypted) if (field.aggregate === executionAggregate) open.add(field)

@@ -1,5 +1,4 @@
 /** Records aggregates in the catalog, and refuses one that contradicts it. */
-import * as Duration from "effect/Duration"
 import * as Effect from "effect/Effect"
 import type * as Aggregate from "../../Aggregate.ts"
 import { CheckpointStore } from "../../CheckpointStore.ts"
@@ -9,8 +8,9 @@ import { FailureStore } from "../../FailureStore.ts"
 import type { Storage } from "../../Storage.ts"
 import { ViewStore } from "../../ViewStore.ts"
 import { contentsOf, type Entry, remember, subject } from "../catalog/contents.ts"
+import { declareFields } from "../catalog/declaring.ts"
 import { completeEntries, readEntries, type Store } from "../catalog/entries.ts"
-import { declaredBy, declareFields } from "../catalog/personalFields.ts"
+import { declaredBy } from "../catalog/personalFields.ts"
 import { recordRenames } from "../catalog/renames.ts"
 import { namesHeldBy, renamesOf } from "../codec/lineage.ts"
 import { type Stores, stores as allStores } from "../context/stores.ts"
@@ -69,17 +69,6 @@ const renaming = Effect.fnUntraced(function* (store: Store, aggregate: Aggregate
 })
 
 /**
- * An erasure would miss the values in the clear if a failover lost their fields' entry. With this, it loses the epoch too,
- * so a writer's next commit is refused. The writer then reads the catalog, which puts the entry back.
- */
-const tieToEpoch = (storage: Storage["Service"], store: Store, { name }: Aggregate.Any): Effect.Effect<void> =>
-  storage.transaction(store.raiseEpochs([name], Duration.millis(200))).pipe(
-    Effect.retry({ times: 2 }),
-    // An open transaction must not keep a process from starting.
-    Effect.ignore({ log: "Debug" })
-  )
-
-/**
  * Records an aggregate before any of its events is stored. A transaction that did so would hold up everyone else's start,
  * so there it only checks, and gives the work that is left for after the aggregate's first commit.
  */
@@ -93,8 +82,7 @@ export const register = Effect.fnUntraced(function* (
     return yield* new InvalidDefinition({ definition: `aggregate "${aggregate.name}"`, problem })
   }
   const missing = (entries: ReadonlyArray<Entry>) => missingEntry(store, aggregate, entries)
-  const record = declareFields(store, aggregate).pipe(
-    Effect.flatMap((mayBeInTheClear) => (mayBeInTheClear ? tieToEpoch(storage, store, aggregate) : Effect.void)),
+  const record = declareFields({ events: store, storage }, aggregate).pipe(
     Effect.andThen(Effect.map(completeEntries(store, subject, missing), (entries) => remember(store, entries))),
     Effect.andThen(yield* renaming(store, aggregate))
   )

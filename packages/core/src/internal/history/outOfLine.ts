@@ -26,7 +26,7 @@ const explanations: Record<Pending["status"], string> = {
   rebuilding: "is being rebuilt",
   failing: "is failing",
   paused: "is paused. Resume it",
-  unattended: "is run by nobody. Run it, or remove it if it is no longer used"
+  unattended: "is run by nobody. Run it or a newer version of it, or remove it if it is no longer used"
 }
 
 /** One pending read model as a sentence, without its full stop. */

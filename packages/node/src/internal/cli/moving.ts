@@ -114,6 +114,7 @@ const describe = (result: ImportResult, { deliver, dryRun }: Parsed<typeof impor
     `${dryRun ? "Would import" : "Imported"} ${parts.filter(Boolean).join(", ")}.`,
     skipped > 0 && `${count(skipped, "event")} skipped, which the storage had already.`,
     forgotten > 0 && `${count(forgotten, "subject")} of this storage forgotten, as in the source.`,
+    forgotten > 0 && !dryRun && `Run "eventfold history wait" to wait until no view or projection holds their values.`,
     (stored > 0 || kind === "whole") && delivery
   ].filter((line) => line !== false)
 }
@@ -127,9 +128,14 @@ const abandon = Effect.fnUntraced(function* (operations: Service, { json, yes }:
   yield* print(json ? JSON.stringify({ abandoned: true }) : "The import was abandoned.")
 })
 
+const confirmErasures = ({ forgotten }: ImportResult, yes: boolean) => {
+  const plan = `This destroys the keys of ${count(forgotten, "subject")} whom the source has forgotten, which cannot be undone.`
+  return forgotten === 0 ? Effect.void : confirm([plan], yes)
+}
+
 const importEvents = Effect.fnUntraced(function* (operations: Service, config: Parsed<typeof importConfig>) {
   if (config.abandon) return yield* abandon(operations, config)
-  const { deliver, dryRun, file, json } = config
+  const { deliver, dryRun, file, json, yes } = config
   const selection = yield* selectionOf(config)
   if (file === undefined && process.stdin.isTTY)
     return yield* fail("usage", "name a file, or pipe an export into this command")
@@ -137,7 +143,10 @@ const importEvents = Effect.fnUntraced(function* (operations: Service, config: P
     file === undefined
       ? (yield* Stdio).stdin
       : Stream.fromAsyncIterable(createReadStream(file, { highWaterMark: 1024 * 1024 }), fileError(file))
-  const result = yield* operations.importEvents(input, { ...selection, deliver, dryRun, onProgress: importMeter() })
+  const stdio = yield* Stdio
+  const onChecked = (plan: ImportResult) => Effect.provideService(confirmErasures(plan, yes), Stdio, stdio)
+  const options = { ...selection, deliver, dryRun, onChecked, onProgress: importMeter() }
+  const result = yield* operations.importEvents(input, options)
   if (result.isWholeExport && result.kind === "partial" && result.stored > 0 && deliver === undefined)
     yield* printToStderr(
       "This import is partial, so the export's checkpoints and failures are left out. They go only with all of it, into an empty storage."

@@ -1,4 +1,7 @@
-/** Sends this process's wake-ups to the others. One message stands for all the commits that were made before it. */
+/**
+ * Sends this process's wake-ups to the others. A commit that comes alone sends its own. Under load, one message follows
+ * all the commits that were made since the last.
+ */
 import type * as Context from "effect/Context"
 import * as Effect from "effect/Effect"
 import * as Latch from "effect/Latch"
@@ -30,8 +33,8 @@ export const makeOutbox = Effect.fnUntraced(function* (
   const unsent = new Set<Topic>()
   const hasUnsent = Latch.makeUnsafe()
   let nextOfferAt = 0
-  /** Until this time, one `post` of "events" is taken to be for the commit that has sent its own message. */
-  let answeredUntil = 0
+  /** Whether a commit has sent its own message in this very turn, so that the `post` of its caller need not. */
+  let isAnswered = false
 
   const offerNoneFor = (millis: number): void => {
     nextOfferAt = Math.max(nextOfferAt, performance.now() + millis)
@@ -54,17 +57,19 @@ export const makeOutbox = Effect.fnUntraced(function* (
 
   const wakeUp: WakeUp = {
     message: `${self} events`,
-    onSent: () => void (answeredUntil = performance.now() + pauseMillis),
+    onSent: () => {
+      isAnswered = true
+      // Not every caller posts, and a later post is for another commit.
+      queueMicrotask(() => (isAnswered = false))
+    },
     onFailure: () => offerNoneFor(distrustMillis)
   }
 
   return {
     post: (topic) => {
       if (topic === "events") {
-        const isAnswered = performance.now() < answeredUntil
-        answeredUntil = 0
         offerNoneFor(pauseMillis)
-        if (isAnswered) return
+        if (isAnswered) return void (isAnswered = false)
       }
       unsent.add(topic)
       hasUnsent.openUnsafe()

@@ -7,7 +7,6 @@ import { StorageError } from "eventfold/Errors"
 import type { EventStore } from "eventfold/EventStore"
 import { Unshared } from "eventfold/Storage"
 import type { Commits, Outcome } from "../dialect/commits.ts"
-import type { WakeUp } from "../dialect/sessions.ts"
 import type { Streams } from "../dialect/streams.ts"
 import { makeBatcher } from "#core/shared/batcher"
 import type { Database } from "../session/database.ts"
@@ -70,8 +69,6 @@ interface Sends {
   isInDoubt: boolean
 }
 
-type FirstOutcome = Outcome | "in doubt"
-
 type Result = ReturnType<EventStore["Service"]["commit"]>
 
 const committed = Effect.succeed("committed" as const)
@@ -106,16 +103,19 @@ export const makeCommit = (
 ): EventStore["Service"]["commit"] => {
   const examine = makeExamine(database, streams, isSmall)
 
-  /** If the statement fails, that may be the wake-up's fault, so the commit is always sent again without it. */
-  const sendWithWakeUp = (commits: ReadonlyArray<Commit>, wakeUp: WakeUp): Effect.Effect<ReadonlyArray<FirstOutcome>> =>
-    Effect.orElseSucceed(writer.write(commits, "never", wakeUp), () => (wakeUp.onFailure(), ["in doubt"] as const))
+  /** The wake-up may time out at a lock, which undoes the commit. That is then sent again without it. */
+  const sendOne = (commit: Commit): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
+    const wakeUp = commit.appends.length > 0 ? offerWakeUp() : undefined
+    if (wakeUp === undefined) return writer.write([commit], "never")
+    return Effect.catch(writer.write([commit], "never", wakeUp), (error) => {
+      wakeUp.onFailure()
+      return error.reason._tag === "LockTimeoutError" ? Effect.succeed(["blocked"] as const) : Effect.fail(error)
+    })
+  }
 
   /** A commit that is not admitted to its batch is reported as blocked, and so is sent alone. */
-  const sendBatch = (commits: ReadonlyArray<Commit>): Effect.Effect<ReadonlyArray<FirstOutcome>, SqlError> => {
-    if (commits.length === 1) {
-      const wakeUp = offerWakeUp()
-      return wakeUp === undefined ? writer.write(commits, "never") : sendWithWakeUp(commits, wakeUp)
-    }
+  const sendBatch = (commits: ReadonlyArray<Commit>): Effect.Effect<ReadonlyArray<Outcome>, SqlError> => {
+    if (commits.length === 1) return sendOne(commits[0]!)
     const isAdmitted = commits.map(makeAdmission())
     if (!isAdmitted.includes(false)) return writer.write(commits, "never")
     const members = commits.filter((_, index) => isAdmitted[index])
@@ -156,18 +156,15 @@ export const makeCommit = (
     return yield* conclude(yield* explain)
   })
 
-  const finish = (commit: Commit, waits: boolean, first: FirstOutcome): Result =>
-    first === "in doubt"
-      ? finishAlone(commit, waits, { isInDoubt: true }, "blocked")
-      : finishAlone(commit, waits, { isInDoubt: false }, first)
-
   const outsideTransaction = (commit: Commit, waits: boolean): Result =>
     isSmall(commit)
       ? Effect.matchEffect(sendBatched(commit), {
-          onSuccess: (outcome) => (outcome === "written" ? committed : finish(commit, waits, outcome)),
-          onFailure: (error) => (error.reason === "Busy" ? Effect.fail(error) : finish(commit, waits, "in doubt"))
+          onSuccess: (outcome) =>
+            outcome === "written" ? committed : finishAlone(commit, waits, { isInDoubt: false }, outcome),
+          onFailure: (error) =>
+            error.reason === "Busy" ? Effect.fail(error) : finishAlone(commit, waits, { isInDoubt: true }, "blocked")
         })
-      : finish(commit, waits, "blocked")
+      : finishAlone(commit, waits, { isInDoubt: false }, "blocked")
 
   const isWrittenInTransaction = Effect.fnUntraced(function* (commit: Commit) {
     const waits = (yield* Unshared) ? "once it has its parts" : "always"

@@ -8,22 +8,14 @@ import { NotAllowed } from "../../../Errors.ts"
 import type { Filter, Range, Rewrite, StoredEvent } from "../../../EventStore.ts"
 import * as History from "../../../History.ts"
 import type { EncryptOptions } from "../../../Personal.ts"
-import {
-  declaredBy,
-  declareFields,
-  describeFields,
-  type Field,
-  fieldKey,
-  readFields,
-  setState
-} from "../../catalog/personalFields.ts"
+import { declareFields } from "../../catalog/declaring.ts"
+import { declaredBy, describeFields, type Field, fieldKey, readFields } from "../../catalog/personalFields.ts"
 import { parseJson } from "../../codec/json.ts"
 import { needsOf } from "../../personal/needs.ts"
 import { isSealed } from "../../codec/personal/sealed.ts"
 import { stores as allStores } from "../../context/stores.ts"
 import { amend } from "../../history/amend.ts"
-import { holdingWriters } from "../../history/holdingWriters.ts"
-import { startTrail, type Trail } from "../../history/trail.ts"
+import type { Trail } from "../../history/trail.ts"
 import { actNames, historyAggregate, isAct, originalIn } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
 import { requireKeys } from "../../personal/lostKeys.ts"
@@ -33,6 +25,7 @@ import { originalOf } from "../repairs/originals.ts"
 import { erase } from "./erase.ts"
 import { encryptExecutions } from "./executions.ts"
 import { checkSignature } from "./forget.ts"
+import { guardFields } from "./guard.ts"
 import { findHoldings } from "./holdings.ts"
 import { forgottenSubjects } from "./reconcile.ts"
 import { ready, scrub } from "./steps.ts"
@@ -48,8 +41,9 @@ export const namesOf = (fields: ReadonlyArray<Field>) =>
 
 /** The fields that are still to be encrypted, and those that the storage has as personal while this code does not. */
 export const planEncryption = Effect.fnUntraced(function* (aggregates: Aggregates) {
-  const { events } = yield* allStores
-  for (const aggregate of aggregates) yield* declareFields(events, aggregate)
+  const stores = yield* allStores
+  const { events } = stores
+  for (const aggregate of aggregates) yield* declareFields(stores, aggregate)
   const declared = new Set(aggregates.flatMap(declaredBy).map(fieldKey))
   // Workflows see to their own.
   const recorded = (yield* readFields(events)).filter(({ aggregate }) => !aggregate.startsWith("eventfold."))
@@ -138,7 +132,7 @@ export const encryptStored = Effect.fnUntraced(function* (aggregates: Aggregates
   const signature = yield* checkSignature(options)
   yield* ready("Personal.encryptStored")
   const stores = yield* allStores
-  const { events, storage } = stores
+  const { events } = stores
   const { open, undeclared } = yield* planEncryption(aggregates)
   if (undeclared.length > 0 && options.withdraw !== true) {
     return yield* new NotAllowed({
@@ -148,9 +142,7 @@ export const encryptStored = Effect.fnUntraced(function* (aggregates: Aggregates
   }
   let encrypted = yield* encryptExecutions(undefined)
   if (open.length + undeclared.length === 0) return encrypted
-  const trail = yield* startTrail(stores)
-  const guard = Effect.all([trail, setState(events, undeclared, "withdrawn"), setState(events, open, "guarded")])
-  yield* holdingWriters(stores, guard)
+  const { finish, trail } = yield* guardFields(stores, open, undeclared)
 
   if (open.length > 0) {
     const filter = {
@@ -166,6 +158,6 @@ export const encryptStored = Effect.fnUntraced(function* (aggregates: Aggregates
   }
   const act = History.FieldsEncrypted.make({ fields: namesOf(open), withdrawn: namesOf(undeclared), ...signature })
   yield* amend(Effect.succeed({ act, tenant: "" }))
-  yield* storage.transaction(Effect.andThen(trail, setState(events, open, "encrypted")))
+  yield* finish
   return encrypted
 }, Effect.scoped)

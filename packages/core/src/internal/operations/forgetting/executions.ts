@@ -11,7 +11,7 @@ import { NotAllowed } from "../../../Errors.ts"
 import { type Range, readAll, type Rewrite, type StoredEvent } from "../../../EventStore.ts"
 import { type SubjectId, subjectKey } from "../../../KeyStore.ts"
 import { patternsByPart, placesInText } from "../../catalog/executionFields.ts"
-import { readFields, setState } from "../../catalog/personalFields.ts"
+import { readFields } from "../../catalog/personalFields.ts"
 import {
   executionAggregate,
   type ExecutionFields,
@@ -26,7 +26,6 @@ import type { Place } from "../../codec/personal/places.ts"
 import { isSealed, parseSealed, sealsField } from "../../codec/personal/sealed.ts"
 import type { Path } from "../../codec/values.ts"
 import { type Stores, stores as allStores } from "../../context/stores.ts"
-import { startTrail } from "../../history/trail.ts"
 import { newKey, type Tombstone } from "../../keys/values.ts"
 import { lastVersion } from "../../log/pages.ts"
 import { limits } from "../../model/limits.ts"
@@ -34,6 +33,7 @@ import { keysToSeal, seal } from "../../personal/seal.ts"
 import { addToIndex, subjectsOf } from "../../personal/subjects.ts"
 import { openText, splitText } from "../../personal/texts.ts"
 import { erase } from "./erase.ts"
+import { guardFields } from "./guard.ts"
 import { joinWriters, scrub, waitForWriters } from "./steps.ts"
 
 type Patterns = ReturnType<typeof patternsByPart>
@@ -229,16 +229,14 @@ export const findInTheClear = Effect.fnUntraced(function* (stores: Stores, subje
  */
 export const encryptExecutions = Effect.fnUntraced(function* (kind: string | undefined) {
   const stores = yield* allStores
-  const { events, settings, storage } = stores
+  const { settings, storage } = stores
   const open = yield* openFields(stores, kind)
   if (open.length === 0) return 0
   // From here on the engine encrypts these fields, whatever its code says of them.
-  yield* setState(events, open, "guarded")
-  yield* waitForWriters
+  const { finish, trail } = yield* guardFields(stores, open)
 
   const patterns = patternsByPart(open)
   const late: Late = new Map()
-  const trail = yield* startTrail(stores)
   const encrypted = yield* Stream.chunks(candidates(stores, patterns)).pipe(
     Stream.map((found) => new Map(found.map(({ stream }) => [streamKey(stream), stream])).values()),
     Stream.flattenIterable,
@@ -254,6 +252,6 @@ export const encryptExecutions = Effect.fnUntraced(function* (kind: string | und
   for (const [subject, { by, reason }] of late.values()) yield* erase(subject, { by, reason })
   // Processes drop the states that they hold in the clear.
   if (encrypted > 0) yield* Effect.andThen(waitForWriters, scrub("all"))
-  yield* storage.transaction(Effect.andThen(trail, setState(events, open, "encrypted")))
+  yield* finish
   return encrypted
 }, Effect.scoped)

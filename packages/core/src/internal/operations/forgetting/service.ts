@@ -5,11 +5,12 @@ import * as Rec from "effect/Record"
 import type * as Aggregate from "../../../Aggregate.ts"
 import { streamKey } from "../../../Envelope.ts"
 import type { ErasureOperations, PlanInput, SubjectInput } from "../../../Erasures.ts"
+import { EventStore } from "../../../EventStore.ts"
 import * as Keys from "../../../Keys.ts"
 import type { SubjectId } from "../../../KeyStore.ts"
 import type { Service } from "../../../Operations.ts"
 import type * as Storage from "../../../Storage.ts"
-import { declareFields } from "../../catalog/personalFields.ts"
+import { declareFields, withTrialDeclarations } from "../../catalog/declaring.ts"
 import { stores as allStores } from "../../context/stores.ts"
 import { describeSubject } from "../../keys/values.ts"
 import { actNames } from "../../model/acts.ts"
@@ -58,11 +59,16 @@ export const erasureOperations = (
   waitForHistory: Service["waitForHistory"]
 ): ErasureOperations => {
   // This code may have personal fields that no running process has told the storage of.
-  const declare = Effect.flatMap(allStores, ({ events }) =>
-    Effect.forEach(aggregates, (each) => declareFields(events, each))
+  const declare = Effect.flatMap(allStores, (stores) =>
+    Effect.forEach(aggregates, (each) => declareFields(stores, each))
   )
   const run = <A, E>(effect: Effect.Effect<A, E, Storage.Services>) =>
     Effect.provideContext(Effect.andThen(declare, effect), services)
+  const runPlan = <A, E>(effect: Effect.Effect<A, E, Storage.Services>) =>
+    Effect.provideContext(
+      Effect.updateService(Effect.andThen(declare, effect), EventStore, withTrialDeclarations),
+      services
+    )
   const defined =
     aggregates.length > 0 ? Effect.succeed(aggregates) : Effect.fail(new NotConfigured({ option: "aggregates" }))
   const plan = Effect.gen(function* () {
@@ -71,10 +77,10 @@ export const erasureOperations = (
   })
 
   return {
-    planForget: (input) => run(planForget(input)),
+    planForget: (input) => runPlan(planForget(input)),
     forget: (input) => run(Effect.andThen(inspectKnown(input), forget(subjectOf(input), input))),
     waitForForgotten: (input, options) => run(waitFor(subjectOf(input), waitForHistory(options))),
-    planEncryption: run(plan),
+    planEncryption: runPlan(plan),
     encryptStored: (options) => run(Effect.flatMap(defined, (all) => encryptStored(all, options))),
     rotateKeys: (options) => run(Keys.rotate(options)),
     moveKeys: (from) => run(Keys.move(from)),

@@ -1,6 +1,6 @@
 /**
- * Stores blocks of events, each in a transaction. Two are under way at a time, so that the database can work on both, but
- * they take their places in the log one after the other.
+ * Stores blocks of events, each in a transaction. Two transactions are open at a time, so that the database can work on
+ * both, but they take their places in the log one after the other. Meanwhile the block before them gets its positions.
  */
 import * as Deferred from "effect/Deferred"
 import * as Effect from "effect/Effect"
@@ -46,6 +46,7 @@ export const storeBlocks = Effect.fnUntraced(function* <E>(
 ) {
   const { events, settings, storage } = stores
   let previous = { committed: Effect.void, ended: Effect.void as Effect.Effect<void, E | StorageError>, isIntact }
+  let beforePrevious = previous
 
   for (const block of blocks) {
     const before = previous
@@ -61,16 +62,18 @@ export const storeBlocks = Effect.fnUntraced(function* <E>(
       yield* storage.transaction(body, { share: "application", abandonAfter: settings.leaseDuration })
       yield* writer.onStored(block, pieces)
       yield* Deferred.succeed(committed, undefined)
-      // The events get their positions now, and not all at the end. The next blocks do not wait for that.
+      // So a block has ended only when all before it have.
       yield* before.ended
+      // The events get their positions now, and not all at the end.
       yield* Effect.andThen(events.head, storage.notify("events"))
     })
     const ended = Fiber.join(yield* Effect.forkScoped(store))
     // Where only one transaction can be open, the next must not begin ahead of this one, for which it would wait.
-    yield* Effect.all(
-      [Effect.raceFirst(Deferred.await(begun), ended), Effect.raceFirst(before.committed, before.ended)],
-      { concurrency: 2 }
-    )
+    const hasBegun = Effect.raceFirst(Deferred.await(begun), ended)
+    yield* Effect.all([hasBegun, Effect.raceFirst(before.committed, before.ended), beforePrevious.ended], {
+      concurrency: 3
+    })
+    beforePrevious = before
     previous = { committed: Deferred.await(committed), ended, isIntact: stillHas(stores, pieces.at(-1)!) }
   }
   return yield* Effect.as(previous.ended, previous.isIntact)

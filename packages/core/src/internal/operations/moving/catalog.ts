@@ -5,9 +5,11 @@ import * as Stream from "effect/Stream"
 import type * as Aggregate from "../../../Aggregate.ts"
 import type { InvalidInput, StorageError } from "../../../Errors.ts"
 import { contentsOf, type Entry, readContents, remember, subject } from "../../catalog/contents.ts"
+import { declareFields } from "../../catalog/declaring.ts"
 import { completeEntries, readEntries, type Store } from "../../catalog/entries.ts"
 import * as personal from "../../catalog/personalFields.ts"
 import * as renames from "../../catalog/renames.ts"
+import type { Stores } from "../../context/stores.ts"
 import { isAct } from "../../model/acts.ts"
 import type { CatalogLine } from "./format.ts"
 import type { Input } from "./input.ts"
@@ -91,15 +93,15 @@ export const planAggregates = Effect.fnUntraced(function* (
 
 /** Tells the target which fields are personal, so that it can forget their subjects. Call it before `recordAggregates`. */
 export const recordFields = Effect.fnUntraced(function* (
-  store: Store,
+  stores: Stores,
   input: Input,
   definitions: ReadonlyArray<Aggregate.Any>
 ) {
   yield* personal.adoptFields(
-    store,
+    stores.events,
     input.catalog.flatMap(({ entry }) => (isFieldsEntry(entry) ? [entry] : []))
   )
-  for (const aggregate of definitions) yield* personal.declareFields(store, aggregate)
+  for (const aggregate of definitions) yield* declareFields(stores, aggregate)
 })
 
 export const recordAggregates = (store: Store, wanted: ReadonlyArray<Entry>): Effect.Effect<void, StorageError> => {

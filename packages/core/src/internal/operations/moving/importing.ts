@@ -6,7 +6,7 @@ import type * as Aggregate from "../../../Aggregate.ts"
 import { NotAllowed } from "../../../Errors.ts"
 import type * as Follower from "../../../Follower.ts"
 import type { ImportOptions, ImportProgress, ImportResult } from "../../../Moving.ts"
-import { readImports, recordImport } from "../../catalog/imports.ts"
+import { readImports, recordImport, toHeld } from "../../catalog/imports.ts"
 import { outsideTransaction, stores as allStores } from "../../context/stores.ts"
 import { announceRenames } from "../../follow/renames.ts"
 import { holdingWriters } from "../../history/holdingWriters.ts"
@@ -23,7 +23,7 @@ import { inlineProjections, markInline, rebuildInlineProjections } from "./inlin
 import { readInput } from "./input.ts"
 import { definitionsToSeal } from "./inTheClear.ts"
 import { fromLine, type KeyPlan, planKeys } from "./keys.ts"
-import { badSelection, nothingSelected, tenantOf } from "./selection.ts"
+import { badSelection, nothingSelected, streamsOf, tenantOf } from "./selection.ts"
 import { makeSpool, spooling } from "./spool.ts"
 import { otherImport, storeEvents } from "./storing.ts"
 import { checkAgainst } from "./target.ts"
@@ -57,7 +57,7 @@ export const importEvents = Effect.fnUntraced(
   function* <E, R>(
     { aggregates, followers }: Definitions,
     source: Stream.Stream<Uint8Array | string, E, R>,
-    options: ImportOptions
+    options: ImportOptions<E>
   ) {
     const [stores, access, spool] = [yield* allStores, yield* keyAccess, yield* makeSpool]
     const { events, storage } = stores
@@ -81,7 +81,7 @@ export const importEvents = Effect.fnUntraced(
     const record = {
       digest: sha256(`${input.digest} ${isWhole} ${delivers}`),
       isWhole,
-      holds: isWhole ? [{}] : input.streams
+      holds: isWhole ? [{}] : input.streams.map(toHeld)
     }
     if (unfinished !== undefined && unfinished.digest !== record.digest) return yield* otherImport(unfinished)
 
@@ -96,7 +96,8 @@ export const importEvents = Effect.fnUntraced(
     if (mayBeWhole && !isWhole && options.deliver === undefined) yield* refuseToDropCursors(stores, input, lacking > 0)
     const definitions =
       isWhole || lacking === 0 ? foreign : yield* definitionsToSeal(access, input, foreign, aggregates)
-    const findLackingKeys = () => planKeys({ ...access, takesOver: isWhole }, input.mentions, spool, isOpen)
+    const findLackingKeys = () =>
+      planKeys({ ...access, takesOver: isWhole }, input.mentions, spool, isOpen, streamsOf(options)?.[0])
     const keys = yield* findLackingKeys()
     yield* inlineProjections(stores, input, followers)
     const result = (stored: number): ImportResult => ({
@@ -107,10 +108,11 @@ export const importEvents = Effect.fnUntraced(
       ...keys.counts
     })
     if (options.dryRun === true) return result(lacking)
+    yield* options.onChecked?.(result(lacking)) ?? Effect.void
 
     if (isWhole) yield* takeOver(access)
     yield* storeKeys(access, keys, !isWhole)
-    yield* recordFields(events, input, aggregates)
+    yield* recordFields(stores, input, aggregates)
     yield* recordAggregates(events, entries)
     yield* announceRenames(stores, yield* recordRenames(events, input))
     const stored =

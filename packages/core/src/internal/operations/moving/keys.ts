@@ -4,11 +4,13 @@ import * as Effect from "effect/Effect"
 import * as Base64 from "effect/encoding/Base64"
 import * as Result from "effect/Result"
 import * as Stream from "effect/Stream"
+import type { StreamId } from "../../../Envelope.ts"
 import type { InvalidInput, StorageError } from "../../../Errors.ts"
 import type { StoredEvent } from "../../../EventStore.ts"
 import { none, type SubjectId, subjectKey } from "../../../KeyStore.ts"
 import type { ExportOptions } from "../../../Moving.ts"
 import { type Need, needsOf } from "../../personal/needs.ts"
+import { isOwnSubject } from "../../personal/subjects.ts"
 import { namelessSubject } from "../../keys/destroyedKeys.ts"
 import type { KeyAccess } from "../../keys/header.ts"
 import { findKeys, type KeyOf, listEntries, listKeys } from "../../keys/keyring.ts"
@@ -106,13 +108,14 @@ const purgedTombstones = Effect.fnUntraced(function* (access: KeyAccess, mention
 
 /**
  * Fails unless each encrypted value can be read in the target, or is forgotten. All mentions of a subject are in one of
- * the `parts`.
+ * the `parts`. If `only` one stream is imported, the subjects that it does not mention are left as they are.
  */
 export const planKeys = Effect.fnUntraced(function* (
   access: KeyAccess,
   parts: ReadonlyArray<List<Mention>>,
   spool: Spool,
-  isOpen: (tenant: string) => boolean
+  isOpen: (tenant: string) => boolean,
+  only: StreamId | undefined
 ): Effect.fn.Return<KeyPlan, InvalidInput | StorageError> {
   const plan: KeyPlan = { lines: spool(), counts: { keys: 0, tombstones: 0, forgotten: 0 } }
   let waiting: Array<ReadonlyArray<Mention>> = []
@@ -135,7 +138,7 @@ export const planKeys = Effect.fnUntraced(function* (
       const needs = mentions.filter((each) => each.type === "need")
       const offered = mentions.find((each) => each.type === "key")
       const usable = stored?.id ?? offered?.keyId
-      const unmet = needs.find(({ keyId, mayBeLost }) => keyId !== usable && !mayBeLost)
+      const unmet = needs.find(({ keyId, mayBeLost }) => keyId !== usable && (!mayBeLost || keyId === offered?.keyId))
       if (unmet !== undefined) return yield* (stored === undefined ? lacking : otherKey)(unmet)
       if (stored !== undefined || offered === undefined || needs.length === 0) continue
       plan.lines.add(offered, 300)
@@ -143,6 +146,9 @@ export const planKeys = Effect.fnUntraced(function* (
     }
     waiting = []
   })
+
+  const isWanted = (mention: Mention): boolean =>
+    only === undefined || mention.type === "need" || isOwnSubject(only, mention)
 
   for (const part of parts) {
     const bySubject = new Map<string, Array<Mention>>()
@@ -152,12 +158,15 @@ export const planKeys = Effect.fnUntraced(function* (
         const isRepeat = known.some(
           (each) =>
             each.type === mention.type &&
-            (each.type !== "need" || mention.type !== "need" || each.keyId === mention.keyId)
+            (each.type !== "need" ||
+              mention.type !== "need" ||
+              (each.keyId === mention.keyId && each.mayBeLost === mention.mayBeLost))
         )
         if (!isRepeat) bySubject.set(subjectKey(mention), [...known, mention])
       }
     }
-    for (const mentions of bySubject.values()) if (waiting.push(mentions) === limits.pageRows) yield* settle
+    for (const mentions of bySubject.values())
+      if (mentions.some(isWanted) && waiting.push(mentions) === limits.pageRows) yield* settle
   }
   if (waiting.length > 0) yield* settle
   return plan

@@ -3,7 +3,7 @@ import * as Effect from "effect/Effect"
 import { InvalidInput, NotAllowed, StorageError, type UnreadableEvent } from "../../../Errors.ts"
 import type { OperationError } from "../../../Operations.ts"
 import { holdsStream, type Import, type Imports, readImports, recordImport } from "../../catalog/imports.ts"
-import { noteImported } from "../../catalog/personalFields.ts"
+import { noteImported, readFields } from "../../catalog/personalFields.ts"
 import { withImportMark } from "../../codec/imported.ts"
 import { sealedTextOf } from "../../codec/personal/executions.ts"
 import { needsOf } from "../../personal/needs.ts"
@@ -81,16 +81,19 @@ const hasTargetMoved = ({ checkedAt, record, stores }: Job): Effect.Effect<boole
     ranges.some((range) => isAct(range) || holdsStream(record, range.stream))
   )
 
-/** A partial import of one block needs no record: nobody can see a part of it. */
+/** A partial import of one block needs no record of its start: nobody can see a part of it. */
 const storeAtOnce = Effect.fnUntraced(function* (job: Job) {
   const { input, stores } = job
-  const { unfinished } = yield* readImports(stores.events)
-  yield* refuse(unfinished && otherImport(unfinished))
+  const imports = yield* readImports(stores.events)
+  yield* refuse(imports.unfinished && otherImport(imports.unfinished))
   if (yield* hasTargetMoved(job)) yield* job.recheck
   const pieces = yield* lackingOf(stores.events, [...input.pieces.blocks()].flat(), false)
   if (pieces.length === 0) return 0
   yield* insert(job, yield* job.seal(pieces), Effect.void)
   yield* markInline(stores, input, pieces)
+  // An encryption may be under way, and has to learn of these events.
+  if ((yield* readFields(stores.events)).some(({ state }) => state === "guarded"))
+    yield* recordImport(stores.events, imports, { ended: job.record.digest })
   return countEvents(pieces)
 })
 

@@ -73,10 +73,10 @@ export const lackingOf = (
 ): Effect.Effect<Array<Piece>, StorageError> =>
   Effect.flatMap(versionsOf(events, block), (versions) => lackingAt(events, block, versions, isWhole))
 
-/** The target may have encrypted what the input has in the clear. */
+/** One of the two storages may have encrypted what the other has in the clear. */
 const hasPayload = (stored: StoredEvent, payload: string): boolean =>
   stored.payload === payload ||
-  (sealedTextOf(stored) !== undefined && sealedTextOf({ ...stored, payload }) === undefined)
+  (sealedTextOf(stored) === undefined) !== (sealedTextOf({ ...stored, payload }) === undefined)
 
 /** The events at versions that the target has must be the same ones. The pieces are of one stream, in order. */
 const compareStored = (events: Events, pieces: ReadonlyArray<Piece>, version: number) => {

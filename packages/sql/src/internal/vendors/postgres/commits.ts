@@ -26,41 +26,30 @@ const outcomesOf = (commits: ReadonlyArray<Commit>, refused: Places, blocked: Pl
   return Effect.succeed(outcomes)
 }
 
-/** Calls a function that commits, and gives its one row. With a wake-up, the row ends in whether that was sent. */
+/** Calls a function that commits, and gives its one row. `isWritten` is a condition on that row, which is named `result`. */
 const makeSender = <Row extends ReadonlyArray<unknown>>(
   sql: SqlClient,
   prefix: string,
   name: string,
   gives: "rows" | "one value",
-  isWritten: (row: Row) => boolean
+  isWritten: string
 ): ((parameters: ReadonlyArray<unknown>, wakeUp: WakeUp | undefined) => Rows<Row>) => {
   const call = makeCaller(sql, `${prefix}${name}`, gives)
-  const callAndWake = makeCaller(sql, `${prefix}${name}`, gives, (message) => sendingWithCommit(prefix, message))
-  return (parameters, wakeUp) =>
-    wakeUp === undefined
-      ? (call(parameters).values as Rows<Row>)
-      : Effect.map(callAndWake([...parameters, wakeUp.message]).values as Rows<Row>, (rows) => {
-          if (rows[0]!.at(-1) === true && isWritten(rows[0]!)) wakeUp.onSent()
-          return rows
-        })
+  const wakeIfWritten = `CASE WHEN ${isWritten} THEN ${sendingWithCommit(prefix, "$1")} END`
+  return (parameters, wakeUp) => {
+    if (wakeUp === undefined) return call(parameters).values as Rows<Row>
+    const text = `SELECT *, ${wakeIfWritten} FROM ${prefix}${name}(${parameters.map((_, n) => `$${n + 2}`)}) result`
+    return Effect.map(sql.unsafe(text, [wakeUp.message, ...parameters]).values as Rows<Row>, (rows) => {
+      if (rows[0]!.at(-1) === true) wakeUp.onSent()
+      return rows
+    })
+  }
 }
 
 export const makeCommits = (sql: SqlClient, prefix: string): Commits => {
   const commit = makeCaller(sql, `${prefix}commit`)
-  const sendAny = makeSender<Unwritten>(
-    sql,
-    prefix,
-    "commit",
-    "rows",
-    ([refused, blocked]) => refused?.length === 0 && blocked?.length === 0
-  )
-  const sendOne = makeSender<[Outcome | null]>(
-    sql,
-    prefix,
-    "commit_one",
-    "one value",
-    ([outcome]) => outcome === "written"
-  )
+  const sendAny = makeSender<Unwritten>(sql, prefix, "commit", "rows", "all_refused = '{}' AND all_blocked = '{}'")
+  const sendOne = makeSender<[Outcome | null]>(sql, prefix, "commit_one", "one value", "result = 'written'")
   const commitPlain = makeCaller(sql, `${prefix}commit_plain`, "one value")
   const lockEpochs = makeCaller(sql, `${prefix}lock_epochs`)
 

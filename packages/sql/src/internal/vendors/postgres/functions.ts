@@ -17,22 +17,20 @@ export const placesIn = (array: string, name: string): string => `generate_serie
 
 /**
  * Calls a function. The statement's plan reads no table, so it is safe to prepare. A function that gives one value is
- * cheaper to call as an expression than as a table. With `lastColumn`, the last parameter is for one more column of the
- * result, and not for the function.
+ * cheaper to call as an expression than as a table.
  */
 export const makeCaller = (
   sql: SqlClient,
   name: string,
-  gives: "rows" | "one value" = "rows",
-  lastColumn?: (parameter: string) => string
+  gives: "rows" | "one value" = "rows"
 ): ((parameters: ReadonlyArray<unknown>) => Statement<object>) => {
-  const textFor = (arity: number): string => {
-    const places = Array.from({ length: arity }, (_, index) => `$${index + 1}`)
-    const more = lastColumn === undefined ? "" : `, ${lastColumn(places.pop()!)}`
-    return gives === "rows" ? `SELECT *${more} FROM ${name}(${places})` : `SELECT ${name}(${places})${more}`
-  }
+  const select = gives === "rows" ? "SELECT * FROM" : "SELECT"
   const byArity: Array<string> = []
-  return (parameters) => sql.unsafe((byArity[parameters.length] ??= textFor(parameters.length)), parameters)
+  return (parameters) =>
+    sql.unsafe(
+      (byArity[parameters.length] ??= `${select} ${name}(${parameters.map((_, index) => `$${index + 1}`)})`),
+      parameters
+    )
 }
 
 /** Gives the library's function of a name, to be called for its rows. */

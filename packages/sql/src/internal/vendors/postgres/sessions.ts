@@ -17,8 +17,8 @@ const channelOf = (prefix: string): string => `${prefix}wake`
 
 /**
  * An expression that sends a message when its transaction commits, and is true if it will. A transaction that sends one
- * holds a lock of the whole server while it is made durable. So only one of the library's does at a time, and the others
- * leave their messages for later. It fails rather than wait long for that lock, which the application may use too.
+ * holds a lock of the whole server while it is made durable. So of the commits to these tables only one does at a time,
+ * and the others leave their messages for later. It fails rather than wait long for that lock, which others use too.
  */
 export const sendingWithCommit = (prefix: string, message: string): string =>
   `CASE WHEN pg_try_advisory_xact_lock(${wakeUpLock(prefix)})

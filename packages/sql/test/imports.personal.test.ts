@@ -1,0 +1,114 @@
+// Imports of personal data, beside `encrypt`, repairs and purges.
+import { describe, expect, it } from "@effect/vitest"
+import { Effect, Layer, Logger, Result } from "effect"
+import type { SqlClient } from "effect/sql"
+import { KeyStore, Personal } from "eventfold"
+import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
+import { fails } from "../../testing/src/internal/conformance/fixtures.ts"
+import {
+  app,
+  halfPersonal,
+  member,
+  plain,
+  storedText
+} from "../../testing/src/internal/conformance/forgetting/shared.ts"
+import {
+  eventLine,
+  exported,
+  fileOf,
+  importing,
+  operating,
+  otherStorage
+} from "../../testing/src/internal/conformance/moving/shared.ts"
+import { rows, storageOn } from "./bank.ts"
+
+const join = (code: typeof app, id: string, mentor?: string) =>
+  Effect.flatMap(code.start, (all) => all.join(id, mentor))
+const voidFirst = (code: typeof app, id: string) =>
+  operating((all) => all.voidEvent({ aggregate: "member", id, version: 1, by: "ada" }), { aggregates: [code.Member] })
+
+/** Forgets a member, and runs `encrypt` first if the erasure asks for that. */
+const forgetAsTold = (id: string) =>
+  Personal.forget(member(id)).pipe(
+    Effect.catchTag("NotAllowed", () =>
+      Effect.andThen(Personal.encryptStored([app.Member]), Personal.forget(member(id)))
+    ),
+    Effect.andThen(Personal.waitFor(member(id)))
+  )
+
+describe.each([
+  ["SQLite", sqliteScratch, true],
+  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
+  ["MySQL", mysqlScratch, mysqlUrl !== undefined]
+] as const)("on %s", (_, client, available) => {
+  const test = (title: string, body: () => Generator<Effect.Effect<unknown, unknown, any>, void, never>) =>
+    it.live.skipIf(!available)(title, () => {
+      const storage = storageOn(client() as Layer.Layer<SqlClient.SqlClient, unknown>, { pollInterval: "20 millis" })
+      const layer = Layer.provideMerge(storage, Logger.layer([]))
+      return Effect.provide(Effect.scoped(Effect.gen(body)), layer) as Effect.Effect<void, unknown>
+    })
+
+  test("an erasure reaches the values that were imported while encrypt ran", function* () {
+    const lines = yield* (yield* otherStorage)(Effect.andThen(join(plain, "late"), exported()))
+    yield* join(plain, "a")
+    const once = yield* Effect.cached(
+      Effect.orDie(Effect.provideContext(importing(lines), yield* Effect.context<any>()))
+    )
+    yield* fails(Personal.encryptStored([app.Member], { onProgress: () => Effect.asVoid(once) }), { reason: "Busy" })
+    yield* forgetAsTold("late")
+    expect(yield* storedText).not.toContain("secret late")
+  })
+
+  test("an erasure reaches the original of a voided event that was imported in the clear", function* () {
+    const lines = yield* (yield* otherStorage)(
+      Effect.andThen(Effect.all([join(plain, "old"), voidFirst(plain, "old")]), exported())
+    )
+    yield* join(app, "a")
+    yield* importing(lines, {}, { aggregates: [app.Member] })
+    yield* forgetAsTold("old")
+    expect(yield* storedText).not.toContain("secret old")
+  })
+
+  test("an original whose subject has another key in the target is refused", function* () {
+    const lines = yield* (yield* otherStorage)(
+      Effect.andThen(Effect.all([join(app, "a", "m"), voidFirst(app, "a")]), exported({ keys: true }))
+    )
+    yield* join(app, "b", "m")
+    yield* fails(importing(lines), { _tag: "InvalidInput", problem: expect.stringContaining("another key") })
+  })
+
+  test("a lost key is refused by the checks, although an original has needed it first", function* () {
+    const lose = KeyStore.KeyStore.use((keys) => keys.remove([{ tenant: "", kind: "mentor", id: "m" }]))
+    const history = Effect.all([join(app, "a", "m"), voidFirst(app, "a"), join(app, "b", "m"), lose])
+    const lines = yield* (yield* otherStorage)(Effect.andThen(history, exported({ keys: true })))
+    const outcome = yield* Effect.result(importing(lines))
+    const afterwards = yield* Effect.result(join(app, "c", "n"))
+    expect([outcome, afterwards].map((each) => (Result.isFailure(each) ? String(each.failure) : "done"))).toEqual([
+      expect.stringContaining("InvalidInput"),
+      "done"
+    ])
+  })
+
+  test("a later export adds what is new, although the source has been encrypted since", function* () {
+    const source = yield* otherStorage
+    yield* importing(yield* source(Effect.andThen(join(plain, "a"), exported())))
+    yield* source(Effect.all([Personal.encryptStored([app.Member]), join(app, "b")]))
+    yield* importing(yield* source(exported({ keys: true })), {}, { aggregates: [app.Member] })
+    expect(yield* (yield* app.start).namesOf("b")).toEqual(["secret b", "secret m"])
+  })
+
+  test("a purge leaves no id of a stream that was imported", function* () {
+    const fields = { aggregate: "tally", tenant: "acme" }
+    yield* importing(fileOf(Array.from({ length: 12_000 }, (_, n) => eventLine("customer-4711", n + 1, fields))))
+    yield* operating((all) => all.purgeTenant({ tenant: "acme", by: "ada" }))
+    expect((yield* rows("SELECT entry FROM eventfold_catalog")).join()).not.toContain("customer-4711")
+  })
+
+  test("the plan of an encryption changes nothing", function* () {
+    yield* Effect.all([join(halfPersonal, "a"), join(halfPersonal, "b")])
+    const before = yield* rows("SELECT entry FROM eventfold_catalog")
+    yield* operating((all) => all.planEncryption, { aggregates: [app.Member] })
+    yield* Personal.encryptStored([halfPersonal.Member]) // the deployed code's step of every deployment
+    expect(yield* rows("SELECT entry FROM eventfold_catalog")).toEqual(before)
+  })
+})
