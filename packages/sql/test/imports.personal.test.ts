@@ -1,6 +1,6 @@
 // Imports of personal data, beside `encrypt`, repairs and purges.
 import { describe, expect, it } from "@effect/vitest"
-import { Effect, Layer, Logger, Result } from "effect"
+import { Effect, Layer, Logger } from "effect"
 import type { SqlClient } from "effect/sql"
 import { KeyStore, Personal } from "eventfold"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
@@ -81,12 +81,8 @@ describe.each([
     const lose = KeyStore.KeyStore.use((keys) => keys.remove([{ tenant: "", kind: "mentor", id: "m" }]))
     const history = Effect.all([join(app, "a", "m"), voidFirst(app, "a"), join(app, "b", "m"), lose])
     const lines = yield* (yield* otherStorage)(Effect.andThen(history, exported({ keys: true })))
-    const outcome = yield* Effect.result(importing(lines))
-    const afterwards = yield* Effect.result(join(app, "c", "n"))
-    expect([outcome, afterwards].map((each) => (Result.isFailure(each) ? String(each.failure) : "done"))).toEqual([
-      expect.stringContaining("InvalidInput"),
-      "done"
-    ])
+    yield* fails(importing(lines), { _tag: "InvalidInput" })
+    expect(yield* join(app, "c", "n")).toMatchObject({ version: 1 })
   })
 
   test("a later export adds what is new, although the source has been encrypted since", function* () {
