@@ -4,6 +4,7 @@ import type { SqlClient } from "effect/sql"
 import { MemoryStorage, type Storage } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
 import { Faults } from "eventfold/testing"
+import { onTestFinished, vi } from "vitest"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { runBank } from "./model.ts"
 
@@ -73,6 +74,9 @@ it.live("a seed replays exactly, also while other runs compete for the event loo
           event
         ])
       }))
+    // On a fast machine, much happens in one millisecond.
+    vi.setSystemTime(Date.now())
+    onTestFinished(() => void vi.useRealTimers())
     const seeds = Array.range(1, 10)
     const alone = yield* Effect.forEach(seeds, story)
     expect(yield* Effect.forEach(seeds, story, { concurrency: "unbounded" })).toEqual(alone)

@@ -6,7 +6,7 @@ import * as Schedule from "effect/Schedule"
 import type { StorageError } from "../../Errors.ts"
 import type { Stores } from "../context/stores.ts"
 import { backOff } from "../shared/backOff.ts"
-import { inRealTime } from "../shared/realTime.ts"
+import { byStallClock } from "../shared/realTime.ts"
 
 class WritersInTheWay extends Data.TaggedError("WritersInTheWay") {}
 
@@ -36,6 +36,6 @@ export const holdingWriters = Effect.fnUntraced(function* <A, E, R>(
     )
     if (outcome._tag === "Some") return outcome.value
     if (Duration.toSeconds(wait) > 1) yield* Effect.logWarning("Waiting for open transactions that append events")
-    yield* inRealTime(Effect.sleep(Duration.times(wait, 2)))
+    yield* byStallClock(Effect.sleep(Duration.times(wait, 2)))
   }
 })

@@ -9,7 +9,7 @@ import type { Stores } from "../context/stores.ts"
 import { type ClosedTenants, closedTenants } from "../log/closedTenants.ts"
 import { sha256 } from "../model/sha256.ts"
 import { acquire, everyThirdOf, release } from "../shared/lease.ts"
-import { inRealTime } from "../shared/realTime.ts"
+import { byStallClock } from "../shared/realTime.ts"
 
 const leaseName = (tenant: string): string => `eventfold/purge/${sha256(tenant)}`
 
@@ -26,7 +26,7 @@ export const holdingTenant = Effect.fnUntraced(function* <A, E, R>(
     yield* Effect.logWarning(
       `Waiting for another purge of tenant ${JSON.stringify(tenant)}. If that was killed, this takes up to leaseDuration`
     )
-    while (!(yield* acquire(lease))) yield* inRealTime(Effect.sleep("100 millis"))
+    while (!(yield* acquire(lease))) yield* byStallClock(Effect.sleep("100 millis"))
   })
   // A step of the work's own may make a renewal fail as busy, so only another owner ends the lease.
   const renew = Effect.orElseSucceed(acquire(lease), () => true)

@@ -4,7 +4,7 @@
  */
 import * as Effect from "effect/Effect"
 import { backOff } from "./backOff.ts"
-import { inRealTime } from "./realTime.ts"
+import { byStallClock } from "./realTime.ts"
 
 const checks = new WeakMap<Error, Effect.Effect<boolean>>()
 
@@ -23,5 +23,5 @@ export const outwait = <E = never>(
 ): Effect.Effect<void, E> => {
   const look = Effect.andThen(meanwhile, checks.get(obstacle)!)
   const wait = Effect.repeat(look, { until: (hasGone) => hasGone, schedule: backOff("20 millis", "2 seconds") })
-  return Effect.asVoid(Effect.andThen(Effect.logWarning(obstacle.message), inRealTime(wait)))
+  return Effect.asVoid(Effect.andThen(Effect.logWarning(obstacle.message), byStallClock(wait)))
 }

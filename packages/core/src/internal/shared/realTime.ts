@@ -12,3 +12,6 @@ export const inRealTime = Effect.provideService(Clock.Clock, Clock.Clock.default
 export const StallClock = Context.Reference<Clock.Clock>("eventfold/StallClock", {
   defaultValue: () => Clock.Clock.defaultValue()
 })
+
+/** For a wait on other work of the storage, which a simulation has on its own clock too. */
+export const byStallClock = Effect.provideServiceEffect(Clock.Clock, StallClock)

@@ -24,10 +24,15 @@ export interface Mark extends Skipped {
 
 const unindexed = { fullKey: null, clearedIndexes: [], entries: [] }
 
-/** Its key begins with the time, so that marks are listed roughly in the log's order. */
+let marksMade = 0
+
+/**
+ * Its key begins with the time, so that marks are listed roughly in the log's order. Within a millisecond, the count keeps
+ * chance from deciding the order, which a simulation could not replay.
+ */
 const newRow = (generation: string, tenant: string, value: string): RowWrite => {
   const stamp = newStamp()
-  const key = `${Date.now()}-${stamp}`
+  const key = `${Date.now()}-${String(marksMade++).padStart(12, "0")}-${stamp}`
   return { ...unindexed, generation: marksOf(generation), tenant, key, expectedStamp: 0, stamp, value }
 }
 

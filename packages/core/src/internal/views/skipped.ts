@@ -12,7 +12,7 @@ import { forEachInRanges, forEachNumbered } from "../log/committed.ts"
 import { findEvent } from "../log/pages.ts"
 import { presentDecoder } from "../log/renames.ts"
 import { sourcesOf } from "../model/storedDefinition.ts"
-import { inRealTime } from "../shared/realTime.ts"
+import { byStallClock } from "../shared/realTime.ts"
 import { type Mark, markFinder, readMarks } from "./marks.ts"
 import { attempt, foldEvent, rowKey, rowsOf, startFolding } from "./rows.ts"
 
@@ -52,7 +52,7 @@ export const numberMarked = (
 ): Effect.Effect<void, StorageError> =>
   Effect.flatMap(events.positionOf(marks.at(-1)!.stream, marks.at(-1)!.until, 0), (position) =>
     position === undefined
-      ? storage.detach(events.head).pipe(Effect.timeout("2 seconds"), inRealTime, Effect.ignore)
+      ? storage.detach(events.head).pipe(Effect.timeout("2 seconds"), byStallClock, Effect.ignore)
       : Effect.void
   )
 

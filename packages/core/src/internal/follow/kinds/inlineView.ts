@@ -13,7 +13,7 @@ import { metTenant } from "../../context/tenant.ts"
 import { ofVersion, plan } from "../../model/checkpointPlan.ts"
 import { isInline, mismatch, sourcesOf } from "../../model/storedDefinition.ts"
 import { backOff, pausesOf } from "../../shared/backOff.ts"
-import { inRealTime } from "../../shared/realTime.ts"
+import { byStallClock } from "../../shared/realTime.ts"
 import { addMark, storeMarks } from "../../views/marks.ts"
 import { repair, type Repaired } from "../../views/repair.ts"
 import type { FoldError } from "../../views/skipped.ts"
@@ -70,8 +70,8 @@ export const makeCurrent = Effect.fnUntraced(function* <R>(
     if (outcome !== "busy") return
     // Its isolation may hide for ever what has come in between.
     yield* outsideTransaction(stores.storage, `Waiting for another repair of "${view.name}"`)
-    pause ??= yield* inRealTime(pausesOf(backOff("5 millis", "250 millis")))
-    yield* inRealTime(pause)
+    pause ??= yield* byStallClock(pausesOf(backOff("5 millis", "250 millis")))
+    yield* byStallClock(pause)
   }
 })
 
