@@ -4,7 +4,6 @@ import type * as Scope from "effect/Scope"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment, Statement } from "effect/sql/Statement"
-import type * as Stream from "effect/Stream"
 import type { TransactionOptions } from "eventfold/Storage"
 import type { Rows } from "./fragments.ts"
 
@@ -16,8 +15,8 @@ export type Begin = (
 
 export interface Channel {
   readonly send: (message: string) => Effect.Effect<unknown, SqlError>
-  /** Absent where listening would starve or confuse the pool. */
-  readonly open: Effect.Effect<Stream.Stream<string, SqlError>, SqlError, Scope.Scope> | undefined
+  /** Gives the wait for the next message. Absent where listening would starve or confuse the pool. */
+  readonly open: Effect.Effect<Effect.Effect<string, SqlError>, SqlError, Scope.Scope> | undefined
 }
 
 /** A message of the channel that a commit may send itself. Other processes then hear of it a round trip sooner. */

@@ -7,7 +7,6 @@ import * as Latch from "effect/Latch"
 import * as PubSub from "effect/PubSub"
 import * as Schedule from "effect/Schedule"
 import type * as Scope from "effect/Scope"
-import * as Stream from "effect/Stream"
 import type { Storage, Topic } from "eventfold/Storage"
 import type { Channel } from "../dialect/sessions.ts"
 import { makeOutbox, noOutbox, type Outbox } from "./outbox.ts"
@@ -39,7 +38,7 @@ export const makeWakeUps = Effect.fnUntraced(function* (
       return wake(words[0] === self ? [] : allTopics.filter((topic) => words.includes(topic)))
     }
     // A silent connection looks like a quiet channel. So after a quiet spell, the connection has to answer a new LISTEN.
-    // `Stream.timeout` would pass each message through a second queue and fiber, on its way to those who wait.
+    // A timeout on each wait would pass every message through another fiber, on its way to those who wait.
     const quietSpell = Effect.gen(function* () {
       const millis = 2 * Duration.toMillis(replyTimeout)
       for (let left = millis; left > 0; left = heardAt + millis - performance.now()) yield* Effect.sleep(left)
@@ -48,7 +47,7 @@ export const makeWakeUps = Effect.fnUntraced(function* (
       Effect.timeout(replyTimeout),
       // Whatever was sent while nobody listened is made up for.
       Effect.tap(wake(allTopics)),
-      Effect.flatMap((messages) => Effect.raceFirst(Stream.runForEach(messages, receive), quietSpell)),
+      Effect.flatMap((next) => Effect.raceFirst(Effect.forever(Effect.flatMap(next, receive)), quietSpell)),
       Effect.scoped,
       Effect.forever,
       Effect.ignoreCause({ log: "Debug", message: "The connection for wake-ups was lost" }),

@@ -7,7 +7,7 @@ import { arrayOf, arrayOrNull } from "./arrays.ts"
 import { joinJson, makeCaller } from "./functions.ts"
 
 export const makeAdvanceView = (sql: SqlClient, prefix: string): NonNullable<Dialect["advanceView"]> => {
-  const call = makeCaller(sql, `${prefix}advance_view`)
+  const call = makeCaller(sql, `${prefix}advance_view`, "one value")
   return ({ expected, generation, next, rows }, mark) => {
     const entries = rows.flatMap(({ entries = [], key, tenant }) =>
       entries.map(([index, value]) => ({ tenant, key, index, value }))

@@ -1,8 +1,8 @@
 /** PostgreSQL's statements, transactions and notifications. */
 import * as Effect from "effect/Effect"
+import * as Queue from "effect/Queue"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
-import * as Stream from "effect/Stream"
 import type { Rows } from "../../dialect/fragments.ts"
 import type { Channel, Sessions } from "../../dialect/sessions.ts"
 import { canListen, isPgClient } from "./driver.ts"
@@ -29,7 +29,7 @@ const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): 
   if (!isPgClient(sql) || !(yield* canListen(sql))) return { send, open: undefined }
   return {
     send,
-    open: Effect.map(sql.listen(name), (queue) => Stream.map(Stream.fromQueue(queue), ({ payload }) => payload))
+    open: Effect.map(sql.listen(name), (queue) => Effect.map(Queue.take(queue), ({ payload }) => payload))
   }
 })
 
