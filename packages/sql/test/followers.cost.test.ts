@@ -130,7 +130,7 @@ describe.each([
         // A spurious wake-up may add a look at the head and the checkpoints, at any time.
         return statements
           .filter((text) => !/FROM eventfold_checkpoints|number_and_read/.test(text))
-          .map((text) => /eventfold_(\w+)/.exec(text)?.[1])
+          .map((text) => /eventfold_(\w+)\(/.exec(text)?.[1])
       })
       expect(yield* callsAfter("a", 0, 2)).toEqual(["commit_one", "advance_view"])
       expect(yield* callsAfter("first", 1, 3)).toEqual(["commit_one", "measure_rows", "advance_view"])
