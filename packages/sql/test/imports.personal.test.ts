@@ -1,9 +1,7 @@
 // Imports of personal data, beside `encrypt`, repairs and purges.
-import { describe, expect, it } from "@effect/vitest"
-import { Effect, Layer, Logger } from "effect"
-import type { SqlClient } from "effect/sql"
+import { expect } from "@effect/vitest"
+import { Effect } from "effect"
 import { KeyStore, Personal } from "eventfold"
-import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { fails } from "../../testing/src/internal/conformance/fixtures.ts"
 import {
   app,
@@ -20,7 +18,8 @@ import {
   operating,
   otherStorage
 } from "../../testing/src/internal/conformance/moving/shared.ts"
-import { rows, storageOn } from "./bank.ts"
+import { rows } from "./bank.ts"
+import { onEachDatabase } from "./eachDatabase.ts"
 
 const join = (code: typeof app, id: string, mentor?: string) =>
   Effect.flatMap(code.start, (all) => all.join(id, mentor))
@@ -36,18 +35,7 @@ const forgetAsTold = (id: string) =>
     Effect.andThen(Personal.waitFor(member(id)))
   )
 
-describe.each([
-  ["SQLite", sqliteScratch, true],
-  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
-  ["MySQL", mysqlScratch, mysqlUrl !== undefined]
-] as const)("on %s", (_, client, available) => {
-  const test = (title: string, body: () => Generator<Effect.Effect<unknown, unknown, any>, void, never>) =>
-    it.live.skipIf(!available)(title, () => {
-      const storage = storageOn(client() as Layer.Layer<SqlClient.SqlClient, unknown>, { pollInterval: "20 millis" })
-      const layer = Layer.provideMerge(storage, Logger.layer([]))
-      return Effect.provide(Effect.scoped(Effect.gen(body)), layer) as Effect.Effect<void, unknown>
-    })
-
+onEachDatabase((test) => {
   test("an erasure reaches the values that were imported while encrypt ran", function* () {
     const lines = yield* (yield* otherStorage)(Effect.andThen(join(plain, "late"), exported()))
     yield* join(plain, "a")

@@ -1,10 +1,9 @@
 // A restore takes the database back in time during or after a change of history, while the process stays up.
-import { describe, expect, it } from "@effect/vitest"
-import { Effect, Fiber, Latch, Layer, Logger, Result, Stream } from "effect"
+import { expect } from "@effect/vitest"
+import { Effect, Fiber, Latch, Result, Stream } from "effect"
 import { SqlClient } from "effect/sql"
 import { EventLog, EventStore, KeyStore, Personal, Repository, SnapshotStore, Storage } from "eventfold"
 import { SqlStorage } from "eventfold/sql"
-import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl, sqliteScratch } from "../../../test/support/databases.ts"
 import { backUp } from "../../../test/support/rewinds.ts"
 import { added, as, counters, fails } from "../../testing/src/internal/conformance/fixtures.ts"
 import { app, forgotten, member, plain, storedText } from "../../testing/src/internal/conformance/forgetting/shared.ts"
@@ -15,24 +14,14 @@ import {
   otherStorage,
   tallies
 } from "../../testing/src/internal/conformance/moving/shared.ts"
-import { rows, storageOn } from "./bank.ts"
+import { rows } from "./bank.ts"
+import { onEachDatabase } from "./eachDatabase.ts"
 
 const inAnotherProcess = Effect.provide(SqlStorage.layer(), { local: true })
 const rewound = { _tag: "StorageError", reason: "Rewound" }
 const notEncrypted = { _tag: "NotAllowed", message: expect.stringContaining("eventfold encrypt") }
 
-describe.each([
-  ["SQLite", sqliteScratch, true],
-  ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
-  ["MySQL", mysqlScratch, mysqlUrl !== undefined]
-] as const)("on %s", (_, client, available) => {
-  const test = (title: string, body: () => Generator<Effect.Effect<unknown, unknown, any>, void, never>) =>
-    it.live.skipIf(!available)(title, () => {
-      const storage = storageOn(client() as Layer.Layer<SqlClient.SqlClient, unknown>, { pollInterval: "20 millis" })
-      const layer = Layer.provideMerge(storage, Logger.layer([]))
-      return Effect.provide(Effect.scoped(Effect.gen(body)), layer) as Effect.Effect<void, unknown>
-    })
-
+onEachDatabase((test) => {
   test("personal fields go on working after a restore to before the first key", function* () {
     const members = yield* app.start
     const restore = yield* backUp

@@ -31,7 +31,7 @@ export const declareFields = (stores: Declaring, aggregate: Aggregate.Any): Effe
     personalEventsOf(aggregate).map(({ name, versions }) => [aggregate.name, name, versions.length])
   ).pipe(Effect.flatMap((mayBeInTheClear) => (mayBeInTheClear ? tieToEpoch(stores, aggregate) : Effect.void)))
 
-/** The same store, which keeps new declarations to itself. It is for plans, which may change nothing. */
+/** The same store, which keeps new declarations to itself. It is for plans, which must not change the storage. */
 export const withTrialDeclarations = (store: Store): Store => {
   const { catalog } = store
   const added: Array<string> = []

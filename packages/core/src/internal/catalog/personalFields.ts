@@ -14,7 +14,7 @@ import { holdsPersonal } from "../codec/personal/declarations.ts"
 import { executionAggregate, tryParse } from "../codec/personal/executions.ts"
 import { fieldsOf } from "../codec/personal/fields.ts"
 import { isBlank } from "../codec/personal/sealed.ts"
-import { isRepair, originalIn } from "../model/acts.ts"
+import { contentOf } from "../model/acts.ts"
 import { readContents } from "./contents.ts"
 import { completeEntries, readEntries, type Store } from "./entries.ts"
 
@@ -155,7 +155,7 @@ export const inTheClear = <F extends Field>(fields: ReadonlyArray<F>, event: Con
 export const noteImported = Effect.fnUntraced(function* (store: Store, events: () => ReadonlyArray<Content>) {
   const encrypted = (yield* readFields(store)).filter(({ state }) => state === "encrypted")
   const imported = encrypted.length === 0 ? [] : events()
-  const open = new Set(imported.flatMap((event) => inTheClear(encrypted, isRepair(event) ? originalIn(event) : event)))
+  const open = new Set(imported.flatMap((event) => inTheClear(encrypted, contentOf(event))))
   // The next erasure looks through the executions.
   if (imported.some(({ stream }) => stream.aggregate === executionAggregate))
     for (const field of encrypted) if (field.aggregate === executionAggregate) open.add(field)

@@ -32,6 +32,10 @@ export const originalIn = <E extends Pick<StoredEvent, "payload" | "stream">>(re
   return { ...repair, ...original, stream: { ...repair.stream, ...stream }, version }
 }
 
+/** Where an event has the application's data: in itself or, for a repair, in the original that it has kept. */
+export const contentOf = <E extends Pick<StoredEvent, "name" | "payload" | "stream">>(event: E): E =>
+  isRepair(event) ? originalIn(event) : event
+
 /** A filter that lets the acts through as well. It may also let through more of the other events. */
 export const withActs = (filter: Filter): Filter => ({
   ...filter,

@@ -1,7 +1,7 @@
 /** Which keys a stored text or event needs. Finding that out needs no key itself. */
 import type { StoredEvent } from "../../EventStore.ts"
 import type { SubjectId } from "../../KeyStore.ts"
-import { isRepair, originalIn } from "../model/acts.ts"
+import { contentOf } from "../model/acts.ts"
 import { sealedTextOf } from "../codec/personal/executions.ts"
 import { parseSealed } from "../codec/personal/sealed.ts"
 
@@ -18,7 +18,7 @@ export const needsOfText = (tenant: string, sealed: string): Array<Need> | undef
  * is what a bug has stored.
  */
 export const needsOf = (event: Pick<StoredEvent, "name" | "payload" | "stream">): Array<Need> | undefined => {
-  const content = isRepair(event) ? originalIn(event) : event
+  const content = contentOf(event)
   const text = typeof content.payload === "string" ? sealedTextOf(content) : undefined
   const needs = text === undefined ? [] : needsOfText(content.stream.tenant, text)
   return needs ?? (content === event ? undefined : [])

@@ -22,7 +22,7 @@ import { executionAggregate } from "../../codec/personal/executions.ts"
 import type { KeyAccess } from "../../keys/header.ts"
 import { findKeys } from "../../keys/keyring.ts"
 import { describeSubject } from "../../keys/values.ts"
-import { isRepair, originalIn } from "../../model/acts.ts"
+import { contentOf, isRepair } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
 import { placesForAnyWorkflow } from "../forgetting/executions.ts"
 import { forgottenSubjects } from "../forgetting/reconcile.ts"
@@ -80,7 +80,7 @@ export const definitionsToSeal = Effect.fnUntraced(function* (
   for (const block of guarded.some(({ aggregate }) => input.aggregates.has(aggregate)) ? input.pieces.blocks() : []) {
     for (const piece of block) {
       for (const [n, event] of storedEventsOf(piece).entries()) {
-        for (const field of inTheClear(guarded, isRepair(event) ? originalIn(event) : event)) {
+        for (const field of inTheClear(guarded, contentOf(event))) {
           if (checked.size === checked.add(`${event.stream.aggregate} ${fieldKey(field)}`).size) continue
           const aggregate = all.find(({ name }) => name === event.stream.aggregate)
           const canSeal = aggregate !== undefined && declaredBy(aggregate).map(fieldKey).includes(fieldKey(field))
