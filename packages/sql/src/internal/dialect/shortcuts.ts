@@ -8,7 +8,7 @@ import type { StreamId } from "eventfold/Envelope"
 import type { Range } from "eventfold/EventStore"
 import type { Entry, SubjectId } from "eventfold/KeyStore"
 import type { Snapshot } from "eventfold/SnapshotStore"
-import type { Condition, Paging, RowId } from "eventfold/ViewStore"
+import type { Condition, ListedRow, Paging, RowId } from "eventfold/ViewStore"
 import type { Int, Rows } from "./fragments.ts"
 
 export type EventRow = readonly [
@@ -72,14 +72,6 @@ export interface WantedPage {
   readonly maxRowBytes: number
 }
 
-export type ListedColumns = readonly [
-  entry: string,
-  key: string,
-  fullKey: string | null,
-  value: string | null,
-  stamp: Int
-]
-
 export interface Shortcuts {
   /** As many events as each range has versions, in order. It leaves out the texts of an event above `maxBytes`. */
   readonly readStreams?: (
@@ -105,5 +97,5 @@ export interface Shortcuts {
   /** Gives each page, or `undefined` if its generation is not current. It may leave out the texts of any large row. */
   readonly listCurrentPages?: (
     wanted: ReadonlyArray<WantedPage>
-  ) => Effect.Effect<ReadonlyArray<ReadonlyArray<ListedColumns> | undefined>, SqlError>
+  ) => Effect.Effect<ReadonlyArray<ReadonlyArray<ListedRow> | undefined>, SqlError>
 }

@@ -5,7 +5,7 @@ import * as Bytes from "eventfold/Bytes"
 import type { StorageError } from "eventfold/Errors"
 import type { Condition, ListedRow, Paging, Query, ViewStore } from "eventfold/ViewStore"
 import type { Int } from "../dialect/fragments.ts"
-import type { ListedColumns, Shortcuts, WantedPage } from "../dialect/shortcuts.ts"
+import type { Shortcuts, WantedPage } from "../dialect/shortcuts.ts"
 import type { Database } from "../session/database.ts"
 import { shareOutsideTransactions } from "../session/sharing.ts"
 import { makePageLengths } from "./pageLengths.ts"
@@ -23,7 +23,9 @@ type ReadPage<Missing> = (
   plan: Plan,
   paging: Paging,
   maxBytes: number
-) => Effect.Effect<ReadonlyArray<ListedColumns> | Missing, StorageError>
+) => Effect.Effect<ReadonlyArray<ListedRow> | Missing, StorageError>
+
+type ListedColumns = readonly [entry: string, key: string, fullKey: string | null, value: string | null, stamp: Int]
 
 const toListedRow = (tenant: string, [entry, key, fullKey, value, stamp]: ListedColumns): ListedRow => ({
   tenant,
@@ -104,7 +106,7 @@ export const makeListings = (
   }
 
   /** Selects the entry and the key of a listing's first `limit` rows, and then these columns of them. */
-  const listing = (plan: Plan, paging: Paging, columns: ReadonlyArray<Fragment>, guard = sql`true`) => {
+  const listing = (plan: Plan, paging: Paging, columns: ReadonlyArray<Fragment>, guard: Fragment = sql`true`) => {
     const direction = paging.descending ? sql`DESC` : sql`ASC`
     if (plan.where.length === 0)
       return sql`SELECT '' AS entry, e.row_key, ${sql.csv(columns)} ${matches(plan, paging)} AND ${guard}
@@ -119,17 +121,18 @@ export const makeListings = (
     return sql`${selected} FROM (${page}) AS e ${join} WHERE ${guard} ${firstInOrder}`
   }
 
-  const rowColumns = (maxBytes: number) => [unlessOver(maxBytes, "full_key"), unlessOver(maxBytes, "value"), sql`stamp`]
-
-  const readPage: ReadPage<never> = (plan, paging, maxBytes) => select(listing(plan, paging, rowColumns(maxBytes)))
+  const readPage = (plan: Plan, paging: Paging, maxBytes: number, guard?: Fragment): ReturnType<ReadPage<never>> => {
+    const columns = [unlessOver(maxBytes, "full_key"), unlessOver(maxBytes, "value"), sql`stamp`]
+    return Effect.map(select<ListedColumns>(listing(plan, paging, columns, guard)), (found) =>
+      found.map((row) => toListedRow(plan.tenant, row))
+    )
+  }
 
   /** An empty page does not tell whether the generation was current, so one more statement checks both again. */
   const readCurrentBySql: ReadPage<undefined> = Effect.fnUntraced(function* (plan, paging, maxBytes) {
     const current = ifCurrent(plan.generation)
     while (true) {
-      const found = yield* select<ListedColumns>(
-        listing(plan, paging, rowColumns(maxBytes), sql`EXISTS (SELECT 1 ${current})`)
-      )
+      const found = yield* readPage(plan, paging, maxBytes, sql`EXISTS (SELECT 1 ${current})`)
       if (found.length > 0) return found
       const firstRow = listing(plan, { ...paging, limit: 1 }, [sql`stamp`])
       const [check] = yield* select<[Int]>(sql`SELECT (SELECT count(*) FROM (${firstRow}) AS page) ${current}`)
@@ -173,7 +176,7 @@ export const makeListings = (
     let found = yield* read(plan, asked, Math.floor(maxBytes / asked.limit))
     if (found === undefined) return found
     let hasMore = found.length > length
-    if (found.some(([, , , value]) => value === null)) {
+    if (found.some(({ value }) => value === null)) {
       const sizes = yield* select<[string, string, Int]>(listing(plan, asked, [size]))
       const limit = Math.max(1, Bytes.take(sizes.slice(0, length), maxBytes, (row) => Number(row[2])).length)
       found = yield* read(plan, { ...paging, limit }, Infinity)
@@ -181,7 +184,7 @@ export const makeListings = (
       hasMore = sizes.length > limit && found.length === limit
     }
 
-    const page = found.slice(0, length).map((columns) => toListedRow(query.tenant, columns))
+    const page = found.slice(0, length)
     if (!hasMore) return page
     const last = page.at(-1)!
     pageLengths.endedEarly(placeAfter(last.place), page.length)
@@ -195,7 +198,7 @@ export const makeListings = (
     )
 
   return {
-    list: ({ generation }, query, paging) => list(readPage, generation, query, paging),
+    list: ({ generation }, query, paging) => list<never>(readPage, generation, query, paging),
     listIfCurrent: (generation, query, paging) => list(readCurrentPage, generation, query, paging),
     count: ({ generation }, query) => Effect.map(count(generation, query, sql``), ([row]) => Number(row![0])),
     countIfCurrent: (generation, query) =>

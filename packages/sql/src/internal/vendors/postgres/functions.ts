@@ -12,6 +12,16 @@ export const joinJson = (texts: ReadonlyArray<string | null>): string => texts.j
 /** The array of what `joinJson` has joined. */
 export const splitJson = (parameter: string): string => `string_to_array(${parameter}, chr(1), '')`
 
+/** Aggregates texts that may hold any character into one. That is cheaper on both sides than an array or JSON. */
+export const joinAny = (column: string): string =>
+  `string_agg(replace(${column}, chr(1), chr(1) || chr(2)), chr(1) || chr(1))`
+
+/** The texts that `joinAny` has joined. */
+export const splitAny = (joined: string): Array<string> => {
+  const texts = joined.split("\x01\x01")
+  return joined.includes("\x02") ? texts.map((text) => text.replaceAll("\x01\x02", "\x01")) : texts
+}
+
 /** The places in an array, as a table whose column has this name. */
 export const placesIn = (array: string, name: string): string => `generate_series(1, cardinality(${array})) ${name}`
 

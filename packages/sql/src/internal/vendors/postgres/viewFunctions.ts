@@ -3,7 +3,7 @@
  * moment. If the generation is not current, it gives one row of nulls.
  */
 import { marksOf } from "eventfold/Commit"
-import { byIndex } from "./functions.ts"
+import { byIndex, joinAny } from "./functions.ts"
 
 const ifCurrent = (p: string): string => `FROM ${p}checkpoints WHERE id = _generation AND role = 'live' AND (
     SELECT 1 FROM ${p}view_rows WHERE generation = _generation || '${marksOf("")}'
@@ -21,7 +21,7 @@ const rowText = `CASE
 
 /** Makes one row of a page, which spares the driver most of its work. The aggregates take the page's rows in their order. */
 const asOneRow = (p: string, entries: string, page: string): string =>
-  `SELECT ${entries}, coalesce(array_to_json(array_agg(row_key))::text, '[]'), string_agg(${rowText}, chr(1))
+  `SELECT ${entries}, coalesce(${joinAny("row_key")}, ''), string_agg(${rowText}, chr(1))
       INTO entries, keys, texts FROM (${page}) page
       HAVING EXISTS (SELECT ${ifCurrent(p)});`
 
@@ -37,7 +37,7 @@ const pageByKey = (p: string, range: string, direction: string): string =>
 const pageByEntry = (p: string, range: string, direction: string): string =>
   asOneRow(
     p,
-    "array_to_json(array_agg(entry))::text",
+    joinAny("entry"),
     `SELECT entry, row_key, full_key, value FROM ${p}view_entries e, LATERAL (
           SELECT full_key, value FROM ${p}view_rows
           WHERE generation = _generation AND tenant = _tenant AND row_key = e.row_key OFFSET 0

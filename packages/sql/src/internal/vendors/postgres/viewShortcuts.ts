@@ -1,13 +1,13 @@
 /** Calls the functions of `viewFunctions.ts`. */
 import * as Effect from "effect/Effect"
 import type { SqlClient } from "effect/sql/SqlClient"
-import type { Place, RowId } from "eventfold/ViewStore"
+import type { ListedRow, Place, RowId } from "eventfold/ViewStore"
 import type { Rows } from "../../dialect/fragments.ts"
-import type { ListedColumns, Shortcuts, WantedPage } from "../../dialect/shortcuts.ts"
+import type { Shortcuts, WantedPage } from "../../dialect/shortcuts.ts"
 import { arrayOf } from "./arrays.ts"
-import { functionsOf } from "./functions.ts"
+import { functionsOf, splitAny } from "./functions.ts"
 
-/** The first two are JSON arrays, and the rows' texts are joined as by `joinJson`. No keys means "not current". */
+/** The first two are joined by `joinAny`, and the rows' texts as by `joinJson`. No keys means "not current". */
 type PageRow = readonly [entries: string | null, keys: string | null, texts: string | null]
 
 /** A page travels as one row, of which the driver reads 16 MiB at most. Its keys and entries need the other half. */
@@ -55,15 +55,14 @@ const severalPages = (prefix: string): string => {
     WITH ORDINALITY AS given (${names}, n), ${prefix}current_page(${names}) page ORDER BY n`
 }
 
-const rowsOfPage = ([entriesJson, keysJson, joined]: PageRow): Array<ListedColumns> | undefined => {
-  if (keysJson === null) return undefined
-  const [entries, keys]: [Array<string>, Array<string>] = [JSON.parse(entriesJson ?? "[]"), JSON.parse(keysJson)]
-  const texts = joined?.split("\x01") ?? []
-  return keys.map((key, index) => {
-    const text = texts[index]!
-    const end = text.indexOf("\x02")
-    const [value, fullKey] = end < 0 ? [text || null, null] : [text.slice(0, end), text.slice(end + 1)]
-    return [entries[index] ?? "", key, fullKey, value, 0]
+const rowsOfPage = (tenant: string, [joinedEntries, joinedKeys, texts]: PageRow): Array<ListedRow> | undefined => {
+  if (joinedKeys === null) return undefined
+  const [entries, keys] = [splitAny(joinedEntries ?? ""), splitAny(joinedKeys)]
+  return (texts?.split("\x01") ?? []).map((text, index) => {
+    const [key, end] = [keys[index]!, text.indexOf("\x02")]
+    const value = end < 0 ? text || null : text.slice(0, end)
+    const fullKey = end < 0 ? null : text.slice(end + 1)
+    return { tenant, key, fullKey, value, stamp: 0, place: [entries[index] ?? "", key] }
   })
 }
 
@@ -90,6 +89,9 @@ export const makeViewShortcuts = (sql: SqlClient, prefix: string): Shortcuts => 
           : values<[string | null]>(generation, ...idsOf(ids)),
         (rows) => (rows[0]?.[0] === null ? undefined : rows.map(([value]) => (value === "" ? null : value)))
       ),
-    listCurrentPages: (wanted) => Effect.map(readPages(wanted.map(pageArguments)), (rows) => rows.map(rowsOfPage))
+    listCurrentPages: (wanted) =>
+      Effect.map(readPages(wanted.map(pageArguments)), (rows) =>
+        rows.map((row, index) => rowsOfPage(wanted[index]!.tenant, row))
+      )
   }
 }
