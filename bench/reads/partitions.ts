@@ -38,7 +38,9 @@ const measure = Effect.fnUntraced(function* (url: string, rounds: number, second
   }
 
   const events = Math.min(100_000, Math.ceil(seconds * 5000))
-  const rates = perSide(yield* inTurns(sides, rounds, (side, index) => round(side, events, index)), median)
+  // The first round warms up.
+  const all = yield* inTurns(sides, rounds + 1, (side, index) => round(side, events, index))
+  const rates = perSide(all.slice(1), median)
   return yield* Effect.forEach(sides, (side, index) =>
     Effect.map(sharesOf(side), (shares) => ({ shares: shares.filter((share) => share > 0), rate: rates[index]! }))
   )

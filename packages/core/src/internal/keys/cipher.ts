@@ -2,12 +2,20 @@
  * Authenticated encryption with ChaCha20-Poly1305, from `effect/crypto`. A short text takes a seventh of the time that
  * AES-GCM needs through `crypto.subtle`. Random nonces are safe for some four billion encryptions under one key.
  */
+import * as Context from "effect/Context"
 import * as Aead from "effect/crypto/Aead"
 import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Base64 from "effect/encoding/Base64"
 
 const { implementation, keyLength, nonceLength } = Aead.chacha20Poly1305
-const tagLength = 16
+export const tagLength = 16
+
+export type Decrypt = Aead.Implementation["decrypt"]
+
+/** The code that decrypts. Events are read by the thousand, so a platform may provide its own. */
+export const Decryption = Context.Reference<Decrypt>("eventfold/Decryption", {
+  defaultValue: () => implementation!.decrypt
+})
 
 const encoder = new TextEncoder()
 
@@ -43,12 +51,12 @@ export const encrypt = (key: Uint8Array, plaintext: Uint8Array, boundTo: string)
 }
 
 /** It gives nothing unless `encrypt` has made the text, with this key and this `boundTo`. */
-export const decrypt = (key: Uint8Array, text: string, boundTo: string): Uint8Array | undefined => {
+export const decrypt = (run: Decrypt, key: Uint8Array, text: string, boundTo: string): Uint8Array | undefined => {
   const decoded = Base64.decode(text)
   if (decoded._tag === "Failure" || decoded.success.length < nonceLength + tagLength || key.length !== keyLength)
     return undefined
   const [nonce, ciphertext] = [decoded.success.subarray(0, nonceLength), decoded.success.subarray(nonceLength)]
-  return implementation!.decrypt(key, nonce, ciphertext, briefly(boundTo))
+  return run(key, nonce, ciphertext, briefly(boundTo))
 }
 
 /** The length of what `encrypt` gives for so many bytes. */

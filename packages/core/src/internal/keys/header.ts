@@ -14,17 +14,15 @@ import { readEntries } from "../catalog/entries.ts"
 import { type KeyStoreEntry, keyStoreSubject } from "../catalog/putBack.ts"
 import { parseJson } from "../codec/json.ts"
 import { type MasterKey, noMasterKey } from "../model/masterKeys.ts"
-import { lacksMasterKey } from "./values.ts"
+import { lacksMasterKey, type Unwrapping } from "./values.ts"
 
 /** What keys are read and written with. */
-export interface KeyAccess {
+export interface KeyAccess extends Unwrapping {
   readonly storage: Storage["Service"]
   readonly events: EventStore["Service"]
   readonly store: KeyStore["Service"]
   /** It has the index of subjects, and the ledger of acts. A reader of the log need not have one. */
   readonly views: ViewStore["Service"] | undefined
-  /** At least one. A new key store, and a rotation, take the first. */
-  readonly masters: ReadonlyArray<MasterKey>
   /** Whether events that name no key store yet may take one that has been claimed. */
   readonly takesOver?: boolean
 }

@@ -11,6 +11,7 @@ import { Storage } from "../../Storage.ts"
 import { ViewStore } from "../../ViewStore.ts"
 import { limits } from "../model/limits.ts"
 import { type MasterKey, parseMasterKeys } from "../model/masterKeys.ts"
+import { Decryption } from "./cipher.ts"
 import { namelessFor } from "./destroyedKeys.ts"
 import {
   currentMaster,
@@ -33,7 +34,8 @@ export const keyAccess: Effect.Effect<KeyAccess, never, Storage | EventStore> = 
     events: yield* EventStore,
     store: Option.getOrElse(yield* Effect.serviceOption(KeyStore), () => none),
     views: Option.getOrUndefined(yield* Effect.serviceOption(ViewStore)),
-    masters: mastersOf(storage.settings.masterKey)
+    masters: mastersOf(storage.settings.masterKey),
+    decryption: yield* Decryption
   }
 })
 
@@ -48,7 +50,7 @@ export const findKeys = (
   access: KeyAccess,
   subjects: ReadonlyArray<SubjectId>
 ): Effect.Effect<Array<Key | Tombstone | undefined>, StorageError> =>
-  Effect.flatMap(readChecked(access, subjects), ({ values }) => unwrapAll(access.masters, subjects, values))
+  Effect.flatMap(readChecked(access, subjects), ({ values }) => unwrapAll(access, subjects, values))
 
 /** Wraps again, by `master`, those of the entries that another master key wraps. Gives how many there were. */
 export const rewrap = Effect.fnUntraced(function* (
@@ -60,7 +62,7 @@ export const rewrap = Effect.fnUntraced(function* (
   for (const { subject, value } of entries) {
     const stored = parseValue(value)
     if (stored._tag === "Tombstone" || stored.master === master.id) continue
-    const key = yield* unwrap(access.masters, subject, stored)
+    const key = yield* unwrap(access, subject, stored)
     replacements.push({ subject, expected: value, value: wrap(master, subject, key) })
   }
   if (replacements.length > 0) yield* access.store.replace(replacements)
@@ -103,7 +105,7 @@ const findOrStore = Effect.fnUntraced(function* (
     yield* rewrap(access, master, entries)
     onMaster?.(master)
   }
-  return (yield* unwrapAll(access.masters, subjects, reading.values)) as Array<Key | Tombstone> // each has a value
+  return (yield* unwrapAll(access, subjects, reading.values)) as Array<Key | Tombstone> // each has a value
 })
 
 /**
@@ -171,7 +173,7 @@ export const listEntries = (access: KeyAccess, tenant?: string): Stream.Stream<E
 export const listKeys = (access: KeyAccess, tenant?: string): Stream.Stream<KeyOf, StorageError> =>
   Stream.mapArrayEffect(listEntries(access, tenant), (entries) =>
     Effect.forEach(entries, ({ subject, value }) =>
-      Effect.map(unwrap(access.masters, subject, parseValue(value)), (key) => ({ subject, key }))
+      Effect.map(unwrap(access, subject, parseValue(value)), (key) => ({ subject, key }))
     )
   )
 

@@ -7,7 +7,7 @@ import { StorageError } from "../../Errors.ts"
 import type { Entry, SubjectId } from "../../KeyStore.ts"
 import { parseJson } from "../codec/json.ts"
 import { type MasterKey, noMasterKey } from "../model/masterKeys.ts"
-import { decrypt, encrypt, randomBytes, randomKeyBytes } from "./cipher.ts"
+import { type Decrypt, decrypt, encrypt, randomBytes, randomKeyBytes } from "./cipher.ts"
 
 /** A subject's key. A ciphertext names its `id`, so a key that was made anew is never taken for the one that was lost. */
 export interface Key {
@@ -65,9 +65,16 @@ export const lacksMasterKey = (masters: ReadonlyArray<MasterKey>, needed: string
   })
 }
 
+/** What keys are unwrapped with. */
+export interface Unwrapping {
+  /** At least one. A new key store, and a rotation, take the first. */
+  readonly masters: ReadonlyArray<MasterKey>
+  readonly decryption: Decrypt
+}
+
 /** A key that is not wrapped needs no master key, whichever are listed. */
 export const unwrap = (
-  masters: ReadonlyArray<MasterKey>,
+  { decryption, masters }: Unwrapping,
   subject: SubjectId,
   stored: WrappedKey | Tombstone
 ): Effect.Effect<Key | Tombstone, StorageError> => {
@@ -77,7 +84,7 @@ export const unwrap = (
   const bytes =
     master.bytes === undefined
       ? Result.getOrUndefined(Base64.decode(stored.secret))
-      : decrypt(master.bytes, stored.secret, bindingOf(subject, stored.id))
+      : decrypt(decryption, master.bytes, stored.secret, bindingOf(subject, stored.id))
   return bytes === undefined ? keyMissing(subject, "damaged") : Effect.succeed({ _tag: "Key", id: stored.id, bytes })
 }
 
@@ -110,17 +117,17 @@ const isSame = (a: SubjectId, b: SubjectId): boolean => a.id === b.id && a.kind 
 
 /** What each subject has, given the values that the store has just given for them. */
 export const unwrapAll = Effect.fnUntraced(function* (
-  masters: ReadonlyArray<MasterKey>,
+  unwrapping: Unwrapping,
   subjects: ReadonlyArray<SubjectId>,
   values: ReadonlyArray<string | undefined>
 ): Effect.fn.Return<Array<Key | Tombstone | undefined>, StorageError> {
-  const recent = recentOf(masters)
+  const recent = recentOf(unwrapping.masters)
   const keys: Array<Key | Tombstone | undefined> = []
   for (const [n, subject] of subjects.entries()) {
     const value = values[n]
     let known = value === undefined ? undefined : recent.get(value)
     if (value !== undefined && (known === undefined || !isSame(known.subject, subject))) {
-      known = { subject, key: yield* unwrap(masters, subject, parseValue(value)) }
+      known = { subject, key: yield* unwrap(unwrapping, subject, parseValue(value)) }
       recent.set(value, known)
     }
     keys.push(known?.key)

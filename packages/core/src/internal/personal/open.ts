@@ -43,12 +43,18 @@ interface Parsed {
   readonly names: ReadonlyArray<string>
 }
 
-const plaintextOf = (tenant: string, { names, sealed: { fields, seals } }: Parsed, read: KeysRead): Plaintext => {
+const plaintextOf = (
+  { decryption }: KeyAccess,
+  tenant: string,
+  { names, sealed: { fields, seals } }: Parsed,
+  read: KeysRead
+): Plaintext => {
   for (let n = 0; n < seals.length; n++) {
     const { data, id, key: keyId, kind, paths } = seals[n]!
     const key = read.bySubject.get(names[n]!)
     if (key === undefined || (key._tag === "Key" && key.id !== keyId)) return missingKey({ tenant, kind, id })
-    const values = key._tag === "Key" ? valuesIn(decrypt(key.bytes, data, names[n]!)) : paths.map(() => forgotten)
+    const values =
+      key._tag === "Key" ? valuesIn(decrypt(decryption, key.bytes, data, names[n]!)) : paths.map(() => forgotten)
     if (values?.length !== paths.length || !paths.every((path, n) => replaceAt(fields, path, values[n]))) return damaged
   }
   return Result.succeed(JSON.stringify(fields))
@@ -91,7 +97,7 @@ const openSealed = Effect.fnUntraced(function* <E extends Openable>(
 
   return events.map((event, n) => {
     if (!needsOpening(event)) return event
-    const plaintext = parsed[n] ? plaintextOf(event.stream.tenant, parsed[n], read) : damaged
+    const plaintext = parsed[n] ? plaintextOf(access, event.stream.tenant, parsed[n], read) : damaged
     return { ...event, openedAt, plaintext }
   })
 })

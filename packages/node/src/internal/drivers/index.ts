@@ -9,6 +9,7 @@ import * as MemoryStorage from "eventfold/MemoryStorage"
 import * as SqlStorage from "eventfold/sql/SqlStorage"
 import * as Storage from "eventfold/Storage"
 import type { ConnectionOptions, Options } from "../../NodeStorage.ts"
+import { nativeDecryption } from "../nativeDecryption.ts"
 import { type Client, failing, type Purpose } from "./driver.ts"
 import { mysql } from "./mysql.ts"
 import { postgres } from "./postgres.ts"
@@ -94,7 +95,7 @@ const keyStoreOn = (client: Client, options: Options): Layer.Layer<KeyStore, Inv
     )
   )
 
-/** A storage, with the `KeyStore` of the keys' own database if they have one. */
+/** A storage, with native decryption, and with the `KeyStore` of the keys' own database if they have one. */
 export const withKeys = <A, E>(
   storage: Layer.Layer<A, E>,
   options: Options,
@@ -104,7 +105,7 @@ export const withKeys = <A, E>(
     Effect.map(keysClient(options, purpose), (client) =>
       client === undefined ? storage : Layer.provideMerge(keyStoreOn(client, options), storage)
     )
-  )
+  ).pipe(Layer.provideMerge(nativeDecryption))
 
 /** The storage that the URLs name. */
 export const storageLayer = (
