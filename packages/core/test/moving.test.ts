@@ -1,6 +1,7 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer, Stream } from "effect"
 import { MemoryStorage, Operations } from "eventfold"
+import { maxOpenRanges } from "../src/internal/operations/moving/consistency.ts"
 
 const header = `{"type":"header","format":"eventfold","version":1}`
 const event = (version: number, fields: object = {}) =>
@@ -88,6 +89,7 @@ it.live.each<[string | Uint8Array, string]>([
   [fileOf(event(1, { recordedAt: "2024-05-31T12:00:00" })), `field "recordedAt": expected a time with its offset`],
   [fileOf(event(1, { recordedAt: "2023-02-29T12:00:00Z" })), `field "recordedAt"`],
   [fileOf(event(1), event(3)), `line 3: account "é😀" goes from version 1 to version 3`],
+  [fileOf(event(1), event(1, { id: "b", stream: "b" }), event(2), event(4)), "line 5: account"],
   [fileOf(event(1), event(2, { id: "e-1" })), `line 3: line 2 has the event id "e-1" too`],
   [fileOf(...[1, 2].map((n) => event(n, { command: { key: "k" } }))), `line 3: line 2 has the idempotency key "k" too`],
   [fileOf(event(1, { command }), event(1, { stream: "b" })), "line 3: expected event 2 of the command at line 2"],
@@ -102,5 +104,16 @@ it.live("a repeated id is found although the first has long left the memory", ()
     const lines = Array.from({ length: 12_000 }, (_, n) => event(n + 1, { id: long(n % 11_999) }))
     const error = yield* Effect.flip(imported(Stream.make(fileOf(...lines))))
     expect(error.message).toContain("line 12001: line 2 has the event id")
+  })
+)
+
+it.live.each([
+  [2, `line ${maxOpenRanges + 4}: account "é😀" goes from version 2 to version 2`],
+  [4, `line ${maxOpenRanges + 4}: account "é😀" goes from version 2 to version 4`]
+] as const)("a stream that goes on at version %i is refused, although many others lie between", ([version, message]) =>
+  Effect.gen(function* () {
+    const others = Array.from({ length: maxOpenRanges }, (_, n) => event(1, { id: `${n}`, stream: `${n}` }))
+    const file = fileOf(event(1), event(2), ...others, event(version, { id: "last" }))
+    expect((yield* Effect.flip(imported(Stream.make(file)))).message).toContain(message)
   })
 )

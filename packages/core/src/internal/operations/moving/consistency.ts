@@ -23,6 +23,12 @@ export interface Consistency {
   readonly check: Effect.Effect<List<Continued>, InvalidInput>
 }
 
+/** Consecutive versions of a stream, from this line on. */
+type Range = [stream: string, line: number, after: number, until: number]
+
+/** The ranges of so many streams are kept in memory, where later events can extend them. */
+export const maxOpenRanges = 20_000
+
 const streamOf = (key: string): StreamId => {
   const [tenant, aggregate, id] = key.split("\0")
   return { tenant: tenant!, aggregate: aggregate!, id: id! }
@@ -31,7 +37,22 @@ const streamOf = (key: string): StreamId => {
 export const makeConsistency = (spool: Spool): Consistency => {
   const unique = makeParted<[key: string, line: number]>(spool)
   const addUnique = (key: string, line: number): void => unique.add(key, [key, line], key.length + 16)
-  const ranges = makeParted<[stream: string, line: number, after: number, until: number]>(spool)
+  const ranges = makeParted<Range>(spool)
+  const open = new Map<string, Range>()
+  const close = (range: Range): void => ranges.add(range[0], range, range[0].length + 24)
+
+  const closeAll = (): void => {
+    open.forEach(close)
+    open.clear()
+  }
+
+  const addRange = (key: string, line: number, after: number, until: number): void => {
+    const last = open.get(key)
+    if (last?.[3] === after) return void (last[3] = until)
+    if (last !== undefined) close(last)
+    else if (open.size === maxOpenRanges) closeAll()
+    open.set(key, [key, line, after, until])
+  }
 
   let first: { readonly line: number; readonly problem: string } | undefined
   const report = (line: number, problem: string): void => {
@@ -70,11 +91,12 @@ export const makeConsistency = (spool: Spool): Consistency => {
   return {
     add: ({ command, events, expectedVersion, stream }) => {
       const [key, { line }] = [streamKey(stream), events[0]!]
-      ranges.add(key, [key, line, expectedVersion, expectedVersion + events.length], key.length + 24)
+      addRange(key, line, expectedVersion, expectedVersion + events.length)
       if (command !== undefined) addUnique(`${key}\0${command.key}`, line)
       for (const { id, line } of events) addUnique(`${stream.tenant}\0${id}`, line)
     },
     check: Effect.gen(function* () {
+      closeAll()
       const continued = spool<Continued>(64 * 1024)
       for (let index = 0; index < unique.parts.length; index++) {
         checkUnique(unique.parts[index]!)
