@@ -60,7 +60,7 @@ const commands = Effect.fnUntraced(function* (side: (typeof sides)[number], seco
 /** 1,000 streams took turns, so each event of a page needs a key of its own. */
 const catchUps = Effect.fnUntraced(function* (side: (typeof sides)[number], seconds: number) {
   const { command, counting, here, Named } = yield* open(side)
-  const depth = Math.ceil(seconds * 10)
+  const depth = Math.ceil(seconds * 30)
   yield* loops(
     100,
     (turn) => turn < 10 * depth,
