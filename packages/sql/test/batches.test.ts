@@ -2,7 +2,7 @@
 import { describe, expect, it } from "@effect/vitest"
 import { Effect, Fiber, Latch, Layer } from "effect"
 import { Statement } from "effect/sql"
-import { type Commit, EventLog, EventStore, Storage } from "eventfold"
+import { type Commit, EventLog, EventStore, Storage, ViewStore } from "eventfold"
 import { postgresScratch, postgresUrl } from "../../../test/support/databases.ts"
 import { storageOn } from "./bank.ts"
 import { append, commit, epochOf } from "./rawCommits.ts"
@@ -14,11 +14,15 @@ const recording = Layer.succeed(Statement.CurrentTransformer, (statement) =>
 const stored = Effect.provide(Layer.provideMerge(storageOn(postgresScratch()), recording))
 
 /** Sends each append as a commit, all in one batch. */
-const sendTogether = Effect.fnUntraced(function* (appends: ReadonlyArray<Commit.Append>, epochsAgo = 0) {
+const sendTogether = Effect.fnUntraced(function* (
+  appends: ReadonlyArray<Commit.Append & { rows?: Array<Commit.RowWrite> }>,
+  epochsAgo = 0
+) {
   const { aggregate, epoch } = yield* epochOf("account")
-  const send = (each: Commit.Append) =>
-    Effect.catch(commit({ appends: [each], epochs: [{ aggregate, epoch: epoch - epochsAgo }] }, false), ({ _tag }) =>
-      Effect.succeed(_tag)
+  const send = ({ rows = [], ...each }: (typeof appends)[number]) =>
+    Effect.catch(
+      commit({ appends: [each], rows, epochs: [{ aggregate, epoch: epoch - epochsAgo }] }, false),
+      ({ _tag }) => Effect.succeed(_tag)
     )
   called.length = 0
   return yield* Effect.forEach(appends, send, { concurrency: "unbounded" })
@@ -69,6 +73,40 @@ describe.skipIf(postgresUrl === undefined)("in a batch of plain commits on Postg
           fingerprint: command.fingerprint
         })
       }
+    }).pipe(stored)
+  )
+
+  it.live("a new row is stored only with its commit, and a taken one stops no other", () =>
+    Effect.gen(function* () {
+      const row = {
+        generation: "g",
+        tenant: "",
+        fullKey: null,
+        expectedStamp: 0,
+        stamp: 1,
+        clearedIndexes: [],
+        entries: []
+      }
+      const adding = (id: string, version: number, ...keys: Array<string>) => ({
+        ...append(id, version, id),
+        rows: keys.map((key) => ({ ...row, key, value: JSON.stringify(id) }))
+      })
+      const first = yield* sendTogether([adding("a", 0), adding("gap", 1, "1"), adding("b", 0, "2", '"{3}')])
+      expect([first, called]).toEqual([["committed", "VersionConflict", "committed"], ["commit_plain"]])
+      expect(yield* sendTogether([adding("c", 0, "2"), adding("d", 0, "4")])).toEqual(["row changed", "committed"])
+
+      const views = yield* ViewStore.ViewStore
+      const rows = yield* views.list(
+        { generation: "g" },
+        { tenant: "", where: [] },
+        { after: undefined, descending: false, limit: 9 }
+      )
+      expect(rows.map(({ key, stamp, value }) => `${key} ${value} ${stamp}`)).toEqual([
+        '"{3} "b" 1',
+        '2 "b" 1',
+        '4 "d" 1'
+      ])
+      expect(yield* EventLog.head).toBe(3)
     }).pipe(stored)
   )
 

@@ -81,7 +81,7 @@ const [x98, tail] = ["x".repeat(98), "-".repeat(600)]
 
 /** In their order. Those above 512 bytes, or with a NUL, a U+0001 or a lone surrogate, are stored as digests. */
 const strings = [
-  ["", "\0", "\0\0", "\0b", "\x01", "\x01a", " ", "%", "B", "\\", "\\%", "_"],
+  ["", "\0", "\0\0", "\0b", "\x01", "\x01\x01", "\x01\x02", "\x01a", "\x02", " ", "%", "B", "\\", "\\%", "_"],
   ["a", "a\0", "a\0z", "a\x01a", "a ", "a  ", "a%b", "a_", "ab"],
   [x98, `${x98}x`, `${x98}xx${tail}1`, `${x98}xx${tail}2`, `${x98}xxa`, `${x98}xxb${tail}`, `${x98}xxc`],
   [`${x98}x\uFFFF`, `${x98}x😀`, `${x98}x😁${tail}`, `${x98}😀${tail}1`, `${x98}😀${tail}2`, `${x98}😀a`],

@@ -1,13 +1,17 @@
 /**
  * Most commits are plain: one event, one epoch, and perhaps keys. They can be checked and written by one statement,
  * which costs less than the steps of `commitFunction.ts`. One function runs it for a single commit, and one for a batch.
+ * A batch may also add rows, as those of the index of subjects.
  */
-import type { Append, Commit } from "eventfold/Commit"
+import type { Append, Commit, RowWrite } from "eventfold/Commit"
 import { slotOf } from "../../dialect/commits.ts"
-import { arrayOrNull } from "./arrays.ts"
+import { arrayOf, arrayOrNull } from "./arrays.ts"
 import { haveKeys, keyDeclarations, keyParametersOf, lostKeys, lostKeysFunction } from "./commitKeys.ts"
 import { byIndex, joinJson, placesIn, splitJson } from "./functions.ts"
 import { epochLock } from "./locks.ts"
+
+const isPlainInsert = ({ entries, expectedStamp, fullKey, stamp }: RowWrite): boolean =>
+  expectedStamp === 0 && stamp !== 0 && fullKey === null && entries.length === 0
 
 /** Whether all these commits are plain, and assume the same epoch. */
 export const arePlain = (commits: ReadonlyArray<Commit>): boolean => {
@@ -16,7 +20,8 @@ export const arePlain = (commits: ReadonlyArray<Commit>): boolean => {
     ({ appends, epochs, followers, rows, rowsRead, streamsRead }) =>
       appends.length === 1 &&
       appends[0]!.events.length === 1 &&
-      followers.length + rows.length + rowsRead.length + streamsRead.length === 0 &&
+      followers.length + rowsRead.length + streamsRead.length === 0 &&
+      (commits.length > 1 ? rows.every(isPlainInsert) : rows.length === 0) &&
       epochs.length === 1 &&
       epochs[0]!.aggregate === first!.aggregate &&
       epochs[0]!.epoch === first!.epoch
@@ -49,6 +54,18 @@ const parameters = [
   { name: "payload", type: "json", of: ({ events }) => events[0]!.payload }
 ] as const satisfies ReadonlyArray<Parameter>
 
+const rowDeclarations = `_row_commits integer[] = NULL, _generations text[] = NULL, _row_tenants text[] = NULL,
+  _row_keys text[] = NULL, _stamps bigint[] = NULL, _values text = NULL`
+
+const rowParametersOf = (commits: ReadonlyArray<Commit>): Array<string> => {
+  const all = commits.flatMap(({ rows }) => rows)
+  return [
+    arrayOf(commits.flatMap(({ rows }, index) => rows.map(() => index + 1))),
+    ...(["generation", "tenant", "key", "stamp"] as const).map((field) => arrayOf(all.map((row) => row[field]))),
+    joinJson(all.map(({ value }) => value))
+  ]
+}
+
 /** For `commit_one` if there is one commit, and otherwise for `commit_plain`. */
 export const plainParametersOf = (commits: ReadonlyArray<Commit>): Array<unknown> => {
   const { aggregate, epoch } = commits[0]!.epochs[0]!
@@ -57,7 +74,14 @@ export const plainParametersOf = (commits: ReadonlyArray<Commit>): Array<unknown
     if (appends.length === 1) return of(appends[0]!)
     return type === "json" ? joinJson(appends.map((append) => String(of(append)))) : arrayOrNull(appends.map(of))
   }
-  return [slotOf(aggregate), epoch, ...parameters.map(valueOf), ...(haveKeys(commits) ? keyParametersOf(commits) : [])]
+  const hasRows = commits.some(({ rows }) => rows.length > 0)
+  return [
+    slotOf(aggregate),
+    epoch,
+    ...parameters.map(valueOf),
+    ...(hasRows || haveKeys(commits) ? keyParametersOf(commits) : []),
+    ...(hasRows ? rowParametersOf(commits) : [])
+  ]
 }
 
 const declare = (suffix: "" | "[]"): string =>
@@ -108,25 +132,35 @@ const eachCommit = placesIn("_stream", "n")
 
 /**
  * Runs as a transaction of its own, and gives the places of the commits that it has refused. If it meets a lock, a taken
- * id or a lost key, or is not READ COMMITTED, it writes nothing and gives NULL. The function `commit` can deal with those.
+ * id or row, or a lost key, or is not READ COMMITTED, it writes nothing and gives NULL. The function `commit` can deal
+ * with those.
  */
 const commitPlain = (
   p: string
-): string => `CREATE FUNCTION ${p}commit_plain(_slot integer, _epoch bigint, ${declare("[]")})
+): string => `CREATE FUNCTION ${p}commit_plain(_slot integer, _epoch bigint, ${declare("[]")}, ${rowDeclarations})
 RETURNS integer[] LANGUAGE plpgsql ${byIndex} SET lock_timeout = '2ms' AS $$
 DECLARE
   metadatas text[] := ${splitJson("_metadata")};
   payloads text[] := ${splitJson("_payload")};
+  row_values text[] := ${splitJson("_values")};
   written integer;
+  refused integer[] := '{}';
 BEGIN
   IF ${hasSnapshot} OR NOT ${tryLockEpoch(p)} THEN RETURN NULL; END IF;
   IF ${lostKeys(p)} <> '{}' THEN RETURN NULL; END IF;
 ${write(p, (name) => (name === "metadata" || name === "payload" ? `${name}s[n]` : `_${name}[n]`), `FROM ${eachCommit}`)}
   GET DIAGNOSTICS written = ROW_COUNT;
-  IF written = cardinality(_stream) THEN RETURN '{}'; END IF;
-  RETURN ARRAY(
-    SELECT n FROM ${eachCommit} WHERE (_tenant[n], _aggregate[n], _stream[n]) NOT IN (
-      SELECT tenant, aggregate, stream_id FROM ${p}pending WHERE tx = (SELECT pg_current_xact_id())));
+  IF written < cardinality(_stream) THEN
+    refused := ARRAY(
+      SELECT n FROM ${eachCommit} WHERE (_tenant[n], _aggregate[n], _stream[n]) NOT IN (
+        SELECT tenant, aggregate, stream_id FROM ${p}pending WHERE tx = (SELECT pg_current_xact_id())));
+  END IF;
+  IF _row_keys IS NOT NULL THEN
+    INSERT INTO ${p}view_rows (generation, tenant, row_key, stamp, value)
+    SELECT _generations[r], _row_tenants[r], _row_keys[r], _stamps[r], row_values[r]
+    FROM ${placesIn("_row_keys", "r")} WHERE _row_commits[r] <> ALL (refused);
+  END IF;
+  RETURN refused;
 EXCEPTION WHEN unique_violation OR lock_not_available THEN RETURN NULL;
 END $$`
 
