@@ -56,7 +56,8 @@ export interface Epoch {
 
 /**
  * A key that has encrypted some of a commit's values. It holds while the subject's entry in the storage's own `KeyStore`
- * begins with `start`, which is no secret. So a replica that never got the key does not take the events.
+ * begins with `start`, which is no secret. So a replica that never got the key does not take the events. The entry that
+ * describes the store itself can be checked in the same way.
  */
 export interface KeyVersion {
   readonly subject: SubjectId

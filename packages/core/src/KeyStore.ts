@@ -54,11 +54,12 @@ export class KeyStore extends Context.Service<
     /**
      * Stores the entries whose subjects have none. An entry that is there stays, so read again to learn whose it is. If
      * they are `forCommit`, a commit is about to check them, and they need to be durable only once that commit is.
+     * A store that knows that it has taken every entry may give `true`, which spares a writer that read.
      */
     readonly create: (
       entries: ReadonlyArray<Entry>,
       options?: { readonly forCommit: boolean }
-    ) => Effect.Effect<void, StorageError>
+    ) => Effect.Effect<boolean | void, StorageError>
     /** Compares and sets each entry by itself. One that is gone, or has another value, is left as it is. */
     readonly replace: (replacements: ReadonlyArray<Replacement>) => Effect.Effect<void, StorageError>
     /** At most `limit` entries, by the bytes of their tenant, kind and id. */

@@ -28,7 +28,6 @@ import { isSealed } from "../codec/personal/sealed.ts"
 import { lastActText } from "../catalog/lastAct.ts"
 import { areKeysChecked } from "../keys/header.ts"
 import { findKeys, keyAccess } from "../keys/keyring.ts"
-import { keyVersionsOf } from "../personal/keys.ts"
 import { requireKeys } from "../personal/lostKeys.ts"
 import { seal } from "../personal/seal.ts"
 import { reveal, type Revealed, splitText } from "../personal/texts.ts"
@@ -110,10 +109,10 @@ export const makeHeldValues = <Ev extends object>(): Effect.Effect<
       const subjects = splits.flatMap((split) => split?.parts.map(({ subject }) => subject) ?? [])
       const ofCopies = yield* keysOfCopies(tenant, events)
       if (subjects.length === 0) return { events, keys: ofCopies }
-      const keyOf = yield* keys.find({ subjects, seemNew: false })
+      const { keyOf, versions } = yield* keys.find({ subjects, seemNew: false })
       return {
         events: events.map((event, n) => (splits[n] ? withText(fieldsOf(event), seal(splits[n], keyOf)) : event)),
-        keys: ofCopies.concat(keyVersionsOf(access, subjects, keyOf))
+        keys: ofCopies.concat(versions)
       }
     })
 

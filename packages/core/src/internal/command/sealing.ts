@@ -15,7 +15,7 @@ import type { SubjectId } from "../../KeyStore.ts"
 import { executionAggregate, sealedTextOf } from "../codec/personal/executions.ts"
 import type { Opened } from "../codec/personal/sealed.ts"
 import { describeSubject, type Key, type Tombstone } from "../keys/values.ts"
-import { distinctSubjects, type KeysOf, keyVersionsOf } from "../personal/keys.ts"
+import { distinctSubjects, type KeysOf } from "../personal/keys.ts"
 import { seal } from "../personal/seal.ts"
 import type { Split } from "../personal/split.ts"
 import { indexRowsFor, indexRowsOf, isOwnSubject } from "../personal/subjects.ts"
@@ -117,7 +117,8 @@ const sealAndCommit = Effect.fnUntraced(function* (
         if (!isOwnSubject(append.stream, subject)) aboutOthers.add(append)
       }
 
-  const keyOf = yield* keys.find({ subjects, seemNew: appends.every(({ expectedVersion }) => expectedVersion === 0) })
+  const seemNew = appends.every(({ expectedVersion }) => expectedVersion === 0)
+  const { keyOf, versions } = yield* keys.find({ subjects, seemNew })
   for (const { events } of appends)
     for (const event of events) {
       const subject = subjectsIn(event).find((each) => keyOf(each)._tag === "Tombstone")
@@ -131,8 +132,7 @@ const sealAndCommit = Effect.fnUntraced(function* (
   )
   const rows = commit.rows.concat(indexRowsFor(indexed))
   const sealed = appends.map((append) => withoutPlaintext(append, keyOf))
-  const used = commit.keys.concat(keyVersionsOf(keys.access, subjects, keyOf))
-  return yield* store.commit({ ...commit, appends: sealed, rows, keys: used }, waits)
+  return yield* store.commit({ ...commit, appends: sealed, rows, keys: commit.keys.concat(versions) }, waits)
 })
 
 /** A store may keep or log the objects that it is given. */

@@ -5,6 +5,7 @@
  */
 import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Effect from "effect/Effect"
+import type { KeyVersion } from "../../Commit.ts"
 import { StorageError } from "../../Errors.ts"
 import type { EventStore } from "../../EventStore.ts"
 import { type KeyStore, none, type SubjectId } from "../../KeyStore.ts"
@@ -49,6 +50,9 @@ export interface Header {
 
 /** No subject has an empty id. */
 export const headerSubject: SubjectId = { tenant: "", kind: "eventfold.keys", id: "" }
+
+/** Has a commit check that the header is still this one. */
+export const headerVersion = (header: Header): KeyVersion => ({ subject: headerSubject, start: JSON.stringify(header) })
 
 /** The header as it is, unchecked. */
 export const readHeader = (store: KeyStore["Service"]): Effect.Effect<Header | undefined, StorageError> =>

@@ -15,6 +15,7 @@ import { Decryption } from "./cipher.ts"
 import { namelessFor } from "./destroyedKeys.ts"
 import {
   currentMaster,
+  type Header,
   headerSubject,
   type KeyAccess,
   readChecked,
@@ -73,7 +74,7 @@ interface Hooks {
   /** Gets the subjects that have nothing, before anything is stored for them. */
   readonly check?: (subjects: ReadonlyArray<SubjectId>) => Effect.Effect<void, StorageError>
   /** Hears which master key wraps new keys, once the store has passed its checks. */
-  readonly onMaster?: ((master: MasterKey) => void) | undefined
+  readonly onMaster?: ((master: MasterKey, header: Header) => void) | undefined
 }
 
 /** For so long after it has begun to read the header, a writer may store new keys under the master key named there. */
@@ -103,7 +104,7 @@ const findOrStore = Effect.fnUntraced(function* (
   const master = access.masters.find(({ id }) => id === reading.header.master)
   if (master !== undefined) {
     yield* rewrap(access, master, entries)
-    onMaster?.(master)
+    onMaster?.(master, reading.header)
   }
   return (yield* unwrapAll(access, subjects, reading.values)) as Array<Key | Tombstone> // each has a value
 })

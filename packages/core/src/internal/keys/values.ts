@@ -4,7 +4,7 @@ import * as Base64 from "effect/encoding/Base64"
 import * as Hex from "effect/encoding/Hex"
 import * as Result from "effect/Result"
 import { StorageError } from "../../Errors.ts"
-import type { Entry, SubjectId } from "../../KeyStore.ts"
+import type { SubjectId } from "../../KeyStore.ts"
 import { parseJson } from "../codec/json.ts"
 import { type MasterKey, noMasterKey } from "../model/masterKeys.ts"
 import { type Decrypt, decrypt, encrypt, randomBytes, randomKeyBytes } from "./cipher.ts"
@@ -103,14 +103,6 @@ const recentOf = (masters: ReadonlyArray<MasterKey>): Unwrapped => {
   if (recent === undefined || recent.size >= maxUnwrapped)
     recentlyUnwrapped.set(masters, new WeakRef((recent = new Map())))
   return recent
-}
-
-/** The entry for a new key. If the store takes it, reading it back needs no unwrapping. */
-export const newEntry = (masters: ReadonlyArray<MasterKey>, master: MasterKey, subject: SubjectId): Entry => {
-  const key = newKey()
-  const value = wrap(master, subject, key)
-  recentOf(masters).set(value, { subject, key })
-  return { subject, value }
 }
 
 const isSame = (a: SubjectId, b: SubjectId): boolean => a.id === b.id && a.kind === b.kind && a.tenant === b.tenant

@@ -21,7 +21,12 @@ export const makeKeyStore = ({ run, storage }: Database, entries: Tables["keys"]
     get: (subjects) => run(() => subjects.map(valueOf)),
     create: (offered) =>
       run((onRollback) => {
-        for (const { subject, value } of offered) if (valueOf(subject) === undefined) change(subject, value, onRollback)
+        let tookAll = true
+        for (const { subject, value } of offered) {
+          if (valueOf(subject) === undefined) change(subject, value, onRollback)
+          else tookAll = false
+        }
+        return tookAll
       }),
     replace: (replacements) =>
       run((onRollback) => {

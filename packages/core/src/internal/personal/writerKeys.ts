@@ -1,18 +1,19 @@
 /**
  * The keys for commits. Making a key takes several statements, so the commits that come together go through them as one.
- * Each call is answered by a read that began after it was made, and no key is kept.
+ * Each call is answered by a statement that began after it was made, and no key is kept.
  */
 import * as Effect from "effect/Effect"
 import * as Option from "effect/Option"
+import type { KeyVersion } from "../../Commit.ts"
 import type { StorageError } from "../../Errors.ts"
 import { type SubjectId, subjectKey } from "../../KeyStore.ts"
-import { areKeysChecked, isApart, type KeyAccess } from "../keys/header.ts"
+import { areKeysChecked, type Header, headerVersion, isApart, type KeyAccess } from "../keys/header.ts"
 import { findOrMakeKeys, masterTrustedMillis } from "../keys/keyring.ts"
-import { type Key, newEntry, type Tombstone } from "../keys/values.ts"
+import { type Key, newKey, type Tombstone, wrap } from "../keys/values.ts"
 import type { MasterKey } from "../model/masterKeys.ts"
 import { makeBatcher } from "../shared/batcher.ts"
 import { inRealTime } from "../shared/realTime.ts"
-import { type KeysOf, lookUp } from "./keys.ts"
+import { distinctSubjects, type KeysOf, keyVersionsOf, lookUp } from "./keys.ts"
 import { refuseLost } from "./lostKeys.ts"
 
 /** The subjects of one commit. */
@@ -22,21 +23,27 @@ export interface Wanted {
   readonly seemNew: boolean
 }
 
-type Found = Effect.Effect<KeysOf<Key | Tombstone>, StorageError>
+export interface Found {
+  readonly keyOf: KeysOf<Key | Tombstone>
+  /** For the commit to check. */
+  readonly versions: ReadonlyArray<KeyVersion>
+}
 
 export interface WriterKeys {
   readonly access: KeyAccess
   /** What each subject has, after a key has been made for those that had nothing. */
-  readonly find: (wanted: Wanted) => Found
+  readonly find: (wanted: Wanted) => Effect.Effect<Found, StorageError>
 }
 
 /** A batch may be waiting for a key that an open transaction has made. Its calls then go on one by one. */
 const patience = "1 second"
 
+const isTrusted = (readAt: number): boolean => performance.now() - readAt < masterTrustedMillis
+
 export const makeWriterKeys = Effect.fnUntraced(function* (access: KeyAccess) {
-  const { masters, storage, store } = access
+  const { storage, store } = access
   /** Looking for a lost key takes more reads, which the first commits of streams are spared. */
-  const findFor = (calls: ReadonlyArray<Wanted>, onMaster?: (master: MasterKey) => void): Found => {
+  const findFor = (calls: ReadonlyArray<Wanted>, onMaster?: (master: MasterKey, header: Header) => void) => {
     const check = (missing: ReadonlyArray<SubjectId>) => {
       const older = new Set(calls.flatMap(({ seemNew, subjects }) => (seemNew ? [] : subjects.map(subjectKey))))
       return refuseLost(
@@ -51,7 +58,7 @@ export const makeWriterKeys = Effect.fnUntraced(function* (access: KeyAccess) {
   }
 
   /** The last read at which the store has passed its checks, and so has told which master key is current. */
-  let checked: { readonly at: number; readonly master: MasterKey } | undefined
+  let checked: { readonly at: number; readonly master: MasterKey; readonly header: Header } | undefined
 
   const context = yield* Effect.context<never>()
   /** Runs a step for all the commits that come together. It gives none to those that have to go on alone. */
@@ -70,34 +77,53 @@ export const makeWriterKeys = Effect.fnUntraced(function* (access: KeyAccess) {
 
   const findShared = shared((calls) => {
     const at = performance.now()
-    return findFor(calls, (master) => (checked = { at, master }))
+    return findFor(calls, (master, header) => (checked = { at, master, header }))
   })
 
   /**
-   * Keys for new subjects can be stored before the first read, which spares the second. It is a step of its own, so that
-   * the reads of other commits do not wait for that write.
+   * Keys for new subjects are stored without a read before. If the store takes them all, no read has to follow either,
+   * because the commit can check that the header is unchanged. This is a step of its own, so that the reads of other
+   * commits do not wait for the write.
    */
-  const createShared = shared((calls) => {
-    if (checked === undefined || performance.now() - checked.at >= masterTrustedMillis) return Effect.void
-    const { master } = checked
-    const entries = calls.flatMap(({ subjects }) => subjects).map((each) => newEntry(masters, master, each))
-    return store.create(entries, { forCommit: areKeysChecked(access) })
+  const createShared = shared(
+    Effect.fnUntraced(function* (calls) {
+      if (checked === undefined || !isTrusted(checked.at)) return undefined
+      const { at, header, master } = checked
+      const subjects = distinctSubjects(calls.flatMap(({ subjects }) => subjects))
+      const keys = new Map(subjects.map((subject) => [subjectKey(subject), newKey()]))
+      const keyOf = (subject: SubjectId): Key => keys.get(subjectKey(subject))!
+      const forCommit = areKeysChecked(access)
+      const entries = subjects.map((subject) => ({ subject, value: wrap(master, subject, keyOf(subject)) }))
+      const tookAll = (yield* store.create(entries, { forCommit })) === true
+      // A rotation may have missed keys that were stored later than that, and the read wraps those again.
+      return forCommit && tookAll && isTrusted(at) ? { keyOf, header: headerVersion(header) } : undefined
+    })
+  )
+
+  const found = ({ subjects }: Wanted, keyOf: Found["keyOf"], ...more: Array<KeyVersion>): Found => ({
+    keyOf,
+    versions: keyVersionsOf(access, subjects, keyOf).concat(more)
   })
 
-  const createAndFindShared = (wanted: Wanted) =>
-    Effect.flatMap(createShared(wanted), (created) =>
-      Option.isSome(created) ? findShared(wanted) : Effect.succeedNone
+  const findAlone = (wanted: Wanted) => Effect.map(findFor([wanted]), (keyOf) => found(wanted, keyOf))
+
+  const findTogether = (wanted: Wanted) =>
+    Effect.flatMap(findShared(wanted), (keyOf) =>
+      Option.isSome(keyOf) ? Effect.succeed(found(wanted, keyOf.value)) : findAlone(wanted)
     )
+
+  const createTogether = (wanted: Wanted) =>
+    Effect.flatMap(createShared(wanted), (created) => {
+      if (Option.isNone(created)) return findAlone(wanted)
+      const made = created.value
+      return made === undefined ? findTogether(wanted) : Effect.succeed(found(wanted, made.keyOf, made.header))
+    })
 
   const find: WriterKeys["find"] = ({ seemNew, subjects }) => {
     // Other streams may have used a key that only its own database has lost.
     const wanted = { subjects, seemNew: seemNew && !isApart(access) }
     return Effect.flatMap(storage.inTransaction, (isOpen) =>
-      isOpen
-        ? findFor([wanted])
-        : Effect.flatMap(wanted.seemNew ? createAndFindShared(wanted) : findShared(wanted), (keyOf) =>
-            Option.isSome(keyOf) ? Effect.succeed(keyOf.value) : findFor([wanted])
-          )
+      isOpen ? findAlone(wanted) : wanted.seemNew ? createTogether(wanted) : findTogether(wanted)
     )
   }
   return { access, find } satisfies WriterKeys

@@ -84,8 +84,11 @@ export interface Shortcuts {
   readonly saveSnapshots?: (saves: ReadonlyArray<SnapshotSave>) => Effect.Effect<unknown, SqlError>
   /** It leaves out the subjects that have no entry. */
   readonly getKeys?: (subjects: ReadonlyArray<SubjectId>) => Rows<KeyRow>
-  /** Does what `KeyStore.create` does, in the order of the list. With `skipsFlush`, its transaction does not wait for the disk. */
-  readonly createKeys?: (entries: ReadonlyArray<Entry>, skipsFlush: boolean) => Effect.Effect<unknown, SqlError>
+  /**
+   * Does what `KeyStore.create` does, in the order of the list, and gives the number of entries that it has stored. With
+   * `skipsFlush`, its transaction does not wait for the disk.
+   */
+  readonly createKeys?: (entries: ReadonlyArray<Entry>, skipsFlush: boolean) => Rows<readonly [stored: number]>
   readonly getRows?: (wanted: ReadonlyArray<WantedRow>) => Rows<ViewRow>
   /** It leaves out the texts of a row above `maxBytes`. */
   readonly getOrMeasureRows?: (generation: string, ids: ReadonlyArray<RowId>, maxBytes: number) => Rows<MeasuredRow>

@@ -62,10 +62,14 @@ export const makeKeyStore = (database: Database, { createKeys, getKeys }: Shortc
   })
 
   const createAll = Effect.fnUntraced(function* (calls: ReadonlyArray<Creation>) {
-    const entries = inOrder(calls.flatMap(([entries]) => entries))
+    const offered = calls.flatMap(([entries]) => entries)
+    if (createKeys === undefined) {
+      yield* insert(inOrder(offered))
+      return calls.map(() => false)
+    }
     const skipsFlush = calls.every(([, options]) => options?.forCommit) && !(yield* database.inTransaction)
-    yield* createKeys === undefined ? insert(entries) : database.write(createKeys(entries, skipsFlush))
-    return calls.map(() => undefined)
+    const rows = yield* database.write(createKeys(inOrder(offered), skipsFlush))
+    return calls.map(() => Number(rows[0]![0]) === offered.length)
   })
 
   const create = shareWrites(database, createAll)

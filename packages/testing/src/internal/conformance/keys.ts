@@ -31,6 +31,15 @@ export const keys = ({ check }: Kit): void => {
     expect(seen).toEqual(seen.map(() => seen[0]))
   })
 
+  check("a store does not say that it took all entries if it has left one out", function* () {
+    const store = yield* KeyStore
+    const offer = (value: string, ...subjects: Array<SubjectId>) =>
+      store.create(subjects.map((subject) => ({ subject, value })))
+    const rivals = yield* Effect.all([offer("1", ada), offer("2", ada)], { concurrency: 2 })
+    expect(rivals).not.toEqual([true, true])
+    expect(yield* offer("3", bob, ada)).not.toBe(true)
+  })
+
   check("an entry is replaced only while it has the expected value", function* () {
     const store = yield* KeyStore
     const many = Array.from({ length: 250 }, (_, n) => subject(String(n)))

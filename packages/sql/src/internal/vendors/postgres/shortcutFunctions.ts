@@ -83,11 +83,14 @@ EXCEPTION WHEN OTHERS THEN
   ),
 
   // A later commit flushes all the log before it, and so these keys.
-  `CREATE FUNCTION ${p}create_keys(${subjects}, _values text[], _skips_flush boolean) RETURNS void LANGUAGE plpgsql ${byIndex} AS $$
+  `CREATE FUNCTION ${p}create_keys(${subjects}, _values text[], _skips_flush boolean) RETURNS integer LANGUAGE plpgsql ${byIndex} AS $$
+DECLARE stored integer;
 BEGIN
   IF _skips_flush THEN PERFORM set_config('synchronous_commit', 'off', true); END IF;
   INSERT INTO ${p}keys (tenant, kind, subject_id, value) SELECT * FROM unnest(_tenants, _kinds, _ids, _values)
   ON CONFLICT (tenant, kind, subject_id) DO NOTHING;
+  GET DIAGNOSTICS stored = ROW_COUNT;
+  RETURN stored;
 END $$`,
 
   ...viewFunctions(p),
