@@ -39,6 +39,11 @@ export const CurrentShare = Context.Reference<Share | undefined>("eventfold/Stor
   defaultValue: () => undefined
 })
 
+/** For workers: the name of the follower that they run. Its transactions cannot take all of the share. */
+export const CurrentFollower = Context.Reference<string | undefined>("eventfold/Storage/CurrentFollower", {
+  defaultValue: () => undefined
+})
+
 /** Limits on the transactions of background work. A storage with one writer at a time has no use for them. */
 export interface TransactionOptions {
   /** That of the followers by default. */

@@ -83,7 +83,7 @@ it.live(
 
       yield* cli("projections run totals")
       expect(yield* json("projections rows totals --key b")).toEqual([{ key: "b", value: 3 }])
-      expect(yield* lines("projections faults totals")).toEqual([`No event holds up "totals".`])
+      expect(yield* lines("projections faults totals")).toEqual([expect.stringContaining(`No event holds up "totals"`)])
     }),
   120_000
 )

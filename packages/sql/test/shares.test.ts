@@ -3,6 +3,7 @@ import { Duration, Effect, Fiber, Latch, Layer, Option, Schema } from "effect"
 import { SqlClient } from "effect/sql"
 import { Activity, Workflow } from "effect/workflow"
 import { Health, Lock, Projection, Projector, Repository, Storage, View } from "eventfold"
+import { SqlStorage } from "eventfold/sql"
 import { EventSourcedEngine } from "eventfold/workflow"
 import { mysqlScratch, mysqlUrl, postgresScratch, postgresUrl } from "../../../test/support/databases.ts"
 import { eventually } from "../../../test/support/processes.ts"
@@ -81,6 +82,55 @@ describe.concurrent.each([
       for (const projection of slow) yield* Projector.waitFor(projection, receipt)
       expect(yield* steps.runs).toBe(20)
     }).pipe(Effect.scoped, onPool(9)))
+
+  test("the stuck partitions of one projection hold up no other projection", () =>
+    Effect.gen(function* () {
+      const [held, options] = [makeHeld(), { version: 1, events: [Deposited], reset: Effect.void } as const]
+      const Stuck = Projection.make({
+        ...options,
+        name: "stuck",
+        key: ({ stream }) => stream.id,
+        partitions: 8,
+        handle: () => held.work
+      })
+      const Quick = Projection.make({ ...options, name: "quick", handle: () => Effect.void })
+      yield* Effect.forEach(upTo(60), (n) => pay(`a${n}`, 1))
+      yield* Layer.build(Projector.layer([Stuck, Quick]))
+      yield* held.atLeast(5)
+      yield* Projector.waitFor(Quick, yield* pay("last", 1))
+      expect(yield* held.runs).toBe(5)
+      yield* held.letGo
+    }).pipe(Effect.scoped, onPool(9)))
+
+  test("followers that fill their share can be paused", () =>
+    Effect.gen(function* () {
+      const held = makeHeld()
+      const slow = upTo(3).map((n) =>
+        Projection.make({
+          name: `slow-${n}`,
+          version: 1,
+          events: [Deposited],
+          handle: () => held.work,
+          reset: Effect.void
+        })
+      )
+      yield* Projector.catchUp(PaidIn)
+      yield* Effect.andThen(Layer.build(Projector.layer(slow)), pay("a", 1))
+      yield* held.atLeast(3)
+      yield* Projector.pause(PaidIn)
+      expect((yield* Health.check([PaidIn])).followers).toMatchObject([{ pausedAt: expect.anything() }])
+      yield* held.letGo
+    }).pipe(Effect.scoped, onPool(5)))
+
+  test("storages on one client do not each take a connection for listening", () =>
+    Effect.gen(function* () {
+      for (const tablePrefix of ["a_", "b_", "c_"]) {
+        const storage = Layer.fresh(SqlStorage.layer({ tablePrefix }))
+        yield* Layer.build(Layer.provide(Layer.fresh(Projector.layer([PaidIn])), storage))
+      }
+      yield* Effect.sleep("300 millis")
+      yield* singleStatementsWork
+    }).pipe(Effect.scoped, onPool(2, 1)))
 
   test("the application's slow transactions leave a connection for single statements", () =>
     Effect.gen(function* () {

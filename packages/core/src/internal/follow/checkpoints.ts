@@ -6,6 +6,7 @@ import * as Effect from "effect/Effect"
 import * as Schedule from "effect/Schedule"
 import type { Checkpoint, Definition, Generation, HistoryState } from "../../CheckpointStore.ts"
 import type { FollowerMismatch, FollowerPaused, StorageError } from "../../Errors.ts"
+import { CurrentShare } from "../../Storage.ts"
 import { lastAct } from "../catalog/lastAct.ts"
 import { readRenames } from "../catalog/renames.ts"
 import type { Stores } from "../context/stores.ts"
@@ -202,11 +203,14 @@ export const exclusively = Effect.fnUntraced(function* <A, E, R>(
 ): Effect.fn.Return<A, Exclude<E, Moved> | StorageError, R> {
   // Inline writers queue behind each try, so a try is short at first, and the pause after it is twice as long.
   const nextWait = yield* Schedule.toStep(backOff("200 millis", "10 seconds"))
+  // An operator's pause does not queue behind the followers.
+  const share = (yield* CurrentShare) ?? "application"
   while (true) {
     const [, wait] = yield* Effect.orDie(nextWait(0, undefined))
     const present = { lockWait: wait, hasHeldOffWriters: false }
     const locked = Effect.flatMap(Effect.mapError(checkpoints.lock(name, wait), movedIfBusy), body)
     const attempt = storage.transaction(Effect.provideService(locked, Try, present), {
+      share,
       abandonAfter: settings.leaseDuration
     })
     const outcome = yield* Effect.catchIf(Effect.asSome(attempt), isMoved, () => Effect.succeedNone)

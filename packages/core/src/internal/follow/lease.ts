@@ -8,7 +8,7 @@ import type { Checkpoint, Definition } from "../../CheckpointStore.ts"
 import { describeError, type StorageError } from "../../Errors.ts"
 import type * as Follower from "../../Follower.ts"
 import type { Lock } from "../../Lock.ts"
-import { CurrentShare } from "../../Storage.ts"
+import { CurrentFollower, CurrentShare } from "../../Storage.ts"
 import type { Stores } from "../context/stores.ts"
 import { traitsOf } from "../model/followerTraits.ts"
 import { countOf, partitionOf, type Share, sharesOf, whole } from "../model/partitions.ts"
@@ -116,6 +116,7 @@ export const withLease = <A, E, R, E2>(
       work.pipe(
         Effect.provideService(CurrentActivity, activity),
         Effect.provideService(CurrentShare, "followers"),
+        Effect.provideService(CurrentFollower, follower.name),
         Effect.asSome
       ),
       Effect.as(lost, Option.none<A>())

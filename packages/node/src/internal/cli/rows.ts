@@ -39,7 +39,7 @@ const faultsConfig = { name: Argument.String("name"), decrypt: decryptFlag, json
 const faults = (operations: Service, { json, ...input }: Parsed<typeof faultsConfig>) =>
   printItems(Stream.fromArrayEffect(operations.findFaults(input)), json, {
     ...loggedEvents,
-    none: `No event holds up "${input.name}".`
+    none: `No event holds up "${input.name}" as a whole. Blocked keys are listed by "eventfold failures parked".`
   })
 
 export const contents = (app: App) =>

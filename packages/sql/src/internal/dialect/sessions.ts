@@ -1,6 +1,7 @@
 /** How statements and transactions run on a database, and how its clients signal each other. */
 import type * as Effect from "effect/Effect"
 import type * as Scope from "effect/Scope"
+import type { Semaphore } from "effect/Semaphore"
 import type { Connection } from "effect/sql/SqlConnection"
 import type { SqlError } from "effect/sql/SqlError"
 import type { Fragment, Statement } from "effect/sql/Statement"
@@ -17,6 +18,8 @@ export interface Channel {
   readonly send: (message: string) => Effect.Effect<unknown, SqlError>
   /** Gives the wait for the next message. Absent where listening would starve or confuse the pool. */
   readonly open: Effect.Effect<Effect.Effect<string, SqlError>, SqlError, Scope.Scope> | undefined
+  /** The pool has one connection for listening. Of the storages on one client, only the holder of this permit uses it. */
+  readonly listener: Semaphore
 }
 
 /** A message of the channel that a commit may send itself. Other processes then hear of it a round trip sooner. */

@@ -52,7 +52,7 @@ export const makeWakeUps = Effect.fnUntraced(function* (
       Effect.forever,
       Effect.ignoreCause({ log: "Debug", message: "The connection for wake-ups was lost" }),
       Effect.repeat(Schedule.jittered(Schedule.spaced("250 millis"))),
-      (listen) => hasListener.whenOpen(listen),
+      (listen) => hasListener.whenOpen(channel.listener.withPermit(listen)),
       inBackground,
       Effect.forkScoped
     )

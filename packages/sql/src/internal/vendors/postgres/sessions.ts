@@ -1,6 +1,8 @@
 /** PostgreSQL's statements, transactions and notifications. */
 import * as Effect from "effect/Effect"
+import { memoize } from "effect/Function"
 import * as Queue from "effect/Queue"
+import * as Semaphore from "effect/Semaphore"
 import type { SqlClient } from "effect/sql/SqlClient"
 import type { Statement } from "effect/sql/Statement"
 import type { Rows } from "../../dialect/fragments.ts"
@@ -24,11 +26,15 @@ export const sendingWithCommit = (prefix: string, message: string): string =>
   `CASE WHEN pg_try_advisory_xact_lock(${wakeUpLock(prefix)})
     THEN set_config('lock_timeout', '5ms', true) || pg_notify('${channelOf(prefix)}', ${message})::text IS NOT NULL END`
 
+const listenerOf = memoize((_client: SqlClient["transactionService"]) => Semaphore.makeUnsafe(1))
+
 const makeChannel = Effect.fnUntraced(function* (sql: SqlClient, name: string): Effect.fn.Return<Channel> {
   const send: Channel["send"] = (message) => sql`SELECT 1 FROM pg_notify(${name}, ${message})`
-  if (!isPgClient(sql) || !(yield* canListen(sql))) return { send, open: undefined }
+  const listener = listenerOf(sql.transactionService)
+  if (!isPgClient(sql) || !(yield* canListen(sql))) return { send, listener, open: undefined }
   return {
     send,
+    listener,
     open: Effect.map(sql.listen(name), (queue) => Effect.map(Queue.take(queue), ({ payload }) => payload))
   }
 })
