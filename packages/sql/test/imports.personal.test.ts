@@ -81,6 +81,79 @@ onEachDatabase((test) => {
     expect(yield* (yield* app.start).namesOf("b")).toEqual(["secret b", "secret m"])
   })
 
+  const withApp = { aggregates: [app.Member] }
+  const clash = { _tag: "InvalidInput", problem: expect.stringContaining("this event with other content") }
+  const correctFirst = (id: string, payload: Record<string, string>) =>
+    operating((all) => all.correctEvent({ aggregate: "member", id, version: 1, payload, by: "ada" }), withApp)
+
+  /** Gives a source that has encrypted member "a" since the target got it in the clear. */
+  const encryptedSince = Effect.gen(function* () {
+    const source = yield* otherStorage
+    yield* importing(yield* source(Effect.andThen(join(plain, "a"), exported())))
+    yield* source(Personal.encryptStored([app.Member]))
+    return source
+  })
+
+  test("an encrypted value that only the source has corrected is a clash", function* () {
+    const source = yield* encryptedSince
+    yield* source(correctFirst("a", { name: "right", mentorId: "m", mentor: "right" }))
+    yield* fails(importing(yield* source(exported({ keys: true })), {}, withApp), clash)
+  })
+
+  test("a correction that both storages have is no clash once they have encrypted it", function* () {
+    const source = yield* otherStorage
+    const correction = { aggregate: "member", id: "a", version: 1, by: "ada" }
+    const payload = { name: "right", mentorId: "m", mentor: "right" }
+    yield* source(join(plain, "a"))
+    yield* source(operating((all) => all.correctEvent({ ...correction, payload }), { aggregates: [plain.Member] }))
+    yield* importing(yield* source(exported()))
+    const lines = yield* source(Effect.andThen(Personal.encryptStored([app.Member]), exported({ keys: true })))
+    yield* importing(lines, {}, withApp)
+    yield* Personal.encryptStored([app.Member])
+    expect(yield* importing(lines, {}, withApp)).toMatchObject({ stored: 0 })
+  })
+
+  test("the plain fields of an encrypted event are compared", function* () {
+    const fileWith = (mentorId: string) =>
+      fileOf([
+        eventLine("a", 1, {
+          aggregate: "member",
+          name: "member.joined",
+          payload: { name: "Ada", mentorId, mentor: "Bob" }
+        })
+      ])
+    const code = { aggregates: [halfPersonal.Member] }
+    yield* importing(fileWith("m"), {}, code)
+    expect(yield* importing(fileWith("m"), {}, code)).toMatchObject({ stored: 0 })
+    yield* fails(importing(fileWith("n"), {}, code), clash)
+  })
+
+  test("an import of an erasure does not succeed while the target has the values in the clear", function* () {
+    const source = yield* encryptedSince
+    const lines = yield* source(Effect.andThen(Personal.forget(member("a")), exported({ keys: true })))
+    const unfinished = { _tag: "NotAllowed", problem: expect.stringContaining("eventfold encrypt") }
+    for (let run = 0; run < 2; run++) yield* fails(importing(lines, {}, withApp), unfinished)
+    yield* Personal.encryptStored([app.Member])
+    yield* importing(lines, {}, withApp)
+    expect(yield* (yield* app.start).namesOf("a")).toEqual([Personal.forgotten, "secret m"])
+  })
+
+  for (const members of [1, 7000]) {
+    test(`an erasure after the checks is not undone by an import of ${members} in the clear`, function* () {
+      const payload = { name: "Ada", mentorId: "m", mentor: "secret m" }
+      const lines = fileOf(
+        Array.from({ length: members }, (_, n) =>
+          eventLine("a", n + 1, { aggregate: "member", name: "member.joined", payload, position: n + 1 })
+        ),
+        "everything"
+      )
+      yield* join(app, "b")
+      const forget = Effect.provideContext(Personal.forget({ kind: "mentor", id: "m" }), yield* Effect.context<any>())
+      yield* importing(lines, { onChecked: () => Effect.asVoid(Effect.orDie(forget)) }, withApp)
+      expect((yield* storedText).includes("secret m")).toBe(false)
+    })
+  }
+
   test("a purge leaves no id of a stream that was imported", function* () {
     const fields = { aggregate: "tally", tenant: "acme" }
     yield* importing(fileOf(Array.from({ length: 12_000 }, (_, n) => eventLine("customer-4711", n + 1, fields))))

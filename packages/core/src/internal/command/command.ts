@@ -3,7 +3,7 @@ import type * as Clock from "effect/Clock"
 import type * as Effect from "effect/Effect"
 import type * as Exit from "effect/Exit"
 import type { Append, KeyVersion } from "../../Commit.ts"
-import type { StreamId } from "../../Envelope.ts"
+import { type StreamId, streamKey } from "../../Envelope.ts"
 import type { VersionConflict } from "../../Errors.ts"
 import type * as Event from "../../Event.ts"
 import type { StoredEvent } from "../../EventStore.ts"
@@ -168,10 +168,17 @@ export interface Conflict {
   readonly error?: VersionConflict | undefined
   /** The stamps of the rows that were refused, as text. */
   readonly stamps?: string
+  /** Whether a stream is shorter than it was thought to be, as after a purge. */
+  readonly hasGoneBack?: boolean
 }
 
-export const conflict = (
-  reason: Conflict["reason"],
-  keys: ReadonlyArray<string> = [],
-  error?: VersionConflict
-): Conflict => ({ _tag: "Conflict", reason, keys, error })
+export const conflict = (reason: Conflict["reason"], keys: ReadonlyArray<string> = []): Conflict => ({
+  _tag: "Conflict",
+  reason,
+  keys
+})
+
+export const streamChanged = ({ actual, expected, stream }: VersionConflict): Conflict => ({
+  ...conflict("stream changed", [streamKey(stream)]),
+  hasGoneBack: actual < expected
+})

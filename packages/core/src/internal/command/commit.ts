@@ -3,7 +3,6 @@ import * as Cause from "effect/Cause"
 import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import { type Append, type Commit, storedEventsOf, type StreamVersion } from "../../Commit.ts"
-import { streamKey } from "../../Envelope.ts"
 import { DuplicateEventId, InvalidEvent, StorageError, VersionConflict } from "../../Errors.ts"
 import { hasNewEpoch } from "./bases.ts"
 import {
@@ -14,7 +13,8 @@ import {
   type Conflict,
   conflict,
   type Decided,
-  type Done
+  type Done,
+  streamChanged
 } from "./command.ts"
 import type { Claim } from "./contention/groups.ts"
 import { type Followed, follow } from "./inline/followed.ts"
@@ -67,7 +67,7 @@ const announce = ({ committer, streams }: Command, changes: ReadonlyArray<Change
   )
 
 const explain = (sent: Exclude<Sent, "committed" | InvalidEvent>, claims: ReadonlyArray<Claim>): Conflict => {
-  if (sent instanceof VersionConflict) return conflict("stream changed", [streamKey(sent.stream)], sent)
+  if (sent instanceof VersionConflict) return { ...streamChanged(sent), error: sent }
   if (sent instanceof DuplicateEventId || sent === "repeated") return conflict("unconfirmed")
   if (typeof sent !== "string") return sent
   if (sent !== "row changed") return conflict(sent === "blocked" ? "disbanded" : sent)
@@ -110,7 +110,8 @@ const afterRefusal = Effect.fnUntraced(function* (
     }
   }
   const lost = explain(sent, claims)
-  if (lost.reason === "epoch changed") yield* committer.bases.refreshStale(basis)
+  // A store reports a stream before an epoch. One that has gone back may have been purged, which raises the epochs.
+  if (lost.reason === "epoch changed" || lost.hasGoneBack === true) yield* committer.bases.refreshStale(basis)
   return lost
 })
 

@@ -147,6 +147,8 @@ const recordReopening = Effect.fnUntraced(function* (stores: Stores, signed: Sig
       operation: "Reopening a tenant",
       problem: "until its purge is finished. Run that again"
     })
+  // A late writer may have made a key, and crashed before it could remove that again.
+  if (stores.keys.store !== none) yield* removeKeysOf(stores.keys, tenant)
   yield* recordIf(stores, "purged", History.TenantReopened.make(signed))
 })
 

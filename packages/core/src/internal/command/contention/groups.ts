@@ -11,11 +11,10 @@ import * as Effect from "effect/Effect"
 import * as Exit from "effect/Exit"
 import type * as Fiber from "effect/Fiber"
 import type { Commit } from "../../../Commit.ts"
-import { streamKey } from "../../../Envelope.ts"
 import { StorageError, VersionConflict } from "../../../Errors.ts"
 import type { EventStore } from "../../../EventStore.ts"
 import type { Cache } from "../cache.ts"
-import { type Conflict, conflict } from "../command.ts"
+import { type Conflict, conflict, streamChanged } from "../command.ts"
 import { ask, doubtAfter, keepAll, type Reply, type Sent } from "../send.ts"
 import { addNeeds, canMerge, merge, type Needs, needsOf } from "./merge.ts"
 
@@ -89,7 +88,7 @@ const isSameVersion = (a: Versioned, b: Versioned): boolean =>
 
 /** What the store's refusal of a group means for a command that it need not have been about. */
 const sharedConflict = (answer: Reply | undefined, { members }: Group): Conflict => {
-  if (answer instanceof VersionConflict) return conflict("stream changed", [streamKey(answer.stream)])
+  if (answer instanceof VersionConflict) return streamChanged(answer)
   if (answer === "epoch changed") return conflict(answer)
   if (answer !== "row changed") return conflict("disbanded")
   const rows = members.flatMap(({ claims }) => claims.filter(({ kind }) => kind === "row").map(({ key }) => key))

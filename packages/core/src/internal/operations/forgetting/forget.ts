@@ -1,11 +1,11 @@
 /** Forgets a subject, and refuses where that would report success for nothing. */
 import * as Effect from "effect/Effect"
-import { InvalidInput, NotAllowed, TenantMissing } from "../../../Errors.ts"
+import { InvalidInput, NotAllowed, type StorageError, TenantMissing } from "../../../Errors.ts"
 import type { SubjectId } from "../../../KeyStore.ts"
 import type { Erasure, ForgetOptions, Signature, Subject } from "../../../Personal.ts"
 import { readContents } from "../../catalog/contents.ts"
 import type { Store } from "../../catalog/entries.ts"
-import { describeFields, readFields } from "../../catalog/personalFields.ts"
+import { describeFields, type Field, readFields } from "../../catalog/personalFields.ts"
 import { executionAggregate } from "../../codec/personal/executions.ts"
 import { stores as allStores } from "../../context/stores.ts"
 import { callersTenant } from "../../context/tenant.ts"
@@ -31,13 +31,15 @@ export const checkSignature = ({ by = "application", reason }: Signature) => sig
 export const ofCallersTenant = ({ id, kind }: Subject) =>
   Effect.map(callersTenant("a subject"), (tenant): SubjectId => ({ tenant, kind, id }))
 
+/** The fields that stored events may have in the clear. Those of executions do not count, since an erasure encrypts them. */
+export const fieldsInTheClear = (store: Store): Effect.Effect<Array<Field>, StorageError> =>
+  Effect.map(readFields(store), (all) =>
+    all.filter(({ aggregate, state }) => aggregate !== executionAggregate && state !== "encrypted")
+  )
+
 /** Destroying a key does nothing about values that were stored before their field became personal. */
 export const ensureEncrypted = Effect.fnUntraced(function* (store: Store, kind: string | undefined) {
-  // An erasure encrypts executions itself.
-  const open = (yield* readFields(store)).filter(
-    (field) =>
-      field.aggregate !== executionAggregate && field.state !== "encrypted" && field.kind === (kind ?? field.kind)
-  )
+  const open = (yield* fieldsInTheClear(store)).filter((field) => field.kind === (kind ?? field.kind))
   if (open.length === 0) return
   return yield* new NotAllowed({
     operation: "Forgetting",

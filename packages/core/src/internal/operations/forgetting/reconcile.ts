@@ -25,10 +25,10 @@ export const forgottenSubjects = (access: KeyAccess) =>
     Stream.map(({ subject }) => subject)
   )
 
-/** A purge has deleted the records of its tenant's erasures, so they could not be finished one by one. */
-const removePurgedKeys = Effect.gen(function* () {
+/** Removes the keys that have reached a tenant after its purge. */
+export const removePurgedKeys = Effect.fnUntraced(function* (isChosen: (tenant: string) => boolean) {
   const stores = yield* allStores
-  for (const tenant of (yield* closedTenants(stores.events)).byName.keys()) {
+  for (const tenant of [...(yield* closedTenants(stores.events)).byName.keys()].filter(isChosen)) {
     const remove = Effect.gen(function* () {
       if ((yield* closureOf(stores.events, tenant)) !== undefined) yield* removeKeysOf(stores.keys, tenant)
     })
@@ -42,7 +42,8 @@ export const reconcile = Effect.gen(function* () {
   const access = yield* keyAccess
   const { events } = access
   yield* Effect.andThen(takeOver(access), readChecked(access, []))
-  yield* removePurgedKeys
+  // A purge has deleted the records of its tenant's erasures, so they could not be finished one by one.
+  yield* removePurgedKeys(() => true)
   let finished = 0
   const finish = (subject: SubjectId) =>
     Effect.map(complete(subject), ({ isComplete, signature }) => void (signature && !isComplete && finished++))

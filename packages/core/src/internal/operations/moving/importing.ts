@@ -6,7 +6,9 @@ import type * as Aggregate from "../../../Aggregate.ts"
 import { NotAllowed } from "../../../Errors.ts"
 import type * as Follower from "../../../Follower.ts"
 import type { ImportOptions, ImportProgress, ImportResult } from "../../../Moving.ts"
+import type { Store } from "../../catalog/entries.ts"
 import { readImports, recordImport, toHeld } from "../../catalog/imports.ts"
+import { describeFields } from "../../catalog/personalFields.ts"
 import { outsideTransaction, stores as allStores } from "../../context/stores.ts"
 import { announceRenames } from "../../follow/renames.ts"
 import { holdingWriters } from "../../history/holdingWriters.ts"
@@ -16,6 +18,8 @@ import { limits, refuse } from "../../model/limits.ts"
 import { sha256 } from "../../model/sha256.ts"
 import { NotFound } from "../errors.ts"
 import { erase } from "../forgetting/erase.ts"
+import { fieldsInTheClear } from "../forgetting/forget.ts"
+import { removePurgedKeys } from "../forgetting/reconcile.ts"
 import { planAggregates, recordAggregates, recordEditions, recordFields, recordRenames } from "./catalog.ts"
 import { refuseToDropCursors } from "./followers.ts"
 import { checkPayloads, definitionsFor, sealed } from "./foreign.ts"
@@ -23,6 +27,7 @@ import { inlineProjections, markInline, rebuildInlineProjections } from "./inlin
 import { readInput } from "./input.ts"
 import { definitionsToSeal } from "./inTheClear.ts"
 import { fromLine, type KeyPlan, planKeys } from "./keys.ts"
+import type { Piece } from "./pieces.ts"
 import { badSelection, nothingSelected, streamsOf, tenantOf } from "./selection.ts"
 import { makeSpool, spooling } from "./spool.ts"
 import { otherImport, storeEvents } from "./storing.ts"
@@ -36,7 +41,12 @@ export interface Definitions {
 }
 
 /** Keys come before events, so that no reader meets a value that it cannot open. */
-const storeKeys = Effect.fnUntraced(function* (access: KeyAccess, { lines }: KeyPlan, hasEvents: boolean) {
+const storeKeys = Effect.fnUntraced(function* (
+  access: KeyAccess,
+  { counts, lines }: KeyPlan,
+  hasEvents: boolean,
+  wasOpen: (tenant: string) => boolean
+) {
   for (const block of lines.blocks()) {
     for (const page of Arr.chunksOf(block.map(fromLine), limits.pageRows)) {
       for (const [n, stored] of (yield* addKeys(access, page)).entries()) {
@@ -51,6 +61,18 @@ const storeKeys = Effect.fnUntraced(function* (access: KeyAccess, { lines }: Key
       }
     }
   }
+  // A purge may have passed since the checks.
+  if (counts.keys + counts.tombstones > 0) yield* removePurgedKeys(wasOpen)
+})
+
+/** A tombstone does nothing about values that the target has stored before their field became personal. */
+const ensureErased = Effect.fnUntraced(function* (store: Store, { forgottenKinds }: KeyPlan) {
+  const open = (yield* fieldsInTheClear(store)).filter(({ kind }) => forgottenKinds.has(kind))
+  if (open.length === 0) return
+  return yield* new NotAllowed({
+    operation: "Forgetting those whom the source has forgotten",
+    problem: `while stored events may have ${describeFields(open)} in the clear. The rest of the import is done. To finish it, run "eventfold encrypt", or Personal.encryptStored`
+  })
 })
 
 export const importEvents = Effect.fnUntraced(
@@ -94,8 +116,11 @@ export const importEvents = Effect.fnUntraced(
     const entries = yield* planAggregates(events, input, aggregates, isWhole)
     const { isOpen, lacking } = yield* checkEvents(checkedAt === 0)
     if (mayBeWhole && !isWhole && options.deliver === undefined) yield* refuseToDropCursors(stores, input, lacking > 0)
-    const definitions =
-      isWhole || lacking === 0 ? foreign : yield* definitionsToSeal(access, input, foreign, aggregates)
+    const makeSeal = Effect.map(
+      isWhole || lacking === 0 ? Effect.succeed(foreign) : definitionsToSeal(access, input, foreign, aggregates),
+      (definitions) => (pieces: ReadonlyArray<Piece>) => sealed(access, definitions, pieces)
+    )
+    const seal = yield* makeSeal
     const findLackingKeys = () =>
       planKeys({ ...access, takesOver: isWhole }, input.mentions, spool, isOpen, streamsOf(options)?.[0])
     const keys = yield* findLackingKeys()
@@ -111,7 +136,7 @@ export const importEvents = Effect.fnUntraced(
     yield* options.onChecked?.(result(lacking)) ?? Effect.void
 
     if (isWhole) yield* takeOver(access)
-    yield* storeKeys(access, keys, !isWhole)
+    yield* storeKeys(access, keys, !isWhole, isOpen)
     yield* recordFields(stores, input, aggregates)
     yield* recordAggregates(events, entries)
     yield* announceRenames(stores, yield* recordRenames(events, input))
@@ -124,16 +149,17 @@ export const importEvents = Effect.fnUntraced(
             record,
             delivers,
             isAllNew: lacking === input.events,
-            seal: (pieces) => sealed(access, definitions, pieces),
+            seal,
             checkedAt,
-            recheck: checkEvents(false),
+            recheck: Effect.andThen(checkEvents(false), makeSeal),
             renumber: yield* recordEditions(events, isWhole ? input.catalog : []),
             onProgress: progress("storing", input.events)
           })
     // The transactions have checked only the keys of sealed events. A failover may have lost tombstones, or originals' keys.
-    if (keys.counts.keys + keys.counts.tombstones > 0) yield* storeKeys(access, yield* findLackingKeys(), true)
+    if (keys.counts.keys + keys.counts.tombstones > 0) yield* storeKeys(access, yield* findLackingKeys(), true, isOpen)
     yield* Effect.andThen(storage.notify("events"), storage.notify("checkpoints"))
     yield* rebuildInlineProjections(stores, input, followers)
+    if (!isWhole) yield* ensureErased(events, keys)
     return result(stored)
   },
   (effect) => Effect.scoped(spooling(effect))

@@ -3,13 +3,13 @@ import * as Effect from "effect/Effect"
 import * as Predicate from "effect/Predicate"
 import * as Schema from "effect/Schema"
 import type * as Stream from "effect/Stream"
+import { type StreamId, streamKey } from "../../../Envelope.ts"
 import { InvalidInput } from "../../../Errors.ts"
 import { subjectKey } from "../../../KeyStore.ts"
 import type { Selection } from "../../../Moving.ts"
 import type { Streams } from "../../catalog/imports.ts"
-import { isRepair } from "../../model/acts.ts"
 import { needsOf } from "../../personal/needs.ts"
-import { historyAggregate } from "../../model/acts.ts"
+import { historyAggregate, isRepair, originalIn } from "../../model/acts.ts"
 import { sha256 } from "../../model/sha256.ts"
 import { type Continued, makeConsistency } from "./consistency.ts"
 import { makeCoverage } from "./coverage.ts"
@@ -37,6 +37,9 @@ export interface Seen {
   none?: number
 }
 
+export const versionKey = ({ stream, version }: { readonly stream: StreamId; readonly version: number }): string =>
+  `${version} ${streamKey(stream)}`
+
 export interface Input {
   readonly header: Header
   /** Equal for files that have the same events. */
@@ -50,6 +53,8 @@ export interface Input {
   /** Each tenant that has events, perhaps more than once. */
   readonly tenants: List<string>
   readonly hasActs: boolean
+  /** For each event that has been repaired, by its `versionKey`: the act of its last repair. */
+  readonly repairs: ReadonlyMap<string, { readonly stream: StreamId; readonly id: string }>
   readonly mentions: ReadonlyArray<List<Mention>>
   readonly continued: List<Continued>
   readonly aggregates: ReadonlyMap<string, Seen>
@@ -59,7 +64,7 @@ export interface Input {
   readonly parked: List<ParkedLine>
 }
 
-/** The most that is held in memory of what describes an application: names of events, checkpoints and the catalog. */
+/** The most that is held in memory of what describes an application: names of events, checkpoints, repairs and the catalog. */
 const maxDescription = 64 * 1024 * 1024
 
 const fieldsOf = (text: string, line: number, isEnded: boolean) => {
@@ -110,13 +115,17 @@ export const readInput = Effect.fnUntraced(function* <E, R>(
   const aggregates = new Map<string, Seen>()
   const catalog: Array<Input["catalog"][number]> = []
   const checkpoints = new Map<string, CheckpointLine>()
+  const repairs = new Map<string, { stream: StreamId; id: string }>()
   let header: Header | undefined
   let [lines, lastLine, endLine, events, lastPosition, totalSize, described] = [0, 0, 0, 0, 0, 0, 0]
   let [digest, undigested] = ["", ""]
 
   const describe = (characters: number, line: number): void => {
     if ((described += characters + 100) > maxDescription)
-      throw badLine(line, "the file has more names of events, checkpoints and catalog entries than any application")
+      throw badLine(
+        line,
+        "the file has more names of events, checkpoints, repairs and catalog entries than any application"
+      )
   }
 
   const gathering = gatherPieces((piece, size) => {
@@ -127,8 +136,14 @@ export const readInput = Effect.fnUntraced(function* <E, R>(
     for (const { id, line, name, payload } of piece.events) {
       const needs = needsOf({ name, payload, stream: piece.stream })
       if (needs === undefined) throw badLine(line, "its list of encrypted values is damaged")
+      const isOfRepair = isRepair({ name, stream: piece.stream })
+      if (isOfRepair) {
+        const key = versionKey(originalIn({ payload, stream: piece.stream, version: 0 }))
+        repairs.set(key, { stream: piece.stream, id })
+        describe(2 * key.length, line)
+      }
       // The event may have been repaired just because its key was lost.
-      const mayBeLost = header!.keys === true && isRepair({ name, stream: piece.stream })
+      const mayBeLost = header!.keys === true && isOfRepair
       for (const need of needs) mention({ type: "need", ...need, mayBeLost, line })
       if (seen.events.size < seen.events.add(name).size) describe(name.length + 500, line)
       undigested += `${id}\0`
@@ -205,6 +220,7 @@ export const readInput = Effect.fnUntraced(function* <E, R>(
     streams: coverage.list(),
     tenants,
     hasActs: aggregates.has(historyAggregate),
+    repairs,
     mentions: mentions.parts,
     continued: yield* consistency.check,
     aggregates,

@@ -76,6 +76,8 @@ export interface KeyPlan {
   /** Those that the target lacks. */
   readonly lines: List<KeyLine | TombstoneLine>
   readonly counts: { keys: number; tombstones: number; forgotten: number }
+  /** The kinds of the subjects that have a tombstone in the input. */
+  readonly forgottenKinds: Set<string>
 }
 
 const lacking = ({ line, ...subject }: Mention): InvalidInput =>
@@ -117,7 +119,7 @@ export const planKeys = Effect.fnUntraced(function* (
   isOpen: (tenant: string) => boolean,
   only: StreamId | undefined
 ): Effect.fn.Return<KeyPlan, InvalidInput | StorageError> {
-  const plan: KeyPlan = { lines: spool(), counts: { keys: 0, tombstones: 0, forgotten: 0 } }
+  const plan: KeyPlan = { lines: spool(), counts: { keys: 0, tombstones: 0, forgotten: 0 }, forgottenKinds: new Set() }
   let waiting: Array<ReadonlyArray<Mention>> = []
 
   const settle = Effect.gen(function* () {
@@ -126,9 +128,10 @@ export const planKeys = Effect.fnUntraced(function* (
     // A subject that has a key here is somebody else, whom a reopened tenant has given the same id.
     const purged = yield* purgedTombstones(access, waiting.filter((_, n) => keys[n] === undefined).flat())
     for (const [n, stored] of keys.entries()) {
-      if (stored?._tag === "Tombstone") continue
       const mentions = waiting[n]!
       const tombstone = mentions.find((each) => each.type === "tombstone") ?? purged.get(subjectKey(subjects[n]!))
+      if (tombstone !== undefined) plan.forgottenKinds.add(tombstone.kind)
+      if (stored?._tag === "Tombstone") continue
       if (tombstone !== undefined) {
         plan.lines.add(tombstone, 300)
         plan.counts.tombstones++

@@ -22,6 +22,9 @@ import type { Input } from "./input.ts"
 import { countEvents, type Piece } from "./pieces.ts"
 import { lackingOf } from "./target.ts"
 
+/** Encrypts the personal values that the input has in the clear, and the target must not. */
+type Seal = (pieces: ReadonlyArray<Piece>) => Effect.Effect<ReadonlyArray<Piece>, UnreadableEvent | StorageError>
+
 /** An import that has passed its checks. */
 export interface Job {
   readonly stores: Stores
@@ -30,12 +33,11 @@ export interface Job {
   readonly delivers: boolean
   /** Whether the target lacks every event of the input, at the versions that the input gives. */
   readonly isAllNew: boolean
-  /** Encrypts the personal values of another system's events. */
-  readonly seal: (pieces: ReadonlyArray<Piece>) => Effect.Effect<ReadonlyArray<Piece>, UnreadableEvent | StorageError>
+  readonly seal: Seal
   /** The head at which the checks began. */
   readonly checkedAt: number
-  /** Runs the checks against the target again. */
-  readonly recheck: Effect.Effect<unknown, OperationError>
+  /** Runs the checks against the target again. After an erasure there may be more to encrypt. */
+  readonly recheck: Effect.Effect<Seal, OperationError>
   readonly renumber: Renumber
   readonly onProgress: (events: number) => Effect.Effect<void>
 }
@@ -86,10 +88,10 @@ const storeAtOnce = Effect.fnUntraced(function* (job: Job) {
   const { input, stores } = job
   const imports = yield* readImports(stores.events)
   yield* refuse(imports.unfinished && otherImport(imports.unfinished))
-  if (yield* hasTargetMoved(job)) yield* job.recheck
+  const seal = (yield* hasTargetMoved(job)) ? yield* job.recheck : job.seal
   const pieces = yield* lackingOf(stores.events, [...input.pieces.blocks()].flat(), false)
   if (pieces.length === 0) return 0
-  yield* insert(job, yield* job.seal(pieces), Effect.void)
+  yield* insert(job, yield* seal(pieces), Effect.void)
   yield* markInline(stores, input, pieces)
   // An encryption may be under way, and has to learn of these events.
   if ((yield* readFields(stores.events)).some(({ state }) => state === "guarded"))
@@ -140,8 +142,8 @@ const requireUnfinished = ({ record, stores }: Job): Effect.Effect<void, Storage
         )
   )
 
-const storeInBlocks = Effect.fnUntraced(function* (job: Job, isAllNew: boolean) {
-  const { input, record, stores } = job
+const storeInBlocks = Effect.fnUntraced(function* (job: Job) {
+  const { input, isAllNew, record, stores } = job
   const head = yield* stores.events.markedHead
   // The version of an act depends on those that the blocks before it have added.
   const renumbersActs = input.hasActs && !record.isWhole
@@ -174,9 +176,9 @@ export const storeEvents = Effect.fnUntraced(function* (job: Job) {
   }
 
   const hasBegun = yield* holdingWriters(stores, begin(job))
-  const hasMoved = yield* hasTargetMoved(job)
-  if (hasMoved) yield* Effect.tapError(job.recheck, () => (hasBegun ? end(job, Effect.void) : Effect.void))
-  const { isIntact, stored } = yield* storeInBlocks(job, job.isAllNew && !hasMoved)
+  const recheck = Effect.tapError(job.recheck, () => (hasBegun ? end(job, Effect.void) : Effect.void))
+  const checked = (yield* hasTargetMoved(job)) ? { ...job, isAllNew: false, seal: yield* recheck } : job
+  const { isIntact, stored } = yield* storeInBlocks(checked)
   const lastStep = Effect.gen(function* () {
     yield* isIntact
     if (record.isWhole) yield* restoreFollowers(stores, input, job.renumber)

@@ -4,11 +4,12 @@ import * as Effect from "effect/Effect"
 import * as Stream from "effect/Stream"
 import { describeStream, type StreamId, streamKey } from "../../../Envelope.ts"
 import type { InvalidInput, StorageError, UnreadableEvent } from "../../../Errors.ts"
-import { type EventStore, readAll, type StoredEvent } from "../../../EventStore.ts"
-import { sealedTextOf } from "../../codec/personal/executions.ts"
+import { type EventStore, type NewEvent, readAll, type StoredEvent } from "../../../EventStore.ts"
+import { executionAggregate, sealedTextOf, tryParse } from "../../codec/personal/executions.ts"
+import { isSealed, parseSealed, replaceAt } from "../../codec/personal/sealed.ts"
 import { isAct, tenantActs } from "../../model/acts.ts"
 import { limits, refuse } from "../../model/limits.ts"
-import type { Input } from "./input.ts"
+import { type Input, versionKey } from "./input.ts"
 import { badLine } from "./lines.ts"
 import { countEvents, type Piece } from "./pieces.ts"
 
@@ -73,13 +74,33 @@ export const lackingOf = (
 ): Effect.Effect<Array<Piece>, StorageError> =>
   Effect.flatMap(versionsOf(events, block), (versions) => lackingAt(events, block, versions, isWhole))
 
-/** One of the two storages may have encrypted what the other has in the clear. */
-const hasPayload = (stored: StoredEvent, payload: string): boolean =>
-  stored.payload === payload ||
-  (sealedTextOf(stored) === undefined) !== (sealedTextOf({ ...stored, payload }) === undefined)
+/**
+ * Whether two payloads differ only where one of them is encrypted. A field may have been encrypted since the last import,
+ * in either storage or in both. The source's keys may not be at hand, so those values are not compared.
+ */
+const differInSealsOnly = ({ payload: own, stream }: StoredEvent, other: string): boolean => {
+  const payloads = [own, other]
+  if (payloads.every((payload) => sealedTextOf({ payload, stream }) === undefined)) return false
+  if (stream.aggregate === executionAggregate) return true
+  const parsed = payloads.map(
+    (payload) => (isSealed(payload) ? parseSealed(payload) : undefined) ?? { seals: [], fields: tryParse(payload) }
+  )
+  for (const path of parsed.flatMap(({ seals }) => seals.flatMap(({ paths }) => paths)))
+    for (const { fields } of parsed) replaceAt(fields, path, null)
+  return JSON.stringify(parsed[0]!.fields) === JSON.stringify(parsed[1]!.fields)
+}
+
+/** A repair may have changed nothing but encrypted values. Such a difference shows in the repair that the target lacks. */
+const hasContent = Effect.fnUntraced(function* (events: Events, input: Input, stored: StoredEvent, offered: NewEvent) {
+  if (stored.name !== offered.name || stored.schemaVersion !== offered.schemaVersion) return false
+  if (stored.payload === offered.payload) return true
+  if (!differInSealsOnly(stored, offered.payload)) return false
+  const repair = input.repairs.get(versionKey(stored))
+  return repair === undefined || (yield* events.findIds([repair]))[0] !== undefined
+})
 
 /** The events at versions that the target has must be the same ones. The pieces are of one stream, in order. */
-const compareStored = (events: Events, pieces: ReadonlyArray<Piece>, version: number) => {
+const compareStored = (events: Events, input: Input, pieces: ReadonlyArray<Piece>, version: number) => {
   const { expectedVersion: after, stream } = pieces[0]!
   const own = pieces.flatMap((piece) => piece.events)
   const cut = pieces.find(
@@ -91,32 +112,33 @@ const compareStored = (events: Events, pieces: ReadonlyArray<Piece>, version: nu
     )
   return Stream.runForEach(
     readAll(events, stream, { after, until: Math.min(version, after + own.length) }),
-    (stored) => {
-      const { id, line, name, payload, schemaVersion } = own[stored.version - after - 1]!
-      if (
-        stored.id === id &&
-        stored.name === name &&
-        stored.schemaVersion === schemaVersion &&
-        hasPayload(stored, payload)
+    Effect.fnUntraced(function* (stored) {
+      const offered = own[stored.version - after - 1]!
+      const isSame = stored.id === offered.id
+      if (isSame && (yield* hasContent(events, input, stored, offered))) return
+      const what = isSame ? "this event with other content" : `another event, ${JSON.stringify(stored.id)},`
+      return yield* badLine(
+        offered.line,
+        `this storage has ${what} at version ${stored.version} of ${describeStream(stream)}`
       )
-        return Effect.void
-      const what = stored.id === id ? "this event with other content" : `another event, ${JSON.stringify(stored.id)},`
-      return Effect.fail(
-        badLine(line, `this storage has ${what} at version ${stored.version} of ${describeStream(stream)}`)
-      )
-    }
+    })
   )
 }
 
 const concurrently = { concurrency: 64, discard: true } as const
 
-const checkBlock = Effect.fnUntraced(function* (events: Events, block: ReadonlyArray<Piece>, isWhole: boolean) {
+const checkBlock = Effect.fnUntraced(function* (
+  events: Events,
+  input: Input,
+  block: ReadonlyArray<Piece>,
+  isWhole: boolean
+) {
   const versions = yield* versionsOf(events, block)
   const versionOf = ({ stream }: Piece): number => versions.get(streamKey(stream))!
   const overlapping = block.filter((piece) => !isAct(piece) && piece.expectedVersion < versionOf(piece))
   yield* Effect.forEach(
     Map.groupBy(overlapping, ({ stream }) => streamKey(stream)).values(),
-    (pieces) => compareStored(events, pieces, versionOf(pieces[0]!)),
+    (pieces) => compareStored(events, input, pieces, versionOf(pieces[0]!)),
     concurrently
   )
 
@@ -158,7 +180,7 @@ export const checkAgainst = Effect.fnUntraced(function* (
 
   let [checked, lacking] = [0, 0]
   for (const block of input.pieces.blocks()) {
-    lacking += yield* checkBlock(events, block, isWhole)
+    lacking += yield* checkBlock(events, input, block, isWhole)
     yield* onProgress((checked += countEvents(block)))
   }
   return lacking

@@ -1,0 +1,53 @@
+// Keys that reach a tenant after its purge.
+import { expect } from "@effect/vitest"
+import { Effect, Result } from "effect"
+import { Aggregate, KeyStore, Repository, TenantResolver } from "eventfold"
+import { fails, inAnotherProcess } from "../../testing/src/internal/conformance/fixtures.ts"
+import { app } from "../../testing/src/internal/conformance/forgetting/shared.ts"
+import { exported, importing, operating, otherStorage } from "../../testing/src/internal/conformance/moving/shared.ts"
+import { onEachDatabase } from "./eachDatabase.ts"
+
+const Member = Aggregate.make({ ...app.fold, name: "member", tenancy: true })
+const events = [app.joined("a", "a")]
+const inAcme = TenantResolver.withTenant("acme")
+const acme = { tenant: "acme", by: "ada" }
+
+/** Gives the repository of a process that has stored the member. */
+const join = (id: string) =>
+  inAnotherProcess(Repository.make(Member)).pipe(
+    Effect.tap((members) => inAcme(members.execute(id, () => Result.succeed([app.joined(id, id)]), { create: true }))),
+    Effect.provide(TenantResolver.layer)
+  )
+const purge = operating((all) => all.purgeTenant(acme))
+const keysOfAcme = KeyStore.KeyStore.use((keys) => keys.list({ tenant: "acme" }, 10))
+
+onEachDatabase((test) => {
+  for (const call of ["execute", "append"]) {
+    test(`a late ${call} on a stream that has been purged leaves no key`, function* () {
+      const members = yield* join("a")
+      yield* purge
+      const late: Effect.Effect<unknown, unknown, TenantResolver.TenantResolver> =
+        call === "execute" ? members.execute("a", () => Result.succeed(events)) : members.append("a", 1, events)
+      yield* fails(Effect.provide(inAcme(late), TenantResolver.layer), { _tag: "NotAllowed" })
+      expect(yield* keysOfAcme).toEqual([])
+    })
+  }
+
+  test("a key that a crashed writer has left does not keep a tenant from being restored", function* () {
+    yield* join("a")
+    const lines = yield* exported({ tenant: "acme", keys: true })
+    const strays = yield* (yield* otherStorage)(Effect.andThen(join("a"), keysOfAcme))
+    yield* purge
+    yield* KeyStore.KeyStore.use((keys) => keys.create(strays))
+    yield* operating((all) => all.reopenTenant(acme))
+    expect(yield* importing(lines)).toMatchObject({ stored: 1, keys: 2 })
+  })
+
+  test("an import that a purge overtakes leaves no key", function* () {
+    const lines = yield* (yield* otherStorage)(Effect.andThen(join("a"), exported({ tenant: "acme", keys: true })))
+    yield* join("b")
+    const purging = Effect.provideContext(purge, yield* Effect.context<any>())
+    yield* fails(importing(lines, { onChecked: () => Effect.asVoid(Effect.orDie(purging)) }), { _tag: "NotAllowed" })
+    expect(yield* keysOfAcme).toEqual([])
+  })
+})
