@@ -94,6 +94,9 @@ describe.skipIf(postgresUrl === undefined)("in a batch of plain commits on Postg
       const first = yield* sendTogether([adding("a", 0), adding("gap", 1, "1"), adding("b", 0, "2", '"{3}')])
       expect([first, called]).toEqual([["committed", "VersionConflict", "committed"], ["commit_plain"]])
       expect(yield* sendTogether([adding("c", 0, "2"), adding("d", 0, "4")])).toEqual(["row changed", "committed"])
+      expect([yield* sendTogether([adding("e", 0, "5")]), called]).toEqual([["committed"], ["commit_one"]])
+      expect(yield* sendTogether([adding("f", 0, "6", "5")])).toEqual(["row changed"])
+      expect(yield* sendTogether([adding("gap", 1, "7")])).toEqual(["VersionConflict"])
 
       const views = yield* ViewStore.ViewStore
       const rows = yield* views.list(
@@ -104,9 +107,10 @@ describe.skipIf(postgresUrl === undefined)("in a batch of plain commits on Postg
       expect(rows.map(({ key, stamp, value }) => `${key} ${value} ${stamp}`)).toEqual([
         '"{3} "b" 1',
         '2 "b" 1',
-        '4 "d" 1'
+        '4 "d" 1',
+        '5 "e" 1'
       ])
-      expect(yield* EventLog.head).toBe(3)
+      expect(yield* EventLog.head).toBe(4)
     }).pipe(stored)
   )
 

@@ -1,7 +1,7 @@
 /**
  * Most commits are plain: one event, one epoch, and perhaps keys. They can be checked and written by one statement,
  * which costs less than the steps of `commitFunction.ts`. One function runs it for a single commit, and one for a batch.
- * A batch may also add rows, as those of the index of subjects.
+ * They may also add rows, as those of the index of subjects.
  */
 import type { Append, Commit, RowWrite } from "eventfold/Commit"
 import { slotOf } from "../../dialect/commits.ts"
@@ -21,7 +21,7 @@ export const arePlain = (commits: ReadonlyArray<Commit>): boolean => {
       appends.length === 1 &&
       appends[0]!.events.length === 1 &&
       followers.length + rowsRead.length + streamsRead.length === 0 &&
-      (commits.length > 1 ? rows.every(isPlainInsert) : rows.length === 0) &&
+      rows.every(isPlainInsert) &&
       epochs.length === 1 &&
       epochs[0]!.aggregate === first!.aggregate &&
       epochs[0]!.epoch === first!.epoch
@@ -87,7 +87,7 @@ export const plainParametersOf = (commits: ReadonlyArray<Commit>): Array<unknown
 const declare = (suffix: "" | "[]"): string =>
   parameters
     .map(({ name, type }) => `_${name} ${type === "json" ? "text" : type + suffix}`)
-    .concat(keyDeclarations)
+    .concat(keyDeclarations, rowDeclarations)
     .join(", ")
 
 /**
@@ -110,6 +110,17 @@ const write = (p: string, given: (name: (typeof parameters)[number]["name"]) => 
   )
   INSERT INTO ${p}pending (tenant, aggregate, stream_id, first_version, event_at, size) SELECT *, 1 FROM event;`
 
+/** Adds the rows of the commits whose places are not among the `refused`. */
+const addRows = (p: string, refused: string): string => `
+  IF _row_keys IS NOT NULL THEN
+    DECLARE row_values text[] := ${splitJson("_values")};
+    BEGIN
+      INSERT INTO ${p}view_rows (generation, tenant, row_key, stamp, value)
+      SELECT _generations[r], _row_tenants[r], _row_keys[r], _stamps[r], row_values[r]
+      FROM ${placesIn("_row_keys", "r")} WHERE _row_commits[r] <> ALL (${refused});
+    END;
+  END IF;`
+
 const hasSnapshot = "current_setting('transaction_isolation') <> 'read committed'"
 
 const tryLockEpoch = (p: string): string => `pg_try_advisory_xact_lock_shared(${epochLock(p, "_slot")})`
@@ -122,7 +133,9 @@ BEGIN
   IF NOT ${tryLockEpoch(p)} THEN RETURN 'blocked'; END IF;
   IF ${lostKeys(p)} <> '{}' THEN RETURN 'refused'; END IF;
 ${write(p, (name) => `_${name}`)}
-  RETURN CASE WHEN FOUND THEN 'written' ELSE 'refused' END;
+  IF NOT FOUND THEN RETURN 'refused'; END IF;
+${addRows(p, "'{}'")}
+  RETURN 'written';
 EXCEPTION
   WHEN unique_violation THEN RETURN 'refused';
   WHEN lock_not_available THEN RETURN 'blocked';
@@ -137,12 +150,11 @@ const eachCommit = placesIn("_stream", "n")
  */
 const commitPlain = (
   p: string
-): string => `CREATE FUNCTION ${p}commit_plain(_slot integer, _epoch bigint, ${declare("[]")}, ${rowDeclarations})
+): string => `CREATE FUNCTION ${p}commit_plain(_slot integer, _epoch bigint, ${declare("[]")})
 RETURNS integer[] LANGUAGE plpgsql ${byIndex} SET lock_timeout = '2ms' AS $$
 DECLARE
   metadatas text[] := ${splitJson("_metadata")};
   payloads text[] := ${splitJson("_payload")};
-  row_values text[] := ${splitJson("_values")};
   written integer;
   refused integer[] := '{}';
 BEGIN
@@ -155,11 +167,7 @@ ${write(p, (name) => (name === "metadata" || name === "payload" ? `${name}s[n]` 
       SELECT n FROM ${eachCommit} WHERE (_tenant[n], _aggregate[n], _stream[n]) NOT IN (
         SELECT tenant, aggregate, stream_id FROM ${p}pending WHERE tx = (SELECT pg_current_xact_id())));
   END IF;
-  IF _row_keys IS NOT NULL THEN
-    INSERT INTO ${p}view_rows (generation, tenant, row_key, stamp, value)
-    SELECT _generations[r], _row_tenants[r], _row_keys[r], _stamps[r], row_values[r]
-    FROM ${placesIn("_row_keys", "r")} WHERE _row_commits[r] <> ALL (refused);
-  END IF;
+${addRows(p, "refused")}
   RETURN refused;
 EXCEPTION WHEN unique_violation OR lock_not_available THEN RETURN NULL;
 END $$`
