@@ -1,10 +1,13 @@
 // Imports of personal data, beside `encrypt`, repairs and purges.
 import { expect } from "@effect/vitest"
-import { Effect } from "effect"
-import { KeyStore, Personal } from "eventfold"
+import { Effect, Layer, Schema } from "effect"
+import { Workflow } from "effect/workflow"
+import { Aggregate, Event, KeyStore, Personal, Repository } from "eventfold"
+import { EventSourcedEngine } from "eventfold/workflow"
 import { fails } from "../../testing/src/internal/conformance/fixtures.ts"
 import {
   app,
+  type appWith,
   halfPersonal,
   member,
   plain,
@@ -20,6 +23,7 @@ import {
 } from "../../testing/src/internal/conformance/moving/shared.ts"
 import { rows } from "./bank.ts"
 import { onEachDatabase } from "./eachDatabase.ts"
+import { afterFirstBlock, fillBlocks } from "./stoppedImports.ts"
 
 const join = (code: typeof app, id: string, mentor?: string) =>
   Effect.flatMap(code.start, (all) => all.join(id, mentor))
@@ -111,6 +115,46 @@ onEachDatabase((test) => {
     yield* importing(lines, {}, withApp)
     yield* Personal.encryptStored([app.Member])
     expect(yield* importing(lines, {}, withApp)).toMatchObject({ stored: 0 })
+  })
+
+  test("an import that has encrypted a corrected event resumes before the correction's act", function* () {
+    const code = (name: Parameters<typeof appWith>[0]) => {
+      const Added = Event.make("person.added", { name: Schema.NullOr(name) })
+      const fold = { schema: Schema.Int, initial: 0, evolve: { "person.added": (count: number) => count + 1 } }
+      const Person = Aggregate.make({ ...fold, name: "person", events: [Added] })
+      const add = (id: string, name: string | null) =>
+        Effect.flatMap(Repository.make(Person), (people) => people.append(id, 0, [Added.make({ name })]))
+      return { add, aggregates: [Person] }
+    }
+    const [before, after] = [code(Schema.String), code(Personal.of(Schema.String))]
+    const correct = (id: string) =>
+      operating(
+        (all) => all.correctEvent({ aggregate: "person", id, version: 1, payload: { name: "Ada" }, by: "ada" }),
+        before
+      )
+    const history = Effect.all([before.add("a", null), before.add("z", null), fillBlocks, correct("a"), correct("z")])
+    const lines = yield* (yield* otherStorage)(Effect.andThen(history, exported()))
+    yield* Effect.andThen(after.add("b", "Bob"), Personal.forget({ kind: "person", id: "z" }))
+    yield* Effect.exit(importing(lines, afterFirstBlock, after))
+    expect((yield* importing(lines, {}, after)).skipped).toBeGreaterThan(1)
+  })
+
+  test("an imported erasure reaches the payload of a workflow that the target has in the clear", function* () {
+    const run = (email: Parameters<typeof appWith>[0], memberId: string) => {
+      const payload = { memberId: Schema.String, email }
+      const Welcome = Workflow.make("welcome", { payload, idempotencyKey: ({ memberId }) => memberId })
+      const engine = Layer.provideMerge(
+        Welcome.toLayer(() => Effect.void),
+        EventSourcedEngine.layer
+      )
+      return Effect.provide(Welcome.execute({ memberId, email: `${memberId}@secret` }), engine, { local: true })
+    }
+    const source = yield* otherStorage
+    yield* importing(yield* source(Effect.andThen(run(Schema.String, "a"), exported())))
+    const Email = Personal.of(Schema.String, { kind: "member", idField: "memberId" })
+    yield* source(Effect.all([run(Email, "b"), Personal.forget(member("a"))]))
+    yield* importing(yield* source(exported({ keys: true })))
+    expect(yield* storedText).not.toContain("a@secret")
   })
 
   test("the plain fields of an encrypted event are compared", function* () {

@@ -1,11 +1,12 @@
 // Keys that reach a tenant after its purge.
 import { expect } from "@effect/vitest"
 import { Effect, Result } from "effect"
-import { Aggregate, KeyStore, Repository, TenantResolver } from "eventfold"
+import { Aggregate, Keys, KeyStore, Repository, TenantResolver } from "eventfold"
 import { fails, inAnotherProcess } from "../../testing/src/internal/conformance/fixtures.ts"
 import { app } from "../../testing/src/internal/conformance/forgetting/shared.ts"
 import { exported, importing, operating, otherStorage } from "../../testing/src/internal/conformance/moving/shared.ts"
 import { onEachDatabase } from "./eachDatabase.ts"
+import { afterFirstBlock, fillBlocks } from "./stoppedImports.ts"
 
 const Member = Aggregate.make({ ...app.fold, name: "member", tenancy: true })
 const events = [app.joined("a", "a")]
@@ -41,6 +42,22 @@ onEachDatabase((test) => {
     yield* KeyStore.KeyStore.use((keys) => keys.create(strays))
     yield* operating((all) => all.reopenTenant(acme))
     expect(yield* importing(lines)).toMatchObject({ stored: 1, keys: 2 })
+  })
+
+  test("a whole import that stops between a purge and a reopening keeps the tenant's later keys", function* () {
+    const reopen = operating((all) => all.reopenTenant(acme))
+    const history = Effect.all([join("old"), purge, fillBlocks, reopen, join("new")])
+    const lines = yield* (yield* otherStorage)(Effect.andThen(history, exported({ keys: true })))
+    const members = yield* Effect.provide(inAnotherProcess(Repository.make(Member)), TenantResolver.layer)
+    yield* Effect.exit(importing(lines, afterFirstBlock))
+
+    yield* fails(reopen, { reason: "Busy" })
+    yield* fails(Effect.provide(inAcme(members.append("a", 0, events)), TenantResolver.layer), { _tag: "NotAllowed" })
+    yield* Keys.reconcile
+    expect((yield* keysOfAcme).filter(({ subject }) => subject.id === "new")).toHaveLength(2)
+    yield* importing(lines)
+    const { state } = yield* Effect.provide(inAcme(members.get("new")), TenantResolver.layer)
+    expect(state).toEqual(["secret new", "secret new"])
   })
 
   test("an import that a purge overtakes leaves no key", function* () {

@@ -12,7 +12,7 @@ import { describeStream } from "../../Envelope.ts"
 import type { InvalidEvent } from "../../Errors.ts"
 import { holdsStream, importUnfinished } from "../catalog/imports.ts"
 import { whyNotStored } from "../catalog/personalFields.ts"
-import { removeKeysOf } from "../keys/keyring.ts"
+import { removeStrayKeys } from "../history/strayKeys.ts"
 import { tenantClosed } from "../log/closedTenants.ts"
 import { type Basis, basisOf } from "./bases.ts"
 import { type Attempt, type Change, changesIn, conflict, type StreamPart } from "./command.ts"
@@ -24,7 +24,7 @@ const isClosed = (part: StreamPart): boolean =>
 /** A refused commit may have made keys after the purge had removed the others. Holding the epoch keeps the tenant closed. */
 const removeLateKeys = ({ stream, streams: { committer, keys } }: StreamPart, { aggregate, epoch }: Basis) =>
   committer.events.commit({ ...empty, epochs: [{ aggregate, epoch }] }).pipe(
-    Effect.flatMap((outcome) => (outcome === "committed" ? removeKeysOf(keys, stream.tenant) : Effect.void)),
+    Effect.flatMap((outcome) => (outcome === "committed" ? removeStrayKeys(keys, stream.tenant) : Effect.void)),
     committer.storage.transaction,
     Effect.ignore
   )

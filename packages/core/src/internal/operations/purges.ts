@@ -13,6 +13,7 @@ import { SnapshotStore } from "../../SnapshotStore.ts"
 import { outsideTransaction, type Stores, stores as allStores } from "../context/stores.ts"
 import { amend } from "../history/amend.ts"
 import { holdingTenant } from "../history/purgeLease.ts"
+import { removeStrayKeys } from "../history/strayKeys.ts"
 import { startTrail, type Trail } from "../history/trail.ts"
 import { removeKeysOf } from "../keys/keyring.ts"
 import { type Closure, closureOf } from "../log/closedTenants.ts"
@@ -148,7 +149,7 @@ const recordReopening = Effect.fnUntraced(function* (stores: Stores, signed: Sig
       problem: "until its purge is finished. Run that again"
     })
   // A late writer may have made a key, and crashed before it could remove that again.
-  if (stores.keys.store !== none) yield* removeKeysOf(stores.keys, tenant)
+  if (stores.keys.store !== none) yield* removeStrayKeys(stores.keys, tenant)
   yield* recordIf(stores, "purged", History.TenantReopened.make(signed))
 })
 

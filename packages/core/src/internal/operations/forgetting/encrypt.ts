@@ -137,7 +137,7 @@ export const encryptStored = Effect.fnUntraced(function* (aggregates: Aggregates
   if (undeclared.length > 0 && options.withdraw !== true) {
     return yield* new NotAllowed({
       operation: "Encrypting stored events",
-      problem: `with code that does not declare ${describeFields(undeclared)} as personal, as other code has. Run it with the newest code and all its aggregates. If that is not personal after all, add --withdraw, or { withdraw: true }`
+      problem: `with code that does not declare ${describeFields(undeclared)} as personal, as other code has. Run it with the newest code and all its aggregates. If the aggregate has been retired, put its definition back for this. Only if that is not personal after all, add --withdraw, or { withdraw: true }`
     })
   }
   let encrypted = yield* encryptExecutions(undefined)

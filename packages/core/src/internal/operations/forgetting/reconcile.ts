@@ -6,12 +6,13 @@ import { parseJson } from "../../codec/json.ts"
 import { stores as allStores } from "../../context/stores.ts"
 import { holdingWriters } from "../../history/holdingWriters.ts"
 import { holdingTenant } from "../../history/purgeLease.ts"
+import { removeStrayKeys } from "../../history/strayKeys.ts"
 import { isNameless } from "../../keys/destroyedKeys.ts"
 import { alignCounts, restoredSide } from "../../keys/erasureCount.ts"
 import { type KeyAccess, readChecked, takeOver } from "../../keys/header.ts"
-import { keyAccess, listEntries, removeKeysOf } from "../../keys/keyring.ts"
+import { keyAccess, listEntries } from "../../keys/keyring.ts"
 import { parseValue } from "../../keys/values.ts"
-import { closedTenants, closureOf } from "../../log/closedTenants.ts"
+import { closedTenants } from "../../log/closedTenants.ts"
 import { actNames, historyAggregate } from "../../model/acts.ts"
 import { limits } from "../../model/limits.ts"
 import { complete } from "./erase.ts"
@@ -28,12 +29,8 @@ export const forgottenSubjects = (access: KeyAccess) =>
 /** Removes the keys that have reached a tenant after its purge. */
 export const removePurgedKeys = Effect.fnUntraced(function* (isChosen: (tenant: string) => boolean) {
   const stores = yield* allStores
-  for (const tenant of [...(yield* closedTenants(stores.events)).byName.keys()].filter(isChosen)) {
-    const remove = Effect.gen(function* () {
-      if ((yield* closureOf(stores.events, tenant)) !== undefined) yield* removeKeysOf(stores.keys, tenant)
-    })
-    yield* holdingTenant(stores, tenant, remove)
-  }
+  for (const tenant of [...(yield* closedTenants(stores.events)).byName.keys()].filter(isChosen))
+    yield* holdingTenant(stores, tenant, removeStrayKeys(stores.keys, tenant))
 })
 
 /** Gives the number of erasures that it has finished. */

@@ -18,6 +18,7 @@ import { limits, refuse } from "../../model/limits.ts"
 import { sha256 } from "../../model/sha256.ts"
 import { NotFound } from "../errors.ts"
 import { erase } from "../forgetting/erase.ts"
+import { encryptExecutions } from "../forgetting/executions.ts"
 import { fieldsInTheClear } from "../forgetting/forget.ts"
 import { removePurgedKeys } from "../forgetting/reconcile.ts"
 import { planAggregates, recordAggregates, recordEditions, recordFields, recordRenames } from "./catalog.ts"
@@ -67,6 +68,7 @@ const storeKeys = Effect.fnUntraced(function* (
 
 /** A tombstone does nothing about values that the target has stored before their field became personal. */
 const ensureErased = Effect.fnUntraced(function* (store: Store, { forgottenKinds }: KeyPlan) {
+  for (const kind of forgottenKinds) yield* encryptExecutions(kind)
   const open = (yield* fieldsInTheClear(store)).filter(({ kind }) => forgottenKinds.has(kind))
   if (open.length === 0) return
   return yield* new NotAllowed({
@@ -110,7 +112,7 @@ export const importEvents = Effect.fnUntraced(
     const checkEvents = Effect.fnUntraced(function* (isEmpty: boolean) {
       const whyClosed = yield* refuseClosed(events, "import")
       if (!isWhole) for (const block of input.tenants.blocks()) yield* refuse(block.map(whyClosed).find(Boolean))
-      const lacking = yield* checkAgainst(events, input, { isEmpty, isWhole }, progress("checking", input.events))
+      const lacking = yield* checkAgainst(access, input, { isEmpty, isWhole }, progress("checking", input.events))
       return { lacking, isOpen: (tenant: string) => isWhole || whyClosed(tenant) === undefined }
     })
     const entries = yield* planAggregates(events, input, aggregates, isWhole)

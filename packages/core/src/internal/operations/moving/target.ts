@@ -1,14 +1,18 @@
 /** Compares an import's events with those that the target has. */
 import * as Arr from "effect/Array"
 import * as Effect from "effect/Effect"
+import * as Predicate from "effect/Predicate"
 import * as Stream from "effect/Stream"
 import { describeStream, type StreamId, streamKey } from "../../../Envelope.ts"
 import type { InvalidInput, StorageError, UnreadableEvent } from "../../../Errors.ts"
 import { type EventStore, type NewEvent, readAll, type StoredEvent } from "../../../EventStore.ts"
+import { isForgotten } from "../../codec/personal/declarations.ts"
 import { executionAggregate, sealedTextOf, tryParse } from "../../codec/personal/executions.ts"
 import { isSealed, parseSealed, replaceAt } from "../../codec/personal/sealed.ts"
+import type { KeyAccess } from "../../keys/header.ts"
 import { isAct, tenantActs } from "../../model/acts.ts"
 import { limits, refuse } from "../../model/limits.ts"
+import { openText } from "../../personal/texts.ts"
 import { type Input, versionKey } from "./input.ts"
 import { badLine } from "./lines.ts"
 import { countEvents, type Piece } from "./pieces.ts"
@@ -90,17 +94,33 @@ const differInSealsOnly = ({ payload: own, stream }: StoredEvent, other: string)
   return JSON.stringify(parsed[0]!.fields) === JSON.stringify(parsed[1]!.fields)
 }
 
-/** A repair may have changed nothing but encrypted values. Such a difference shows in the repair that the target lacks. */
-const hasContent = Effect.fnUntraced(function* (events: Events, input: Input, stored: StoredEvent, offered: NewEvent) {
+const isSameUnlessForgotten = (own: unknown, other: unknown): boolean => {
+  if (isForgotten(own)) return true
+  if (!Predicate.isObjectKeyword(own) || !Predicate.isObjectKeyword(other)) return own === other
+  return Object.keys({ ...own, ...other }).every((key) =>
+    isSameUnlessForgotten(Reflect.get(own, key), Reflect.get(other, key))
+  )
+}
+
+/** A repair may have changed nothing but encrypted values, so those count if the target lacks a repair of the event. */
+const hasContent = Effect.fnUntraced(function* (
+  access: KeyAccess,
+  input: Input,
+  stored: StoredEvent,
+  offered: NewEvent
+) {
   if (stored.name !== offered.name || stored.schemaVersion !== offered.schemaVersion) return false
   if (stored.payload === offered.payload) return true
   if (!differInSealsOnly(stored, offered.payload)) return false
   const repair = input.repairs.get(versionKey(stored))
-  return repair === undefined || (yield* events.findIds([repair]))[0] !== undefined
+  if (repair === undefined || (yield* access.events.findIds([repair]))[0] !== undefined) return true
+  // An earlier run may have encrypted the event itself, and stopped before it came to the repair.
+  const opened = yield* openText(access, stored.stream.tenant, stored.payload)
+  return opened._tag === "Success" && isSameUnlessForgotten(tryParse(opened.success), tryParse(offered.payload))
 })
 
 /** The events at versions that the target has must be the same ones. The pieces are of one stream, in order. */
-const compareStored = (events: Events, input: Input, pieces: ReadonlyArray<Piece>, version: number) => {
+const compareStored = (access: KeyAccess, input: Input, pieces: ReadonlyArray<Piece>, version: number) => {
   const { expectedVersion: after, stream } = pieces[0]!
   const own = pieces.flatMap((piece) => piece.events)
   const cut = pieces.find(
@@ -111,11 +131,11 @@ const compareStored = (events: Events, input: Input, pieces: ReadonlyArray<Piece
       badLine(cut.events[0]!.line, `this storage has only a part of its command, in ${describeStream(stream)}`)
     )
   return Stream.runForEach(
-    readAll(events, stream, { after, until: Math.min(version, after + own.length) }),
+    readAll(access.events, stream, { after, until: Math.min(version, after + own.length) }),
     Effect.fnUntraced(function* (stored) {
       const offered = own[stored.version - after - 1]!
       const isSame = stored.id === offered.id
-      if (isSame && (yield* hasContent(events, input, stored, offered))) return
+      if (isSame && (yield* hasContent(access, input, stored, offered))) return
       const what = isSame ? "this event with other content" : `another event, ${JSON.stringify(stored.id)},`
       return yield* badLine(
         offered.line,
@@ -128,17 +148,18 @@ const compareStored = (events: Events, input: Input, pieces: ReadonlyArray<Piece
 const concurrently = { concurrency: 64, discard: true } as const
 
 const checkBlock = Effect.fnUntraced(function* (
-  events: Events,
+  access: KeyAccess,
   input: Input,
   block: ReadonlyArray<Piece>,
   isWhole: boolean
 ) {
+  const { events } = access
   const versions = yield* versionsOf(events, block)
   const versionOf = ({ stream }: Piece): number => versions.get(streamKey(stream))!
   const overlapping = block.filter((piece) => !isAct(piece) && piece.expectedVersion < versionOf(piece))
   yield* Effect.forEach(
     Map.groupBy(overlapping, ({ stream }) => streamKey(stream)).values(),
-    (pieces) => compareStored(events, input, pieces, versionOf(pieces[0]!)),
+    (pieces) => compareStored(access, input, pieces, versionOf(pieces[0]!)),
     concurrently
   )
 
@@ -162,13 +183,13 @@ const checkBlock = Effect.fnUntraced(function* (
 
 /** Fails with a line that clashes with the target, or else gives the number of events that the target lacks. */
 export const checkAgainst = Effect.fnUntraced(function* (
-  events: Events,
+  access: KeyAccess,
   input: Input,
   { isEmpty, isWhole }: { readonly isEmpty: boolean; readonly isWhole: boolean },
   onProgress: (events: number) => Effect.Effect<void>
 ): Effect.fn.Return<number, InvalidInput | UnreadableEvent | StorageError> {
   for (const block of input.continued.blocks()) {
-    const versions = yield* versionsOf(events, block)
+    const versions = yield* versionsOf(access.events, block)
     for (const { line, stream, version } of block) {
       const stored = versions.get(streamKey(stream))!
       if (stored >= version) continue
@@ -180,7 +201,7 @@ export const checkAgainst = Effect.fnUntraced(function* (
 
   let [checked, lacking] = [0, 0]
   for (const block of input.pieces.blocks()) {
-    lacking += yield* checkBlock(events, input, block, isWhole)
+    lacking += yield* checkBlock(access, input, block, isWhole)
     yield* onProgress((checked += countEvents(block)))
   }
   return lacking
