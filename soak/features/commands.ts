@@ -82,8 +82,8 @@ const transfer = Effect.fnUntraced(function* (accounts: Accounts, operation: Ope
   did(receipts.length > 0 ? "transactions" : "rollbacks")
 })
 
-/** Most events are deposits. They wait while the workers are far behind, so the load is what the whole system can bear. */
-const workersKeepUp = Latch.makeUnsafe(true)
+/** Deposits and transfers wait while the workers are far behind, so the load is what the whole system can bear. */
+export const workersKeepUp = Latch.makeUnsafe(true)
 
 const watchBacklog = Effect.gen(function* () {
   yield* Effect.sleep("1 second")
@@ -98,7 +98,7 @@ export const feature: Feature = {
     together(
       watchBacklog,
       inLanes(16, 200, (operation) => workersKeepUp.whenOpen(deposit(accounts, operation))),
-      inLanes(1, 200, (operation) => transfer(accounts, operation))
+      inLanes(1, 200, (operation) => workersKeepUp.whenOpen(transfer(accounts, operation)))
     )
   ),
 
