@@ -1,7 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect, Layer, Stream } from "effect"
 import { MemoryStorage, Operations } from "eventfold"
-import { maxOpenRanges } from "../src/internal/operations/moving/consistency.ts"
 
 const header = `{"type":"header","format":"eventfold","version":1}`
 const event = (version: number, fields: object = {}) =>
@@ -106,6 +105,9 @@ it.live("a repeated id is found although the first has long left the memory", ()
     expect(error.message).toContain("line 12001: line 2 has the event id")
   })
 )
+
+/** The check joins the versions of so many streams in memory, before it writes them out. */
+const maxOpenRanges = 20_000
 
 it.live.each([
   [2, `line ${maxOpenRanges + 4}: account "é😀" goes from version 2 to version 2`],

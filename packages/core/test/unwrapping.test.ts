@@ -1,6 +1,6 @@
 import { expect, it } from "@effect/vitest"
 import { Effect } from "effect"
-import { Decryption } from "../src/internal/keys/cipher.ts"
+import { Decryption } from "../src/internal/shared/decryption.ts"
 import { newKey, unwrapAll, wrap } from "../src/internal/keys/values.ts"
 import { parseMasterKeys } from "../src/internal/model/masterKeys.ts"
 

@@ -3,8 +3,10 @@ import { Effect } from "effect"
 import { NodeStorage } from "eventfold/node"
 import { decrypt, encrypt, randomKeyBytes } from "../../core/src/internal/keys/cipher.ts"
 import { keyAccess } from "../../core/src/internal/keys/keyring.ts"
-import { decryptNatively } from "../src/internal/nativeDecryption.ts"
+import { Decryption } from "../../core/src/internal/shared/decryption.ts"
+import { nativeDecryption } from "../src/internal/nativeDecryption.ts"
 
+const decryptNatively = Effect.runSync(Effect.provide(Decryption, nativeDecryption))
 const key = randomKeyBytes()
 
 it.each([0, 1, 63, 64, 65, 100_000])("decrypts %i bytes that the portable code has encrypted", (length) => {
@@ -26,6 +28,7 @@ it("gives nothing for another key, another subject or any changed byte", () => {
 
 it.effect("is what a storage from a URL uses", () =>
   Effect.gen(function* () {
+    expect(decryptNatively).not.toBe(Decryption.defaultValue())
     for (const layer of [NodeStorage.layer({ url: "memory:" }), NodeStorage.layerSql({ url: "sqlite::memory:" })])
       expect((yield* Effect.provide(keyAccess, layer)).decryption).toBe(decryptNatively)
   })

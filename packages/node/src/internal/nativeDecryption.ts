@@ -1,11 +1,11 @@
 /** Decrypts personal values with `node:crypto`, which takes half as long as Effect's portable code, or less. */
-import { type Decrypt, Decryption, tagLength } from "#core/keys/cipher"
+import { type Decrypt, Decryption, tagLength } from "#core/shared/decryption"
 import * as Layer from "effect/Layer"
 import { createDecipheriv, getCiphers } from "node:crypto"
 
 const algorithm = "chacha20-poly1305"
 
-export const decryptNatively: Decrypt = (key, nonce, ciphertext, boundTo) => {
+const decryptNatively: Decrypt = (key, nonce, ciphertext, boundTo) => {
   const decipher = createDecipheriv(algorithm, key, nonce, { authTagLength: tagLength })
   decipher.setAAD(boundTo, { plaintextLength: ciphertext.length - tagLength })
   decipher.setAuthTag(ciphertext.subarray(-tagLength))

@@ -2,20 +2,12 @@
  * Authenticated encryption with ChaCha20-Poly1305, from `effect/crypto`. A short text takes a seventh of the time that
  * AES-GCM needs through `crypto.subtle`. Random nonces are safe for some four billion encryptions under one key.
  */
-import * as Context from "effect/Context"
 import * as Aead from "effect/crypto/Aead"
 import * as SecureRandom from "effect/crypto/SecureRandom"
 import * as Base64 from "effect/encoding/Base64"
+import { type Decrypt, tagLength } from "../shared/decryption.ts"
 
 const { implementation, keyLength, nonceLength } = Aead.chacha20Poly1305
-export const tagLength = 16
-
-export type Decrypt = Aead.Implementation["decrypt"]
-
-/** The code that decrypts. Events are read by the thousand, so a platform may provide its own. */
-export const Decryption = Context.Reference<Decrypt>("eventfold/Decryption", {
-  defaultValue: () => implementation!.decrypt
-})
 
 const encoder = new TextEncoder()
 

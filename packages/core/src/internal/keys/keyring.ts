@@ -11,7 +11,7 @@ import { Storage } from "../../Storage.ts"
 import { ViewStore } from "../../ViewStore.ts"
 import { limits } from "../model/limits.ts"
 import { type MasterKey, parseMasterKeys } from "../model/masterKeys.ts"
-import { Decryption } from "./cipher.ts"
+import { Decryption } from "../shared/decryption.ts"
 import { namelessFor } from "./destroyedKeys.ts"
 import {
   currentMaster,

@@ -7,7 +7,8 @@ import { StorageError } from "../../Errors.ts"
 import type { SubjectId } from "../../KeyStore.ts"
 import { parseJson } from "../codec/json.ts"
 import { type MasterKey, noMasterKey } from "../model/masterKeys.ts"
-import { type Decrypt, decrypt, encrypt, randomBytes, randomKeyBytes } from "./cipher.ts"
+import type { Decrypt } from "../shared/decryption.ts"
+import { decrypt, encrypt, randomBytes, randomKeyBytes } from "./cipher.ts"
 
 /** A subject's key. A ciphertext names its `id`, so a key that was made anew is never taken for the one that was lost. */
 export interface Key {

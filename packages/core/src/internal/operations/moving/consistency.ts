@@ -27,7 +27,7 @@ export interface Consistency {
 type Range = [stream: string, line: number, after: number, until: number]
 
 /** The ranges of so many streams are kept in memory, where later events can extend them. */
-export const maxOpenRanges = 20_000
+const maxOpenRanges = 20_000
 
 const streamOf = (key: string): StreamId => {
   const [tenant, aggregate, id] = key.split("\0")
