@@ -16,6 +16,7 @@ interface Options {
 const forSource = [
   "--conditions=eventfold-source",
   "--no-warnings",
+  `--import=${new URL("quickImports.ts", import.meta.url)}`,
   // Effect's `runMain` calls `process.exit`, which in Node 24 can wait for ever for a compiler in another thread.
   "--no-concurrent-recompilation",
   "--no-concurrent-sparkplug"
