@@ -68,9 +68,18 @@ export interface Operation {
   readonly tenant: string
 }
 
-/** Runs operations without end, so many at once, each for a random tenant. One that hangs ends the process. */
-export const inLanes = (lanes: number, longestPause: number, run: (operation: Operation) => Task): Task => {
+/**
+ * Runs operations without end, so many at once, each for a random tenant. One that hangs ends the process. Each begins
+ * only after `mayBegin`, which can take any time.
+ */
+export const inLanes = (
+  lanes: number,
+  longestPause: number,
+  run: (operation: Operation) => Task,
+  mayBegin: Task = Effect.void
+): Task => {
   const next = Effect.gen(function* () {
+    yield* mayBegin
     const [operation, tenant] = [newName(), yield* Random.choice(tenants)]
     yield* Effect.timeout(TenantResolver.withTenant(tenant)(run({ operation, tenant })), "2 minutes")
     yield* pause(longestPause)

@@ -4,7 +4,7 @@ import { Aggregate, Boundary, Event, Repository, View } from "eventfold"
 import * as Bank from "../bank.ts"
 import { despiteFaults, type Feature, inLanes, type Operation, together } from "../feature.ts"
 import * as Testimony from "../testimony.ts"
-import { refuse, submit, workersKeepUp } from "./commands.ts"
+import { refuse, submit } from "./commands.ts"
 
 const did = Testimony.counter(
   "decisions across streams",
@@ -122,7 +122,7 @@ export const feature: Feature = {
 
   writer: Effect.flatMap(repositories, (repositories) =>
     together(
-      inLanes(2, 400, (operation) => workersKeepUp.whenOpen(transfer(repositories, operation))),
+      inLanes(2, 400, (operation) => transfer(repositories, operation)),
       inLanes(1, 400, (operation) => rename(repositories, operation)),
       inLanes(1, 400, (operation) => issue(repositories, operation))
     )

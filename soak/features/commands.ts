@@ -82,23 +82,33 @@ const transfer = Effect.fnUntraced(function* (accounts: Accounts, operation: Ope
   did(receipts.length > 0 ? "transactions" : "rollbacks")
 })
 
-/** Deposits and transfers wait while the workers are far behind, so the load is what the whole system can bear. */
-export const workersKeepUp = Latch.makeUnsafe(true)
+/** Most events are deposits. They wait while the workers are far behind, so the load is what the whole system can bear. */
+const workersKeepUp = Latch.makeUnsafe(true)
 
+/** Ends the process if a follower that is far behind stays at one position for two minutes. */
 const watchBacklog = Effect.gen(function* () {
-  yield* Effect.sleep("1 second")
-  const { followers } = yield* Health.check()
-  // Views and projections are left out, since a rebuild starts far behind.
-  const isBehind = followers.some(({ kind, lag }) => (kind === "subscriber" || kind === "relay") && lag > 30_000)
-  yield* isBehind ? workersKeepUp.close : workersKeepUp.open
-}).pipe(Effect.forever)
+  const lastMoves = new Map<string, { readonly position: number; readonly at: number }>()
+  while (true) {
+    yield* Effect.sleep("1 second")
+    const { followers } = yield* Health.check()
+    // Views and projections are left out, since a rebuild starts far behind.
+    const behind = followers.filter(({ kind, lag }) => (kind === "subscriber" || kind === "relay") && lag > 30_000)
+    yield* behind.length > 0 ? workersKeepUp.close : workersKeepUp.open
+    for (const report of behind) {
+      const { name, position } = report
+      if (lastMoves.get(name)?.position !== position) lastMoves.set(name, { position, at: performance.now() })
+      else if (performance.now() - lastMoves.get(name)!.at > 120_000)
+        return yield* Effect.fail(`a follower has not moved for two minutes: ${JSON.stringify(report)}`)
+    }
+  }
+})
 
 export const feature: Feature = {
   writer: Effect.flatMap(Bank.accounts, (accounts) =>
     together(
       watchBacklog,
-      inLanes(16, 200, (operation) => workersKeepUp.whenOpen(deposit(accounts, operation))),
-      inLanes(1, 200, (operation) => workersKeepUp.whenOpen(transfer(accounts, operation)))
+      inLanes(16, 200, (operation) => deposit(accounts, operation), workersKeepUp.await),
+      inLanes(1, 200, (operation) => transfer(accounts, operation))
     )
   ),
 
