@@ -32,6 +32,11 @@ const singleStatementsWork = Effect.gen(function* () {
   yield* eventually(Health.liveness(), { healthy: true })
 })
 
+const slowProjections = (count: number, work: Effect.Effect<unknown>) =>
+  upTo(count).map((n) =>
+    Projection.make({ name: `slow-${n}`, version: 1, events: [Deposited], handle: () => work, reset: Effect.void })
+  )
+
 describe.concurrent.each([
   ["PostgreSQL", postgresScratch, postgresUrl !== undefined],
   ["MySQL", mysqlScratch, mysqlUrl !== undefined]
@@ -60,15 +65,7 @@ describe.concurrent.each([
       )
       yield* steps.atLeast(6)
 
-      const slow = upTo(9).map((n) =>
-        Projection.make({
-          name: `slow-${n}`,
-          version: 1,
-          events: [Deposited],
-          handle: () => handlers.work,
-          reset: Effect.void
-        })
-      )
+      const slow = slowProjections(9, handlers.work)
       yield* Layer.build(Projector.layer(slow))
       const receipt = yield* inline.execute("a", deposit(1), { create: true })
       yield* handlers.atLeast(1)
@@ -105,15 +102,7 @@ describe.concurrent.each([
   test("followers that fill their share can be paused", () =>
     Effect.gen(function* () {
       const held = makeHeld()
-      const slow = upTo(3).map((n) =>
-        Projection.make({
-          name: `slow-${n}`,
-          version: 1,
-          events: [Deposited],
-          handle: () => held.work,
-          reset: Effect.void
-        })
-      )
+      const slow = slowProjections(3, held.work)
       yield* Projector.catchUp(PaidIn)
       yield* Effect.andThen(Layer.build(Projector.layer(slow)), pay("a", 1))
       yield* held.atLeast(3)
